@@ -1,0 +1,57 @@
+//! One run of one module.
+
+use std::io::{self, Write};
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Program {
+    /// A module of ours, by its name in the registry.
+    Native(String),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ModuleCall {
+    pub program: Program,
+    /// A JSON object.
+    pub args: String,
+    pub check: bool,
+    pub diff: bool,
+    pub no_log: bool,
+    pub verbosity: u8,
+    /// Added to the login's environment for this call alone.
+    pub environment: Vec<(String, String)>,
+    /// The folder to start in; the login's own when absent.
+    pub directory: Option<String>,
+    /// With `async`: detach, and answer at once with the job's id.
+    pub background: Option<Background>,
+    /// Contents that the module may ask for. Arguments refer to them by index.
+    pub offers: Vec<Offer>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Background {
+    pub limit_seconds: u64,
+    /// Where job files go; may start with `~`.
+    pub directory: String,
+}
+
+/// Describes content without sending it, so that an unchanged file never travels.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Offer {
+    pub size: u64,
+    /// Lower-case hexadecimal; Ansible's `checksum`.
+    pub sha1: String,
+}
+
+/// A running module's line back to the controller.
+pub trait Channel {
+    /// Streams the content of an offer into `sink`.
+    fn receive(&mut self, offer: usize, sink: &mut dyn Write) -> io::Result<()>;
+
+    /// Sends the next piece of the one download that this call makes, as `fetch` does.
+    fn send(&mut self, piece: &[u8]) -> io::Result<()>;
+
+    /// Whether the task timed out or the controller is gone. A module that waits asks often, and stops its children.
+    fn cancelled(&self) -> bool;
+}
