@@ -2,6 +2,8 @@
 
 mod diagnostic;
 mod span;
+mod text;
 
 pub use diagnostic::{Diagnostic, Result, closest};
 pub use span::{Source, SourceId, Span};
+pub use text::{decode, read_bytes, read_text, reason};
