@@ -1,11 +1,28 @@
 //! Python's values, frozen and shared: cloning one copies a pointer.
 
+mod compare;
 mod dialect;
 mod dict;
+mod error;
+pub mod json;
+mod list;
+pub mod literal;
+mod moment;
+mod object;
+pub mod repr;
+mod summary;
 mod text;
 mod value;
 
 pub use dialect::Dialect;
 pub use dict::Dict;
+pub use error::{Error, ErrorKind, Undefined};
+pub use list::List;
+pub use moment::Moment;
+pub use object::{Object, Shape};
+pub use summary::Holds;
 pub use text::{Str, Trust};
-pub use value::{List, Object, Undefined, Value, Vaulted};
+pub use value::{Value, Vaulted};
+
+/// How deep lists and dictionaries may nest in anything parsed here.
+pub const MAX_DEPTH: usize = 200;

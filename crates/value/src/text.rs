@@ -5,8 +5,13 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
 
 use callsheet_source::Span;
+use compact_str::CompactString;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::Holds;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Trust {
@@ -24,17 +29,63 @@ pub enum Trust {
 pub struct Str(Arc<Marked>);
 
 struct Marked {
-    text: Box<str>,
+    text: CompactString,
     trust: Trust,
     secret: bool,
     span: Option<Span>,
+    /// Zero until asked for; then 1 without Jinja's delimiters, and 2 with.
+    braces: AtomicU8,
+    /// Zero until asked for.
+    hash: AtomicU64,
+}
+
+pub(crate) fn hash_text(text: &str) -> u64 {
+    xxh3_64(text.as_bytes()).max(1)
 }
 
 impl Str {
     pub fn new(text: impl Into<Box<str>>, trust: Trust, span: Option<Span>) -> Self {
-        Self(Arc::new(Marked { text: text.into(), trust, secret: false, span }))
+        Self::build(text.into().into(), trust, false, span)
     }
 
+    #[inline]
+    fn build(text: CompactString, trust: Trust, secret: bool, span: Option<Span>) -> Self {
+        Self(Arc::new(Marked { text, trust, secret, span, braces: AtomicU8::new(0), hash: AtomicU64::new(0) }))
+    }
+
+    /// A hash of the characters, worked out once.
+    #[inline]
+    pub fn text_hash(&self) -> u64 {
+        match self.0.hash.load(Relaxed) {
+            0 => {
+                let hash = hash_text(self);
+                self.0.hash.store(hash, Relaxed);
+                hash
+            }
+            known => known,
+        }
+    }
+
+    /// Whether it holds `{{`, `{%` or `{#`.
+    #[inline]
+    pub fn has_braces(&self) -> bool {
+        match self.0.braces.load(Relaxed) {
+            0 => {
+                let opens = |(at, _)| matches!(self.as_bytes().get(at + 1), Some(b'{' | b'%' | b'#'));
+                let found = self.match_indices('{').any(|found: (usize, &str)| opens(found));
+                self.0.braces.store(1 + u8::from(found), Relaxed);
+                found
+            }
+            known => known == 2,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn holds(&self) -> Holds {
+        Holds::text(self.0.trust, self.0.secret, self.0.trust != Trust::Unsafe && self.has_braces())
+    }
+
+    #[inline]
     pub fn as_str(&self) -> &str {
         &self.0.text
     }
@@ -54,36 +105,39 @@ impl Str {
 
     /// Other characters with the same marks and position, such as a part of this text.
     pub fn derive(&self, text: impl Into<Box<str>>) -> Self {
-        Self(Arc::new(Marked { text: text.into(), ..*self.0 }))
+        Self::build(text.into().into(), self.0.trust, self.0.secret, self.0.span)
     }
 
     pub fn with_trust(&self, trust: Trust) -> Self {
         if self.trust() == trust {
             return self.clone();
         }
-        Self(Arc::new(Marked { text: self.0.text.clone(), trust, ..*self.0 }))
+        Self::build(self.0.text.clone(), trust, self.0.secret, self.0.span)
     }
 
     pub fn as_secret(&self) -> Self {
-        Self(Arc::new(Marked { text: self.0.text.clone(), secret: true, ..*self.0 }))
+        Self::build(self.0.text.clone(), self.0.trust, true, self.0.span)
     }
 }
 
 impl From<&str> for Str {
+    #[inline]
     fn from(text: &str) -> Self {
-        Self::new(text, Trust::Plain, None)
+        Self::build(text.into(), Trust::Plain, false, None)
     }
 }
 
 impl From<String> for Str {
+    #[inline]
     fn from(text: String) -> Self {
-        Self::new(text, Trust::Plain, None)
+        Self::build(text.into(), Trust::Plain, false, None)
     }
 }
 
 impl Deref for Str {
     type Target = str;
 
+    #[inline]
     fn deref(&self) -> &str {
         self.as_str()
     }
@@ -96,12 +150,25 @@ impl Borrow<str> for Str {
 }
 
 impl PartialEq for Str {
+    #[inline]
     fn eq(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0) || self.as_str() == other.as_str()
     }
 }
 
 impl Eq for Str {}
+
+impl PartialOrd for Str {
+    fn partial_cmp(&self, other: &Self) -> Option<std::cmp::Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Ord for Str {
+    fn cmp(&self, other: &Self) -> std::cmp::Ordering {
+        self.as_str().cmp(other)
+    }
+}
 
 impl Hash for Str {
     fn hash<H: Hasher>(&self, state: &mut H) {
