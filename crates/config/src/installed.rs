@@ -1,0 +1,96 @@
+//! Finds the user's ansible-core without starting Python.
+
+use std::fs;
+use std::io::Read;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use callsheet_value::Dialect;
+
+use crate::Surroundings;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Installed {
+    /// Such as `2.18.4`.
+    pub version: String,
+    /// The folder that holds the `ansible` package.
+    pub site_packages: PathBuf,
+}
+
+impl Installed {
+    pub fn dialect(&self) -> Dialect {
+        let numbers: Vec<u32> = self.version.split('.').map_while(|part| part.parse().ok()).collect();
+        if numbers[..] >= [2, 19][..] { Dialect::Modern } else { Dialect::Classic }
+    }
+
+    fn at(site_packages: PathBuf) -> Option<Self> {
+        let release = fs::read_to_string(site_packages.join("ansible/release.py")).ok()?;
+        let line = release.lines().find(|line| line.starts_with("__version__"))?;
+        Some(Self { version: line.split(['\'', '"']).nth(1)?.to_owned(), site_packages })
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Found {
+    pub python: Option<PathBuf>,
+    pub installed: Option<Installed>,
+}
+
+/// `named` is `CALLSHEET_PYTHON`.
+pub fn find(named: Option<&str>, around: &Surroundings) -> Found {
+    let (python, script) = match named.filter(|named| !["", "none"].contains(named)) {
+        Some(path) if path.contains('/') => (Some(around.resolve(path, None)), None),
+        Some(name) => (on_path(name, around).next().or_else(|| Some(name.into())), None),
+        None => match on_path("ansible-playbook", around).find_map(|script| Some((python_of(&script, around)?, script))) {
+            Some((python, script)) => (Some(python), script.canonicalize().ok()),
+            None => (on_path("python3", around).next(), None),
+        },
+    };
+    let named_folders = around.variable("PYTHONPATH").into_iter().flat_map(std::env::split_paths);
+    let prefixes = [&script, &python].into_iter().flatten().filter_map(|program| program.ancestors().nth(2));
+    let mut prefixes: Vec<_> = prefixes.map(Path::to_owned).collect();
+    if prefixes.last().is_some_and(|prefix| !prefix.join("pyvenv.cfg").exists()) {
+        prefixes.insert(prefixes.len() - 1, around.resolve("~/.local", None));
+    }
+    let installed = named_folders.chain(prefixes.iter().flat_map(|prefix| package_folders(prefix))).find_map(Installed::at);
+    Found { python: python.filter(|_| named != Some("none")), installed }
+}
+
+fn on_path<'a>(name: &'a str, around: &'a Surroundings) -> impl Iterator<Item = PathBuf> + 'a {
+    let is_program = |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
+    std::env::split_paths(around.variable("PATH").unwrap_or_default())
+        .map(move |folder| around.directory.join(behind_pyenv(folder, around)).join(name))
+        .filter(is_program)
+}
+
+/// pyenv's shims are shell scripts that stand for the programs of its chosen version.
+fn behind_pyenv(folder: PathBuf, around: &Surroundings) -> PathBuf {
+    let chosen = || {
+        let root = folder.parent().filter(|_| folder.ends_with("shims"))?;
+        let mut files = around.directory.ancestors().map(|up| up.join(".python-version")).chain([root.join("version")]);
+        let versions = around.variable("PYENV_VERSION").map(str::to_owned);
+        let versions = versions.or_else(|| files.find_map(|file| fs::read_to_string(file).ok()))?;
+        Some(root.join("versions").join(versions.split([':', '\n', ' ']).next()?).join("bin")).filter(|bin| bin.is_dir())
+    };
+    chosen().unwrap_or(folder)
+}
+
+/// The interpreter in a script's first lines. Our own links have none, being a binary.
+fn python_of(script: &Path, around: &Surroundings) -> Option<PathBuf> {
+    let mut start = Vec::new();
+    fs::File::open(script).ok()?.take(1024).read_to_end(&mut start).ok()?;
+    let start = String::from_utf8_lossy(start.strip_prefix(b"#!")?);
+    // Where the path is long or has spaces, pip starts /bin/sh and names Python on the second line.
+    if let Some(command) = start.lines().nth(1).and_then(|line| line.strip_prefix("'''exec' ")) {
+        return Some(command.split(" \"$0\"").next()?.trim_matches(['"', '\'']).into());
+    }
+    let is_python = |word: &&str| word.rsplit('/').next().is_some_and(|name| name.contains("python"));
+    let python = start.lines().next()?.split_whitespace().find(is_python)?;
+    if python.contains('/') { Some(python.into()) } else { on_path(python, around).next() }
+}
+
+fn package_folders(prefix: &Path) -> Vec<PathBuf> {
+    let libraries = ["local/lib", "lib", "lib64"].into_iter().flat_map(|lib| fs::read_dir(prefix.join(lib))).flatten();
+    let pythons = libraries.flatten().filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b"python3"));
+    pythons.flat_map(|python| ["site-packages", "dist-packages"].map(|name| python.path().join(name))).collect()
+}

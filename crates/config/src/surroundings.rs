@@ -1,0 +1,83 @@
+//! The environment and folder that settings are read in.
+
+use std::collections::HashMap;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Component, Path, PathBuf};
+
+use callsheet_source::Diagnostic;
+
+#[derive(Clone, Debug, Default)]
+pub struct Surroundings {
+    pub variables: HashMap<String, String>,
+    pub directory: PathBuf,
+}
+
+impl Surroundings {
+    pub fn of_process() -> Self {
+        let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
+        Self {
+            variables: std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect(),
+            directory: std::env::current_dir().unwrap_or_default(),
+        }
+    }
+
+    pub(crate) fn variable(&self, name: &str) -> Option<&str> {
+        self.variables.get(name).map(String::as_str)
+    }
+
+    /// An absolute path, with `~`, `$NAME` and `..` worked out. Links are not followed.
+    pub fn resolve(&self, path: &str, base: Option<&Path>) -> PathBuf {
+        let path = self.expand_variables(&path.replace("{{CWD}}", &self.directory.to_string_lossy()));
+        let mut resolved = PathBuf::new();
+        for part in base.unwrap_or(&self.directory).join(self.expand_home(&path)).components() {
+            match part {
+                Component::ParentDir => _ = resolved.pop(),
+                part => resolved.push(part),
+            }
+        }
+        resolved
+    }
+
+    fn expand_home(&self, path: &str) -> String {
+        let Some(after) = path.strip_prefix('~') else { return path.to_owned() };
+        let (user, rest) = after.split_at(after.find('/').unwrap_or(after.len()));
+        let home = match (user, self.variable("HOME")) {
+            ("", Some(home)) => Some(home.to_owned()),
+            ("", None) => std::env::home_dir().map(|home| home.to_string_lossy().into_owned()),
+            _ => home_of(user),
+        };
+        home.map_or_else(|| path.to_owned(), |home| home + rest)
+    }
+
+    fn expand_variables(&self, text: &str) -> String {
+        let mut pieces = text.split('$');
+        let mut expanded = pieces.next().unwrap_or_default().to_owned();
+        for piece in pieces {
+            let bare = || piece.split_at(piece.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(piece.len()));
+            let (name, rest) = piece.strip_prefix('{').and_then(|inner| inner.split_once('}')).unwrap_or_else(bare);
+            expanded.extend(self.variable(name).map_or(["$", piece], |value| [value, rest]));
+        }
+        expanded
+    }
+
+    /// The first configuration file in Ansible's order.
+    pub(crate) fn find_file(&self, warnings: &mut Vec<Diagnostic>) -> Option<PathBuf> {
+        let readable = |path: &PathBuf| !path.is_dir() && std::fs::File::open(path).is_ok();
+        let named = self.variable("ANSIBLE_CONFIG").map(|path| self.resolve(path, None));
+        if let Some(named) = named.map(|path| if path.is_dir() { path.join("ansible.cfg") } else { path }).filter(readable) {
+            return Some(named);
+        }
+        let mut here = Some(self.directory.join("ansible.cfg")).filter(readable);
+        let open_to_all = self.directory.metadata().is_ok_and(|folder| folder.permissions().mode() & 0o002 != 0);
+        if open_to_all && here.take().is_some() {
+            let message = format!("ignoring ansible.cfg in {}, a world writable directory", self.directory.display());
+            warnings.push(Diagnostic::new(message).hint("run `chmod o-w .`, or name the file in ANSIBLE_CONFIG"));
+        }
+        here.or_else(|| [self.resolve("~/.ansible.cfg", None), "/etc/ansible/ansible.cfg".into()].into_iter().find(readable))
+    }
+}
+
+fn home_of(user: &str) -> Option<String> {
+    let entry = std::process::Command::new("getent").args(["passwd", "--", user]).output().ok()?.stdout;
+    String::from_utf8_lossy(&entry).split(':').nth(5).map(str::to_owned)
+}
