@@ -29,7 +29,8 @@ impl Written<'_> {
     pub fn convert(&self, setting: &Setting, around: &Surroundings, warnings: &mut Vec<Diagnostic>) -> Result<Value> {
         let file = self.span.map(Span::path);
         let trusted = |text: &str| Value::Str(Str::new(text, Trust::Trusted, self.span));
-        let path = |text: &str| trusted(&around.resolve(text, file.as_deref().and_then(Path::parent)).to_string_lossy());
+        let path =
+            |text: &str| trusted(&around.resolve(text, file.as_deref().and_then(Path::parent)).to_string_lossy());
         let text = if self.span.is_some() { unquote(self.text) } else { self.text };
         let items = |separator| self.text.split(separator).map(str::trim).filter(|item| !item.is_empty());
         let number = || unquote(without_note(text)).replace('_', "").parse::<f64>().ok();

@@ -73,7 +73,9 @@ impl Ini {
     }
 
     pub fn entries(&self) -> impl Iterator<Item = (&str, &str, &Entry)> {
-        self.0.iter().flat_map(|(section, keys)| keys.iter().map(|(key, entry)| (section.as_str(), key.as_str(), entry)))
+        self.0
+            .iter()
+            .flat_map(|(section, keys)| keys.iter().map(|(key, entry)| (section.as_str(), key.as_str(), entry)))
     }
 }
 

@@ -41,10 +41,12 @@ pub fn find(named: Option<&str>, around: &Surroundings) -> Found {
     let (python, script) = match named.filter(|named| !["", "none"].contains(named)) {
         Some(path) if path.contains('/') => (Some(around.resolve(path, None)), None),
         Some(name) => (on_path(name, around).next().or_else(|| Some(name.into())), None),
-        None => match on_path("ansible-playbook", around).find_map(|script| Some((python_of(&script, around)?, script))) {
-            Some((python, script)) => (Some(python), script.canonicalize().ok()),
-            None => (on_path("python3", around).next(), None),
-        },
+        None => {
+            match on_path("ansible-playbook", around).find_map(|script| Some((python_of(&script, around)?, script))) {
+                Some((python, script)) => (Some(python), script.canonicalize().ok()),
+                None => (on_path("python3", around).next(), None),
+            }
+        }
     };
     let named_folders = around.variable("PYTHONPATH").into_iter().flat_map(std::env::split_paths);
     let prefixes = [&script, &python].into_iter().flatten().filter_map(|program| program.ancestors().nth(2));
@@ -52,12 +54,14 @@ pub fn find(named: Option<&str>, around: &Surroundings) -> Found {
     if prefixes.last().is_some_and(|prefix| !prefix.join("pyvenv.cfg").exists()) {
         prefixes.insert(prefixes.len() - 1, around.resolve("~/.local", None));
     }
-    let installed = named_folders.chain(prefixes.iter().flat_map(|prefix| package_folders(prefix))).find_map(Installed::at);
+    let installed =
+        named_folders.chain(prefixes.iter().flat_map(|prefix| package_folders(prefix))).find_map(Installed::at);
     Found { python: python.filter(|_| named != Some("none")), installed }
 }
 
 fn on_path<'a>(name: &'a str, around: &'a Surroundings) -> impl Iterator<Item = PathBuf> + 'a {
-    let is_program = |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
+    let is_program =
+        |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
     std::env::split_paths(around.variable("PATH").unwrap_or_default())
         .map(move |folder| around.directory.join(behind_pyenv(folder, around)).join(name))
         .filter(is_program)
@@ -70,7 +74,8 @@ fn behind_pyenv(folder: PathBuf, around: &Surroundings) -> PathBuf {
         let mut files = around.directory.ancestors().map(|up| up.join(".python-version")).chain([root.join("version")]);
         let versions = around.variable("PYENV_VERSION").map(str::to_owned);
         let versions = versions.or_else(|| files.find_map(|file| fs::read_to_string(file).ok()))?;
-        Some(root.join("versions").join(versions.split([':', '\n', ' ']).next()?).join("bin")).filter(|bin| bin.is_dir())
+        Some(root.join("versions").join(versions.split([':', '\n', ' ']).next()?).join("bin"))
+            .filter(|bin| bin.is_dir())
     };
     chosen().unwrap_or(folder)
 }

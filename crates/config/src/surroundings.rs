@@ -53,7 +53,8 @@ impl Surroundings {
         let mut pieces = text.split('$');
         let mut expanded = pieces.next().unwrap_or_default().to_owned();
         for piece in pieces {
-            let bare = || piece.split_at(piece.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(piece.len()));
+            let bare =
+                || piece.split_at(piece.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(piece.len()));
             let (name, rest) = piece.strip_prefix('{').and_then(|inner| inner.split_once('}')).unwrap_or_else(bare);
             expanded.extend(self.variable(name).map_or(["$", piece], |value| [value, rest]));
         }
@@ -64,7 +65,9 @@ impl Surroundings {
     pub(crate) fn find_file(&self, warnings: &mut Vec<Diagnostic>) -> Option<PathBuf> {
         let readable = |path: &PathBuf| !path.is_dir() && std::fs::File::open(path).is_ok();
         let named = self.variable("ANSIBLE_CONFIG").map(|path| self.resolve(path, None));
-        if let Some(named) = named.map(|path| if path.is_dir() { path.join("ansible.cfg") } else { path }).filter(readable) {
+        if let Some(named) =
+            named.map(|path| if path.is_dir() { path.join("ansible.cfg") } else { path }).filter(readable)
+        {
             return Some(named);
         }
         let mut here = Some(self.directory.join("ansible.cfg")).filter(readable);
@@ -73,7 +76,9 @@ impl Surroundings {
             let message = format!("ignoring ansible.cfg in {}, a world writable directory", self.directory.display());
             warnings.push(Diagnostic::new(message).hint("run `chmod o-w .`, or name the file in ANSIBLE_CONFIG"));
         }
-        here.or_else(|| [self.resolve("~/.ansible.cfg", None), "/etc/ansible/ansible.cfg".into()].into_iter().find(readable))
+        here.or_else(|| {
+            [self.resolve("~/.ansible.cfg", None), "/etc/ansible/ansible.cfg".into()].into_iter().find(readable)
+        })
     }
 }
 

@@ -9,8 +9,8 @@ use callsheet_source::{Diagnostic, Result};
 use callsheet_value::{Dict, Trust, Value};
 
 use crate::libyaml::{Event, Mark, Parser, Properties};
-use crate::scalar::{self, Kind};
-use crate::{DuplicateKeys, Reading, objects, syntax};
+use crate::scalar::{self, Kind, Timestamp};
+use crate::{DuplicateKeys, Reading, syntax};
 
 pub fn single(text: &str, reading: &mut Reading) -> Result<Value> {
     let source = reading.source;
@@ -160,7 +160,7 @@ impl<'a> Composer<'a> {
             let error = self.problem(format!("the aliases in this YAML stand for more than {limit} values"), at);
             return Err(error.hint("if that is meant, raise CALLSHEET_MAX_YAML_ALIASES"));
         }
-        Ok(if place.trust == self.reading.trust { anchored.value } else { as_unsafe(&anchored.value) })
+        Ok(if place.trust == self.reading.trust { anchored.value } else { anchored.value.with_trust(place.trust) })
     }
 
     fn scalar(&mut self, text: String, tag: Option<&str>, plain: bool, at: Mark, mut place: Place) -> Result<Value> {
@@ -188,7 +188,7 @@ impl<'a> Composer<'a> {
             Kind::Bool => (scalar::boolean(&text).map(Value::Bool), "boolean"),
             Kind::Int => (scalar::int(&text), "integer"),
             Kind::Float => (scalar::float(&text).map(Value::Float), "number"),
-            Kind::Timestamp => (scalar::timestamp(&text).and_then(objects::moment), "date"),
+            Kind::Timestamp => (scalar::timestamp(&text).and_then(Timestamp::value), "date"),
         };
         if kind == Kind::Int && text.len() == 17 && text.matches(':').count() == 5 {
             let message = format!("{} looks like a MAC address, but YAML reads it as a number", self.quote(&text));
@@ -261,7 +261,7 @@ impl<'a> Composer<'a> {
         }
         match tag.map(standard) {
             None | Some("!" | "map" | "python/dict" | "!unsafe") => Ok(own.into()),
-            Some("set") => Ok(objects::set(own.keys().cloned())),
+            Some("set") => Ok(Value::list(own.keys())),
             Some(other) => Err(self.unknown_tag(other, start)),
         }
     }
@@ -290,14 +290,5 @@ impl<'a> Composer<'a> {
         }
         self.reading.warnings.push(duplicate.note("only the last value is used"));
         Ok(())
-    }
-}
-
-fn as_unsafe(value: &Value) -> Value {
-    match value {
-        Value::Str(text) => text.with_trust(Trust::Unsafe).into(),
-        Value::List(items) => Value::list(items.iter().map(as_unsafe)),
-        Value::Dict(dict) => Value::Dict(dict.iter().map(|(key, value)| (as_unsafe(key), as_unsafe(value))).collect()),
-        other => other.clone(),
     }
 }

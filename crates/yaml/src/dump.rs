@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 
 use base64::Engine;
 use callsheet_source::{Diagnostic, Result};
-use callsheet_value::{Dict, Trust, Value};
+use callsheet_value::{Dict, Moment, Shape, Trust, Value};
 
 use crate::libyaml::{Emitter, Output, Scalar, Style};
 use crate::scalar::{self, Kind};
@@ -67,6 +67,18 @@ enum Node<'a> {
     Mapping(Vec<Node<'a>>),
 }
 
+impl Node<'_> {
+    fn into_owned(self) -> Node<'static> {
+        match self {
+            Self::Scalar(Scalar { tag, text, implied, style }) => {
+                Node::Scalar(Scalar { tag, text: text.into_owned().into(), implied, style })
+            }
+            Self::Sequence(items) => Node::Sequence(items.into_iter().map(Self::into_owned).collect()),
+            Self::Mapping(parts) => Node::Mapping(parts.into_iter().map(Self::into_owned).collect()),
+        }
+    }
+}
+
 fn write_document(emitter: &mut Emitter, node: &Node, options: &DumpOptions) -> Result<(), String> {
     emitter.emit(Output::StreamStart)?;
     emitter.emit(Output::DocumentStart { explicit: options.explicit_start })?;
@@ -113,8 +125,15 @@ impl Representer<'_> {
             Value::Dict(dict) => self.mapping(dict)?,
             Value::Vaulted(vaulted) if self.0.open_vaults => self.text((vaulted.open)()?.to_string().into()),
             Value::Vaulted(vaulted) => tagged("!vault", vaulted.ciphertext.to_string(), Style::Literal),
-            Value::Undefined(undefined) => return Err(Diagnostic::new(undefined.message.clone())),
-            Value::Omit | Value::Object(_) => return Err(Diagnostic::new("cannot represent an object as YAML")),
+            Value::Undefined(undefined) => return Err(undefined.error().into()),
+            Value::Omit => self.text(value.to_text().into()),
+            Value::Object(object) => match value.as_moment() {
+                Some(moment @ (Moment::Date(_) | Moment::DateTime(..))) => {
+                    self.typed("tag:yaml.org,2002:timestamp", moment.isoformat(' '))
+                }
+                _ if object.shape() != Shape::Opaque => self.node(&object.snapshot()?)?.into_owned(),
+                _ => return Err(Diagnostic::new(format!("cannot represent a {} as YAML", object.type_name()))),
+            },
         })
     }
 
@@ -148,15 +167,9 @@ fn tagged(tag: &'static str, text: String, style: Style) -> Node<'static> {
 }
 
 fn order(a: &Value, b: &Value) -> Option<Ordering> {
-    let number = |value: &Value| match value {
-        Value::Bool(flag) => Some(f64::from(*flag)),
-        Value::Int(number) => Some(*number as f64),
-        Value::Float(number) => Some(*number),
-        _ => None,
-    };
     match (a, b) {
         (Value::Str(a), Value::Str(b)) => Some(a.as_str().cmp(b)),
-        _ => number(a)?.partial_cmp(&number(b)?),
+        _ => a.as_float()?.partial_cmp(&b.as_float()?),
     }
 }
 

@@ -6,7 +6,6 @@ mod json;
 mod libyaml;
 mod limits;
 mod loader;
-mod objects;
 mod rules;
 mod scalar;
 mod syntax;

@@ -9,7 +9,7 @@ pub struct Limits {
     pub aliased_values: u64,
 }
 
-static CURRENT: RwLock<Limits> = RwLock::new(Limits { depth: 256, aliased_values: 20_000_000 });
+static CURRENT: RwLock<Limits> = RwLock::new(Limits { depth: 200, aliased_values: 20_000_000 });
 
 impl Limits {
     pub fn current() -> Self {

@@ -128,6 +128,16 @@ pub struct Timestamp {
     pub offset_seconds: Option<i32>,
 }
 
+impl Timestamp {
+    /// `None` if there is no such day or time.
+    pub fn value(self) -> Option<Value> {
+        match self.time {
+            None => Value::date(self.date.0, self.date.1, self.date.2),
+            Some(time) => Value::datetime(self.date, time, self.offset_seconds),
+        }
+    }
+}
+
 struct Cursor<'a>(&'a str);
 
 impl Cursor<'_> {
