@@ -1,0 +1,18 @@
+//! Plays, roles and tasks as loaded: immutable, with their positions, and with inherited keywords worked out.
+
+mod arguments;
+mod context;
+mod keywords;
+mod load;
+mod model;
+mod plays;
+mod roles;
+mod splitter;
+mod tasks;
+
+pub use context::{Context, combine};
+pub use keywords::{Keyword, keyword_names};
+pub use load::{Fault, LoadError, Loading, Project, Renderer, Settings};
+pub use model::{Block, Loop, Node, Play, PlayHead, Playbook, Prompt, RoleBody, Task, walk_tasks};
+pub use roles::{Role, RoleDefinition};
+pub use splitter::{parse_pairs, split_words};

@@ -1,0 +1,283 @@
+//! Task lists: tasks, blocks, and the files that imports and includes name.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use callsheet_search::{absolute, expand_home};
+use callsheet_source::{Diagnostic, Result};
+use callsheet_value::{Dict, Value};
+
+use crate::arguments::{self, Written, has_braces, short_name};
+use crate::context::{given, listed, vars_of};
+use crate::keywords::{self, Level};
+use crate::load::Loaded;
+use crate::{Block, Context, Keyword, LoadError, Loading, Loop, Node, Task};
+
+impl Loading<'_> {
+    /// The list of tasks under `key` of an entry.
+    pub(crate) fn section(&mut self, entry: &Dict, key: &str, context: &Arc<Context>) -> Loaded<Vec<Node>> {
+        match entry.entry(key) {
+            None | Some((_, Value::None)) => Ok(Vec::new()),
+            Some((_, Value::List(entries))) => self.nodes(entries, context),
+            Some((key, other)) => {
+                let message = format!("`{key}` must be a list of tasks, not a {}", other.type_name());
+                Err(Diagnostic::new(message).at(key.span()).hint("start each task with `- `").into())
+            }
+        }
+    }
+
+    pub(crate) fn nodes(&mut self, entries: &[Value], context: &Arc<Context>) -> Loaded<Vec<Node>> {
+        let mut nodes = Vec::with_capacity(entries.len());
+        for entry in entries {
+            let Some(fields) = entry.as_dict() else {
+                let message = format!("a task must be a dictionary, not a {}", entry.type_name());
+                return Err(Diagnostic::new(message).at(entry.span()).hint("is a `:` missing?").into());
+            };
+            self.add_node(fields, context, &mut nodes).map_err(|error| error.at(entry.span()))?;
+        }
+        Ok(nodes)
+    }
+
+    fn add_node(&mut self, entry: &Dict, context: &Arc<Context>, nodes: &mut Vec<Node>) -> Loaded<()> {
+        if ["block", "rescue", "always"].iter().any(|key| entry.contains(key)) {
+            nodes.push(self.block(entry, context)?);
+            return Ok(());
+        }
+        let written = arguments::read(entry, task_level(context))?;
+        let action = short_name(&written.action);
+        if context.handlers && matches!(action, "import_role" | "include_role") {
+            return Err(Diagnostic::new(format!("Using '{action}' as a handler is not supported.")).into());
+        }
+        if matches!(action, "import_tasks" | "import_role") && looping(entry)?.is_some() {
+            let instead = action.replace("import", "include");
+            let message = format!("You cannot use loops on '{action}' statements. You should use '{instead}' instead.");
+            return Err(Diagnostic::new(message).into());
+        }
+        if matches!(action, "import_tasks" | "include_tasks" | "import_role" | "include_role") {
+            check_include_options(action, &written.args)?;
+        }
+        match action {
+            "import_tasks" => {
+                let inner = context.with_vars_under(entry)?;
+                let name = self.render(included_name(&written.args)?, &inner)?.to_text();
+                let path = self.find_tasks(&name, &inner, Value::from(entry.clone()).span().map(|span| span.path()));
+                nodes.extend(self.task_file(&path, inner)?);
+            }
+            "import_role" => nodes.push(self.import_role(entry, &written.args, context)?),
+            // Ansible dropped the bare `include` in 2.16.
+            "include" => {
+                return Err(Diagnostic::new("`include` has been removed")
+                    .hint("use include_tasks or import_tasks")
+                    .into());
+            }
+            _ => nodes.push(Node::Task(Arc::new(self.task(entry, written, context)?))),
+        }
+        Ok(())
+    }
+
+    fn block(&mut self, entry: &Dict, context: &Arc<Context>) -> Loaded<Node> {
+        keywords::BLOCK.check(entry)?;
+        let context = Arc::new(context.with_vars_under(entry)?);
+        let block = Block {
+            tasks: self.section(entry, "block", &context)?,
+            rescue: self.section(entry, "rescue", &context)?,
+            always: self.section(entry, "always", &context)?,
+        };
+        if given(entry, "block").is_none() && !(block.rescue.is_empty() && block.always.is_empty()) {
+            return Err(Diagnostic::new("'rescue' and 'always' keywords cannot be used without 'block'").into());
+        }
+        Ok(Node::Block(Arc::new(block)))
+    }
+
+    /// A task that stands in no file, such as the one that gathers facts.
+    pub(crate) fn made_task(&mut self, entry: &Dict, context: &Arc<Context>) -> Loaded<Arc<Task>> {
+        Ok(Arc::new(self.task(entry, arguments::read(entry, keywords::TASK)?, context)?))
+    }
+
+    fn task(&mut self, entry: &Dict, written: Written, outer: &Arc<Context>) -> Loaded<Task> {
+        let includes = matches!(short_name(&written.action), "include_tasks" | "include_role");
+        let entry = &if includes { self.include_keywords(entry, &written, outer)? } else { entry.clone() };
+        let own_vars = vars_of(entry)?;
+        let mut context = outer.with_vars_under(entry)?;
+        if includes && !own_vars.is_empty() {
+            context.params.push(own_vars.clone());
+        }
+        if written.local {
+            context.set(Keyword::DelegateTo, "localhost".into());
+        }
+        let resolved = (!has_braces(&written.action))
+            .then(|| self.project.catalog.action(&written.action, &context.collections))
+            .transpose()
+            .map_err(|error| error.at(written.action.span()).highlighting(written.action.as_str()))?;
+        let span = entry.keys().find_map(Value::span).or(outer.play.span);
+        let field = |key| given(entry, key).cloned();
+        Ok(Task {
+            name: field("name")
+                .map(|name| name.as_text().cloned().unwrap_or_else(|| name.to_text().into()))
+                .filter(|name| !name.is_empty()),
+            span,
+            action: written.action,
+            resolved,
+            args: written.args,
+            arg_templates: written.arg_templates,
+            search_path: search_path(&context, span.map(|span| span.path())),
+            context: Arc::new(context),
+            outer: outer.clone(),
+            own_vars,
+            looping: looping(entry)?,
+            register: field("register"),
+            changed_when: listed(entry.get("changed_when")),
+            failed_when: listed(entry.get("failed_when")),
+            until: listed(entry.get("until")),
+            retries: field("retries"),
+            delay: field("delay"),
+            async_limit: field("async"),
+            poll: field("poll"),
+            listen: listed(entry.get("listen")),
+        })
+    }
+
+    /// The entry of a dynamic include, less the keywords that one does not take.
+    fn include_keywords(&mut self, entry: &Dict, written: &Written, context: &Context) -> Loaded<Dict> {
+        let level = if context.handlers { keywords::HANDLER_INCLUDE } else { keywords::INCLUDE };
+        let mut kept = Dict::new();
+        for (key, value) in entry.iter() {
+            if *key == written.key || key.as_str().is_some_and(|name| level.takes(name) || name.starts_with("with_")) {
+                kept.insert(key, value);
+                continue;
+            }
+            let refusal = level.refusal(key).hint("to hand it to the included tasks, put it under `apply`");
+            if self.project.settings.strict_includes {
+                return Err(refusal.into());
+            }
+            self.warnings.push(refusal);
+        }
+        Ok(kept)
+    }
+
+    /// Where the task file `name` is, seen from a task in the file `from`; or where it was first looked for.
+    fn find_tasks(&self, name: &str, context: &Context, from: Option<PathBuf>) -> PathBuf {
+        let mut folders: Vec<PathBuf> = context.include_folders.iter().rev().cloned().collect();
+        if let Some(role) = &context.role {
+            let role = &role.definition.path;
+            folders.extend(context.handlers.then(|| role.join("handlers")));
+            folders.extend([role.join("tasks"), role.clone()]);
+        }
+        folders.push(context.play.folder.clone());
+        folders.extend(from.as_deref().and_then(Path::parent).map(Path::to_owned));
+        if context.role.is_some() || !context.include_folders.is_empty() {
+            folders.push(context.play.folder.join("tasks"));
+        }
+        let name = expand_home(name);
+        let found = folders.iter().map(|folder| folder.join(&name)).find(|path| path.is_file());
+        absolute(found.unwrap_or_else(|| folders[0].join(&name)))
+    }
+
+    fn task_file(&mut self, path: &Path, mut context: Context) -> Loaded<Vec<Node>> {
+        if !path.is_file() {
+            let message = format!("Could not find or access '{}' on the Ansible Controller.", path.display());
+            return Err(LoadError::missing(Diagnostic::new(message)));
+        }
+        self.descend(&mut context)?;
+        let folder = path.parent().unwrap_or(path);
+        context.include_folders.retain(|known| known != folder);
+        context.include_folders.push(folder.to_owned());
+        self.nodes(&self.list_file(path, "tasks")?, &Arc::new(context))
+    }
+
+    /// The file that an `include_tasks` names, given its rendered arguments.
+    pub fn included_path(&self, task: &Task, args: &Dict) -> Loaded<PathBuf> {
+        Ok(self.find_tasks(&included_name(args)?.to_text(), &task.context, task.span.map(|span| span.path())))
+    }
+
+    /// The tasks that an `include_tasks` brings, for one item of its loop.
+    pub fn include_tasks(&mut self, task: &Task, path: &Path, loop_vars: &Dict) -> Loaded<Vec<Node>> {
+        self.task_file(path, included_context(task, loop_vars)?).map_err(|error| error.at(task.span))
+    }
+}
+
+/// What the tasks behind a dynamic include inherit: its variables and `apply`, and not its other keywords.
+pub(crate) fn included_context(task: &Task, loop_vars: &Dict) -> Result<Context> {
+    let mut context = Context::clone(&task.outer);
+    context.params.extend([task.own_vars.clone(), loop_vars.clone()].into_iter().filter(|vars| !vars.is_empty()));
+    match task.args.get("apply") {
+        Some(Value::Dict(applied)) => {
+            keywords::BLOCK.check(applied)?;
+            context.with_vars_under(applied)
+        }
+        _ => Ok(context),
+    }
+}
+
+fn task_level(context: &Context) -> Level {
+    if context.handlers { keywords::HANDLER } else { keywords::TASK }
+}
+
+fn included_name(args: &Dict) -> Result<&Value> {
+    given(args, "file")
+        .or(given(args, "_raw_params"))
+        .ok_or_else(|| Diagnostic::new("No file specified for the include"))
+}
+
+fn check_include_options(action: &str, args: &Dict) -> Result<()> {
+    let of_roles =
+        "name role tasks_from vars_from defaults_from handlers_from allow_duplicates public rolespec_validate";
+    let known = if action.ends_with("role") { of_roles } else { "file _raw_params" };
+    let takes =
+        |name: &str| known.split(' ').any(|known| known == name) || name == "apply" && action.starts_with("include");
+    if let Some(key) = args.keys().find(|key| !key.as_str().is_some_and(takes)) {
+        let error = Diagnostic::new(format!("Invalid options for {action}: {key}")).at(key.span());
+        return Err(error.hint("variables go under `vars`").suggest(&key.to_text(), known.split(' ')));
+    }
+    if given(args, "apply").is_some_and(|applied| applied.as_dict().is_none()) {
+        return Err(Diagnostic::new("Expected a dict for apply"));
+    }
+    if action.ends_with("role") && given(args, "name").or(given(args, "role")).is_none() {
+        return Err(Diagnostic::new(format!("'name' is a required field for {action}.")));
+    }
+    Ok(())
+}
+
+fn looping(entry: &Dict) -> Result<Option<Loop>> {
+    let is_loop = |name: &str| name.starts_with("with_") || name == "loop" && given(entry, name).is_some();
+    let mut loops = entry.iter().filter(|(key, _)| key.as_str().is_some_and(is_loop));
+    let control = match entry.entry("loop_control") {
+        None | Some((_, Value::None)) => Dict::new(),
+        Some((_, Value::Dict(control))) => control.clone(),
+        Some((key, _)) => {
+            return Err(Diagnostic::new("the `loop_control` value must be specified as a dictionary").at(key.span()));
+        }
+    };
+    keywords::LOOP_CONTROL.check(&control)?;
+    let Some((key, items)) = loops.next() else { return Ok(None) };
+    if let Some((second, _)) = loops.next() {
+        return Err(Diagnostic::new(format!("duplicate loop in task: {second}")).at(second.span()));
+    }
+    if items.is_none() {
+        return Err(Diagnostic::new(format!("you must specify a value when using {key}")).at(key.span()));
+    }
+    let field = |key| given(&control, key).cloned();
+    Ok(Some(Loop {
+        items: items.clone(),
+        lookup: key.to_text().strip_prefix("with_").map(str::to_owned),
+        loop_var: field("loop_var"),
+        index_var: field("index_var"),
+        label: field("label"),
+        pause: field("pause"),
+        extended: field("extended"),
+        extended_allitems: field("extended_allitems"),
+        break_when: listed(control.get("break_when")),
+    }))
+}
+
+fn search_path(context: &Context, file: Option<PathBuf>) -> Arc<[PathBuf]> {
+    let roles = context.role.iter().flat_map(|role| role.lineage()).map(|role| role.path.clone());
+    let own = file.filter(|file| file.is_absolute()).and_then(|file| Some(file.parent()?.to_owned()));
+    let mut folders = Vec::new();
+    for folder in roles.chain(own).chain([context.play.folder.clone()]) {
+        if !folders.contains(&folder) {
+            folders.push(folder);
+        }
+    }
+    folders.into()
+}

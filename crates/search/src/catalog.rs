@@ -1,0 +1,322 @@
+//! Which module or plugin a name means, by Ansible's search order.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use callsheet_source::{Diagnostic, Result};
+use callsheet_value::Value;
+use callsheet_yaml::Loader;
+use parking_lot::{Mutex, RwLock};
+
+use crate::collections::{BUILTIN, Collections, Route, split};
+use crate::successors::successor;
+
+const MOST_REDIRECTS: usize = 16;
+
+/// Where the configuration says to look.
+#[derive(Default)]
+pub struct Places {
+    /// By plugin kind: `modules`, `action`, `filter`, `lookup`, `module_utils` and so on.
+    pub plugins: HashMap<String, Vec<PathBuf>>,
+    pub collections: Vec<PathBuf>,
+    /// The installed ansible-core's package folder.
+    pub core: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Plugin {
+    /// Fully qualified, after redirects; a project's own plugin keeps its short name.
+    pub name: String,
+    pub file: PathBuf,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Found {
+    /// One of ours, by its short name.
+    Native(&'static str),
+    /// At least one of the two is there.
+    Foreign { module: Option<Plugin>, action: Option<Plugin> },
+}
+
+/// What a task's action stands for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Resolved {
+    /// The one name that all its aliases share.
+    pub name: String,
+    pub found: Found,
+}
+
+/// Gives the short and the full name of a native action or module, from any of its names.
+type Natives = fn(&str) -> Option<(&'static str, String)>;
+
+pub struct Catalog {
+    loader: Arc<Loader>,
+    natives: Natives,
+    configured: HashMap<String, Vec<PathBuf>>,
+    collections: Collections,
+    /// Folders of the playbooks and roles loaded so far.
+    homes: RwLock<Vec<PathBuf>>,
+    /// By kind, the plugin files in those folders and the configured ones.
+    listings: Mutex<HashMap<String, Arc<HashMap<String, PathBuf>>>>,
+    actions: Mutex<HashMap<(String, Vec<String>), Arc<Resolved>>>,
+    warnings: Mutex<Vec<Diagnostic>>,
+}
+
+enum Located {
+    Native(&'static str, String),
+    File(Plugin),
+}
+
+impl Catalog {
+    pub fn new(places: Places, loader: Arc<Loader>, natives: Natives) -> Self {
+        Self {
+            loader,
+            natives,
+            configured: places.plugins,
+            collections: Collections::new(places.collections, places.core),
+            homes: RwLock::default(),
+            listings: Mutex::default(),
+            actions: Mutex::default(),
+            warnings: Mutex::default(),
+        }
+    }
+
+    /// From now on the plugins and collections beside this playbook count.
+    pub fn add_playbook_folder(&self, folder: &Path) {
+        self.collections.prefer(folder.join("collections"));
+        self.add_home(folder);
+    }
+
+    /// From now on `library/` and the `*_plugins/` in this folder count.
+    pub fn add_home(&self, folder: &Path) {
+        if !self.homes.read().iter().any(|home| home == folder) {
+            self.homes.write().push(folder.to_owned());
+            let holds_plugins = |entry: std::fs::DirEntry| {
+                let name = entry.file_name();
+                name == "library" || name.to_string_lossy().ends_with("_plugins")
+            };
+            if folder.read_dir().into_iter().flatten().flatten().any(holds_plugins) {
+                self.listings.lock().clear();
+                self.actions.lock().clear();
+            }
+        }
+    }
+
+    pub fn homes(&self) -> Vec<PathBuf> {
+        self.homes.read().clone()
+    }
+
+    pub fn collection_roots(&self) -> Vec<PathBuf> {
+        self.collections.roots()
+    }
+
+    pub fn collection_folder(&self, collection: &str) -> Option<PathBuf> {
+        self.collections.folder(collection)
+    }
+
+    /// The collection that a path lies in.
+    pub fn collection_of(path: &Path) -> Option<String> {
+        let parts: Vec<_> = path.iter().map(|part| part.to_string_lossy()).collect();
+        let top = parts.iter().rposition(|part| part == "ansible_collections")?;
+        Some(format!("{}.{}", parts.get(top + 1)?, parts.get(top + 2)?))
+    }
+
+    /// `a.b.c.d` as the collection `a.b` and the name `c.d`.
+    pub fn split(name: &str) -> Option<(&str, &str)> {
+        split(name)
+    }
+
+    pub fn take_warnings(&self) -> Vec<Diagnostic> {
+        std::mem::take(&mut self.warnings.lock())
+    }
+
+    /// The existing folders that hold the project's and the user's plugins of a kind, first to win first.
+    pub fn folders(&self, kind: &str) -> Vec<PathBuf> {
+        let subfolder = match kind {
+            "modules" => "library".to_owned(),
+            "module_utils" | "doc_fragments" => kind.to_owned(),
+            _ => format!("{kind}_plugins"),
+        };
+        let homes = self.homes();
+        let configured = self.configured.get(kind).into_iter().flatten().cloned();
+        homes.iter().map(|home| home.join(&subfolder)).chain(configured).filter(|folder| folder.is_dir()).collect()
+    }
+
+    /// The project's and the user's plugins of a kind, by name.
+    pub fn local(&self, kind: &str) -> Arc<HashMap<String, PathBuf>> {
+        if let Some(known) = self.listings.lock().get(kind) {
+            return known.clone();
+        }
+        let mut files = HashMap::new();
+        for folder in self.folders(kind) {
+            list_plugins(&folder, kind == "modules", 3, &mut files);
+        }
+        self.listings.lock().entry(kind.to_owned()).or_insert(Arc::new(files)).clone()
+    }
+
+    /// A plugin that is a file: the project's, a collection's or ansible-core's own.
+    pub fn plugin(&self, kind: &str, name: &str, collections: &[String]) -> Result<Option<Plugin>> {
+        Ok(match self.locate(kind, name, collections, false)? {
+            Some(Located::File(plugin)) => Some(plugin),
+            _ => None,
+        })
+    }
+
+    /// What a task that names `name` runs, under the `collections` keyword in force.
+    pub fn action(&self, name: &str, collections: &[String]) -> Result<Arc<Resolved>> {
+        let key = (name.to_owned(), collections.to_vec());
+        if let Some(known) = self.actions.lock().get(&key) {
+            return Ok(known.clone());
+        }
+        let resolved = match self.resolve(name, collections) {
+            Ok(Some(resolved)) => resolved,
+            missing => match successor(name).and_then(|new| self.resolve(&new, collections).ok()?) {
+                Some(resolved) => {
+                    let warning = format!("`{name}` no longer exists; its successor `{}` runs instead", resolved.name);
+                    self.warnings.lock().push(Diagnostic::new(warning));
+                    resolved
+                }
+                None => return Err(missing.err().unwrap_or_else(|| self.unknown(name))),
+            },
+        };
+        Ok(self.actions.lock().entry(key).or_insert(Arc::new(resolved)).clone())
+    }
+
+    fn resolve(&self, name: &str, collections: &[String]) -> Result<Option<Resolved>> {
+        let action = self.locate("action", name, collections, true)?;
+        let module = self.locate("modules", name, collections, true)?;
+        let file = |located| if let Some(Located::File(plugin)) = located { Some(plugin) } else { None };
+        if let (Some(Located::Native(short, full)), Some(Located::Native(..)) | None) = (&action, &module) {
+            return Ok(Some(Resolved { name: full.clone(), found: Found::Native(short) }));
+        }
+        if let (None, Some(Located::Native(short, full))) = (&action, &module) {
+            return Ok(Some(Resolved { name: full.clone(), found: Found::Native(short) }));
+        }
+        let (module, action) = (file(module), file(action));
+        let Some(name) = module.as_ref().or(action.as_ref()).map(|plugin| plugin.name.clone()) else { return Ok(None) };
+        Ok(Some(Resolved { name, found: Found::Foreign { module, action } }))
+    }
+
+    fn locate(&self, kind: &str, name: &str, collections: &[String], natives: bool) -> Result<Option<Located>> {
+        if split(name).is_some() {
+            return self.follow(kind, name.to_owned(), natives);
+        }
+        for collection in collections.iter().map(String::as_str).chain(["ansible.legacy"]) {
+            if let Some(located) = self.follow(kind, format!("{collection}.{name}"), natives)? {
+                return Ok(Some(located));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Looks a full name up, through any redirects.
+    fn follow(&self, kind: &str, mut name: String, natives: bool) -> Result<Option<Located>> {
+        for _ in 0..MOST_REDIRECTS {
+            let Some((mut collection, short)) = split(&name) else { return Ok(None) };
+            if collection == "ansible.legacy" {
+                if let Some(file) = self.local(kind).get(short) {
+                    return Ok(Some(Located::File(Plugin { name: short.to_owned(), file: file.clone() })));
+                }
+                collection = BUILTIN;
+            }
+            if natives && let Some((short, full)) = (self.natives)(if collection == BUILTIN { short } else { &name }) {
+                return Ok(Some(Located::Native(short, full)));
+            }
+            let file = self.file_in(collection, kind, short);
+            // ansible-core's routing table is large, and never overrides a file that it ships.
+            let shipped =
+                collection == BUILTIN && (file.is_some() || self.file_in(BUILTIN, "modules", short).is_some());
+            match (!shipped).then(|| self.collections.route(collection, kind, short, &self.loader)).flatten() {
+                Some(Route::Redirect(to)) => name = to,
+                Some(Route::Removed(why)) => return Err(Diagnostic::new(format!("`{name}` has been removed. {why}"))),
+                None => {
+                    return Ok(file.map(|file| Located::File(Plugin { name: format!("{collection}.{short}"), file })));
+                }
+            }
+        }
+        Err(Diagnostic::new(format!("the redirects of `{name}` form a loop")))
+    }
+
+    fn file_in(&self, collection: &str, kind: &str, name: &str) -> Option<PathBuf> {
+        let folder = match (collection, kind) {
+            (BUILTIN, "modules") => self.collections.core()?.join(kind),
+            (BUILTIN, _) => self.collections.core()?.join("plugins").join(kind),
+            _ => self.collections.folder(collection)?.join("plugins").join(kind),
+        };
+        let stem = folder.join(name.replace('.', "/"));
+        let python = stem.with_extension("py");
+        if python.is_file() {
+            return Some(python);
+        }
+        let mut others = HashMap::new();
+        if kind == "modules" && collection != BUILTIN {
+            list_plugins(stem.parent()?, true, 0, &mut others);
+        }
+        others.remove(&*stem.file_name()?.to_string_lossy())
+    }
+
+    fn unknown(&self, name: &str) -> Diagnostic {
+        let error = Diagnostic::new(format!(
+            "couldn't resolve module/action '{name}'. This often indicates a misspelling, missing collection, or \
+             incorrect module path."
+        ));
+        match split(name) {
+            Some((collection, _))
+                if !collection.starts_with("ansible.") && self.collection_folder(collection).is_none() =>
+            {
+                error.hint(format!("install its collection: ansible-galaxy collection install {collection}"))
+            }
+            _ if self.collections.core().is_none() => error
+                .hint("if it is one of Ansible's own, install ansible-core, or name its Python in CALLSHEET_PYTHON"),
+            _ => error,
+        }
+    }
+
+    /// The full names of the actions in a `module_defaults` group, such as `amazon.aws.aws`.
+    pub fn action_group(&self, group: &str) -> Vec<String> {
+        let mut pending = vec![if split(group).is_some() { group.to_owned() } else { format!("{BUILTIN}.{group}") }];
+        let (mut seen, mut actions) = (Vec::new(), Vec::new());
+        while let Some(group) = pending.pop() {
+            let Some((collection, short)) = split(&group).filter(|_| !seen.contains(&group)) else { continue };
+            let qualified = |name: &Value| match name.to_text() {
+                name if split(&name).is_some() => name,
+                name => format!("{collection}.{name}"),
+            };
+            let runtime = self.collections.runtime(collection, &self.loader);
+            let groups = runtime.get("action_groups").and_then(Value::as_dict);
+            let members = groups.and_then(|groups| groups.get(short).or(groups.get(&group))?.as_list());
+            for member in members.unwrap_or_default() {
+                let extended = member.as_dict().and_then(|entry| entry.get("metadata")?.as_dict()?.get("extend_group"));
+                match extended {
+                    Some(Value::List(groups)) => pending.extend(groups.iter().map(qualified)),
+                    Some(group) => pending.push(qualified(group)),
+                    None => {
+                        actions.extend(self.resolve(&qualified(member), &[]).ok().flatten().map(|found| found.name))
+                    }
+                }
+            }
+            seen.push(group);
+        }
+        actions
+    }
+}
+
+/// Adds a folder's plugins, leaving those found earlier. A module may be written in any language.
+fn list_plugins(folder: &Path, any_language: bool, depth: usize, files: &mut HashMap<String, PathBuf>) {
+    const NOT_PROGRAMS: [&str; 12] =
+        ["pyc", "pyo", "swp", "bak", "rpm", "md", "txt", "rst", "yml", "yaml", "ini", "ps1"];
+    let mut paths: Vec<_> = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    paths.sort_by_key(|path| (path.is_dir(), path.extension().is_none_or(|end| end != "py"), path.clone()));
+    for path in paths {
+        let ending = path.extension().and_then(|end| end.to_str()).unwrap_or_default();
+        let stem = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        if path.is_dir() {
+            if depth > 0 && stem != "__pycache__" {
+                list_plugins(&path, any_language, depth - 1, files);
+            }
+        } else if stem != "__init__" && (ending == "py" || any_language && !NOT_PROGRAMS.contains(&ending)) {
+            files.entry(stem).or_insert(path);
+        }
+    }
+}

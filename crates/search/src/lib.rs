@@ -1,0 +1,9 @@
+//! Where Ansible looks for files, collections and plugins. Nothing here runs what it finds.
+
+mod catalog;
+mod collections;
+mod files;
+mod successors;
+
+pub use catalog::{Catalog, Found, Places, Plugin, Resolved};
+pub use files::{absolute, candidates, expand_home, find_file};
