@@ -1,0 +1,4 @@
+//! Running what the user names.
+
+pub(crate) mod command;
+pub(crate) mod ping;

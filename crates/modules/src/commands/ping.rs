@@ -1,0 +1,19 @@
+use crate::prelude::*;
+
+/// Answers, to show that the host can run modules.
+#[derive(Args)]
+pub(crate) struct Ping {
+    /// The answer. `crash` makes the task fail.
+    #[arg(default = "pong")]
+    data: String,
+}
+
+impl Module for Ping {
+    fn plan<'a>(&'a self, host: &'a Host, _: &mut Plan<'a>) -> Result<()> {
+        if self.data == "crash" {
+            bail!("boom");
+        }
+        host.set("ping", &*self.data);
+        Ok(())
+    }
+}

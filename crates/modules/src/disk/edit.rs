@@ -1,0 +1,135 @@
+//! Editing a text file: take its turn, read it, and plan to write it back if the text differs.
+
+use super::{Attributes, Safeguards, parent, read};
+use crate::args::Arg;
+use crate::prelude::*;
+use crate::{Kind, text};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Encoding {
+    Utf8,
+    Latin1,
+}
+
+impl Encoding {
+    fn named(name: &str) -> Option<Self> {
+        match name.to_lowercase().replace(['-', '_'], "").as_str() {
+            "utf8" => Some(Self::Utf8),
+            "latin1" | "iso88591" => Some(Self::Latin1),
+            _ => None,
+        }
+    }
+
+    /// For [`Module::unsupported`].
+    pub fn refusal(args: &Map) -> Option<String> {
+        let name = args.get("encoding")?.as_str()?;
+        Self::named(name).is_none().then(|| format!("the encoding {name}"))
+    }
+
+    pub fn decode(self, bytes: &[u8]) -> String {
+        match self {
+            Self::Utf8 => text::decode(bytes),
+            Self::Latin1 => bytes.iter().copied().map(char::from).collect(),
+        }
+    }
+
+    fn encode(self, text: &str) -> Result<Vec<u8>> {
+        match self {
+            Self::Utf8 => Ok(text::encode(text)),
+            Self::Latin1 => text.chars().map(|c| u8::try_from(c).context("The text does not fit Latin-1")).collect(),
+        }
+    }
+}
+
+impl Arg for Encoding {
+    const KIND: Kind = Kind::Text;
+    const DEFAULT: Option<&'static str> = Some("utf-8");
+
+    fn from_json(value: Json, _: &Host) -> Option<Self> {
+        Self::named(value.as_str()?)
+    }
+}
+
+pub(crate) struct TextFile {
+    pub path: HostPath,
+    /// Where the content is: `path`, or what it links to.
+    target: HostPath,
+    pub exists: bool,
+    /// Empty if the file does not exist.
+    pub text: String,
+    encoding: Encoding,
+    /// The key under which the result names a backup.
+    pub backup_key: &'static str,
+}
+
+impl TextFile {
+    pub fn open(host: &Host, plan: &mut Plan, path: &HostPath, encoding: Encoding) -> Result<Self> {
+        if path.is_dir() {
+            bail!("Path {path} is a directory !"; "rc" => 256);
+        }
+        plan.take_turn(host, path)?;
+        let bytes = read(path)?;
+        let (exists, text) = (bytes.is_some(), encoding.decode(&bytes.unwrap_or_default()));
+        Ok(Self { path: path.clone(), target: path.followed(), exists, text, encoding, backup_key: "backup_file" })
+    }
+
+    /// Has a new text replace a link, not the file it leads to.
+    pub fn unfollowed(self) -> Self {
+        Self { target: self.path.clone(), ..self }
+    }
+
+    /// The diff to `new`, with empty texts outside diff mode.
+    pub fn diff(&self, host: &Host, new: &str) -> Json {
+        let shown = |text: &str| if host.wants_diff() { text::encode(text).shown() } else { String::new() };
+        let header = format!("{} (content)", self.path);
+        json!({"before": shown(&self.text), "after": shown(new), "before_header": header, "after_header": header})
+    }
+
+    /// Plans to write `new`, making missing folders.
+    pub fn write<'a>(
+        &self,
+        plan: &mut Plan<'a>,
+        new: &str,
+        attributes: &Attributes,
+        guards: &Safeguards,
+    ) -> Result<()> {
+        let (content, target, key) = (self.encoding.encode(new)?, self.target.clone(), self.backup_key);
+        let (attributes, guards) = (attributes.clone(), guards.clone());
+        plan.change(move |writer| {
+            fs::create_dir_all(parent(&target)).at("create", parent(&target))?;
+            if let Some(backup) = writer.write(&target, &content, &attributes, &guards)? {
+                writer.set(key, backup);
+            }
+            Ok(())
+        });
+        Ok(())
+    }
+
+    /// Plans the new text, if any, and the attributes. Reports the diff, and `message` with a word on attributes.
+    pub fn save<'a>(
+        &self,
+        host: &Host,
+        plan: &mut Plan<'a>,
+        new: Option<(String, String)>,
+        attributes: &Attributes,
+        guards: &Safeguards,
+    ) -> Result<()> {
+        let content_diff = self.diff(host, new.as_ref().map_or(&self.text, |(text, _)| text));
+        let differences = match &new {
+            Some((text, _)) => {
+                self.write(plan, text, attributes, guards)?;
+                attributes.differences(host, &self.target)?
+            }
+            None => attributes.converge(host, plan, &self.target)?,
+        };
+        let mut messages: Vec<String> = new.into_iter().map(|(_, message)| message).collect();
+        if differences.any() || (!self.exists && plan.changes() && attributes.would_alter_new_file(host)) {
+            messages.push("ownership, perms or SE linux context changed".into());
+        }
+        let header = format!("{} (file attributes)", self.path);
+        let mut attribute_diff = json!({"before_header": header, "after_header": header});
+        differences.show(&mut attribute_diff);
+        host.set_all(json!({"msg": messages.join(" and "), "diff": [content_diff, attribute_diff]}));
+        Ok(())
+    }
+}

@@ -1,0 +1,125 @@
+//! What all modules that touch files share.
+
+mod attributes;
+mod digest;
+mod edit;
+pub(crate) mod flags;
+mod mode;
+pub(crate) mod selinux;
+mod turn;
+mod write;
+
+use std::fs::Metadata;
+use std::io::ErrorKind;
+use std::path::Component;
+
+pub(crate) use attributes::{Attributes, Differences};
+pub(crate) use digest::Algorithm;
+pub(crate) use edit::{Encoding, TextFile};
+pub(crate) use mode::{apply_mode, umask};
+pub(crate) use turn::Turn;
+pub(crate) use write::{Safeguards, Staged};
+
+use crate::prelude::*;
+
+/// Only not-found means absent; any other error is one.
+fn unless_absent<T>(outcome: std::io::Result<T>, path: &Path) -> Result<Option<T>> {
+    match outcome {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        other => other.map(Some).at("read", path),
+    }
+}
+
+/// Describes a path itself, not what it links to.
+pub(crate) fn inspect(path: &Path) -> Result<Option<Metadata>> {
+    unless_absent(path.symlink_metadata(), path)
+}
+
+pub(crate) fn read(path: &Path) -> Result<Option<Vec<u8>>> {
+    unless_absent(fs::read(path), path)
+}
+
+/// The trimmed text of a small file that may well be missing or closed to us, as in `/proc` and `/sys`.
+pub(crate) fn peek(path: impl AsRef<Path>) -> Option<String> {
+    fs::read(path).ok().map(|bytes| bytes.trim_ascii().shown()).filter(|text| !text.is_empty())
+}
+
+/// The sorted names in a folder that may well be missing.
+pub(crate) fn names(folder: impl AsRef<Path>) -> Vec<String> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut names: Vec<String> = entries.map(|entry| Path::new(&entry.file_name()).shown()).collect();
+    names.sort_unstable();
+    names
+}
+
+/// Everything below a folder, parents first, without following links.
+pub(crate) fn descendants(folder: &Path) -> Result<Vec<(PathBuf, Metadata)>> {
+    let (mut found, mut pending) = (Vec::new(), vec![folder.to_owned()]);
+    while let Some(folder) = pending.pop() {
+        for entry in fs::read_dir(&folder).at("list", &folder)? {
+            let path = entry.at("list", &folder)?.path();
+            let Some(metadata) = inspect(&path)? else { continue };
+            if metadata.is_dir() {
+                pending.push(path.clone());
+            }
+            found.push((path, metadata));
+        }
+    }
+    found.sort_by(|a, b| a.0.cmp(&b.0));
+    Ok(found)
+}
+
+pub(crate) fn parent(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// The absolute path with every link resolved. Unlike `canonicalize`, it need not exist.
+pub(crate) fn resolve(path: &Path) -> PathBuf {
+    fn walk(mut done: PathBuf, rest: &Path, links_left: &mut u32) -> PathBuf {
+        for component in rest.components() {
+            match component {
+                Component::CurDir => {}
+                Component::ParentDir => drop(done.pop()),
+                _ => match fs::read_link(done.join(component)) {
+                    Ok(target) if *links_left > 0 => {
+                        *links_left -= 1;
+                        done = walk(done, &target, links_left);
+                    }
+                    _ => done.push(component),
+                },
+            }
+        }
+        done
+    }
+    walk(PathBuf::new(), &std::path::absolute(path).unwrap_or_else(|_| path.to_owned()), &mut 40)
+}
+
+/// The `state` that results give for something that exists.
+pub(crate) fn state(metadata: &Metadata) -> &'static str {
+    match metadata {
+        _ if metadata.is_symlink() => "link",
+        _ if metadata.is_dir() => "directory",
+        _ if metadata.nlink() > 1 => "hard",
+        _ => "file",
+    }
+}
+
+/// Any result that has a `path` or `dest` also says what is there.
+pub(crate) fn describe_named_path(host: &Host, result: &mut Map) {
+    let Some(path) = result.get("path").or(result.get("dest")).and_then(Json::as_str) else { return };
+    let path = host.path(path);
+    let Some(found) = path.symlink_metadata().ok().filter(|found| !found.is_symlink() || path.exists()) else { return };
+    let (uid, gid) = (found.uid(), found.gid());
+    result.extend(object(json!({
+        "uid": uid,
+        "gid": gid,
+        "owner": host.account_by_id(uid).map_or_else(|| uid.to_string(), |account| account.name),
+        "group": host.group_by_id(gid).map_or_else(|| gid.to_string(), |group| group.name),
+        "mode": format!("0{:03o}", found.mode() & 0o7777),
+        "state": state(&found),
+        "size": found.len(),
+    })));
+    if let Some(label) = selinux::label(&path) {
+        result.insert("secontext".into(), label.into());
+    }
+}

@@ -1,0 +1,202 @@
+//! The one way in which a file's content is replaced: staged in private beside it, checked, then renamed.
+
+use std::fs::{File, Metadata, Permissions};
+use std::io::Write;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, fchown};
+
+use rustix::fs::{XattrFlags, fremovexattr, fsetxattr, getxattr, listxattr};
+use tempfile::NamedTempFile;
+
+use super::{Attributes, inspect, parent, selinux, umask};
+use crate::prelude::*;
+use crate::text::{filled, split_words};
+
+#[derive(Args, Clone, Default)]
+pub(crate) struct Safeguards {
+    /// Keep a timestamped copy of the old content.
+    pub backup: bool,
+    /// A command that must accept the new content first; `%s` stands for its temporary file.
+    pub validate: Option<String>,
+}
+
+impl Safeguards {
+    pub fn backup(backup: bool) -> Self {
+        Self { backup, validate: None }
+    }
+
+    fn check(&self, writer: &Writer, staged: &Path) -> Result<()> {
+        let Some(template) = filled(&self.validate) else { return Ok(()) };
+        if !template.contains("%s") {
+            bail!("validate must contain %s: {template}");
+        }
+        let path = staged.shown();
+        let fill = |word: &String| {
+            writer.expand(word).split("%%").map(|piece| piece.replace("%s", &path)).collect::<Vec<_>>().join("%")
+        };
+        let output = writer.command_line(&split_words(template)?.iter().map(fill).collect::<Vec<_>>())?.run()?;
+        if !output.ok() {
+            bail!("failed to validate"; "exit_status" => output.rc, "stdout" => output.stdout, "stderr" => output.stderr);
+        }
+        Ok(())
+    }
+}
+
+/// New content that has not taken the old one's place yet. Dropping it leaves no trace.
+pub(crate) struct Staged {
+    file: NamedTempFile,
+    destination: PathBuf,
+    beside: bool,
+}
+
+impl Staged {
+    pub fn file(&mut self) -> &mut File {
+        self.file.as_file_mut()
+    }
+
+    pub fn path(&self) -> &Path {
+        self.file.path()
+    }
+
+    /// Puts the content in place, and returns the name of the backup if one was made.
+    pub fn install(self, writer: &Writer, attributes: &Attributes, safeguards: &Safeguards) -> Result<Option<String>> {
+        let Self { file, destination, beside } = self;
+        let old = inspect(&destination)?.filter(|old| !old.is_symlink());
+        let mode = match &old {
+            Some(old) => old.mode() & 0o7777,
+            None => 0o666 & !umask(),
+        };
+        // The final mode is worked out first, so that the staged file is never more open than that.
+        let mode = attributes.mode.as_ref().map_or(Ok(mode), |wanted| super::apply_mode(wanted, mode, false))?;
+        let attributes = attributes.with_mode(Some(mode.into()));
+        if beside {
+            match &old {
+                Some(old) => inherit(file.as_file(), &destination, old, mode),
+                None => apply_default_label(writer, file.path(), &destination),
+            }
+            attributes.apply_except_flags(writer, file.path()).map_err(|f| f.with("path", destination.shown()))?;
+        }
+        // Closed for writing, or a validator could not execute it.
+        let staged = file.into_temp_path();
+        let content = File::open(&staged).ok();
+        safeguards.check(writer, &staged)?;
+        let backup = (safeguards.backup && destination.exists()).then(|| writer.back_up(&destination)).transpose()?;
+        let renamed = if beside {
+            staged.persist(&destination).map_err(|e| e.error)
+        } else {
+            Err(std::io::ErrorKind::CrossesDevices.into())
+        };
+        match (renamed, content) {
+            (Err(_), Some(content)) if attributes.unsafe_writes => overwrite(content, &destination)?,
+            (outcome, _) => outcome.at("replace", &destination)?,
+        }
+        attributes.apply(writer, &destination)?;
+        Ok(backup)
+    }
+}
+
+fn overwrite(mut content: File, destination: &Path) -> Result<()> {
+    let copied = File::create(destination).and_then(|mut file| std::io::copy(&mut content, &mut file));
+    copied.map(drop).at("write", destination)
+}
+
+fn apply_default_label(host: &Host, staged: &Path, destination: &Path) {
+    if let Some(label) = selinux::default_label(host, destination) {
+        // Some file systems take no labels.
+        let _ = selinux::set_label(staged, &label);
+    }
+}
+
+/// Carries over the owner, extended attributes, ACL and label, as far as this user may.
+fn inherit(new: &File, old_path: &Path, old: &Metadata, mode: u32) {
+    const ACL: &[u8] = b"system.posix_acl_access";
+    let _ = fchown(new, Some(old.uid()), Some(old.gid())).or_else(|_| fchown(new, None, Some(old.gid())));
+    // An ACL from the folder's default is not the old file's.
+    let _ = fremovexattr(new, ACL);
+    let (mut names, mut value) = (vec![0; 1 << 16], vec![0; 1 << 16]);
+    let length = listxattr(old_path, &mut names[..]).unwrap_or(0);
+    // These vouch for the old content.
+    let stale = [&b"security.ima"[..], b"security.evm", b"security.capability", b""];
+    for name in names[..length].split(|byte| *byte == 0).filter(|name| !stale.contains(name)) {
+        let Ok(length) = getxattr(old_path, name, &mut value[..]) else { continue };
+        if name == ACL {
+            narrow_acl(&mut value[..length], mode);
+        }
+        let _ = fsetxattr(new, name, &value[..length], XattrFlags::empty());
+    }
+}
+
+/// Setting an ACL sets the mode too, so its mask and its entry for others must already be the final ones.
+fn narrow_acl(acl: &mut [u8], mode: u32) {
+    for entry in acl.get_mut(4..).unwrap_or_default().chunks_exact_mut(8) {
+        match entry[0] {
+            0x10 => entry[2] = (mode >> 3 & 7) as u8,
+            0x20 => entry[2] = (mode & 7) as u8,
+            _ => {}
+        }
+    }
+}
+
+impl Writer<'_> {
+    pub fn stage(&self, destination: &Path, attributes: &Attributes) -> Result<Staged> {
+        // Validators often go by the extension.
+        let suffix = destination.extension().map(|extension| format!(".{}", extension.display()));
+        let suffix = suffix.filter(|suffix| suffix.len() < 16).unwrap_or_default();
+        let create = |folder: &Path| tempfile::Builder::new().prefix(".callsheet").suffix(&suffix).tempfile_in(folder);
+        let folder = parent(destination);
+        let (file, beside) = match create(folder) {
+            Ok(file) => (file, true),
+            Err(_) if attributes.unsafe_writes => (create(&self.temporary_folder()).at("stage", destination)?, false),
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
+                bail!("Destination directory {} does not exist", folder.display())
+            }
+            Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
+                bail!("Destination {} not writable", folder.display())
+            }
+            Err(error) => return Err(error).at("write in", folder),
+        };
+        Ok(Staged { file, destination: destination.to_owned(), beside })
+    }
+
+    /// Replaces a file by `content`, and returns the name of the backup if one was made.
+    pub fn write(
+        &self,
+        path: &Path,
+        content: &[u8],
+        attributes: &Attributes,
+        guards: &Safeguards,
+    ) -> Result<Option<String>> {
+        let mut staged = self.stage(path, attributes)?;
+        staged.file().write_all(content).at("write", path)?;
+        staged.install(self, attributes, guards)
+    }
+
+    pub fn back_up(&self, path: &Path) -> Result<String> {
+        let old = path.metadata().at("back up", path)?;
+        let stamp = self.now().strftime("%Y-%m-%d@%H:%M:%S").to_string();
+        // The number is the process id in Ansible; one resident process may make several backups in a second.
+        let name = |number: u32| format!("{}.{number}.{stamp}~", path.shown());
+        let free = (std::process::id()..).map(name).find(|name| Path::new(name).symlink_metadata().is_err());
+        let backup = free.unwrap_or_default();
+        let copy = || {
+            let mut new = File::options().write(true).create_new(true).mode(0o600).open(&backup)?;
+            std::io::copy(&mut File::open(path)?, &mut new)?;
+            inherit(&new, path, &old, old.mode());
+            new.set_permissions(Permissions::from_mode(old.mode()))?;
+            new.set_modified(old.modified()?)
+        };
+        copy().at("back up", path)?;
+        Ok(backup)
+    }
+}
+
+impl Host<'_> {
+    /// A private folder that is removed when dropped.
+    pub fn scratch(&self) -> Result<tempfile::TempDir> {
+        let (mut builder, folder) = (tempfile::Builder::new(), self.temporary_folder());
+        builder
+            .prefix("callsheet.")
+            .permissions(Permissions::from_mode(0o700))
+            .tempdir_in(&folder)
+            .at("write in", &folder)
+    }
+}

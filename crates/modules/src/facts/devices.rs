@@ -1,0 +1,109 @@
+//! Block devices and LVM.
+
+use super::{Probe, merged};
+use crate::disk::{names, peek};
+use crate::prelude::*;
+
+/// For each device, its names in one of udev's `/dev/disk/by-*` folders.
+pub(super) fn aliases(kind: &str) -> Map {
+    let folder = PathBuf::from(format!("/dev/disk/by-{kind}"));
+    let target = |name: &str| Some(Path::new(fs::read_link(folder.join(name)).ok()?.file_name()?).shown());
+    grouped(names(&folder).into_iter().filter_map(|name| Some((target(&name)?, name))))
+}
+
+fn grouped(pairs: impl Iterator<Item = (String, String)>) -> Map {
+    let mut groups = Map::new();
+    for (key, value) in pairs {
+        if let Json::Array(values) = groups.entry(key).or_insert(json!([])) {
+            values.push(value.into());
+        }
+    }
+    groups
+}
+
+pub(super) fn facts(probe: &Probe) -> Json {
+    let disks = names("/sys/block");
+    let members =
+        |disk: &String| names(format!("/sys/block/{disk}/slaves")).into_iter().zip(std::iter::repeat(disk.clone()));
+    let masters = grouped(disks.iter().flat_map(members));
+    let links = json!({"ids": aliases("id"), "uuids": aliases("uuid"), "labels": aliases("label"), "masters": masters});
+    let controllers = probe.output("lspci", &["-D"]).unwrap_or_default();
+    let devices: Json = disks.iter().map(|name| (name, disk(name, &links, &controllers))).collect();
+    json!({"devices": devices, "device_links": links, "lvm": volumes(probe).unwrap_or("N/A".into())})
+}
+
+fn readable_size(bytes: u64) -> String {
+    let power = (bytes.max(1).ilog2() / 10) as usize;
+    let unit = ["Bytes", "KB", "MB", "GB", "TB", "PB", "EB"][power];
+    format!("{:.2} {unit}", bytes as f64 / (1_u64 << (10 * power)) as f64)
+}
+
+/// What disks and partitions have in common.
+fn extent(folder: &Path, name: &str, links: &Json, sector: u64) -> Json {
+    let bytes = peek(folder.join("size")).and_then(|text| text.parse::<u64>().ok()).unwrap_or(0) * 512;
+    let holder = |name: String| peek(format!("/sys/block/{name}/dm/name")).unwrap_or(name);
+    let own = |kind| (kind, links[kind].get(name).cloned().unwrap_or(json!([])));
+    json!({
+        "sectors": bytes / sector.max(1),
+        "size": readable_size(bytes),
+        "holders": names(folder.join("holders")).into_iter().map(holder).collect::<Json>(),
+        "links": (["ids", "uuids", "labels", "masters"].into_iter().map(own).collect::<Json>()),
+    })
+}
+
+fn disk(name: &str, links: &Json, controllers: &str) -> Json {
+    let folder = Path::new("/sys/block").join(name);
+    let read = |file: &str| peek(folder.join(file));
+    let sector = read("queue/logical_block_size").and_then(|text| text.parse().ok()).unwrap_or(512);
+    let partition = |part: String| {
+        let start = peek(folder.join(&part).join("start"))?;
+        let own = json!({"start": start, "sectorsize": 512, "uuid": links["uuids"][&part][0]});
+        let facts = merged([extent(&folder.join(&part), &part, links, 512), own]);
+        Some((part, facts))
+    };
+    let place = fs::read_link(&folder).unwrap_or_default().shown();
+    let slot = place.rsplit('/').find(|part| part.len() == 12 && part.matches(':').count() == 2 && part.contains('.'));
+    let scheduler = read("queue/scheduler").unwrap_or_default();
+    let mut facts = json!({
+        "virtual": 1,
+        "vendor": read("device/vendor"),
+        "model": read("device/model"),
+        "sas_address": read("device/sas_address"),
+        "sas_device_handle": read("device/sas_device_handle"),
+        "removable": read("removable"),
+        "support_discard": read("queue/discard_granularity"),
+        "rotational": read("queue/rotational"),
+        "scheduler_mode": scheduler.split(['[', ']']).nth(1).unwrap_or_default(),
+        "sectorsize": sector.to_string(),
+        "host": slot.and_then(|slot| controllers.lines().find_map(|line| line.strip_prefix(slot))).unwrap_or_default().trim(),
+        "partitions": names(&folder).into_iter().filter(|part| part.starts_with(name)).filter_map(partition).collect::<Json>(),
+    });
+    let unit_serial = || fs::read(folder.join("device/vpd_pg80")).ok()?.get(4..).map(|text| text.trim_ascii().shown());
+    if let Some(serial) = read("device/serial").or_else(unit_serial) {
+        facts["serial"] = serial.into();
+    }
+    if let Some(wwn) =
+        links["ids"][name].as_array().into_iter().flatten().find_map(|id| id.as_str()?.strip_prefix("wwn-"))
+    {
+        facts["wwn"] = wwn.into();
+    }
+    merged([facts, extent(&folder, name, links, sector)])
+}
+
+fn volumes(probe: &Probe) -> Option<Json> {
+    rustix::process::geteuid().is_root().then_some(())?;
+    let table = |program, columns: &str, keys: &[&str]| {
+        let text = probe
+            .output(program, &["--noheadings", "--nosuffix", "--units", "g", "--separator", ",", "-o", columns])?;
+        let row = |line: &str| {
+            let (name, rest) = line.trim().split_once(',')?;
+            Some((name.to_owned(), keys.iter().copied().zip(rest.split(',')).collect::<Json>()))
+        };
+        Some(text.lines().filter_map(row).collect::<Json>())
+    };
+    Some(json!({
+        "vgs": table("vgs", "vg_name,vg_size,vg_free,lv_count,pv_count", &["size_g", "free_g", "num_lvs", "num_pvs"])?,
+        "lvs": table("lvs", "lv_name,lv_size,vg_name", &["size_g", "vg"])?,
+        "pvs": table("pvs", "pv_name,pv_size,pv_free,vg_name", &["size_g", "free_g", "vg"])?,
+    }))
+}

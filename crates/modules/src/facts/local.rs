@@ -1,0 +1,46 @@
+//! Facts that the host's own files and programs supply.
+
+use super::Probe;
+use crate::disk::names;
+use crate::ini;
+use crate::prelude::*;
+
+pub(super) fn facts(probe: &Probe) -> Json {
+    let folder = &probe.args.fact_path;
+    let fact = |file: String| {
+        let name = file.strip_suffix(".fact").filter(|_| !file.starts_with('.'))?.to_owned();
+        let value = read(probe.host, &folder.join(&file)).unwrap_or_else(|failure| {
+            probe.host.warn(failure.message());
+            failure.message().into()
+        });
+        Some((name, value))
+    };
+    json!({"local": names(folder).into_iter().filter_map(fact).collect::<Json>()})
+}
+
+fn read(host: &Host, path: &Path) -> Result<Json> {
+    let text = if path.metadata().at("read", path)?.mode() & 0o100 != 0 {
+        let output = host.command(path).run()?;
+        if !output.ok() {
+            bail!("Failure executing fact script ({}), rc: {}, err: {}", path.display(), output.rc, output.stderr);
+        }
+        output.stdout
+    } else {
+        fs::read(path).at("read", path)?.shown()
+    };
+    let as_ini = || {
+        let mut sections = ini::parse(&text)?;
+        let defaults = sections.iter().position(|(name, _)| name == "DEFAULT").map(|index| sections.remove(index).1);
+        let section = |options: ini::Options| defaults.iter().flatten().cloned().chain(options).collect::<Json>();
+        Some(sections.into_iter().map(|(name, options)| (name, section(options))).collect())
+    };
+    serde_json::from_str(&text).ok().or_else(as_ini).ok_or_else(|| {
+        Failure::new(format!("error loading facts as JSON or ini - please check content: {}", path.display()))
+    })
+}
+
+/// What Facter or Ohai says, where it is installed.
+pub(super) fn foreign(probe: &Probe, program: &str, arguments: &[&str]) -> Json {
+    let output = || probe.output(program, arguments).or_else(|| probe.output(program, arguments.get(1..)?));
+    output().and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default()
+}

@@ -1,0 +1,177 @@
+//! Interfaces, addresses and the resolver's settings.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use super::netlink::{self, Address};
+use super::{Probe, merged};
+use crate::disk::{names, peek};
+use crate::prelude::*;
+
+/// Ansible calls the route to these addresses the default one. The kernel is only asked which route that is.
+const FAR_IPV4: IpAddr = IpAddr::V4(Ipv4Addr::new(8, 8, 8, 8));
+const FAR_IPV6: IpAddr = IpAddr::V6(Ipv6Addr::new(0x2404, 0x6800, 0x400a, 0x800, 0, 0, 0, 0x1012));
+
+pub(super) fn facts(probe: &Probe) -> Json {
+    let addresses = netlink::addresses();
+    let index = |name: String| Some((peek(format!("/sys/class/net/{name}/ifindex"))?.parse::<u32>().ok()?, name));
+    let devices: Vec<(u32, String)> = names("/sys/class/net").into_iter().filter_map(index).collect();
+    let mut interfaces = json!({});
+    for (index, name) in &devices {
+        interfaces[name] = merged([link(name), offloads(probe, name)]);
+        for address in addresses.iter().filter(|address| address.interface == *index) {
+            add_address(&mut interfaces, name, address);
+        }
+    }
+    let default = |destination| default_route(destination, &devices, &addresses, &interfaces).unwrap_or(json!({}));
+    let listed = |v4| addresses.iter().map(|a| a.address).filter(move |a| a.is_ipv4() == v4 && !a.is_loopback());
+    let routes = netlink::local_routes();
+    let reachable = |v4, whole| {
+        let own = routes.iter().filter(|(address, _)| address.is_ipv4() == v4);
+        own.map(|(address, prefix)| if *prefix == whole { address.to_string() } else { format!("{address}/{prefix}") })
+            .collect::<Json>()
+    };
+    let summary = json!({
+        "default_ipv4": default(FAR_IPV4),
+        "default_ipv6": default(FAR_IPV6),
+        "all_ipv4_addresses": listed(true).collect::<Vec<_>>(),
+        "all_ipv6_addresses": listed(false).collect::<Vec<_>>(),
+        "locally_reachable_ips": {"ipv4": reachable(true, 32), "ipv6": reachable(false, 128)},
+    });
+    let interfaces: Map = object(interfaces).into_iter().map(|(name, facts)| (name.replace(':', "_"), facts)).collect();
+    merged([json!({"interfaces": interfaces.keys().collect::<Vec<_>>()}), interfaces.into(), summary])
+}
+
+fn describe(address: &Address) -> Json {
+    let prefix = address.prefix.to_string();
+    let IpAddr::V4(own) = address.address else {
+        let scopes = [(200, "site"), (253, "link"), (254, "host")];
+        let scope = scopes.into_iter().find(|(number, _)| *number == address.scope).map_or("global", |(_, name)| name);
+        return json!({"address": address.address, "prefix": prefix, "scope": scope});
+    };
+    let mask = Ipv4Addr::from(!u32::MAX.checked_shr(address.prefix.into()).unwrap_or(0));
+    let broadcast = address.broadcast.map(|broadcast| broadcast.to_string()).unwrap_or_default();
+    json!({"address": own, "broadcast": broadcast, "netmask": mask, "network": own & mask, "prefix": prefix})
+}
+
+fn push(slot: &mut Json, item: Json) {
+    match slot {
+        Json::Array(items) => items.push(item),
+        _ => *slot = json!([item]),
+    }
+}
+
+fn add_address(interfaces: &mut Json, device: &str, address: &Address) {
+    let label = address.label.as_deref().unwrap_or(device);
+    if address.address.is_ipv6() {
+        return push(&mut interfaces[device]["ipv6"], describe(address));
+    }
+    if !address.secondary && interfaces[label].get("ipv4").is_none() {
+        interfaces[label]["ipv4"] = describe(address);
+        return;
+    }
+    push(&mut interfaces[label]["ipv4_secondaries"], describe(address));
+    if address.secondary && label != device {
+        push(&mut interfaces[device]["ipv4_secondaries"], describe(address));
+    }
+}
+
+fn default_route(
+    destination: IpAddr,
+    devices: &[(u32, String)],
+    addresses: &[Address],
+    interfaces: &Json,
+) -> Option<Json> {
+    let route = netlink::route_to(destination)?;
+    let name = &devices.iter().find(|(index, _)| Some(*index) == route.interface)?.1;
+    let mut facts = json!({"interface": name});
+    if let Some(gateway) = route.gateway {
+        facts["gateway"] = json!(gateway);
+    }
+    let Some(address) = addresses.iter().find(|address| Some(address.address) == route.source) else {
+        return Some(facts);
+    };
+    let holder = &interfaces[&devices.iter().find(|(index, _)| *index == address.interface)?.1];
+    facts["macaddress"] = holder.get("macaddress").cloned().unwrap_or("00:00:00:00:00:00".into());
+    (facts["mtu"], facts["type"]) = (holder["mtu"].clone(), holder["type"].clone());
+    if let Some(label) = &address.label {
+        facts["alias"] = json!(label);
+    }
+    Some(merged([facts, describe(address)]))
+}
+
+fn link(name: &str) -> Json {
+    let folder = Path::new("/sys/class/net").join(name);
+    let read = |file: &str| peek(folder.join(file));
+    let text = |file: &str| read(file).map(Json::from);
+    let number = |file: &str| read(file)?.parse::<i64>().ok().map(Json::from);
+    let linked = |file: &str| Some(Json::from(fs::read_link(folder.join(file)).ok()?.file_name()?.to_str()?));
+    let (is_bridge, is_bond) = (folder.join("bridge").exists(), folder.join("bonding").exists());
+    let kind = match read("type").as_deref() {
+        _ if is_bridge => "bridge",
+        _ if is_bond => "bonding",
+        Some("1") => "ether",
+        Some("32") => "infiniband",
+        Some("512") => "ppp",
+        Some("772") => "loopback",
+        Some("65534") => "tunnel",
+        _ => "unknown",
+    };
+    let flags = read("flags").and_then(|flags| u32::from_str_radix(flags.trim_start_matches("0x"), 16).ok());
+    let first_word = |file: &str| Some(Json::from(read(file)?.split(' ').next()?));
+    let values = [
+        ("device", Some(name.into())),
+        ("macaddress", text("address").filter(|address| address != "00:00:00:00:00:00")),
+        ("mtu", number("mtu")),
+        ("active", read("operstate").map(|state| (state != "down").into())),
+        ("module", linked("device/driver/module")),
+        ("type", Some(kind.into())),
+        ("interfaces", is_bridge.then(|| names(folder.join("brif")).into())),
+        ("id", text("bridge/bridge_id")),
+        ("stp", read("bridge/stp_state").map(|state| (state == "1").into())),
+        ("slaves", is_bond.then(|| read("bonding/slaves").unwrap_or_default().split_whitespace().collect())),
+        ("mode", first_word("bonding/mode")),
+        ("miimon", first_word("bonding/miimon")),
+        ("lacp_rate", first_word("bonding/lacp_rate")),
+        ("primary", text("bonding/primary")),
+        ("perm_macaddress", text("bonding_slave/perm_hwaddr")),
+        ("pciid", linked("device")),
+        ("speed", number("speed")),
+        ("promisc", flags.map(|flags| (flags & 0x100 != 0).into())),
+    ];
+    values.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
+}
+
+/// As in Ansible, only where `ethtool` is installed.
+fn offloads(probe: &Probe, name: &str) -> Json {
+    let Some(text) = probe.output("ethtool", &["-k", name]) else { return Json::Null };
+    let features = text.lines().filter_map(|line| line.split_once(": "));
+    let features: Json = features.map(|(name, state)| (name.trim().replace('-', "_"), state.trim())).collect();
+    let clocks = probe.output("ethtool", &["-T", name]).unwrap_or_default();
+    let after = |mark| {
+        clocks.split(mark).skip(1).filter_map(|rest| rest.split(')').next()).map(str::to_lowercase).collect::<Json>()
+    };
+    let mut facts = json!({"features": features, "timestamping": after("SOF_TIMESTAMPING_"), "hw_timestamp_filters": after("HWTSTAMP_FILTER_")});
+    if let Some(index) = super::field(&clocks, "PTP Hardware Clock", ':').and_then(|index| index.parse::<u32>().ok()) {
+        facts["phc_index"] = index.into();
+    }
+    facts
+}
+
+pub(super) fn resolver(_: &Probe) -> Json {
+    let mut dns = json!({});
+    for line in peek("/etc/resolv.conf").unwrap_or_default().lines() {
+        let mut words = line.split_whitespace();
+        match words.next() {
+            Some("nameserver") => words.for_each(|server| push(&mut dns["nameservers"], server.into())),
+            Some("domain") => dns["domain"] = words.next().into(),
+            Some(key @ ("search" | "sortlist")) => dns[key] = words.collect(),
+            Some("options") => {
+                dns["options"] = words
+                    .map(|word| word.split_once(':').map_or((word, json!(true)), |(k, v)| (k, json!(v))))
+                    .collect();
+            }
+            _ => {}
+        }
+    }
+    json!({"dns": dns})
+}

@@ -1,0 +1,77 @@
+//! A failed task, with the keys that playbooks read from one.
+
+use std::fmt::Display;
+
+use crate::{Json, Map};
+
+pub(crate) type Result<T> = std::result::Result<T, Failure>;
+
+#[derive(Debug)]
+pub(crate) struct Failure(Box<Map>);
+
+impl Failure {
+    pub fn new(message: impl Into<String>) -> Self {
+        Self(Box::default()).with("changed", false).with("failed", true).with("msg", message.into())
+    }
+
+    /// Asks the controller to hand the task to Python. Only for use before any change.
+    pub fn unsupported(what: impl Display) -> Self {
+        Self::new(format!("callsheet has no native support for {what}")).with("_callsheet_unsupported", true)
+    }
+
+    pub fn with(mut self, key: &str, value: impl Into<Json>) -> Self {
+        self.0.insert(key.to_owned(), value.into());
+        self
+    }
+
+    /// Adds the keys of a result that it does not have yet.
+    pub fn over(mut self, result: &Map) -> Self {
+        for (key, value) in result {
+            self.0.entry(key).or_insert_with(|| value.clone());
+        }
+        self
+    }
+
+    pub fn message(&self) -> &str {
+        self.0.get("msg").and_then(Json::as_str).unwrap_or_default()
+    }
+
+    pub fn into_result(self) -> Map {
+        *self.0
+    }
+}
+
+/// Words an error as Python does, since playbooks match on that.
+pub(crate) fn reason(error: &dyn Display) -> String {
+    let text = error.to_string();
+    match text.strip_suffix(')').and_then(|text| text.rsplit_once(" (os error ")) {
+        Some((words, number)) => format!("[Errno {number}] {words}"),
+        None => text,
+    }
+}
+
+pub(crate) trait Context<T> {
+    fn context(self, doing: impl Display) -> Result<T>;
+
+    /// Fails as "Could not `verb` `path`".
+    fn at(self, verb: &str, path: &std::path::Path) -> Result<T>
+    where
+        Self: Sized,
+    {
+        self.context(format_args!("Could not {verb} {}", path.display()))
+    }
+}
+
+impl<T, E: Display> Context<T> for std::result::Result<T, E> {
+    fn context(self, doing: impl Display) -> Result<T> {
+        self.map_err(|error| Failure::new(format!("{doing}: {}", reason(&error))))
+    }
+}
+
+/// Returns a failure: `bail!("text {x}")`, or `bail!("text {x}"; "rc" => 257)` with further keys.
+macro_rules! bail {
+    ($($part:expr),+ $(; $($key:literal => $value:expr),+)?) => {
+        return Err($crate::failure::Failure::new(format!($($part),+))$($(.with($key, $value))+)?)
+    };
+}
+pub(crate) use bail;

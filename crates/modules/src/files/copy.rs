@@ -1,0 +1,369 @@
+use std::os::unix::fs::symlink;
+
+use crate::disk::{self, Algorithm, Attributes, Safeguards};
+use crate::prelude::*;
+use crate::text::filled;
+
+/// Ansible shows no diff of anything larger.
+const LARGEST_DIFF: u64 = 104_448;
+
+/// Puts a file or a tree on the host. Content travels only if it differs.
+#[derive(Args)]
+pub(crate) struct Copy {
+    /// What to copy. A folder that ends in `/` stands for what is inside it.
+    src: Option<HostPath>,
+    /// Text to write, in place of `src`.
+    _content: Option<Json>,
+    /// Where to put it. A final `/` makes the folder.
+    dest: HostPath,
+    /// `src` is on the host.
+    remote_src: bool,
+    /// Replace a file whose content differs.
+    #[arg(default = "true")]
+    force: bool,
+    /// Write through a link at `dest`, instead of replacing it.
+    follow: bool,
+    /// Copy what links in a source tree lead to.
+    local_follow: Option<bool>,
+    /// Decrypt a vaulted source.
+    #[arg(default = "true")]
+    _decrypt: bool,
+    /// The mode of folders that are made.
+    directory_mode: Option<Json>,
+    /// The SHA-1 that the content must have.
+    checksum: Option<String>,
+    #[arg(flatten)]
+    safeguards: Safeguards,
+    #[arg(flatten)]
+    attributes: Attributes,
+    /// The content of a single file.
+    #[arg(name = "_offer")]
+    offer: Option<usize>,
+    /// The source's name, for when `dest` is a folder.
+    #[arg(name = "_original_basename")]
+    basename: Option<String>,
+    /// The entries of a source folder.
+    #[arg(name = "_tree")]
+    tree: Option<Vec<Map>>,
+}
+
+#[derive(Clone)]
+pub(super) enum Source {
+    Offer(usize),
+    File(PathBuf),
+    Bytes(Vec<u8>),
+}
+
+impl Source {
+    pub fn checksum(&self, host: &Host) -> Result<String> {
+        match self {
+            Self::Offer(index) => Ok(host.offer(*index)?.sha1.clone()),
+            Self::File(path) => Algorithm::Sha1.of_file(path),
+            Self::Bytes(bytes) => Algorithm::Sha1.of(&mut &bytes[..]).context("Could not hash the content"),
+        }
+    }
+
+    fn size(&self, host: &Host) -> Result<u64> {
+        match self {
+            Self::Offer(index) => Ok(host.offer(*index)?.size),
+            Self::File(path) => Ok(path.metadata().at("read", path)?.len()),
+            Self::Bytes(bytes) => Ok(bytes.len() as u64),
+        }
+    }
+
+    pub fn pour(&self, host: &Host, sink: &mut impl std::io::Write) -> Result<()> {
+        match self {
+            Self::Offer(index) => host.receive(*index, sink),
+            Self::File(path) => {
+                fs::File::open(path).and_then(|mut file| std::io::copy(&mut file, sink)).map(drop).at("copy", path)
+            }
+            Self::Bytes(bytes) => sink.write_all(bytes).context("Could not write the content"),
+        }
+    }
+
+    /// Whether `dest` is a file, not a link, with this content.
+    pub fn is_at(&self, host: &Host, checksum: &str, dest: &Path) -> Result<bool> {
+        let Some(found) = disk::inspect(dest)?.filter(fs::Metadata::is_file) else { return Ok(false) };
+        // Files in /proc and /sys do not know their size.
+        let sized =
+            matches!(self, Self::File(_)) || [0, 4096].contains(&found.len()) || found.len() == self.size(host)?;
+        Ok(sized && Algorithm::Sha1.of_file(dest)? == checksum)
+    }
+
+    pub fn diff(&self, host: &Host, name: &str, dest: &HostPath) -> Result<Json> {
+        let mut diff = json!({"before": "", "after_header": name});
+        let old = dest.is_file().then(|| Self::File(dest.to_path_buf()));
+        if old.is_some() {
+            diff["before_header"] = dest.into();
+        }
+        for (source, side, key) in [(old.as_ref(), "dst", "before"), (Some(self), "src", "after")] {
+            let Some(source) = source else { continue };
+            if source.size(host)? > LARGEST_DIFF {
+                diff[format!("{side}_larger")] = LARGEST_DIFF.into();
+                continue;
+            }
+            let mut bytes = Vec::new();
+            source.pour(host, &mut bytes)?;
+            if bytes.contains(&0) {
+                diff[format!("{side}_binary")] = 1.into();
+            } else {
+                diff[key] = bytes.shown().into();
+            }
+        }
+        // A side that is not shown must not read as empty.
+        if let Some(diff) =
+            diff.as_object_mut().filter(|d| d.contains_key("dst_binary") || d.contains_key("dst_larger"))
+        {
+            diff.shift_remove("before");
+        }
+        Ok(diff)
+    }
+}
+
+enum Entry {
+    Folder(Option<Json>),
+    File(Source, Option<Json>),
+    Link(PathBuf),
+}
+
+/// One planning pass.
+struct Job<'a, 'p> {
+    args: &'a Copy,
+    host: &'a Host<'a>,
+    plan: &'p mut Plan<'a>,
+    diffs: Vec<Json>,
+}
+
+impl Module for Copy {
+    fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
+        let mut job = Job { args: self, host, plan, diffs: Vec::new() };
+        match (&self.tree, self.offer, self.src.as_ref().filter(|_| self.remote_src)) {
+            (Some(tree), ..) => job.tree(tree.iter().map(|entry| self.offered_entry(entry)).collect::<Result<_>>()?),
+            (_, Some(offer), _) => {
+                job.single(Source::Offer(offer), filled(&self.basename), self.attributes.mode.clone())
+            }
+            (.., Some(source)) if source.is_dir() => {
+                host.set("src", source);
+                job.tree(self.remote_entries(source)?)
+            }
+            (.., Some(source)) => {
+                let Ok(found) = source.metadata() else { bail!("Source {source} not found") };
+                host.set("src", source);
+                let name = source.file_name().and_then(|name| name.to_str());
+                job.single(Source::File(source.to_path_buf()), name, self.mode_or(Some((found.mode() & 0o7777).into())))
+            }
+            _ => bail!("src (or content) is required"),
+        }?;
+        host.set("diff", job.diffs);
+        Ok(())
+    }
+}
+
+impl Copy {
+    fn preserves(&self) -> bool {
+        self.attributes.mode.as_ref().is_some_and(|mode| mode == "preserve")
+    }
+
+    fn mode_or(&self, preserved: Option<Json>) -> Option<Json> {
+        if self.preserves() { preserved } else { self.attributes.mode.clone() }
+    }
+
+    fn offered_entry(&self, entry: &Map) -> Result<(PathBuf, Entry)> {
+        let text = |key| entry.get(key).and_then(Json::as_str).unwrap_or_default();
+        let mode = self.mode_or(entry.get("mode").filter(|mode| !mode.is_null()).cloned());
+        let kind = match (text("kind"), entry.get("offer").and_then(Json::as_u64)) {
+            ("directory", _) => Entry::Folder(None),
+            ("file", Some(offer)) => Entry::File(Source::Offer(offer as usize), mode),
+            ("link", _) => Entry::Link(text("target").into()),
+            _ => bail!("The controller described {} in an unknown way", text("path")),
+        };
+        Ok((text("path").into(), kind))
+    }
+
+    /// Within the host, new files and folders keep their source's mode unless another is asked for.
+    fn remote_entries(&self, source: &HostPath) -> Result<Vec<(PathBuf, Entry)>> {
+        let top = source.file_name().filter(|_| !source.as_str().ends_with('/')).map(PathBuf::from).unwrap_or_default();
+        let mode_of = |found: &fs::Metadata| Some(Json::from(found.mode() & 0o7777));
+        let (mut entries, mut pending) = (Vec::new(), vec![(source.to_path_buf(), top, 0)]);
+        while let Some((folder, inside, depth)) = pending.pop() {
+            if depth > 40 {
+                bail!("The links in {source} form a loop");
+            }
+            entries.push((inside.clone(), Entry::Folder(mode_of(&folder.metadata().at("read", &folder)?))));
+            for (path, found) in disk::descendants(&folder)? {
+                let name = inside.join(path.strip_prefix(&folder).unwrap_or(&path));
+                let followed = path.metadata().ok().filter(|_| self.local_follow == Some(true));
+                match followed.unwrap_or(found) {
+                    found if found.is_symlink() => {
+                        entries.push((name, Entry::Link(fs::read_link(&path).at("read", &path)?)))
+                    }
+                    found if found.is_dir() && path.is_symlink() => pending.push((path, name, depth + 1)),
+                    found if found.is_dir() => entries.push((name, Entry::Folder(mode_of(&found)))),
+                    found if found.is_file() => {
+                        let inherited = mode_of(&found).filter(|_| !self.dest.join(&name).exists());
+                        entries
+                            .push((name, Entry::File(Source::File(path), self.mode_or(mode_of(&found)).or(inherited))));
+                    }
+                    _ => bail!("{} is not a regular file", path.display()),
+                }
+            }
+        }
+        Ok(entries)
+    }
+
+    fn folders(&self) -> Attributes {
+        self.attributes.with_mode(self.directory_mode.clone())
+    }
+}
+
+impl<'a> Job<'a, '_> {
+    fn single(&mut self, source: Source, name: Option<&str>, mode: Option<Json>) -> Result<()> {
+        let (args, host) = (self.args, self.host);
+        let into_folder = args.dest.as_str().ends_with('/');
+        let dest = match name {
+            _ if !into_folder && !args.dest.is_dir() => args.dest.clone(),
+            Some(name) => args.dest.child(name),
+            None => bail!("can not use content with a dir as dest"),
+        };
+        let dest = if args.follow { dest.followed() } else { dest };
+        host.set("dest", &dest);
+        if !args.force && dest.exists() {
+            if args.remote_src {
+                host.set("msg", "file already exists");
+            }
+            return Ok(());
+        }
+        let checksum = source.checksum(host)?;
+        if let Some(expected) = filled(&args.checksum).filter(|expected| *expected != checksum) {
+            bail!("Copied file does not match the expected checksum. Transfer failed."; "checksum" => checksum, "expected_checksum" => expected);
+        }
+        host.set("checksum", &*checksum);
+        if into_folder && !args.dest.is_dir() {
+            self.plan.change(|writer| args.folders().make_folders(writer, &args.dest));
+        }
+        let replaced = self.file(source, &checksum, name.unwrap_or("dynamically generated"), &dest, mode)?;
+        if replaced {
+            // A mode may leave the new file unreadable even to us.
+            self.plan.step(move |writer| Ok(writer.set("md5sum", Algorithm::Md5.of_file(&dest).ok())));
+        } else if args.remote_src {
+            host.set("md5sum", Algorithm::Md5.of_file(&dest)?);
+        } else {
+            host.set("path", &dest);
+        }
+        Ok(())
+    }
+
+    /// Says whether the content is to be replaced.
+    fn file(
+        &mut self,
+        source: Source,
+        checksum: &str,
+        name: &str,
+        dest: &HostPath,
+        mode: Option<Json>,
+    ) -> Result<bool> {
+        let (args, host, attributes) = (self.args, self.host, self.args.attributes.with_mode(mode));
+        if source.is_at(host, checksum, dest)? {
+            let differences = attributes.converge(host, self.plan, dest)?;
+            if differences.any() && host.wants_diff() {
+                let mut diff = json!({"before": {"path": dest}, "after": {"path": dest}});
+                differences.show(&mut diff);
+                self.diffs.push(diff);
+            }
+            return Ok(false);
+        }
+        if host.wants_diff() {
+            self.diffs.push(source.diff(host, name, dest)?);
+        }
+        let (dest, checksum) = (dest.clone(), checksum.to_owned());
+        self.plan.change(move |writer| {
+            let install = || {
+                let mut staged = writer.stage(&dest, &attributes)?;
+                source.pour(writer, staged.file())?;
+                if matches!(source, Source::Offer(_)) && Algorithm::Sha1.of_file(staged.path())? != checksum {
+                    bail!("Copied file does not match the expected checksum. Transfer failed.");
+                }
+                staged.install(writer, &attributes, &args.safeguards)
+            };
+            if let Some(backup) = install().map_err(|failure| failure.with("checksum", &*checksum))? {
+                writer.set("backup_file", backup);
+            }
+            Ok(())
+        });
+        Ok(true)
+    }
+
+    fn tree(&mut self, mut entries: Vec<(PathBuf, Entry)>) -> Result<()> {
+        let (args, host) = (self.args, self.host);
+        entries.sort_by(|a, b| a.0.cmp(&b.0));
+        let files: Vec<&PathBuf> = entries.iter().filter(|e| matches!(e.1, Entry::File(..))).map(|e| &e.0).collect();
+        let shown = match files[..] {
+            _ if args.remote_src => args.dest.to_string(),
+            [only] => args.dest.child(only).to_string(),
+            _ => args.dest.child("").to_string(),
+        };
+        host.set("dest", shown);
+        if !args.dest.is_dir() {
+            self.plan.change(|writer| args.folders().make_folders(writer, &args.dest));
+        }
+        for (name, entry) in entries {
+            let dest = args.dest.child(&name);
+            match entry {
+                Entry::Folder(mode) => self.folder(dest, mode, name.as_os_str().is_empty())?,
+                Entry::File(..) | Entry::Link(_) if !args.force && dest.exists() => {}
+                Entry::File(source, mode) => {
+                    let dest = if args.follow { dest.followed() } else { dest };
+                    let checksum = source.checksum(host)?;
+                    if !disk::parent(&dest).is_dir() {
+                        let folder = disk::parent(&dest).to_owned();
+                        self.plan.change(move |writer| args.folders().make_folders(writer, &folder));
+                    }
+                    self.file(source, &checksum, &name.shown(), &dest, mode)?;
+                }
+                Entry::Link(target) => self.link(dest, target)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn folder(&mut self, dest: HostPath, source_mode: Option<Json>, is_top: bool) -> Result<()> {
+        let args = self.args;
+        if !dest.is_dir() {
+            // The owner must be able to fill it.
+            let inherited = source_mode.and_then(|mode| mode.as_u64()).map(|mode| Json::from(mode | 0o700));
+            let attributes = args.attributes.with_mode(args.directory_mode.clone().or(inherited));
+            self.plan.change(move |writer| {
+                args.folders().make_folders(writer, &dest)?;
+                attributes.apply(writer, &dest)
+            });
+        } else if args.remote_src {
+            args.attributes.with_mode(None).converge(self.host, self.plan, &dest.followed())?;
+        } else if !is_top && !self.holds_files(&dest) {
+            args.folders().converge(self.host, self.plan, &dest.followed())?;
+        }
+        Ok(())
+    }
+
+    /// Ansible leaves the attributes of an existing folder alone if it copies files into or below it.
+    fn holds_files(&self, folder: &Path) -> bool {
+        let below = |entry: &Map| {
+            let path = entry.get("path").and_then(Json::as_str).unwrap_or_default();
+            entry.contains_key("offer") && !entry["offer"].is_null() && self.args.dest.join(path).starts_with(folder)
+        };
+        self.args.tree.iter().flatten().any(below)
+    }
+
+    fn link(&mut self, dest: HostPath, target: PathBuf) -> Result<()> {
+        let attributes = self.args.attributes.with_mode(None);
+        if fs::read_link(&dest).is_ok_and(|current| current == target) {
+            return attributes.converge(self.host, self.plan, &dest).map(drop);
+        }
+        self.plan.change(move |writer| {
+            let made =
+                tempfile::Builder::new().prefix(".callsheet").make_in(disk::parent(&dest), |at| symlink(&target, at));
+            made.and_then(|link| link.persist(&dest).map_err(|error| error.error)).at("link", &dest)?;
+            attributes.apply(writer, &dest)
+        });
+        Ok(())
+    }
+}

@@ -1,0 +1,143 @@
+//! One call's view of the host: its environment, its line to the controller, and the result so far.
+
+mod accounts;
+mod clock;
+mod names;
+mod paths;
+mod process;
+mod rules;
+
+use std::cell::RefCell;
+use std::io::{self, Write};
+use std::time::{Duration, Instant};
+
+pub(crate) use accounts::{Account, GroupEntry};
+use callsheet_protocol::{Channel, ModuleCall, Offer};
+pub(crate) use paths::HostPath;
+pub(crate) use process::{Command, Output};
+use rules::Rules;
+
+use crate::prelude::*;
+
+/// How often a waiting module asks whether it was cancelled.
+const PATIENCE: Duration = Duration::from_millis(50);
+
+/// A [`Channel`] that planning and steps can share.
+pub(crate) trait Line {
+    fn with(&self, action: &mut dyn FnMut(&mut dyn Channel) -> io::Result<()>) -> io::Result<()>;
+}
+
+impl Line for RefCell<&mut dyn Channel> {
+    fn with(&self, action: &mut dyn FnMut(&mut dyn Channel) -> io::Result<()>) -> io::Result<()> {
+        action(*self.borrow_mut())
+    }
+}
+
+pub(crate) struct Host<'a> {
+    call: &'a ModuleCall,
+    line: &'a dyn Line,
+    pub rules: Rules,
+    result: RefCell<Map>,
+    warnings: RefCell<Vec<String>>,
+    secrets: RefCell<Vec<String>>,
+    accounts: accounts::Cache,
+}
+
+impl<'a> Host<'a> {
+    pub fn new(call: &'a ModuleCall, line: &'a dyn Line, modern: bool) -> Self {
+        Self {
+            call,
+            line,
+            rules: Rules::new(modern),
+            result: RefCell::new(object(json!({"changed": false}))),
+            warnings: RefCell::default(),
+            secrets: RefCell::default(),
+            accounts: accounts::Cache::default(),
+        }
+    }
+
+    /// Check mode, for the few results that are worded differently in it.
+    pub fn checking(&self) -> bool {
+        self.call.check
+    }
+
+    pub fn wants_diff(&self) -> bool {
+        self.call.diff
+    }
+
+    /// Sets a key of the result.
+    pub fn set(&self, key: &str, value: impl Into<Json>) {
+        self.result.borrow_mut().insert(key.to_owned(), value.into());
+    }
+
+    /// Sets each member of a `json!({..})`.
+    pub fn set_all(&self, members: Json) {
+        self.result.borrow_mut().extend(object(members));
+    }
+
+    pub fn warn(&self, warning: impl Into<String>) {
+        let (warning, mut warnings) = (warning.into(), self.warnings.borrow_mut());
+        if !warnings.contains(&warning) {
+            warnings.push(warning);
+        }
+    }
+
+    /// Has `secret` masked wherever it shows in the result.
+    pub fn keep_secret(&self, secret: &str) {
+        if !secret.is_empty() {
+            self.secrets.borrow_mut().push(secret.to_owned());
+        }
+    }
+
+    pub fn secrets(&self) -> Vec<String> {
+        self.secrets.take()
+    }
+
+    pub fn take_result(&self, outcome: Result<()>) -> Map {
+        let mut result = outcome.map_or_else(Failure::into_result, |()| self.result.take());
+        let warnings = self.warnings.take();
+        if !warnings.is_empty() {
+            result.insert("warnings".into(), warnings.into());
+        }
+        result
+    }
+
+    pub fn variable(&self, name: &str) -> Option<String> {
+        match self.call.environment.iter().rfind(|(key, _)| key == name) {
+            Some((_, value)) => Some(value.clone()),
+            None => std::env::var_os(name).map(|value| Path::new(&value).shown()),
+        }
+    }
+
+    pub fn environment(&self) -> Map {
+        let login = std::env::vars_os().map(|(key, value)| (Path::new(&key).shown(), Path::new(&value).shown()));
+        login.chain(self.call.environment.iter().cloned()).collect::<Json>().as_object().cloned().unwrap_or_default()
+    }
+
+    pub fn offer(&self, index: usize) -> Result<&'a Offer> {
+        self.call.offers.get(index).ok_or_else(|| Failure::new("The controller offered no such content"))
+    }
+
+    pub fn receive(&self, offer: usize, sink: &mut dyn Write) -> Result<()> {
+        self.line.with(&mut |channel| channel.receive(offer, sink)).context("Could not receive the content")
+    }
+
+    pub fn send(&self, piece: &[u8]) -> Result<()> {
+        self.line.with(&mut |channel| channel.send(piece)).context("Could not send the file")
+    }
+
+    /// Fails once the task has timed out or the controller is gone.
+    pub fn still_wanted(&self) -> Result<()> {
+        let stop = || Err(io::Error::other("it timed out, or the controller is gone"));
+        self.line.with(&mut |channel| if channel.cancelled() { stop() } else { Ok(()) }).context("The task was stopped")
+    }
+
+    pub fn sleep(&self, duration: Duration) -> Result<()> {
+        let start = Instant::now();
+        while let Some(left) = duration.checked_sub(start.elapsed()) {
+            self.still_wanted()?;
+            std::thread::sleep(left.min(PATIENCE));
+        }
+        Ok(())
+    }
+}

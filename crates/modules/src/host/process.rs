@@ -1,0 +1,248 @@
+//! Child processes: each in its own group, with the task's environment and folder, stopped when the task is.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Pid, PidfdFlags, Signal, kill_process_group, pidfd_open};
+
+use super::PATIENCE;
+use crate::failure::reason;
+use crate::prelude::*;
+use crate::text::quote;
+
+/// How long output is still read after the exit, when something left running holds the pipes.
+const LINGER: Duration = Duration::from_millis(250);
+
+pub(crate) struct Command<'a> {
+    host: &'a Host<'a>,
+    argv: Vec<OsString>,
+    environment: Vec<(String, OsString)>,
+    folder: Option<PathBuf>,
+    input: Option<Vec<u8>>,
+    umask: Option<u32>,
+    limit: Option<Duration>,
+    user: Option<(u32, u32)>,
+}
+
+pub(crate) struct Output {
+    /// The exit code, or minus the fatal signal.
+    pub rc: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Output {
+    pub fn ok(&self) -> bool {
+        self.rc == 0
+    }
+
+    /// A failure that carries `rc`, `stdout` and `stderr`.
+    pub fn failure(&self, message: impl Into<String>) -> Failure {
+        Failure::new(message).with("rc", self.rc).with("stdout", &*self.stdout).with("stderr", &*self.stderr)
+    }
+}
+
+impl Host<'_> {
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command<'_> {
+        Command {
+            host: self,
+            argv: vec![program.as_ref().to_owned()],
+            environment: Vec::new(),
+            folder: self.call.directory.as_ref().map(PathBuf::from),
+            input: None,
+            umask: None,
+            limit: None,
+            user: None,
+        }
+    }
+
+    /// A system program whose output is read, and so must not be translated.
+    pub fn tool(&self, name: &str) -> Result<Command<'_>> {
+        Ok(self.command(self.required_program(name)?).env("LC_ALL", "C.UTF-8").env("LANGUAGE", "C"))
+    }
+
+    pub fn command_line(&self, words: &[String]) -> Result<Command<'_>> {
+        let Some((program, arguments)) = words.split_first() else { bail!("no command given"; "rc" => 256) };
+        Ok(self.command(program).args(arguments))
+    }
+}
+
+impl Command<'_> {
+    pub fn arg(mut self, argument: impl AsRef<OsStr>) -> Self {
+        self.argv.push(argument.as_ref().to_owned());
+        self
+    }
+
+    pub fn args(self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        arguments.into_iter().fold(self, Self::arg)
+    }
+
+    pub fn flag(self, flag: &str, wanted: bool) -> Self {
+        if wanted { self.arg(flag) } else { self }
+    }
+
+    pub fn option(self, flag: &str, value: Option<impl ToString>) -> Self {
+        self.args(value.into_iter().flat_map(|value| [flag.to_owned(), value.to_string()]))
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.environment.push((name.to_owned(), value.as_ref().to_owned()));
+        self
+    }
+
+    pub fn folder(self, folder: &Path) -> Self {
+        Self { folder: Some(folder.to_owned()), ..self }
+    }
+
+    pub fn input(self, input: impl Into<Vec<u8>>) -> Self {
+        Self { input: Some(input.into()), ..self }
+    }
+
+    pub fn umask(self, umask: Option<u32>) -> Self {
+        Self { umask, ..self }
+    }
+
+    /// Kills the program after this long.
+    pub fn limit(self, limit: Duration) -> Self {
+        Self { limit: Some(limit), ..self }
+    }
+
+    /// Drops to another user and group, when running as root.
+    pub fn user(self, uid: u32, gid: u32) -> Self {
+        Self { user: rustix::process::geteuid().is_root().then_some((uid, gid)), ..self }
+    }
+
+    /// The command as a shell would take it.
+    pub fn line(&self) -> String {
+        self.argv.iter().map(|word| quote(&Path::new(word).shown())).collect::<Vec<_>>().join(" ")
+    }
+
+    /// Runs to the end. Any exit code is a success.
+    pub fn run(&self) -> Result<Output> {
+        let (rc, stdout, stderr) = self.run_for_bytes()?;
+        Ok(Output { rc, stdout: stdout.shown(), stderr: stderr.shown() })
+    }
+
+    /// Runs to the end, and fails unless the exit code is zero.
+    pub fn succeed(&self) -> Result<Output> {
+        let output = self.run()?;
+        if output.ok() { Ok(output) } else { Err(output.failure(output.stderr.trim_end()).with("cmd", self.line())) }
+    }
+
+    pub fn run_for_bytes(&self) -> Result<(i32, Vec<u8>, Vec<u8>)> {
+        let mut child = self.spawn().map_err(|error| {
+            let rc = error.raw_os_error().unwrap_or(257);
+            let message = format!("{}: b'{}'", reason(&error), self.argv[0].display());
+            Output { rc, stdout: String::new(), stderr: String::new() }.failure(message).with("cmd", self.line())
+        })?;
+        let mut pipes = Pipes::of(&mut child, self.input.as_deref().unwrap_or_default());
+        let status = self.supervise(&mut child, &mut pipes).inspect_err(|_| {
+            // Either may find the child already gone.
+            let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
+            let _ = child.wait();
+        })?;
+        let [(_, stdout), (_, stderr)] = pipes.outputs;
+        Ok((status.code().or(status.signal().map(|signal| -signal)).unwrap_or(-1), stdout, stderr))
+    }
+
+    fn spawn(&self) -> io::Result<Child> {
+        let name = &self.argv[0];
+        let program = match name.to_str().filter(|name| !name.contains('/')) {
+            Some(bare) => self.host.search_path(bare).ok_or(rustix::io::Errno::NOENT)?,
+            None => self.folder.as_deref().map_or(Ok(name.into()), |folder| std::path::absolute(folder.join(name)))?,
+        };
+        let mut command =
+            std::process::Command::new(if self.umask.is_some() { Path::new("/bin/sh") } else { &program });
+        match self.umask {
+            Some(umask) => command.args(["-c", &format!("umask {umask:03o}; exec \"$0\" \"$@\"")]).arg(&program),
+            None => command.arg0(name),
+        };
+        command.args(&self.argv[1..]).envs(self.host.call.environment.iter().cloned()).envs(self.environment.clone());
+        if let Some(folder) = &self.folder {
+            command.current_dir(folder);
+        }
+        if let Some((uid, gid)) = self.user {
+            command.uid(uid).gid(gid);
+        }
+        let input = if self.input.is_some() { Stdio::piped() } else { Stdio::null() };
+        command.stdin(input).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0).spawn()
+    }
+
+    fn supervise(&self, child: &mut Child, pipes: &mut Pipes) -> Result<ExitStatus> {
+        let exit = pidfd_open(Pid::from_child(child), PidfdFlags::empty()).ok();
+        let started = Instant::now();
+        let status = loop {
+            // Kernels without pidfds leave only polling, eager at first.
+            let blind = exit.is_none() && pipes.closed();
+            pipes.pump(exit.as_ref(), if blind { (started.elapsed() / 8).min(PATIENCE) } else { PATIENCE });
+            if let Some(status) = child.try_wait().context("Could not wait for the command")? {
+                break status;
+            }
+            self.host.still_wanted()?;
+            if self.limit.is_some_and(|limit| started.elapsed() > limit) {
+                bail!("{} timed out", self.line());
+            }
+        };
+        let ended = Instant::now();
+        while !pipes.closed() {
+            let left = LINGER.saturating_sub(ended.elapsed());
+            pipes.pump(None, left);
+            if left.is_zero() {
+                break;
+            }
+        }
+        Ok(status)
+    }
+}
+
+struct Pipes<'a> {
+    input: Option<File>,
+    unsent: &'a [u8],
+    outputs: [(Option<File>, Vec<u8>); 2],
+}
+
+impl<'a> Pipes<'a> {
+    fn of(child: &mut Child, unsent: &'a [u8]) -> Self {
+        fn unblocked(pipe: Option<impl Into<OwnedFd>>) -> Option<File> {
+            pipe.map(|pipe| File::from(pipe.into())).filter(|pipe| rustix::io::ioctl_fionbio(pipe, true).is_ok())
+        }
+        let outputs = [unblocked(child.stdout.take()), unblocked(child.stderr.take())].map(|pipe| (pipe, Vec::new()));
+        Self { input: unblocked(child.stdin.take()), unsent, outputs }
+    }
+
+    fn closed(&self) -> bool {
+        self.outputs.iter().all(|(pipe, _)| pipe.is_none())
+    }
+
+    /// Waits for any pipe or for `exit`, then moves what can be moved.
+    fn pump(&mut self, exit: Option<&OwnedFd>, patience: Duration) {
+        let readable = self.outputs.iter().filter_map(|(pipe, _)| pipe.as_ref());
+        let mut watched: Vec<PollFd> = readable.map(|pipe| PollFd::new(pipe, PollFlags::IN)).collect();
+        watched.extend(self.input.as_ref().map(|pipe| PollFd::new(pipe, PollFlags::OUT)));
+        watched.extend(exit.map(|exit| PollFd::new(exit, PollFlags::IN)));
+        // An interrupted wait is only a short one.
+        let _ = poll(&mut watched, Timespec::try_from(patience).ok().as_ref());
+        if let Some(pipe) = &mut self.input {
+            match pipe.write(self.unsent) {
+                Ok(count) if count < self.unsent.len() => self.unsent = &self.unsent[count..],
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                _ => self.input = None,
+            }
+        }
+        // Bounded, so that a flood of output cannot keep the task from being stopped.
+        const BURST: usize = 1 << 20;
+        for (slot, bytes) in &mut self.outputs {
+            match slot.as_ref().map(|pipe| pipe.take(BURST as u64).read_to_end(bytes)) {
+                Some(Ok(BURST)) => {}
+                Some(Err(error)) if error.kind() == ErrorKind::WouldBlock => {}
+                _ => *slot = None,
+            }
+        }
+    }
+}

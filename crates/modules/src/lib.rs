@@ -1,0 +1,58 @@
+//! The modules that run on a managed host without Python, and their option specs, which the controller reads too.
+//!
+//! Several calls run at once on threads of one resident process. So nothing here changes the process's folder,
+//! environment or umask, and nothing is remembered from one call to the next.
+
+mod args;
+mod commands;
+mod disk;
+mod facts;
+mod failure;
+mod files;
+mod host;
+mod ini;
+mod pattern;
+mod plan;
+mod reference;
+mod registry;
+mod spec;
+mod system;
+mod text;
+
+use callsheet_protocol::{Channel, ModuleCall};
+
+use failure::Result;
+pub use reference::reference;
+pub use registry::{all, find};
+pub use spec::{Kind, OptionSpec, Spec};
+
+type Json = serde_json::Value;
+type Map = serde_json::Map<String, Json>;
+
+/// What nearly every module uses.
+mod prelude {
+    pub(crate) use std::fs;
+    pub(crate) use std::os::unix::fs::MetadataExt;
+    pub(crate) use std::path::{Path, PathBuf};
+
+    pub(crate) use callsheet_macros::Args;
+    pub(crate) use serde_json::json;
+
+    pub(crate) use crate::args::{Presence, Refused, choices, needed};
+    pub(crate) use crate::failure::{Context, Failure, bail};
+    pub(crate) use crate::host::{Host, HostPath};
+    pub(crate) use crate::plan::{Module, Plan, Writer};
+    pub(crate) use crate::text::{Shown, object};
+    pub(crate) use crate::{Json, Map, Result};
+}
+
+/// Runs one module. The result always has `changed`; a failure has `failed` and `msg`.
+pub fn run(name: &str, call: &ModuleCall, channel: &mut dyn Channel) -> Map {
+    let attempt = std::panic::AssertUnwindSafe(|| match find(name) {
+        Some(spec) => plan::execute(spec, call, channel),
+        None => failure::Failure::unsupported(format!("the module {name}")).into_result(),
+    });
+    std::panic::catch_unwind(attempt).unwrap_or_else(|_| {
+        failure::Failure::new(format!("internal error in the {name} module; please report it")).into_result()
+    })
+}

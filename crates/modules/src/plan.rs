@@ -1,0 +1,119 @@
+//! The shape of a module: it observes the host and plans steps; the runner applies them, except in check mode.
+
+use std::cell::RefCell;
+use std::ops::Deref;
+
+use callsheet_protocol::{Channel, ModuleCall};
+
+use crate::args::{self, Args, Values};
+use crate::prelude::*;
+use crate::{Spec, disk};
+
+pub(crate) trait Module: Args {
+    const CHECK_MODE: bool = true;
+    const GIVES_FACTS: bool = false;
+
+    /// Looks at the host, without changing it, and says what to do.
+    fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()>;
+
+    /// Names a value that is not implemented, judging by the arguments as given.
+    fn unsupported(_args: &Map) -> Option<String> {
+        None
+    }
+}
+
+/// Leave to change the host. Only the runner makes one, and never in check mode.
+pub(crate) struct Writer<'a>(&'a Host<'a>);
+
+impl<'a> Deref for Writer<'a> {
+    type Target = Host<'a>;
+
+    fn deref(&self) -> &Host<'a> {
+        self.0
+    }
+}
+
+type Step<'a> = Box<dyn FnOnce(&Writer) -> Result<()> + 'a>;
+
+#[derive(Default)]
+pub(crate) struct Plan<'a> {
+    changed: bool,
+    steps: Vec<Step<'a>>,
+    descriptions: Vec<Box<dyn FnOnce() -> Result<()> + 'a>>,
+    /// Held from observing until the last step is done.
+    turns: Vec<disk::Turn>,
+}
+
+impl<'a> Plan<'a> {
+    /// A step that makes the task count as changed.
+    pub fn change(&mut self, step: impl FnOnce(&Writer) -> Result<()> + 'a) {
+        self.changed = true;
+        self.step(step);
+    }
+
+    /// A step that is no change in itself, or that sets `changed` once it knows.
+    pub fn step(&mut self, step: impl FnOnce(&Writer) -> Result<()> + 'a) {
+        self.steps.push(Box::new(step));
+    }
+
+    /// Fills in the result after the steps, in check mode too.
+    pub fn describe(&mut self, description: impl FnOnce() -> Result<()> + 'a) {
+        self.descriptions.push(Box::new(description));
+    }
+
+    /// Waits until no other task is editing `path`, and keeps others out until this plan is done.
+    pub fn take_turn(&mut self, host: &Host, path: &Path) -> Result<()> {
+        self.turns.extend(disk::Turn::wait(host, path)?);
+        Ok(())
+    }
+
+    pub fn changes(&self) -> bool {
+        self.changed
+    }
+
+    fn carry_out(self, host: &Host) -> Result<()> {
+        if self.changed {
+            host.set("changed", true);
+        }
+        if !host.checking() {
+            self.steps.into_iter().try_for_each(|step| step(&Writer(host)))?;
+        }
+        self.descriptions.into_iter().try_for_each(|describe| describe())
+    }
+}
+
+pub(crate) fn converge<M: Module>(mut values: Values, host: &Host) -> Result<()> {
+    let module = M::read(&mut values)?;
+    let mut plan = Plan::default();
+    module.plan(host, &mut plan)?;
+    plan.carry_out(host)
+}
+
+/// Validates `given` and runs a module, as the task itself or on behalf of `package` or `service`.
+pub(crate) fn start(spec: &Spec, given: Map, host: &Host) -> Result<()> {
+    if let Some(what) = spec.unsupported(&given) {
+        return Err(Failure::unsupported(what));
+    }
+    let values = args::validate(spec, given, host)?;
+    if host.checking() && !spec.supports_check_mode {
+        host.set("skipped", true);
+        host.set("msg", format!("remote module ({}) does not support check mode", spec.name));
+        return Ok(());
+    }
+    (spec.start)(values, host)
+}
+
+pub(crate) fn execute(spec: &Spec, call: &ModuleCall, channel: &mut dyn Channel) -> Map {
+    let mut given: Map = match serde_json::from_str(&call.args).context("The arguments are not a JSON object") {
+        Ok(given) => given,
+        Err(failure) => return failure.into_result(),
+    };
+    let modern = given.shift_remove("_dialect").is_some_and(|dialect| dialect == "modern");
+    let line = RefCell::new(channel);
+    let host = Host::new(call, &line, modern);
+    let outcome = start(spec, given, &host);
+    let mut result = host.take_result(outcome);
+    disk::describe_named_path(&host, &mut result);
+    args::mask(&mut result, &host.secrets());
+    result
+}

@@ -1,0 +1,39 @@
+//! Accounts, services and the kernel's settings.
+
+pub(crate) mod group;
+pub(crate) mod user;
+mod user_key;
+
+use crate::host::Command;
+use crate::prelude::*;
+
+/// One of the shadow suite's programs. BusyBox hosts have others, which Ansible knows.
+fn account_tool<'a>(host: &'a Host, name: &str) -> Result<Command<'a>> {
+    if host.program("useradd").is_none() && host.program("adduser").is_some() {
+        return Err(Failure::unsupported("accounts on a host without useradd"));
+    }
+    host.tool(name)
+}
+
+fn run_account_tool(writer: &Writer, command: Command, name: &str) -> Result<()> {
+    let command = command.args(["--", name]);
+    let mut output = command.run()?;
+    // The tools give up at once if another of them is at work, as when many hosts delegate to one.
+    for _ in 0..50 {
+        if output.ok() || !output.stderr.contains("cannot lock") || !rustix::process::geteuid().is_root() {
+            break;
+        }
+        writer.sleep(std::time::Duration::from_millis(100))?;
+        output = command.run()?;
+    }
+    writer.forget_accounts();
+    if !output.ok() {
+        bail!("{}", output.stderr; "name" => name, "rc" => output.rc);
+    }
+    for (key, text) in [("stdout", output.stdout), ("stderr", output.stderr)] {
+        if !text.is_empty() {
+            writer.set(key, text);
+        }
+    }
+    Ok(())
+}
