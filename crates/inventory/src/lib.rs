@@ -1,0 +1,235 @@
+//! Hosts, groups and their variables: sources, patterns, `group_vars` and `host_vars`.
+
+mod address;
+mod graph;
+mod pattern;
+mod sources;
+mod structure;
+mod variables;
+mod vars_folder;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use callsheet_config::Config;
+use callsheet_source::{Diagnostic, Result};
+use callsheet_value::{Dialect, Dict, List, Str, Value};
+use callsheet_yaml::Loader;
+
+pub use address::parse_address;
+pub use graph::HostId;
+use graph::{Graph, GroupId};
+pub use pattern::Selection;
+use structure::Structure;
+pub use variables::{Definition, Owner};
+use vars_folder::VarsFolder;
+
+/// Runs inventory plugins that are not ours.
+pub trait ForeignSource: Send + Sync {
+    /// What `plugin` makes of `source`, as the JSON of an inventory script with `_meta`. `None` if the source is not
+    /// for that plugin.
+    fn read(&self, plugin: &str, source: &str) -> Result<Option<String>>;
+}
+
+#[derive(Clone)]
+pub struct Options {
+    pub loader: Arc<Loader>,
+    pub config: Arc<Config>,
+    pub dialect: Dialect,
+    pub extra_vars: Dict,
+    pub foreign: Option<Arc<dyn ForeignSource>>,
+}
+
+/// A clone shares whatever was worked out so far. A change only drops that; it is worked out again when asked for.
+#[derive(Clone)]
+pub struct Inventory {
+    options: Arc<Options>,
+    sources: Arc<[String]>,
+    graph: Graph,
+    source_folders: Vec<Arc<VarsFolder>>,
+    playbook_folders: Vec<Arc<VarsFolder>>,
+    /// What tasks changed, to do again after a refresh.
+    additions: Vec<Arc<Addition>>,
+    structure: OnceLock<Arc<Structure>>,
+    variables: OnceLock<Arc<variables::Cache>>,
+}
+
+enum Addition {
+    Host { name: String, groups: Vec<String>, variables: Dict },
+    Membership { host: HostId, group: String, parents: Vec<String> },
+}
+
+/// One group as its sources gave it.
+pub struct GroupView<'a> {
+    pub name: &'a Str,
+    pub children: Vec<&'a Str>,
+    /// Its own hosts, without those of its children.
+    pub hosts: Vec<HostId>,
+    pub priority: i64,
+}
+
+impl Inventory {
+    /// Reads paths and comma-separated host lists, in order.
+    pub fn load(sources: &[String], options: &Options) -> Result<Self> {
+        let around = options.config.surroundings();
+        let absolute = |source: &String| match source.contains(',') && !around.directory.join(source).exists() {
+            true => source.clone(),
+            false => around.resolve(source, None).to_string_lossy().into_owned(),
+        };
+        let mut inventory = Self {
+            options: Arc::new(options.clone()),
+            sources: sources.iter().filter(|source| !source.is_empty()).map(absolute).collect(),
+            graph: Graph::new(&options.config),
+            source_folders: Vec::new(),
+            playbook_folders: Vec::new(),
+            additions: Vec::new(),
+            structure: OnceLock::new(),
+            variables: OnceLock::new(),
+        };
+        sources::read_all(&mut inventory)?;
+        Ok(inventory)
+    }
+
+    /// Reads the sources again. Hosts keep their ids, and what tasks added stays.
+    pub fn refresh(&mut self) -> Result<()> {
+        let mut fresh = self.clone();
+        fresh.edit().forget();
+        fresh.playbook_folders = self.playbook_folders.iter().map(|folder| VarsFolder::new(folder.path())).collect();
+        sources::read_all(&mut fresh)?;
+        self.additions.iter().try_for_each(|addition| fresh.apply(addition).map(drop))?;
+        *self = fresh;
+        Ok(())
+    }
+
+    /// The sources, with paths made absolute: `ansible_inventory_sources`.
+    pub fn sources(&self) -> &[String] {
+        &self.sources
+    }
+
+    /// Warnings that this inventory or a clone of it has gathered.
+    pub fn take_warnings(&self) -> Vec<Diagnostic> {
+        self.graph.warnings.take()
+    }
+
+    /// One more than the highest [`HostId`].
+    pub fn id_count(&self) -> usize {
+        self.graph.hosts.len()
+    }
+
+    /// A host by name. `localhost`, `127.0.0.1` and `::1` always find one.
+    pub fn host(&self, name: &str) -> Option<HostId> {
+        self.graph.find(name).or_else(|| self.graph.localhost(name))
+    }
+
+    pub fn name(&self, id: HostId) -> &Str {
+        self.graph.name(id)
+    }
+
+    /// `inventory_hostname_short`.
+    pub fn short_name(&self, id: HostId) -> &str {
+        let name = self.name(id).as_str();
+        if name.parse::<std::net::IpAddr>().is_ok() { name } else { name.split('.').next().unwrap_or(name) }
+    }
+
+    /// Every host in the order first seen, without the implicit localhost.
+    pub fn hosts(&self) -> &[HostId] {
+        &self.graph.order
+    }
+
+    /// The names of [`Inventory::hosts`].
+    pub fn host_names(&self) -> List {
+        self.structure().host_names.clone()
+    }
+
+    /// The `groups` variable.
+    pub fn groups(&self) -> Dict {
+        self.structure().groups_variable(&self.graph)
+    }
+
+    /// The `group_names` variable.
+    pub fn group_names(&self, id: HostId) -> List {
+        self.structure().lineage(id).names.clone()
+    }
+
+    pub fn group(&self, name: &str) -> Option<GroupView<'_>> {
+        let id = self.graph.find_group(name)?;
+        let group = self.graph.group(id);
+        let children = group.children.iter().map(|child| &self.graph.group(*child).name).collect();
+        Some(GroupView {
+            name: &group.name,
+            children,
+            hosts: self.graph.own_hosts(id).collect(),
+            priority: group.priority,
+        })
+    }
+
+    /// Takes `group_vars` and `host_vars` from beside this playbook, and from no other.
+    pub fn set_playbook_dir(&mut self, directory: &Path) {
+        if !matches!(&self.playbook_folders[..], [only] if only.path() == directory) {
+            self.playbook_folders.clear();
+            self.add_playbook_dir(directory);
+        }
+    }
+
+    /// Takes `group_vars` and `host_vars` from this folder too, over those of earlier ones.
+    pub fn add_playbook_dir(&mut self, directory: &Path) {
+        self.playbook_folders.retain(|folder| folder.path() != directory);
+        self.playbook_folders.push(VarsFolder::new(directory));
+        self.variables.take();
+    }
+
+    pub fn playbook_dirs(&self) -> Vec<PathBuf> {
+        self.playbook_folders.iter().map(|folder| folder.path().to_owned()).collect()
+    }
+
+    /// The `add_host` task; `name` carries no port. Tells whether anything changed.
+    pub fn add_host(&mut self, name: &str, groups: &[impl AsRef<str>], variables: Dict) -> Result<bool> {
+        self.record(Addition::Host { name: name.to_owned(), groups: owned(groups), variables })
+    }
+
+    /// The `group_by` task. Tells whether anything changed.
+    pub fn add_to_group(&mut self, host: HostId, group: &str, parents: &[impl AsRef<str>]) -> Result<bool> {
+        self.record(Addition::Membership { host, group: group.to_owned(), parents: owned(parents) })
+    }
+
+    fn record(&mut self, addition: Addition) -> Result<bool> {
+        let changed = self.apply(&addition)?;
+        self.additions.push(Arc::new(addition));
+        Ok(changed)
+    }
+
+    fn apply(&mut self, addition: &Addition) -> Result<bool> {
+        let before = self.graph.changes;
+        let applied = match addition {
+            Addition::Host { name, groups, variables } => self.graph.add_task_host(name, groups, variables),
+            Addition::Membership { host, group, parents } => self.graph.add_task_group(*host, group, parents),
+        };
+        let changed = self.graph.changes != before;
+        if changed {
+            self.edit();
+        }
+        applied.map(|()| changed)
+    }
+
+    fn edit(&mut self) -> &mut Graph {
+        self.structure.take();
+        self.variables.take();
+        &mut self.graph
+    }
+
+    fn structure(&self) -> &Structure {
+        self.structure.get_or_init(|| Arc::new(Structure::of(&self.graph)))
+    }
+
+    fn members(&self, group: GroupId) -> &[HostId] {
+        self.structure().members(&self.graph, group)
+    }
+}
+
+fn owned(names: &[impl AsRef<str>]) -> Vec<String> {
+    names.iter().map(|name| name.as_ref().to_owned()).collect()
+}
+
+fn path_value(path: &Path) -> Value {
+    path.to_string_lossy().into_owned().into()
+}

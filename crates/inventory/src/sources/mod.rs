@@ -1,0 +1,189 @@
+//! Reads sources: finds each one's format, and walks folders.
+
+mod ini;
+mod script;
+mod toml;
+mod tree;
+
+use std::path::Path;
+
+use callsheet_regex::Regex;
+use callsheet_source::{Diagnostic, Result};
+use callsheet_value::{Value, dict};
+
+use crate::address::{expand_ranges, parse_with_ranges};
+use crate::graph::no_origin;
+use crate::vars_folder::{VarsFolder, sorted_entries};
+use crate::{HostId, Inventory, parse_address, path_value};
+
+const DEFAULT_SOURCE: &str = "/etc/ansible/hosts";
+
+pub fn read_all(inventory: &mut Inventory) -> Result<()> {
+    inventory.source_folders.clear();
+    let mut any_read = false;
+    for source in inventory.sources.clone().iter() {
+        let path = Path::new(source);
+        let folder = if path.is_dir() { Some(path) } else { path.parent().filter(|_| path.is_absolute()) };
+        if let Some(folder) = folder {
+            inventory.source_folders.retain(|known| known.path() != folder);
+            inventory.source_folders.push(VarsFolder::new(folder));
+        }
+        any_read |= read(inventory, source)?;
+    }
+    let graph = inventory.edit();
+    graph.origin = no_origin();
+    graph.reconcile();
+    let config = &inventory.options.config;
+    if !any_read && config.flag("INVENTORY_UNPARSED_IS_FAILED") {
+        let error = Diagnostic::new("No inventory was parsed, please check your configuration and options.");
+        return Err(inventory.take_warnings().iter().fold(error, |error, warning| error.note(&warning.message)));
+    }
+    if !any_read && config.flag("INVENTORY_UNPARSED_WARNING") {
+        inventory.graph.warnings.add(Diagnostic::new("No inventory was parsed, only implicit localhost is available"));
+    }
+    Ok(())
+}
+
+/// Whether anything could be read from it.
+fn read(inventory: &mut Inventory, source: &str) -> Result<bool> {
+    let path = Path::new(source);
+    let outcome = if path.is_dir() {
+        let read_any = read_folder(inventory, path)?;
+        if read_any { Ok(()) } else { Err(Diagnostic::new("nothing in this folder could be read")) }
+    } else if source == DEFAULT_SOURCE && !path.exists() {
+        return Ok(false);
+    } else {
+        read_one(inventory, source)?
+    };
+    let Err(mut problem) = outcome else { return Ok(true) };
+    problem.message = format!("Unable to parse {source} as an inventory source: {}", problem.message);
+    if inventory.options.config.flag("INVENTORY_ANY_UNPARSED_IS_FAILED") {
+        return Err(problem);
+    }
+    inventory.graph.warnings.add(problem);
+    Ok(false)
+}
+
+fn read_folder(inventory: &mut Inventory, folder: &Path) -> Result<bool> {
+    const STRAY_ENDINGS: [&str; 9] =
+        [".old", ".rpmsave", ".rpmnew", ".dpkg-old", ".dpkg-dist", ".dpkg-new", ".save", "#", "README"];
+    let config = inventory.options.config.clone();
+    let endings = config.list("INVENTORY_IGNORE_EXTS");
+    let patterns = config.list("INVENTORY_IGNORE_PATTERNS").iter().map(|pattern| Regex::new(pattern)).collect();
+    let patterns: Vec<_> =
+        Result::map_err(patterns, |error| Diagnostic::new(format!("invalid inventory_ignore_patterns: {error}")))?;
+    let mut any_read = false;
+    for entry in sorted_entries(folder)? {
+        let name = entry.file_name().unwrap_or_default().to_string_lossy();
+        if name.starts_with('.')
+            || matches!(&*name, "group_vars" | "host_vars" | "vars_plugins")
+            || endings.iter().any(|ending| name.ends_with(ending))
+            || patterns.iter().any(|pattern| pattern.is_found(&name).unwrap_or(false))
+        {
+            continue;
+        }
+        if STRAY_ENDINGS.iter().any(|ending| name.ends_with(ending)) {
+            let message = format!("{} looks like a backup or a note, but is read as inventory", entry.display());
+            inventory.graph.warnings.add(Diagnostic::new(message).hint("move it out of the inventory folder"));
+        }
+        any_read |= read(inventory, &entry.to_string_lossy())?;
+    }
+    Ok(any_read)
+}
+
+/// Tries each enabled format. The outer error ends the run; the inner one is the complaint of the likeliest format.
+fn read_one(inventory: &mut Inventory, source: &str) -> Result<Result<()>> {
+    let path = Path::new(source);
+    let folder = path.parent().filter(|_| path.exists()).map(path_value);
+    inventory.edit().origin = dict! { "inventory_file" => source, "inventory_dir" => folder };
+    let mut complaints = Vec::new();
+    for plugin in inventory.options.config.list("INVENTORY_ENABLED") {
+        let plugin = short_name(&plugin);
+        let named = if plugin == "auto" { named_plugin(inventory, path) } else { None };
+        if let Some(named) = named.as_ref().filter(|named| !is_native(named) && inventory.options.foreign.is_none()) {
+            // Going on without this source's hosts and variables would be a different run.
+            let error = Diagnostic::new(format!("{source} needs the inventory plugin `{named}`, which needs Python"));
+            return Err(error.hint("install ansible-core, or name its Python in CALLSHEET_PYTHON"));
+        }
+        match attempt(inventory, named.as_deref().unwrap_or(plugin), source) {
+            Ok(true) => return Ok(Ok(())),
+            Ok(false) => {}
+            Err(problem) if named.is_some() => return Ok(Err(problem)),
+            Err(problem) => complaints.push((plugin == "yaml" && !looks_like_yaml(path), problem)),
+        }
+    }
+    Ok(Err(match complaints.into_iter().min_by_key(|(unlikely, _)| *unlikely) {
+        Some((_, problem)) => problem,
+        None if path.exists() => Diagnostic::new("no enabled inventory plugin reads such a file"),
+        None => Diagnostic::new("there is no such file").hint("to name hosts directly, add a comma: -i host1,"),
+    }))
+}
+
+fn short_name(plugin: &str) -> &str {
+    plugin.trim_start_matches("ansible.builtin.").trim_start_matches("ansible.legacy.")
+}
+
+fn is_native(plugin: &str) -> bool {
+    matches!(plugin, "auto" | "host_list" | "advanced_host_list" | "script" | "yaml" | "ini" | "toml")
+}
+
+fn looks_like_yaml(path: &Path) -> bool {
+    let text = callsheet_source::read_text(path).unwrap_or_default();
+    let first = text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#'));
+    path.extension().is_some() || first.is_some_and(|line| line.ends_with(':') || line.starts_with(['{', '-']))
+}
+
+fn has_extension(path: &Path, any_of: &[impl AsRef<str>]) -> bool {
+    path.extension()
+        .is_some_and(|extension| any_of.iter().any(|known| extension == known.as_ref().trim_start_matches('.')))
+}
+
+/// The `plugin` key of a YAML file.
+fn named_plugin(inventory: &Inventory, path: &Path) -> Option<String> {
+    let content = has_extension(path, &["yml", "yaml"]).then(|| inventory.options.loader.load(path).ok())??;
+    Some(short_name(content.as_dict()?.get("plugin")?.as_str()?).to_owned())
+}
+
+/// False if the source is not of this kind.
+fn attempt(inventory: &mut Inventory, plugin: &str, source: &str) -> Result<bool> {
+    let (path, options) = (Path::new(source), inventory.options.clone());
+    let is_list = source.contains(',') && !path.exists();
+    let is_yaml = path.extension().is_none() || has_extension(path, &options.config.list("yaml.yaml_extensions"));
+    match plugin {
+        "host_list" | "advanced_host_list" if is_list => read_list(inventory, source, plugin != "host_list")?,
+        "script" if script::is_program(path) => script::run(inventory, path)?,
+        "yaml" if path.exists() && is_yaml => tree::read(inventory, &options.loader.load(path)?)?,
+        "ini" if path.exists() && !has_extension(path, &["toml"]) => ini::read(inventory, path)?,
+        "toml" if path.exists() && has_extension(path, &["toml"]) => {
+            tree::read(inventory, &toml::load(path, &options)?)?
+        }
+        _ if is_native(plugin) => return Ok(false),
+        _ => {
+            let Some(foreign) = &options.foreign else { return Ok(false) };
+            let Some(answer) = foreign.read(plugin, source)? else { return Ok(false) };
+            script::read(inventory, &options.loader.load_json(source, &answer)?, |_| Ok(Value::None))?;
+        }
+    }
+    Ok(true)
+}
+
+fn read_list(inventory: &mut Inventory, list: &str, with_ranges: bool) -> Result<()> {
+    for entry in list.split(',').map(str::trim).filter(|entry| !entry.is_empty()) {
+        if with_ranges {
+            add_hosts(inventory, entry)?;
+        } else {
+            let (name, port) = parse_address(entry).unwrap_or((entry, None));
+            inventory.edit().add_host(name, port)?;
+        }
+    }
+    Ok(())
+}
+
+/// Adds the hosts of an entry such as `node[1:4]:2222`.
+fn add_hosts(inventory: &mut Inventory, entry: &str) -> Result<Vec<HostId>> {
+    let (pattern, port) = parse_with_ranges(entry).unwrap_or((entry, None));
+    let limit = inventory.options.config.int("CALLSHEET_MAX_RANGE_HOSTS").unwrap_or_default();
+    let names = expand_ranges(pattern, limit.max(1) as usize)?;
+    let graph = inventory.edit();
+    names.iter().map(|name| graph.add_host(name, port)).collect()
+}

@@ -1,0 +1,100 @@
+//! Inventory scripts, and the JSON that they print.
+
+use std::fs::File;
+use std::io::Read;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use callsheet_source::{Diagnostic, Result, decode, reason};
+use callsheet_value::{Dict, Value, dict};
+use indexmap::IndexSet;
+
+use crate::graph::{Graph, Warnings};
+use crate::{HostId, Inventory, Options};
+
+/// An executable bit alone proves nothing: on some file systems every file has it.
+pub fn is_program(path: &Path) -> bool {
+    let mut start = [0; 4];
+    path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+        && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && matches!(
+            start,
+            [b'#', b'!', ..] | [0x7f, b'E', b'L', b'F'] | [0xcf, 0xfa, 0xed, 0xfe] | [0xca, 0xfe, 0xba, 0xbe]
+        )
+}
+
+pub fn run(inventory: &mut Inventory, script: &Path) -> Result<()> {
+    let (options, warnings) = (inventory.options.clone(), inventory.graph.warnings.clone());
+    let answer = ask(script, &["--list"], &options, &warnings)?;
+    read(inventory, &answer, |host| ask(script, &["--host", host], &options, &warnings))
+}
+
+fn ask(script: &Path, arguments: &[&str], options: &Options, warnings: &Warnings) -> Result<Value> {
+    let call = format!("{} {}", script.display(), arguments.join(" "));
+    let mut command = Command::new(script);
+    command.args(arguments).current_dir(&options.config.surroundings().directory).stdin(Stdio::inherit());
+    let output = command.output().map_err(|error| Diagnostic::new(format!("cannot run {call}: {}", reason(&error))))?;
+    let (printed, complaints) = (decode(output.stdout), decode(output.stderr));
+    if !output.status.success() {
+        return Err(Diagnostic::new(format!("{call} failed ({}): {}", output.status, complaints.trim())));
+    }
+    if !complaints.trim().is_empty() && options.config.flag("script.always_show_stderr") {
+        warnings.add(Diagnostic::new(format!("{}: {}", script.display(), complaints.trim())));
+    }
+    if printed.trim().is_empty() { Ok(Value::None) } else { options.loader.load_json(script, &printed) }
+}
+
+/// `ask_about` gives one host's variables, where the answer has no `_meta.hostvars`.
+pub fn read(inventory: &mut Inventory, answer: &Value, ask_about: impl Fn(&str) -> Result<Value>) -> Result<()> {
+    let groups = answer.as_dict().ok_or_else(|| Diagnostic::new("`--list` must print a JSON object of groups"))?;
+    let graph = inventory.edit();
+    let mut hosts = IndexSet::new();
+    for (name, content) in groups.iter().filter(|(name, _)| name.as_str() != Some("_meta")) {
+        group(graph, name, content, &mut hosts).map_err(|error| error.at(name.span()))?;
+    }
+    let known = groups.get("_meta").and_then(Value::as_dict).and_then(|meta| meta.get("hostvars"));
+    for host in hosts {
+        let name = graph.name(host);
+        let variables = match known {
+            Some(known) => dictionary(known, "`_meta.hostvars`")?.get(name).cloned().unwrap_or_default(),
+            None => ask_about(name)?,
+        };
+        graph.define_for_host(host, dictionary(&variables, &format!("the variables of `{name}`"))?);
+    }
+    Ok(())
+}
+
+fn dictionary(value: &Value, what: &str) -> Result<Dict> {
+    match value {
+        Value::Dict(dict) => Ok(dict.clone()),
+        Value::None => Ok(Dict::new()),
+        other => Err(Diagnostic::new(format!("{what} must be an object, not a {}", other.type_name()))),
+    }
+}
+
+fn group(graph: &mut Graph, name: &Value, content: &Value, hosts: &mut IndexSet<HostId>) -> Result<()> {
+    let id = graph.add_group(&name.to_text())?;
+    let parts = match content {
+        Value::Dict(parts) if ["hosts", "vars", "children"].iter().any(|part| parts.contains(part)) => parts.clone(),
+        // An old shorthand for one host with its variables.
+        Value::Dict(variables) => dict! { "hosts" => Value::list([name]), "vars" => variables.clone() },
+        hosts => dict! { "hosts" => hosts },
+    };
+    let names = |part| {
+        let names = parts.get(part).map_or(Some(&[][..]), Value::as_list);
+        let names = names.and_then(|names| names.iter().map(Value::as_str).collect::<Option<Vec<_>>>());
+        names.ok_or_else(|| Diagnostic::new(format!("`{part}` of the group `{name}` must be a list of names")))
+    };
+    for host in names("hosts")? {
+        let host = graph.add_host(host, None)?;
+        graph.join(host, id);
+        hosts.insert(host);
+    }
+    graph
+        .define_for_group(id, dictionary(parts.get("vars").unwrap_or(&Value::None), &format!("`vars` of `{name}`"))?)?;
+    names("children")?.into_iter().try_for_each(|child| {
+        let child = graph.add_group(child)?;
+        graph.add_child(id, child)
+    })
+}
