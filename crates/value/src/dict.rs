@@ -78,6 +78,14 @@ impl Dict {
         self.make_mut().insert(key.into(), value.into())
     }
 
+    /// As `insert`, but a key that is there already takes on the new one's source position.
+    pub fn redefine(&mut self, key: Value, value: Value) {
+        match indexmap::map::MutableKeys::get_full_mut2(self.make_mut(), &key) {
+            Some((_, old_key, old_value)) => (*old_key, *old_value) = (key, value),
+            None => _ = self.insert(key, value),
+        }
+    }
+
     pub fn remove(&mut self, key: &str) -> Option<Value> {
         let index = self.0.map.get_index_of(&TextKey::of(key))?;
         self.make_mut().shift_remove_index(index).map(|(_, value)| value)
