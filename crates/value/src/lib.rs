@@ -21,7 +21,7 @@ pub use list::List;
 pub use moment::Moment;
 pub use object::{Object, Shape};
 pub use summary::Holds;
-pub use text::{Str, Trust};
+pub use text::{Form, Str, Trust};
 pub use value::{Value, Vaulted};
 
 /// How deep lists and dictionaries may nest in anything parsed here.

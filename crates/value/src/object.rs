@@ -24,6 +24,11 @@ pub trait Object: Any + Debug + Send + Sync {
         Shape::Opaque
     }
 
+    /// Whether it looks onto so much, as `hostvars` does, that a template must not copy it in order to change it.
+    fn is_view(&self) -> bool {
+        false
+    }
+
     /// The list or dictionary that it stands for, one level deep.
     fn snapshot(&self) -> Result<Value, Error> {
         Err(Error::new(format!("'{}' object is not iterable", self.type_name())))

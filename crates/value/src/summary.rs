@@ -33,6 +33,9 @@ impl Holds {
     /// Text that is not trusted.
     pub const UNTRUSTED: Self = Self(1 << 11);
 
+    /// Text that is neither trusted nor unsafe.
+    pub const PLAIN: Self = Self(1 << 12);
+
     const KNOWN: u32 = 1 << 15;
     const DEPTH_SHIFT: u32 = 16;
 
@@ -55,8 +58,8 @@ impl Holds {
             (Trust::Unsafe, _) => Self::UNSAFE | Self::UNTRUSTED,
             (Trust::Trusted, true) => Self::SAFE_TEXT | Self::TEMPLATE,
             (Trust::Trusted, false) => Self::SAFE_TEXT,
-            (Trust::Plain, true) => Self::SAFE_TEXT | Self::UNTRUSTED | Self::PLAIN_BRACES,
-            (Trust::Plain, false) => Self::SAFE_TEXT | Self::UNTRUSTED,
+            (Trust::Plain, true) => Self::SAFE_TEXT | Self::UNTRUSTED | Self::PLAIN | Self::PLAIN_BRACES,
+            (Trust::Plain, false) => Self::SAFE_TEXT | Self::UNTRUSTED | Self::PLAIN,
         };
         if secret { marks | Self::SECRET } else { marks }
     }
@@ -115,7 +118,10 @@ impl Summary {
 impl Str {
     /// See `Value::fingerprint`.
     pub fn fingerprint(&self) -> u128 {
-        xxh3_128_with_seed(self.as_bytes(), 16 + self.trust() as u64 * 2 + u64::from(self.is_secret()))
+        xxh3_128_with_seed(
+            self.as_bytes(),
+            16 + self.form() as u64 * 8 + self.trust() as u64 * 2 + u64::from(self.is_secret()),
+        )
     }
 }
 

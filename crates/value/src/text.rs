@@ -24,6 +24,17 @@ pub enum Trust {
     Unsafe,
 }
 
+/// Subclasses of Python's `str` that templates can tell apart.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Form {
+    #[default]
+    Ordinary,
+    /// From `string`, `to_json` and their kin: classic never reads it as a literal.
+    Verbatim,
+    /// Already escaped for HTML.
+    Markup,
+}
+
 /// Shared text. Equality and hashing look at the characters alone.
 #[derive(Clone)]
 pub struct Str(Arc<Marked>);
@@ -32,6 +43,7 @@ struct Marked {
     text: CompactString,
     trust: Trust,
     secret: bool,
+    form: Form,
     span: Option<Span>,
     /// Zero until asked for; then 1 without Jinja's delimiters, and 2 with.
     braces: AtomicU8,
@@ -50,7 +62,26 @@ impl Str {
 
     #[inline]
     fn build(text: CompactString, trust: Trust, secret: bool, span: Option<Span>) -> Self {
-        Self(Arc::new(Marked { text, trust, secret, span, braces: AtomicU8::new(0), hash: AtomicU64::new(0) }))
+        Self::build_as(Form::Ordinary, text, trust, secret, span)
+    }
+
+    #[inline]
+    fn build_as(form: Form, text: CompactString, trust: Trust, secret: bool, span: Option<Span>) -> Self {
+        Self(Arc::new(Marked { text, trust, secret, form, span, braces: AtomicU8::new(0), hash: AtomicU64::new(0) }))
+    }
+
+    pub fn form(&self) -> Form {
+        self.0.form
+    }
+
+    pub fn with_form(&self, form: Form) -> Self {
+        Self::build_as(form, self.0.text.clone(), self.0.trust, self.0.secret, self.0.span)
+    }
+
+    /// Whether it is the text that stands for `omit` in classic.
+    #[inline]
+    pub fn is_omit(&self) -> bool {
+        self.starts_with("__omit_") && self.as_str() == crate::repr::omit_token()
     }
 
     /// A hash of the characters, worked out once.
@@ -66,13 +97,14 @@ impl Str {
         }
     }
 
-    /// Whether it holds `{{`, `{%` or `{#`.
+    /// Whether it holds `{{`, `{%` or `{#`, or starts with a `#jinja2:` header.
     #[inline]
     pub fn has_braces(&self) -> bool {
         match self.0.braces.load(Relaxed) {
             0 => {
                 let opens = |(at, _)| matches!(self.as_bytes().get(at + 1), Some(b'{' | b'%' | b'#'));
-                let found = self.match_indices('{').any(|found: (usize, &str)| opens(found));
+                let found =
+                    self.starts_with("#jinja2:") || self.match_indices('{').any(|found: (usize, &str)| opens(found));
                 self.0.braces.store(1 + u8::from(found), Relaxed);
                 found
             }
@@ -82,7 +114,8 @@ impl Str {
 
     #[inline]
     pub(crate) fn holds(&self) -> Holds {
-        Holds::text(self.0.trust, self.0.secret, self.0.trust != Trust::Unsafe && self.has_braces())
+        let holds = Holds::text(self.0.trust, self.0.secret, self.0.trust != Trust::Unsafe && self.has_braces());
+        if self.is_omit() { holds | Holds::OMIT } else { holds }
     }
 
     #[inline]
@@ -112,11 +145,11 @@ impl Str {
         if self.trust() == trust {
             return self.clone();
         }
-        Self::build(self.0.text.clone(), trust, self.0.secret, self.0.span)
+        Self::build_as(self.0.form, self.0.text.clone(), trust, self.0.secret, self.0.span)
     }
 
     pub fn as_secret(&self) -> Self {
-        Self::build(self.0.text.clone(), self.0.trust, true, self.0.span)
+        Self::build_as(self.0.form, self.0.text.clone(), self.0.trust, true, self.0.span)
     }
 }
 

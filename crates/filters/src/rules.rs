@@ -1,0 +1,32 @@
+//! Where the dialects' filters differ.
+
+use callsheet_jinja::Context;
+use callsheet_value::Dialect;
+
+pub(crate) struct Rules {
+    /// `default` and `defined` take the result of an `if` with no `else` for undefined.
+    pub(crate) missing_else_is_undefined: bool,
+    pub(crate) bool_keeps_none: bool,
+    /// What `string` and `to_json` give is never read back as a literal.
+    pub(crate) marks_verbatim_text: bool,
+    /// `type_debug` tells where text came from.
+    pub(crate) names_text_subclasses: bool,
+    /// `to_yaml` writes a vaulted value's ciphertext, and not its plaintext.
+    pub(crate) yaml_keeps_vaults: bool,
+    /// `items` gives nothing for an undefined value.
+    pub(crate) undefined_has_no_items: bool,
+}
+
+impl Rules {
+    pub(crate) fn of(context: &dyn Context) -> Self {
+        let classic = context.dialect() == Dialect::Classic;
+        Self {
+            missing_else_is_undefined: classic,
+            bool_keeps_none: classic,
+            marks_verbatim_text: classic,
+            names_text_subclasses: classic,
+            yaml_keeps_vaults: classic,
+            undefined_has_no_items: classic,
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! JSON and YAML.
+
+use callsheet_jinja::call::{Builtin, Named, Raw};
+use callsheet_jinja::{Context, Result, access, bail, builtins};
+use callsheet_value::{Dict, Form, Str, Trust, Value, json};
+use callsheet_yaml::{DumpOptions, Style};
+
+use crate::general::verbatim;
+use crate::rules::Rules;
+
+pub(crate) const FILTERS: &[Builtin] = builtins![
+    "to_json" => to_json(context, value, options),
+    "to_nice_json" => to_nice_json(context, value, indent = 4, sort_keys = true, options),
+    "tojson" => to_html_json(value, indent),
+    "from_json" => from_json(value),
+    "to_yaml" => to_yaml(context, value, options),
+    "to_nice_yaml" => to_nice_yaml(context, value, indent = 4, options),
+    "from_yaml" => from_yaml(value),
+    "from_yaml_all" => from_yaml_all(value),
+];
+
+const MAX_INDENT: i64 = 1000;
+
+fn indentation(value: &Value) -> Result<Option<usize>> {
+    match (value.as_index(), value.as_str()) {
+        _ if value.is_none() => Ok(None),
+        (Some(count @ ..=MAX_INDENT), _) => Ok(Some(count.max(0) as usize)),
+        (_, Some(text)) if text.bytes().all(|byte| byte == b' ') => Ok(Some(text.len())),
+        _ => bail!("indent must be a number of spaces, not {}", value.repr()),
+    }
+}
+
+fn dump_json(context: &dyn Context, value: &Value, mut options: json::Options, given: &Dict) -> Result<Value> {
+    for (name, setting) in given.iter() {
+        match (name.as_str().unwrap_or_default(), setting.as_list()) {
+            ("indent", _) => options.indent = indentation(setting)?,
+            ("sort_keys", _) => options.sort_keys = setting.is_truthy(),
+            ("ensure_ascii", _) => options.ensure_ascii = setting.is_truthy(),
+            ("separators", Some([item, key])) => options.separators = Some((item.to_text(), key.to_text())),
+            ("separators", _) if setting.is_none() => options.separators = None,
+            ("vault_to_text", _) => options.mark_vaulted = !setting.is_truthy(),
+            ("preprocess_unsafe", _) => options.mark_unsafe = setting.is_truthy(),
+            ("allow_nan" | "check_circular" | "skipkeys" | "profile", _) => {}
+            _ => bail!("to_json got an unexpected or malformed argument '{name}'"),
+        }
+    }
+    Ok(verbatim(context, json::try_dump(&access::settle_keeping_vaults(value)?, &options)?.into()))
+}
+
+fn to_json(context: &dyn Context, value: Raw, options: Named) -> Result<Value> {
+    dump_json(context, &value, json::Options::default(), &options.settled()?)
+}
+
+fn to_nice_json(context: &dyn Context, value: Raw, indent: Value, sort_keys: bool, options: Named) -> Result<Value> {
+    let separators = Some((",".into(), ": ".into()));
+    let nice = json::Options { indent: indentation(&indent)?, sort_keys, separators, ..json::Options::default() };
+    dump_json(context, &value, nice, &options.settled()?)
+}
+
+fn to_html_json(value: Value, indent: Option<Value>) -> Result<Str> {
+    let options = json::Options {
+        indent: indentation(&indent.unwrap_or_default())?,
+        sort_keys: true,
+        ..json::Options::default()
+    };
+    let text = json::try_dump(&value, &options)?.replace('<', "\\u003c").replace('>', "\\u003e");
+    Ok(Str::from(text.replace('&', "\\u0026").replace('\'', "\\u0027")).with_form(Form::Markup))
+}
+
+/// What was parsed is never a template by itself; the render that read unsafe text marks its own result.
+fn trust_of(text: &Str) -> Trust {
+    if text.trust() == Trust::Unsafe { Trust::Unsafe } else { Trust::Plain }
+}
+
+fn from_json(value: Value) -> Result<Value> {
+    match &value {
+        Value::Str(text) => Ok(json::parse(text, trust_of(text))?),
+        Value::Bytes(bytes) => Ok(json::parse(&String::from_utf8_lossy(bytes), Trust::Plain)?),
+        _ => bail!("the JSON object must be str, bytes or bytearray, not {}", value.type_name()),
+    }
+}
+
+fn dump_yaml(context: &dyn Context, value: &Value, mut options: DumpOptions, given: &Dict) -> Result<Value> {
+    options.open_vaults = !Rules::of(context).yaml_keeps_vaults;
+    for (name, setting) in given.iter() {
+        let number = |usual: i32| setting.as_float().map_or(usual, |number| number as i32);
+        match name.as_str().unwrap_or_default() {
+            "indent" => options.indent = number(2),
+            "width" => options.width = number(80),
+            "sort_keys" => options.sort_keys = setting.is_truthy(),
+            "allow_unicode" => options.allow_unicode = setting.is_truthy(),
+            "explicit_start" => options.explicit_start = setting.is_truthy(),
+            "explicit_end" => options.explicit_end = setting.is_truthy(),
+            "canonical" => options.canonical = setting.is_truthy(),
+            "default_flow_style" => options.flow_style = (!setting.is_none()).then(|| setting.is_truthy()),
+            "default_style" => options.scalar_style = style(setting),
+            "vault_behavior" => options.open_vaults = setting.as_str() != Some("keep_encrypted"),
+            "encoding" | "line_break" if setting.is_none() || matches!(setting.as_str(), Some("utf-8" | "\n")) => {}
+            _ => bail!("to_yaml got an unexpected keyword argument '{name}'"),
+        }
+    }
+    Ok(verbatim(context, callsheet_yaml::dump(&access::settle_keeping_vaults(value)?, &options)?.into()))
+}
+
+fn style(setting: &Value) -> Option<Style> {
+    match setting.as_str()? {
+        "'" => Some(Style::SingleQuoted),
+        "\"" => Some(Style::DoubleQuoted),
+        "|" => Some(Style::Literal),
+        ">" => Some(Style::Folded),
+        _ => None,
+    }
+}
+
+fn to_yaml(context: &dyn Context, value: Raw, options: Named) -> Result<Value> {
+    dump_yaml(context, &value, DumpOptions::default(), &options.settled()?)
+}
+
+fn to_nice_yaml(context: &dyn Context, value: Raw, indent: i64, options: Named) -> Result<Value> {
+    let nice =
+        DumpOptions { indent: indent.clamp(0, MAX_INDENT) as i32, flow_style: Some(false), ..DumpOptions::default() };
+    dump_yaml(context, &value, nice, &options.settled()?)
+}
+
+fn from_yaml(value: Value) -> Result<Value> {
+    let Value::Str(text) = &value else { return Ok(value) };
+    Ok(callsheet_yaml::load_yaml(text, None, trust_of(text))?)
+}
+
+fn from_yaml_all(value: Value) -> Result<Value> {
+    let Value::Str(text) = &value else { return Ok(value) };
+    Ok(callsheet_yaml::load_all(text, None, trust_of(text))?.into())
+}

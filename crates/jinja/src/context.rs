@@ -1,0 +1,137 @@
+//! What a template needs from its surroundings.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use callsheet_source::{Diagnostic, Span};
+use callsheet_value::{Dialect, Error, Str, Value};
+
+use crate::call::{Builtin, Call};
+use crate::{Result, Rules, Template};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Kind {
+    Filter,
+    Test,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Filter => "filter",
+            Self::Test => "test",
+        }
+    }
+}
+
+/// Bounds that turn a runaway template into an error.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// Macro calls, includes and variables, each within the last.
+    pub recursion: usize,
+    /// Items in a list that `range`, `*` or a filter makes.
+    pub items: usize,
+    /// Bytes in one text.
+    pub text: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { recursion: 200, items: 10_000_000, text: 1 << 30 }
+    }
+}
+
+impl Limits {
+    pub fn check_items(&self, count: usize) -> Result<()> {
+        if count > self.items {
+            return Err(Error::limit(format!("this would make a list of more than {} items", self.items)));
+        }
+        Ok(())
+    }
+
+    pub fn check_text(&self, bytes: usize) -> Result<()> {
+        if bytes > self.text {
+            return Err(Error::limit(format!("this would make a text of more than {} bytes", self.text)));
+        }
+        Ok(())
+    }
+}
+
+pub trait Context: Any {
+    fn dialect(&self) -> Dialect;
+
+    fn limits(&self) -> &Limits;
+
+    /// Asked once for each name in a render.
+    fn variable(&self, name: &Str) -> Result<Option<Value>>;
+
+    /// What is there when no variable has the name, even for a template imported without context.
+    fn global(&self, name: &str) -> Option<Value>;
+
+    /// Renders a template found in a string literal.
+    fn render_embedded(&self, text: &Str) -> Result<Value>;
+
+    fn builtin(&self, kind: Kind, name: &str) -> Option<&'static Builtin>;
+
+    /// Whether a plugin has this name, which then wins over a builtin.
+    fn has_plugin(&self, kind: Kind, name: &str) -> bool;
+
+    fn call_plugin(&self, kind: Kind, name: &str, positional: &[Value], named: &[(Str, Value)]) -> Result<Value>;
+
+    fn unknown(&self, kind: Kind, name: &str) -> Error;
+
+    /// To be called before reading anything but the arguments, such as the clock or a file.
+    fn reads_outside(&self) -> Result<()>;
+
+    fn warn(&self, warning: Diagnostic);
+}
+
+impl dyn Context {
+    pub fn rules(&self) -> Rules {
+        Rules::of(self.dialect())
+    }
+
+    pub fn callee(&self, kind: Kind, name: &Str) -> Result<Callee> {
+        self.choose(kind, name, self.builtin(kind, name))
+    }
+
+    pub(crate) fn choose(&self, kind: Kind, name: &Str, builtin: Option<&'static Builtin>) -> Result<Callee> {
+        if (builtin.is_none() || !name.contains('.')) && self.has_plugin(kind, name) {
+            return Ok(Callee::Plugin(kind, name.clone()));
+        }
+        builtin.map(Callee::Builtin).ok_or_else(|| self.unknown(kind, name))
+    }
+}
+
+/// A filter or test, found.
+#[derive(Clone)]
+pub enum Callee {
+    Builtin(&'static Builtin),
+    Plugin(Kind, Str),
+}
+
+impl Callee {
+    #[inline]
+    pub fn call(&self, context: &dyn Context, positional: &[Value], named: &[(Str, Value)]) -> Result<Value> {
+        let result = match self {
+            Self::Builtin(builtin) => (builtin.run)(&mut Call::new(context, builtin.names[0], positional, named)),
+            Self::Plugin(kind, name) => context.call_plugin(*kind, name, positional, named),
+        };
+        match result {
+            Err(error) if error.is_undefined() && context.rules().undefined_passes_calls => {
+                Ok(callsheet_value::Undefined::deferred(error))
+            }
+            result => result,
+        }
+    }
+}
+
+/// A template, and where its first line is if its lines are those of a file.
+#[derive(Clone)]
+pub struct Loaded {
+    pub template: Arc<Template>,
+    pub origin: Option<Span>,
+}
+
+/// Finds what `include`, `import` and `extends` name.
+pub type Loader<'a> = &'a dyn Fn(&str) -> Result<Option<Loaded>>;

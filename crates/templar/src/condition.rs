@@ -1,0 +1,100 @@
+//! `when` and its kin.
+
+use callsheet_jinja::{Context, Goal, access};
+use callsheet_source::Diagnostic;
+use callsheet_value::{Holds, Str, Trust, Value};
+
+use crate::{Error, Result, Scope, is_template};
+
+const TRY_CLASSIC: &str = "or run with `--dialect classic`, which accepts this as ansible-core 2.18 does";
+
+pub(crate) fn untrusted() -> Error {
+    Error::new("Encountered untrusted template or expression: text from a host or a lookup is never evaluated")
+}
+
+impl Scope {
+    /// One entry of `when`.
+    pub fn condition(&self, condition: &Value) -> Result<bool> {
+        let result = match condition {
+            Value::Bool(flag) => return Ok(*flag),
+            Value::None => return Ok(true),
+            _ if self.rules().strict_conditions => self.strict_condition(condition),
+            _ => self.loose_condition(condition),
+        };
+        result.map_err(|error| self.explained(error.at(condition.span())))
+    }
+
+    fn test(&self, expression: &Str, goal: Goal, judge: impl FnOnce(Value) -> Result<bool>) -> Result<bool> {
+        let compiled = self.templar().compiled.inline(expression, goal)?;
+        self.run(&compiled, self.rules().joining, &[], |value| judge(value).map(Value::Bool)).map(|it| it.is_truthy())
+    }
+
+    fn loose_condition(&self, condition: &Value) -> Result<bool> {
+        let expression = match condition {
+            Value::Str(text) if text.is_empty() => return Ok(true),
+            Value::Str(text) if is_template(text) => {
+                let warning = format!(
+                    "conditional statements should not include jinja2 templating delimiters such as {{{{ }}}} or {{% %}}. Found: {text}"
+                );
+                self.warn(Diagnostic::new(warning).at(text.span()));
+                self.render_text(text)?
+            }
+            _ => access::settle(condition)?,
+        };
+        match &expression {
+            _ if expression.holds().any(Holds::UNSAFE) && expression.as_str().is_some_and(|it| !it.is_empty()) => {
+                Err(Error::new("Conditional is marked as unsafe, and cannot be evaluated."))
+            }
+            Value::Str(text) if !text.is_empty() => self.test(text, Goal::Expression, |value| access::truth(&value)),
+            _ => Ok(expression.is_truthy()),
+        }
+    }
+
+    fn strict_condition(&self, condition: &Value) -> Result<bool> {
+        let Value::Str(text) = condition else {
+            return self.broken("Conditional expressions must be strings.".into(), condition.is_truthy());
+        };
+        let trimmed = text.trim();
+        let in_braces = ["{{", "{%", "{#"].iter().any(|it| trimmed.starts_with(it))
+            && ["}}", "%}", "#}"].iter().any(|it| trimmed.ends_with(it));
+        let expression = match text.trust() {
+            _ if trimmed.is_empty() => {
+                return self.broken("Empty conditional expressions are not allowed.".into(), true);
+            }
+            Trust::Unsafe => return Err(untrusted()),
+            Trust::Trusted if in_braces => match self.render_text(&text.derive(trimmed))? {
+                Value::Str(result) if result.trust() == Trust::Trusted => result,
+                Value::Str(_) => return Err(untrusted()),
+                result => return self.boolean(result),
+            },
+            _ => text.clone(),
+        };
+        let embeds = self.templar().settings.allow_embedded_templates && is_template(&expression);
+        self.test(&expression, if embeds { Goal::ExpressionWithTemplates } else { Goal::Expression }, |value| {
+            self.boolean(value)
+        })
+    }
+
+    fn boolean(&self, result: Value) -> Result<bool> {
+        if let Value::Bool(flag) = result {
+            return Ok(flag);
+        }
+        let result = self.finish(&result)?;
+        let (truth, kind) = (result.is_truthy(), result.type_name());
+        let message = format!(
+            "Conditional result ({}) was derived from value of type '{kind}'. Conditionals must have a boolean result.",
+            Value::Bool(truth)
+        );
+        self.broken(message, truth)
+    }
+
+    fn broken(&self, message: String, otherwise: bool) -> Result<bool> {
+        if !self.templar().settings.allow_broken_conditionals {
+            return Err(Diagnostic::new(message)
+                .hint(format!("write a comparison or add `| bool`; {TRY_CLASSIC}"))
+                .into());
+        }
+        self.warn(Diagnostic::new(message));
+        Ok(otherwise)
+    }
+}

@@ -1,0 +1,162 @@
+//! The variables that a render sees.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use callsheet_jinja::call::Builtin;
+use callsheet_jinja::{Context, Limits, access};
+use callsheet_source::{Diagnostic, Span};
+use callsheet_value::{Dialect, Dict, Str, Value};
+
+use crate::rules::Rules;
+use crate::{Error, Hosts, Kind, Result, Templar, Variables, globals, trail};
+
+/// Cheap to clone.
+#[derive(Clone)]
+pub struct Scope(pub(crate) Arc<Inner>);
+
+pub(crate) struct Inner {
+    pub(crate) templar: Arc<Templar>,
+    pub(crate) variables: Arc<dyn Variables>,
+    pub(crate) hosts: Option<Arc<dyn Hosts>>,
+    pub(crate) search_path: Arc<[PathBuf]>,
+    /// Whose it is, if it was reached through `hostvars`.
+    pub(crate) owner: Option<Str>,
+}
+
+struct Layered {
+    extra: Dict,
+    below: Arc<dyn Variables>,
+}
+
+impl Variables for Layered {
+    fn get(&self, name: &Str) -> Option<Value> {
+        self.extra.get_text(name).cloned().or_else(|| self.below.get(name))
+    }
+
+    fn names(&self) -> Vec<Str> {
+        let mut names = self.below.names();
+        names.retain(|name| !self.extra.contains(name));
+        names.extend(self.extra.names());
+        names
+    }
+
+    fn origin(&self, name: &str) -> Option<Span> {
+        if self.extra.contains(name) { self.extra.origin(name) } else { self.below.origin(name) }
+    }
+}
+
+impl Scope {
+    pub fn new(
+        templar: Arc<Templar>,
+        variables: Arc<dyn Variables>,
+        hosts: Option<Arc<dyn Hosts>>,
+        search_path: Arc<[PathBuf]>,
+    ) -> Self {
+        Self(Arc::new(Inner { templar, variables, hosts, search_path, owner: None }))
+    }
+
+    /// More variables on top.
+    pub fn with(&self, extra: Dict) -> Self {
+        let variables = Arc::new(Layered { extra, below: self.0.variables.clone() });
+        Self::new(self.0.templar.clone(), variables, self.0.hosts.clone(), self.0.search_path.clone())
+    }
+
+    /// The scope that `hostvars[host]` shows.
+    pub fn of_host(&self, host: &Str) -> Option<Self> {
+        let variables = self.0.hosts.as_ref()?.variables(host)?;
+        let (templar, search_path) = (self.0.templar.clone(), self.0.search_path.clone());
+        Some(Self(Arc::new(Inner { templar, variables, hosts: None, search_path, owner: Some(host.clone()) })))
+    }
+
+    pub fn templar(&self) -> &Arc<Templar> {
+        &self.0.templar
+    }
+
+    pub fn dialect(&self) -> Dialect {
+        self.0.templar.settings.dialect
+    }
+
+    pub fn search_path(&self) -> &[PathBuf] {
+        &self.0.search_path
+    }
+
+    pub fn hosts(&self) -> Option<&Arc<dyn Hosts>> {
+        self.0.hosts.as_ref()
+    }
+
+    pub fn variable_names(&self) -> Vec<Str> {
+        self.0.variables.names()
+    }
+
+    /// A variable as it is stored, unrendered.
+    pub fn stored(&self, name: &Str) -> Option<Value> {
+        self.0.variables.get(name)
+    }
+
+    pub(crate) fn rules(&self) -> &Rules {
+        &self.0.templar.rules
+    }
+
+    /// The same for every scope of one host under `hostvars`, so that a loop through them is seen.
+    pub(crate) fn identity(&self) -> u64 {
+        self.0.owner.as_ref().map_or(Arc::as_ptr(&self.0) as u64, Str::text_hash)
+    }
+}
+
+impl Context for Scope {
+    fn dialect(&self) -> Dialect {
+        self.0.templar.settings.dialect
+    }
+
+    fn limits(&self) -> &Limits {
+        &self.0.templar.settings.limits
+    }
+
+    fn variable(&self, name: &Str) -> Result<Option<Value>> {
+        self.read(name)
+    }
+
+    fn global(&self, name: &str) -> Option<Value> {
+        if name == "omit" { Some(self.omit()) } else { globals::find(name) }
+    }
+
+    fn render_embedded(&self, text: &Str) -> Result<Value> {
+        self.member(&text.into())
+    }
+
+    fn builtin(&self, kind: Kind, name: &str) -> Option<&'static Builtin> {
+        callsheet_filters::find(kind, name)
+    }
+
+    fn has_plugin(&self, kind: Kind, name: &str) -> bool {
+        self.0.templar.plugins.function(kind, name).is_some()
+    }
+
+    fn call_plugin(&self, kind: Kind, name: &str, positional: &[Value], named: &[(Str, Value)]) -> Result<Value> {
+        let function = self.0.templar.plugins.function(kind, name).ok_or_else(|| self.unknown(kind, name))?;
+        if !function.is_pure() {
+            trail::reads_outside()?;
+        }
+        let plain = |value: &Value| match value {
+            Value::Undefined(undefined) if self.rules().lazy => Err(undefined.error()),
+            _ => access::settle_keeping_undefined(value),
+        };
+        let positional = positional.iter().map(plain).collect::<Result<Vec<_>>>()?;
+        let named = named.iter().map(|(name, value)| Ok((name, plain(value)?))).collect::<Result<Dict>>()?;
+        function.call(&positional, &named, self).inspect(|value| trail::saw(value.holds()))
+    }
+
+    fn unknown(&self, kind: Kind, name: &str) -> Error {
+        let unknown = Diagnostic::new(format!("No {} named '{name}'.", kind.name())).highlighting(name);
+        unknown.suggest(name, callsheet_filters::names(kind).iter().map(String::as_str)).into()
+    }
+
+    fn reads_outside(&self) -> Result<()> {
+        trail::reads_outside()
+    }
+
+    fn warn(&self, warning: Diagnostic) {
+        self.0.templar.plugins.warn(warning);
+    }
+}
