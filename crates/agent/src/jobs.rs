@@ -1,0 +1,140 @@
+//! `async` tasks. Each runs in a process that outlives the connection, and leaves its result in a file as Ansible's do.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use callsheet_protocol::frame::{self, Decoder, Frame};
+use callsheet_protocol::{Background, Channel, ModuleCall};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::SELF;
+use crate::exchange::{Outcome, perform};
+
+#[derive(Serialize, Deserialize)]
+struct Job {
+    call: ModuleCall,
+    file: PathBuf,
+    /// Fetched beforehand, since the controller may be gone when the module asks.
+    contents: Vec<Vec<u8>>,
+}
+
+fn object(value: Value) -> Outcome {
+    if let Value::Object(outcome) = value { outcome } else { Outcome::new() }
+}
+
+fn failure(message: impl ToString) -> Outcome {
+    object(json!({ "changed": false, "failed": true, "msg": message.to_string() }))
+}
+
+fn folder(call: &ModuleCall, named: &str) -> PathBuf {
+    let home = || std::env::var("HOME").unwrap_or_default();
+    let named = named.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/')).map_or(named.to_owned(), |rest| home() + rest);
+    Path::new(call.directory.as_deref().unwrap_or_default()).join(named.replace("$HOME", &home()))
+}
+
+/// Readers see the old content or the new.
+fn publish(file: &Path, outcome: &Outcome) -> io::Result<()> {
+    let draft = file.with_added_extension("tmp");
+    File::options().write(true).create_new(true).mode(0o600).open(&draft)?.write_all(&serde_json::to_vec(outcome)?)?;
+    fs::rename(draft, file)
+}
+
+pub fn start(call: &ModuleCall, background: &Background, channel: &mut dyn Channel) -> Outcome {
+    let mut launch = || {
+        let mut random = [0; 8];
+        File::open("/dev/urandom")?.read_exact(&mut random)?;
+        let id = format!("j{}.{}", u64::from_le_bytes(random) % 1_000_000_000_000, std::process::id());
+        let folder = folder(call, &background.directory);
+        DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+        let mut job = Job { call: call.clone(), file: folder.join(&id), contents: vec![Vec::new(); call.offers.len()] };
+        job.contents.iter_mut().enumerate().try_for_each(|(offer, content)| channel.receive(offer, content))?;
+        let mut outcome = object(json!({ "started": 1, "finished": 0, "ansible_job_id": id }));
+        publish(&job.file, &outcome)?;
+        detach(&job)?;
+        outcome.extend(object(json!({ "changed": true, "results_file": job.file.to_string_lossy() })));
+        io::Result::Ok(outcome)
+    };
+    launch().unwrap_or_else(|error| failure(format!("Could not start a job in {}: {error}", background.directory)))
+}
+
+fn detach(job: &Job) -> io::Result<()> {
+    let mut command = Command::new(SELF);
+    command.arg0("callsheet-agent").arg("job").stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+    let mut process = command.spawn()?;
+    process.stdin.take().ok_or(ErrorKind::BrokenPipe)?.write_all(&frame::encode(0, job, &[])?)?;
+    thread::Builder::new().spawn(move || process.wait()).map(drop)
+}
+
+struct Alone {
+    contents: Vec<Vec<u8>>,
+    since: Instant,
+    limit: Duration,
+}
+
+impl Channel for Alone {
+    fn receive(&mut self, offer: usize, sink: &mut dyn Write) -> io::Result<()> {
+        sink.write_all(self.contents.get(offer).ok_or(ErrorKind::NotFound)?)
+    }
+
+    fn send(&mut self, _piece: &[u8]) -> io::Result<()> {
+        Err(io::Error::other("an async task can send no file"))
+    }
+
+    fn cancelled(&self) -> bool {
+        self.since.elapsed() > self.limit
+    }
+}
+
+/// The job's own process.
+pub fn work() -> io::Result<()> {
+    rustix::process::setsid()?;
+    let (mut bytes, mut decoder) = (Vec::new(), Decoder::new(usize::MAX));
+    io::stdin().read_to_end(&mut bytes)?;
+    decoder.push(&bytes);
+    let Frame { message: Job { call, file, contents }, .. } = decoder.frame()?.ok_or(ErrorKind::UnexpectedEof)?;
+    let limit = Duration::from_secs(call.background.as_ref().map_or(0, |background| background.limit_seconds));
+    let mut channel = Alone { contents, since: Instant::now(), limit };
+    let mut outcome = perform(&call, &mut channel);
+    if channel.cancelled() && outcome.contains_key("failed") {
+        outcome = failure("Timeout exceeded");
+        outcome.insert("child_pid".into(), std::process::id().into());
+    }
+    publish(&file, &outcome)
+}
+
+/// The `async_status` module.
+pub fn status(call: &ModuleCall) -> Outcome {
+    let arguments: Outcome = serde_json::from_str(&call.args).unwrap_or_default();
+    let text = |name| arguments.get(name).map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+    if let Some(unknown) = arguments.keys().find(|name| *name != "jid" && *name != "mode" && !name.starts_with('_')) {
+        return failure(format!("Unsupported parameters for (async_status) module: {unknown}"));
+    }
+    let Some(id) = text("jid") else { return failure("missing required arguments: jid") };
+    let file = folder(call, &text("_async_dir").unwrap_or_else(|| "~/.ansible_async".into())).join(&id);
+    let shown = file.to_string_lossy();
+    let content = if id.contains('/') { Err(ErrorKind::NotFound.into()) } else { fs::read(&file) };
+    let (outcome, started, finished) = match (content, text("mode").as_deref().unwrap_or("status")) {
+        (Err(error), _) if error.kind() == ErrorKind::NotFound => (failure("could not find job"), 1, 1),
+        (Err(error), _) => (failure(format!("Could not read {shown}: {error}")), 1, 1),
+        (Ok(_), "cleanup") => (fs::remove_file(&file).map_or_else(failure, |()| object(json!({ "erased": shown }))), 0, 0),
+        (Ok(content), "status") => match serde_json::from_slice::<Outcome>(&content) {
+            Ok(outcome) => (outcome, 1, 1),
+            Err(_) if content.is_empty() => (Outcome::new(), 1, 0),
+            Err(_) => (failure(format!("Could not parse job output in {shown}")), 1, 1),
+        },
+        (_, other) => return failure(format!("value of mode must be one of: cleanup, status, got: {other}")),
+    };
+    let mut answer = object(json!({ "ansible_job_id": id, "changed": false, "started": started, "finished": finished }));
+    if !outcome.contains_key("erased") {
+        answer.extend(object(json!({ "results_file": shown, "stdout": "", "stderr": "" })));
+    }
+    answer.extend(outcome);
+    answer
+}

@@ -1,0 +1,50 @@
+//! The program on a managed host. It serves its standard input, listens on no port, and ends with its connection.
+
+mod exchange;
+mod freshness;
+mod jobs;
+mod lodging;
+mod relay;
+mod server;
+mod spawn;
+
+use std::process::ExitCode;
+
+/// This program, even after its file is gone.
+const SELF: &str = "/proc/self/exe";
+
+fn main() -> ExitCode {
+    avoid_nss();
+    let arguments: Vec<_> = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
+    let outcome = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        [_, "probe"] => Ok(()),
+        [path, "serve", name, sum, lodging] => {
+            lodging::settle(path.as_ref(), lodging);
+            server::serve(name, sum)
+        }
+        [_, "job"] => jobs::work(),
+        [_, "on-terminal", terminal, program, ref rest @ ..] => spawn::on_terminal(terminal, program, rest),
+        _ => Err(std::io::Error::other("callsheet starts this program; it has no use on its own")),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("callsheet-agent: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// A static glibc crashes when it loads the host's NSS plugins, so it gets only those that are built in.
+#[allow(unsafe_code)]
+fn avoid_nss() {
+    #[cfg(target_env = "gnu")]
+    for (database, services) in [(c"passwd", c"files"), (c"group", c"files"), (c"hosts", c"files dns")] {
+        use std::ffi::{c_char, c_int};
+        unsafe extern "C" {
+            fn __nss_configure_lookup(database: *const c_char, services: *const c_char) -> c_int;
+        }
+        // SAFETY: both are static C strings, and no other thread exists yet.
+        unsafe { __nss_configure_lookup(database.as_ptr(), services.as_ptr()) };
+    }
+}

@@ -1,0 +1,136 @@
+//! Become: a call goes to a deputy, a second agent that runs as the other user.
+
+use std::collections::HashMap;
+use std::io::{self, Write};
+use std::process::{Child, ChildStdin};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::mpsc::Sender;
+use std::sync::{Arc, Weak};
+use std::thread;
+
+use callsheet_protocol::bootstrap::Build;
+use callsheet_protocol::escalation::Become;
+use callsheet_protocol::frame::{self, Frame};
+use callsheet_protocol::{FromAgent, ModuleCall, ToAgent};
+use parking_lot::Mutex;
+
+use crate::exchange::{Event, Exchange};
+use crate::server::read_frames;
+use crate::{freshness, spawn};
+
+/// The calls that wait for a deputy; `None` once it is gone.
+type Waiting = Mutex<Option<HashMap<u32, Sender<Event>>>>;
+
+struct Deputy {
+    process: Child,
+    input: Mutex<Option<ChildStdin>>,
+    waiting: Arc<Waiting>,
+    next_exchange: AtomicU32,
+    stamp: u64,
+}
+
+/// Closing its input ends it.
+impl Drop for Deputy {
+    fn drop(&mut self) {
+        self.input.lock().take();
+        spawn::wait_briefly(&mut self.process);
+    }
+}
+
+impl Deputy {
+    fn start(user: &Become, build: &Build, stamp: u64, exchange: &Exchange) -> Result<Self, FromAgent> {
+        let started = spawn::deputy(user, build, exchange)?;
+        let waiting = Arc::new(Mutex::new(Some(HashMap::new())));
+        let (listeners, output, terminal) = (Arc::downgrade(&waiting), started.output, started.terminal);
+        let listen = move || {
+            let _ = read_frames(output, |frame| route(&listeners, frame));
+            let abandoned = listeners.upgrade().and_then(|waiting| waiting.lock().take());
+            abandoned.unwrap_or_default().values().for_each(|inbox| _ = inbox.send(Event::Deputy(lost(), Vec::new())));
+            // Closing the terminal any sooner would hang up on the deputy.
+            drop(terminal);
+        };
+        thread::Builder::new().spawn(listen).map_err(spawn::failed)?;
+        let input = Mutex::new(Some(started.input));
+        Ok(Self { process: started.process, input, waiting, next_exchange: AtomicU32::new(0), stamp })
+    }
+
+    fn send(&self, exchange: u32, message: &ToAgent, body: &[u8]) -> io::Result<()> {
+        let frame = frame::encode(exchange, message, body)?;
+        self.input.lock().as_mut().map_or(Ok(()), |input| input.write_all(&frame))
+    }
+}
+
+/// A deputy can answer only the calls that it was given.
+fn route(waiting: &Weak<Waiting>, Frame { exchange, message, body }: Frame<FromAgent>) {
+    let Some(waiting) = waiting.upgrade() else { return };
+    if let Some(inbox) = waiting.lock().as_ref().and_then(|waiting| waiting.get(&exchange)) {
+        let _ = inbox.send(Event::Deputy(message, body));
+    }
+}
+
+fn lost() -> FromAgent {
+    FromAgent::Failed { message: "The become user's process ended before the task did".into() }
+}
+
+type Slot = Arc<Mutex<Option<Arc<Deputy>>>>;
+
+pub struct Deputies {
+    build: Build,
+    slots: Mutex<HashMap<Become, Slot>>,
+}
+
+impl Deputies {
+    pub fn new(build: Build) -> Self {
+        Self { build, slots: Mutex::default() }
+    }
+
+    /// A deputy that is as a new one would be.
+    fn fresh(&self, user: &Become, exchange: &Exchange) -> Result<Arc<Deputy>, FromAgent> {
+        let slot = self.slots.lock().entry(user.clone()).or_default().clone();
+        let (mut slot, stamp) = (slot.lock(), freshness::stamp());
+        let kept = slot.take().filter(|deputy| deputy.stamp == stamp && deputy.waiting.lock().is_some());
+        let deputy = kept.map_or_else(|| Deputy::start(user, &self.build, stamp, exchange).map(Arc::new), Ok)?;
+        Ok(slot.insert(deputy).clone())
+    }
+
+    /// Ends the deputies of ordinary users other than `next`: `userdel` and `usermod` refuse a user with a process.
+    pub fn dismiss_guests(&self, next: Option<&Become>) {
+        let is_guest = |user: &Become, _: &mut Slot| user.user != "root" && Some(user) != next;
+        let dismissed: Vec<_> = self.slots.lock().extract_if(is_guest).collect();
+        drop(dismissed);
+    }
+
+    pub fn dismiss_all(&self) {
+        drop(std::mem::take(&mut *self.slots.lock()));
+    }
+}
+
+/// Runs one call as `user`. An error ends the exchange.
+pub fn run(exchange: &Exchange, user: &Become, call: ModuleCall) -> io::Result<()> {
+    let give_up = |why: FromAgent| exchange.tell(&why, &[]).and(Err(io::Error::other("the call was not run")));
+    let deputy = match exchange.server.deputies.fresh(user, exchange) {
+        Ok(deputy) => deputy,
+        Err(why) => return give_up(why),
+    };
+    exchange.still_wanted()?;
+    let id = deputy.next_exchange.fetch_add(1, Ordering::Relaxed);
+    if deputy.waiting.lock().as_mut().map(|waiting| waiting.insert(id, exchange.sender.clone())).is_none() {
+        return give_up(lost());
+    }
+    // A failed write means that the deputy is gone, which its reader reports.
+    let _ = deputy.send(id, &ToAgent::Run { user: None, calls: vec![call] }, &[]);
+    let outcome = loop {
+        match exchange.inbox.recv().map_err(io::Error::other)? {
+            Event::Controller(message, body) => _ = deputy.send(id, &message, &body),
+            Event::Deputy(why @ (FromAgent::Failed { .. } | FromAgent::NoAgent { .. }), _) => break give_up(why),
+            Event::Deputy(last @ FromAgent::Reply { last: true }, body) => break exchange.tell(&last, &body),
+            Event::Deputy(message, body) => _ = exchange.tell(&message, &body),
+        }
+        if let Err(stopped) = exchange.still_wanted() {
+            let _ = deputy.send(id, &ToAgent::Cancel, &[]);
+            break Err(stopped);
+        }
+    };
+    deputy.waiting.lock().as_mut().map(|waiting| waiting.remove(&id));
+    outcome
+}

@@ -1,0 +1,113 @@
+//! Reads the connection and hands each frame to its exchange, which has a thread of its own.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::AsFd;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{Sender, channel};
+use std::thread;
+use std::time::Duration;
+
+use callsheet_protocol::bootstrap::{Build, READY};
+use callsheet_protocol::escalation::Become;
+use callsheet_protocol::frame::{self, Decoder, Frame};
+use callsheet_protocol::{FromAgent, ModuleCall, PIECE, ToAgent};
+use parking_lot::{Condvar, Mutex};
+use serde::de::DeserializeOwned;
+
+use crate::exchange::{Event, Exchange};
+use crate::relay::Deputies;
+
+/// How long running calls get to stop their commands and remove their files.
+const LAST_WORDS: Duration = Duration::from_secs(10);
+
+pub struct Server {
+    output: Mutex<File>,
+    open: Mutex<HashMap<u32, Handle>>,
+    one_ended: Condvar,
+    pub deputies: Deputies,
+}
+
+struct Handle {
+    inbox: Sender<Event>,
+    cancelled: Arc<AtomicBool>,
+}
+
+impl Handle {
+    fn cancel(&self) {
+        self.cancelled.store(true, Ordering::Relaxed);
+        let _ = self.inbox.send(Event::Controller(ToAgent::Cancel, Vec::new()));
+    }
+}
+
+/// Calls `deliver` for each frame until the input ends.
+pub fn read_frames<M: DeserializeOwned>(mut input: impl Read, mut deliver: impl FnMut(Frame<M>)) -> io::Result<()> {
+    let (mut decoder, mut buffer) = (Decoder::new(u32::MAX as usize), vec![0; PIECE]);
+    loop {
+        match input.read(&mut buffer) {
+            Ok(0) => return Ok(()),
+            Ok(count) => decoder.push(&buffer[..count]),
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            Err(error) if error.kind() == ErrorKind::ConnectionReset => return Ok(()),
+            Err(error) => return Err(error),
+        }
+        while let Some(frame) = decoder.frame()? {
+            deliver(frame);
+        }
+    }
+}
+
+pub fn serve(name: &str, sum: &str) -> io::Result<()> {
+    // Away from the user's terminal, Ctrl-C can't kill us before we have stopped our commands. A leader is away already.
+    let _ = rustix::process::setsid();
+    let input = File::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let mut output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    output.write_all(READY.as_bytes())?;
+    let build = Build { systems: "Linux*".into(), name: name.into(), sum: sum.into(), packed_size: 0 };
+    let (open, one_ended) = Default::default();
+    let server = Arc::new(Server { output: Mutex::new(output), open, one_ended, deputies: Deputies::new(build) });
+    let outcome = read_frames(input, |frame| server.dispatch(frame));
+    let mut open = server.open.lock();
+    open.values().for_each(Handle::cancel);
+    server.one_ended.wait_while_for(&mut open, |open| !open.is_empty(), LAST_WORDS);
+    server.deputies.dismiss_all();
+    outcome
+}
+
+impl Server {
+    /// Never waits for the connection, so the controller's writes always get through.
+    fn dispatch(self: &Arc<Self>, Frame { exchange, message, body }: Frame<ToAgent>) {
+        match message {
+            ToAgent::Run { user, calls } => self.start(exchange, user, calls),
+            ToAgent::Cancel => _ = self.open.lock().get(&exchange).inspect(|handle| handle.cancel()),
+            other => _ = self.open.lock().get(&exchange).map(|handle| handle.inbox.send(Event::Controller(other, body))),
+        }
+    }
+
+    fn start(self: &Arc<Self>, id: u32, user: Option<Become>, calls: Vec<ModuleCall>) {
+        let ((sender, inbox), cancelled) = (channel(), Arc::new(AtomicBool::new(false)));
+        self.open.lock().insert(id, Handle { inbox: sender.clone(), cancelled: cancelled.clone() });
+        let mut exchange = Exchange { id, server: self.clone(), inbox, sender, cancelled, unstored: 0 };
+        let work = move || {
+            // An error here means that nobody is listening any more.
+            let _ = exchange.run(user.as_ref(), calls);
+            exchange.server.finish(id);
+        };
+        if let Err(error) = thread::Builder::new().stack_size(8 << 20).spawn(work) {
+            let _ = self.send(id, &FromAgent::Failed { message: format!("The host can start no thread: {error}") }, &[]);
+            self.finish(id);
+        }
+    }
+
+    fn finish(&self, id: u32) {
+        self.open.lock().remove(&id);
+        self.one_ended.notify_all();
+    }
+
+    pub fn send(&self, exchange: u32, message: &FromAgent, body: &[u8]) -> io::Result<()> {
+        let frame = frame::encode(exchange, message, body)?;
+        self.output.lock().write_all(&frame)
+    }
+}

@@ -1,0 +1,140 @@
+//! The shell script that starts an agent, and what it says on the way.
+
+use crate::shell_quote;
+
+const MARK: &str = "callsheet-agent: ";
+/// What a starting agent prints. Frames follow.
+pub const READY: &str = "\ncallsheet-agent: ready\n";
+/// The most that a login may print before the agent starts.
+const MOST_NOISE: usize = 1 << 20;
+
+/// One build of the agent.
+#[derive(Clone, Debug)]
+pub struct Build {
+    /// A shell pattern for what `uname -sm` prints.
+    pub systems: String,
+    /// Its file's name, which holds a hash of its content.
+    pub name: String,
+    /// What `cksum` prints for it: its CRC and its size.
+    pub sum: String,
+    /// The size of its gzipped form, or 0 if there is none.
+    pub packed_size: usize,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Places<'a> {
+    /// A folder, or an installed agent; nothing else is tried.
+    pub agent_path: Option<&'a str>,
+    /// Tried first.
+    pub remote_tmp: Option<&'a str>,
+    /// Leave nothing in the home of any account but root.
+    pub is_guest: bool,
+}
+
+/// One line for `/bin/sh`.
+pub fn script(builds: &[Build], places: Places) -> String {
+    let functions = include_str!("bootstrap.sh").lines().filter(|line| !line.starts_with('#')).map(str::trim);
+    let mut script = functions.collect::<Vec<_>>().join(" ");
+    script += r#" cs_system=$(uname -sm); case $cs_system in"#;
+    for Build { systems, name, sum, packed_size } in builds {
+        let size = sum.rsplit(' ').next().unwrap_or_default();
+        script += &format!(r#" {systems}) cs_name={name} cs_sum="{sum}" cs_plain={size} cs_packed={packed_size};;"#);
+    }
+    script += r#" *) cs_say none "this callsheet has no agent for $cs_system"; exit;; esac; "#;
+    let own_folder = |path| format!("cs_cached {}/callsheet-$(id -u); ", expandable(path));
+    if let Some(path) = places.agent_path {
+        script += &format!("cs_installed {}; {}", expandable(path), own_folder(path));
+        return script + r#"cs_say none "CALLSHEET_AGENT_PATH allows no writing or no execution""#;
+    }
+    script.extend(places.remote_tmp.map(own_folder));
+    if places.is_guest {
+        script += "[ -O / ] && ";
+    }
+    script
+        + r#"[ -d "$HOME" ] && [ -O "$HOME" ] && cs_cached "$HOME/.ansible/callsheet"; "#
+        + r#"for cs_place in "$TMPDIR" /var/tmp /tmp /dev/shm "$HOME"; do cs_passing "$cs_place"; done; "#
+        + r#"cs_say none "no folder allows both writing and execution; name one in CALLSHEET_AGENT_PATH""#
+}
+
+/// A path for the shell, in which only `~`, `$HOME` and `$USER` mean anything.
+fn expandable(path: &str) -> String {
+    let path = path.strip_prefix("~/").map_or(path.to_owned(), |rest| format!("$HOME/{rest}"));
+    let path = if path == "~" { "$HOME".to_owned() } else { path };
+    let escaped: String = path.chars().flat_map(|c| "\\\"`$".contains(c).then_some('\\').into_iter().chain([c])).collect();
+    let known = ["$HOME", "${HOME}", "$USER", "${USER}"];
+    format!("\"{}\"", known.iter().fold(escaped, |path, name| path.replace(&format!("\\{name}"), name)))
+}
+
+/// The command for a login shell of any kind.
+pub fn login_command(script: &str) -> String {
+    format!("exec /bin/sh -c {}", shell_quote(script))
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Signal {
+    /// The script waits for this build, gzipped or not.
+    Wants { name: String, packed: bool },
+    Ready,
+    /// No agent can run, and why.
+    Impossible(String),
+}
+
+/// Picks the script's signals out of whatever else a login prints.
+#[derive(Default)]
+pub struct Greeting {
+    unread: Vec<u8>,
+    total: usize,
+}
+
+impl Greeting {
+    pub fn push(&mut self, bytes: &[u8]) {
+        self.total += bytes.len();
+        self.unread.extend_from_slice(bytes);
+    }
+
+    pub fn is_endless(&self) -> bool {
+        self.total > MOST_NOISE
+    }
+
+    pub fn signal(&mut self) -> Option<Signal> {
+        let mut read = 0;
+        let lines = self.unread.split_inclusive(|byte| *byte == b'\n').take_while(|line| line.ends_with(b"\n"));
+        let signal = lines.inspect(|line| read += line.len()).find_map(|line| {
+            let line = String::from_utf8_lossy(line.strip_prefix(MARK.as_bytes())?);
+            Some(match line.trim_end().split_once(' ') {
+                None if line.trim_end() == "ready" => Signal::Ready,
+                Some(("none", why)) => Signal::Impossible(why.to_owned()),
+                Some((form @ ("plain" | "packed"), name)) => Signal::Wants { name: name.into(), packed: form == "packed" },
+                _ => return None,
+            })
+        });
+        self.unread.drain(..read);
+        signal
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_script_is_safe_for_any_login_shell() {
+        let script = script(&[], Places::default());
+        assert!(!script.contains(['\'', '!', '\n']) && !script.contains(r"\\"), "{script}");
+    }
+
+    #[test]
+    fn paths_stay_text() {
+        assert_eq!(expandable("~/a b/$USER/$(x)`y`\""), r#""$HOME/a b/$USER/\$(x)\`y\`\"""#);
+    }
+
+    #[test]
+    fn signals_are_found_among_noise() {
+        let mut greeting = Greeting::default();
+        greeting.push(b"Welcome \ncallsheet-agent: packed agent-1\ncallsheet-agent: rea");
+        assert_eq!(greeting.signal(), Some(Signal::Wants { name: "agent-1".into(), packed: true }));
+        assert_eq!(greeting.signal(), None);
+        greeting.push(b"dy\n");
+        assert_eq!(greeting.signal(), Some(Signal::Ready));
+    }
+}

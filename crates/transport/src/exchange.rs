@@ -1,0 +1,114 @@
+//! One batch of requests: sends it, serves the files that it offers, and gathers its replies.
+
+use std::fs::File;
+use std::io::{self, Cursor, Read, Write};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use callsheet_link::{Content, LinkError, Request};
+use callsheet_protocol::escalation::Become;
+use callsheet_protocol::{FromAgent, PIECE, ToAgent, WINDOW};
+
+use crate::session::{Session, malformed};
+use crate::stream::Deadline;
+
+pub struct Exchange<'a> {
+    pub session: &'a Session,
+    pub id: u32,
+    pub deadline: Deadline,
+    pub largest_reply: usize,
+    pub round_trips: &'a AtomicU64,
+}
+
+/// What a running call may read and write on the controller.
+struct Files {
+    contents: Vec<Content>,
+    download: Option<Box<dyn Write + Send>>,
+}
+
+struct Upload {
+    source: Box<dyn Read>,
+    unstored: usize,
+}
+
+impl Exchange<'_> {
+    pub fn run(&self, user: Option<&Become>, requests: Vec<Request>, reply: &mut dyn FnMut(Vec<u8>)) -> Result<(), LinkError> {
+        let parts = |Request { call, contents, download, .. }| (call, Files { contents, download });
+        let (calls, files): (_, Vec<_>) = requests.into_iter().map(parts).unzip();
+        self.round_trips.fetch_add(1, Ordering::Relaxed);
+        let outcome = self
+            .send(&ToAgent::Run { user: user.cloned(), calls }, &[])
+            .and_then(|()| files.into_iter().try_for_each(|files| self.follow(files).map(&mut *reply)));
+        self.session.end(self.id, outcome.is_ok());
+        outcome
+    }
+
+    fn send(&self, message: &ToAgent, body: &[u8]) -> Result<(), LinkError> {
+        self.session.send(self.id, message, body, self.deadline)
+    }
+
+    /// Serves one call until its result is whole.
+    fn follow(&self, mut files: Files) -> Result<Vec<u8>, LinkError> {
+        let (mut reply, mut upload) = (Vec::new(), None);
+        let cannot_store = |error| LinkError::Failed(format!("Cannot store the fetched file: {error}"));
+        loop {
+            self.feed(&mut upload)?;
+            let frame = self.session.receive(self.id, self.deadline)?;
+            match frame.message {
+                FromAgent::Want { offer } => {
+                    let unoffered = || self.session.abandon(malformed("it asks for a file that was not offered"));
+                    self.round_trips.fetch_add(1, Ordering::Relaxed);
+                    match open(files.contents.get(offer).ok_or_else(unoffered)?) {
+                        Ok(source) => upload = Some(Upload { source, unstored: 0 }),
+                        Err(error) => self.send(&ToAgent::End { error: Some(error.to_string()) }, &[])?,
+                    }
+                }
+                FromAgent::Stored => upload.iter_mut().for_each(|upload| upload.unstored = upload.unstored.saturating_sub(1)),
+                FromAgent::Enough => upload.take().map_or(Ok(()), |_| self.send(&ToAgent::End { error: None }, &[]))?,
+                FromAgent::Piece => {
+                    let unasked = || self.session.abandon(malformed("it sends a file that was not asked for"));
+                    files.download.as_mut().ok_or_else(unasked)?.write_all(&frame.body).map_err(cannot_store)?;
+                    self.send(&ToAgent::Stored, &[])?;
+                }
+                FromAgent::Reply { .. } if reply.len() + frame.body.len() > self.largest_reply => {
+                    let limit = self.largest_reply >> 20;
+                    let message = format!("The result is larger than {limit} MiB; if that is meant, raise CALLSHEET_MAX_REPLY_MB");
+                    return Err(LinkError::Failed(message));
+                }
+                FromAgent::Reply { last } => {
+                    reply.extend_from_slice(&frame.body);
+                    if last {
+                        files.download.as_mut().map_or(Ok(()), Write::flush).map_err(cannot_store)?;
+                        return Ok(reply);
+                    }
+                }
+                FromAgent::Failed { message } => return Err(LinkError::Failed(message)),
+                FromAgent::NoAgent { message } => return Err(LinkError::NoAgent(message)),
+            }
+        }
+    }
+
+    /// Sends as many pieces as the window allows.
+    fn feed(&self, slot: &mut Option<Upload>) -> Result<(), LinkError> {
+        while let Some(upload) = slot.as_mut().filter(|upload| upload.unstored < WINDOW) {
+            let mut piece = Vec::with_capacity(PIECE);
+            match upload.source.by_ref().take(PIECE as u64).read_to_end(&mut piece) {
+                Ok(1..) => {
+                    upload.unstored += 1;
+                    self.send(&ToAgent::Piece, &piece)?;
+                }
+                ended => {
+                    *slot = None;
+                    self.send(&ToAgent::End { error: ended.err().map(|error| error.to_string()) }, &[])?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn open(content: &Content) -> io::Result<Box<dyn Read>> {
+    Ok(match content {
+        Content::Bytes(bytes) => Box::new(Cursor::new(bytes.clone())),
+        Content::File(path) => Box::new(File::open(path)?),
+    })
+}

@@ -1,0 +1,140 @@
+//! The system's OpenSSH client: its command line, and how a password reaches it.
+
+use std::fs::{DirBuilder, File};
+use std::io::{self, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, ExitCode, Stdio};
+use std::sync::Arc;
+
+use callsheet_link::{LinkError, Password, Ssh};
+use rustix::fs::{MemfdFlags, memfd_create};
+use sha2::{Digest, Sha256};
+
+/// Names the file from which the askpass program takes the password.
+const ASKPASS_FILE: &str = "CALLSHEET_ASKPASS_FILE";
+
+/// Call this first in `main`: ssh runs this program again to ask for a password. `Some` if this is such a run.
+pub fn askpass_main() -> Option<ExitCode> {
+    let file = std::env::var_os(ASKPASS_FILE)?;
+    let prompt = std::env::args_os().nth(1).unwrap_or_default().to_string_lossy().to_lowercase();
+    // The same program is asked to trust new host keys and to unlock key files.
+    if prompt.contains("(yes/no") || prompt.starts_with("enter passphrase") {
+        return Some(ExitCode::FAILURE);
+    }
+    let answered = std::fs::read(file).and_then(|password| io::stdout().write_all(&password));
+    Some(if answered.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+pub fn split(name: &str, arguments: &str) -> Result<Vec<String>, LinkError> {
+    shlex::split(arguments).ok_or_else(|| LinkError::Failed(format!("{name} has a quote that is never closed")))
+}
+
+fn expand_home(path: &str) -> String {
+    match (path.strip_prefix("~/"), std::env::home_dir()) {
+        (Some(rest), Some(home)) => home.join(rest).to_string_lossy().into_owned(),
+        _ => path.to_owned(),
+    }
+}
+
+fn option(name: &str, value: impl ToString) -> [String; 2] {
+    ["-o".to_owned(), format!("{name}={}", value.to_string())]
+}
+
+fn quoted(name: &str, value: &str) -> [String; 2] {
+    option(name, format!("\"{}\"", value.replace('"', "\\\"")))
+}
+
+/// In Ansible's order, which matters: of two values for one option, ssh takes the first.
+fn options(ssh: &Ssh) -> Result<Vec<String>, LinkError> {
+    let mut options = split("ssh_args", ssh.args.as_deref().unwrap_or_default())?;
+    if !ssh.host_key_checking {
+        options.extend(option("StrictHostKeyChecking", "no"));
+    }
+    options.extend(ssh.port.into_iter().flat_map(|port| option("Port", port)));
+    options.extend(ssh.private_key_file.iter().flat_map(|file| quoted("IdentityFile", &expand_home(file))));
+    if ssh.password.is_some() {
+        options.extend(option("NumberOfPasswordPrompts", 1));
+    } else {
+        options.extend(option("KbdInteractiveAuthentication", "no"));
+        options.extend(option("PreferredAuthentications", "gssapi-with-mic,gssapi-keyex,hostbased,publickey"));
+        options.extend(option("PasswordAuthentication", "no"));
+    }
+    options.extend(ssh.user.iter().filter(|user| !user.is_empty()).flat_map(|user| quoted("User", user)));
+    options.extend(option("ConnectTimeout", ssh.timeout_seconds));
+    options.extend(split("ssh_common_args", &ssh.common_args)?);
+    options.extend(split("ssh_extra_args", &ssh.extra_args)?);
+    let mentions = |name| options.iter().any(|option| option.to_lowercase().contains(name));
+    if mentions("controlpersist") && !mentions("controlpath") {
+        options.extend(quoted("ControlPath", &control_path(ssh, &options)?));
+    }
+    options.extend(option("ServerAliveInterval", 30));
+    options.extend(option("ServerAliveCountMax", 4));
+    Ok(options)
+}
+
+fn control_path(ssh: &Ssh, options: &[String]) -> Result<String, LinkError> {
+    let folder = expand_home(ssh.control_path_dir.as_deref().unwrap_or("~/.ansible/cp"));
+    let made = DirBuilder::new().recursive(true).mode(0o700).create(&folder);
+    made.map_err(|error| LinkError::Failed(format!("Cannot write to ControlPath {folder}: {error}")))?;
+    let hash = Sha256::digest(format!("{} {options:?}", ssh.host));
+    let name: String = hash[..8].iter().map(|byte| format!("{byte:02x}")).collect();
+    let pattern = ssh.control_path.clone().filter(|path| !path.is_empty()).unwrap_or(format!("%(directory)s/{name}"));
+    Ok(pattern.replace("%%", "%").replace("%(directory)s", &folder))
+}
+
+fn client(ssh: &Ssh, last_options: &[&str]) -> Result<Command, LinkError> {
+    let mut command = Command::new(if ssh.executable.is_empty() { "ssh" } else { &ssh.executable });
+    // Wrappers named as `ssh_executable` don't all know `--`.
+    if ssh.host.starts_with('-') || ssh.host.is_empty() {
+        return Err(LinkError::Unreachable(format!("`{}` is not a host's name or address", ssh.host)));
+    }
+    command.args(options(ssh)?).args(last_options).arg(&ssh.host);
+    Ok(command)
+}
+
+/// The command that runs `remote`, and a file that must stay open while it logs in.
+pub fn command(ssh: &Ssh, remote: &str, terminal: bool, askpass: &Path) -> Result<(Command, Option<Arc<File>>), LinkError> {
+    let mut command = client(ssh, &[if terminal { "-tt" } else { "-T" }])?;
+    command.arg(remote);
+    let held = ssh.password.as_ref().map(|password| offer_password(&mut command, password, askpass)).transpose();
+    Ok((command, held.map_err(|error| LinkError::Failed(format!("Cannot pass the password to ssh: {error}")))?))
+}
+
+/// The password lies in memory that only this user can open: in no file, argument or environment.
+#[allow(unsafe_code)]
+fn offer_password(command: &mut Command, password: &Password, askpass: &Path) -> io::Result<Arc<File>> {
+    let mut file = File::from(memfd_create("password", MemfdFlags::CLOEXEC)?);
+    file.write_all(format!("{}\n", password.0).as_bytes())?;
+    command.env(ASKPASS_FILE, format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()));
+    command.env("SSH_ASKPASS", askpass).env("SSH_ASKPASS_REQUIRE", "force");
+    // Before 8.4, OpenSSH uses the program only with a display and without a terminal.
+    command.env("DISPLAY", std::env::var_os("DISPLAY").unwrap_or_else(|| "none".into()));
+    // SAFETY: `setsid` is one system call, which neither allocates nor locks.
+    unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
+    Ok(Arc::new(file))
+}
+
+/// Makes a shared connection take no more sessions. Without one, ssh fails at once, which is as good.
+pub fn stop_sharing(ssh: &Ssh) {
+    if let Ok(mut command) = client(ssh, &["-O", "stop"]) {
+        let _ = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).status();
+    }
+}
+
+/// Whether ssh's complaint is what a server past its `MaxStartups` causes.
+pub fn was_turned_away(complaint: &str) -> bool {
+    ["_exchange_identification", "Exceeded MaxStartups"].iter().any(|sign| complaint.contains(sign))
+        && !["open failed", "forwarding failed", "Permission denied", "Could not resolve", "connect to host", "key verification"]
+            .iter()
+            .any(|other_cause| complaint.contains(other_cause))
+}
+
+/// The first server that a login meets, as far as the arguments tell.
+pub fn first_hop(ssh: &Ssh) -> String {
+    let options = [ssh.args.as_deref().unwrap_or_default(), &ssh.common_args, &ssh.extra_args].join(" ");
+    let jumps = options.contains("-J") || ["proxyjump", "proxycommand"].iter().any(|it| options.to_lowercase().contains(it));
+    if jumps { options } else { format!("{} {:?}", ssh.host, ssh.port) }
+}

@@ -1,0 +1,195 @@
+//! One connection to an agent, shared by any number of exchanges.
+//!
+//! It has no thread of its own: whichever caller waits reads for all of them.
+
+use std::collections::{HashMap, VecDeque};
+use std::io::{self, ErrorKind};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use callsheet_link::LinkError;
+use callsheet_protocol::frame::{self, Decoder, Frame};
+use callsheet_protocol::{FromAgent, PIECE, ToAgent, WINDOW};
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use crate::stream::{Deadline, Heard, Stream, Tail};
+
+/// What an empty frame counts as, so that a flood of them is bounded too.
+const FRAME_COST: usize = 128;
+
+pub struct Session {
+    stream: Arc<dyn Stream>,
+    /// Frames that no writer has taken up yet.
+    queued: Mutex<VecDeque<Vec<u8>>>,
+    /// The frame being written and how much of it is out. A writer that runs out of time leaves the rest to the next.
+    writing: Mutex<(Vec<u8>, usize)>,
+    mail: Mutex<Mail>,
+    delivered: Condvar,
+    most_unread: usize,
+}
+
+struct Mail {
+    boxes: HashMap<u32, Mailbox>,
+    next_exchange: u32,
+    /// Absent while some thread reads.
+    reader: Option<Reader>,
+    lost: Option<LinkError>,
+}
+
+#[derive(Default)]
+struct Mailbox {
+    frames: VecDeque<Frame<FromAgent>>,
+    size: usize,
+}
+
+struct Reader {
+    decoder: Decoder,
+    errors: Tail,
+}
+
+pub fn malformed(why: impl std::fmt::Display) -> LinkError {
+    LinkError::Failed(format!("The host sent a malformed reply: {why}"))
+}
+
+pub fn lock_until<T>(mutex: &Mutex<T>, deadline: Deadline) -> Result<MutexGuard<'_, T>, LinkError> {
+    deadline.map_or_else(|| Some(mutex.lock()), |deadline| mutex.try_lock_until(deadline)).ok_or(LinkError::TimedOut)
+}
+
+impl Session {
+    pub fn new(stream: Arc<dyn Stream>, largest_reply: usize) -> Self {
+        let reader = Some(Reader { decoder: Decoder::new(2 * PIECE), errors: Tail::default() });
+        Self {
+            stream,
+            queued: Mutex::default(),
+            writing: Mutex::default(),
+            mail: Mutex::new(Mail { boxes: HashMap::new(), next_exchange: 0, reader, lost: None }),
+            delivered: Condvar::new(),
+            most_unread: largest_reply.saturating_add(2 * WINDOW * PIECE),
+        }
+    }
+
+    /// False if the connection ended while it was idle. No task is lost then, so a new login is safe.
+    pub fn is_alive(&self) -> bool {
+        let mut mail = self.mail.lock();
+        for _ in 0..64 {
+            if mail.lost.is_some() || !self.read_once(&mut mail, Some(Instant::now())) {
+                break;
+            }
+        }
+        mail.lost.is_none()
+    }
+
+    pub fn open(&self) -> u32 {
+        let mut mail = self.mail.lock();
+        let exchange = mail.next_exchange;
+        mail.next_exchange = exchange.wrapping_add(1);
+        mail.boxes.insert(exchange, Mailbox::default());
+        exchange
+    }
+
+    /// Forgets an exchange, and stops it on the host if it is unfinished.
+    pub fn end(&self, exchange: u32, is_finished: bool) {
+        self.mail.lock().boxes.remove(&exchange);
+        if !is_finished {
+            let _ = self.send(exchange, &ToAgent::Cancel, &[], Some(Instant::now() + Duration::from_millis(200)));
+        }
+    }
+
+    /// Gives up on a host that breaks the protocol.
+    pub fn abandon(&self, why: LinkError) -> LinkError {
+        self.stream.abort();
+        self.mail.lock().lost.get_or_insert(why).clone()
+    }
+
+    /// Only time running out is an error here. A broken connection shows in `receive`, with its reason.
+    pub fn send(&self, exchange: u32, message: &ToAgent, body: &[u8], deadline: Deadline) -> Result<(), LinkError> {
+        let frame = frame::encode(exchange, message, body);
+        self.queued.lock().push_back(frame.map_err(|_| LinkError::Failed("The task is too large to send".into()))?);
+        let mut writing = lock_until(&self.writing, deadline)?;
+        loop {
+            let (frame, sent) = &mut *writing;
+            if *sent == frame.len() {
+                *writing = (self.queued.lock().pop_front().unwrap_or_default(), 0);
+                if writing.0.is_empty() {
+                    return Ok(());
+                }
+                continue;
+            }
+            match self.stream.write(&frame[*sent..], deadline) {
+                Ok(count) => *sent += count,
+                Err(error) if error.kind() == ErrorKind::TimedOut => return Err(LinkError::TimedOut),
+                Err(_) => *sent = frame.len(),
+            }
+        }
+    }
+
+    pub fn receive(&self, exchange: u32, deadline: Deadline) -> Result<Frame<FromAgent>, LinkError> {
+        let mut mail = self.mail.lock();
+        loop {
+            let mailbox = mail.boxes.entry(exchange).or_default();
+            if let Some(frame) = mailbox.frames.pop_front() {
+                mailbox.size -= cost(&frame);
+                return Ok(frame);
+            }
+            if let Some(why) = &mail.lost {
+                return Err(why.clone());
+            }
+            match deadline {
+                Some(deadline) if Instant::now() >= deadline => return Err(LinkError::TimedOut),
+                _ if mail.reader.is_some() => _ = self.read_once(&mut mail, deadline),
+                Some(deadline) => _ = self.delivered.wait_until(&mut mail, deadline),
+                None => self.delivered.wait(&mut mail),
+            }
+        }
+    }
+
+    /// Reads what comes next into the mailboxes, unless another thread is reading. Tells whether anything came.
+    fn read_once(&self, mail: &mut MutexGuard<Mail>, deadline: Deadline) -> bool {
+        let Some(mut reader) = mail.reader.take() else { return false };
+        let outcome = MutexGuard::unlocked(mail, || reader.read(&*self.stream, deadline));
+        mail.reader = Some(reader);
+        let anything_came = outcome.is_ok();
+        match outcome.and_then(|frames| frames.into_iter().try_for_each(|frame| self.deliver(mail, frame))) {
+            Ok(()) | Err(LinkError::TimedOut) => {}
+            Err(why) => {
+                self.stream.close();
+                mail.lost.get_or_insert(why);
+            }
+        }
+        self.delivered.notify_all();
+        anything_came
+    }
+
+    /// What a cancelled exchange still says is dropped.
+    fn deliver(&self, mail: &mut Mail, frame: Frame<FromAgent>) -> Result<(), LinkError> {
+        let Some(mailbox) = mail.boxes.get_mut(&frame.exchange) else { return Ok(()) };
+        mailbox.size += cost(&frame);
+        mailbox.frames.push_back(frame);
+        if mailbox.size > self.most_unread { Err(malformed("it sends more than was asked for")) } else { Ok(()) }
+    }
+}
+
+fn cost(frame: &Frame<FromAgent>) -> usize {
+    let said = match &frame.message {
+        FromAgent::Failed { message } | FromAgent::NoAgent { message } => message.len(),
+        _ => 0,
+    };
+    FRAME_COST + frame.body.len() + said
+}
+
+impl Reader {
+    fn read(&mut self, stream: &dyn Stream, deadline: Deadline) -> Result<Vec<Frame<FromAgent>>, LinkError> {
+        let mut buffer = [0; 1 << 16];
+        match stream.read(&mut buffer, deadline) {
+            Ok(Heard::Output(count)) => self.decoder.push(&buffer[..count]),
+            Ok(Heard::Errors(count)) => self.errors.push(&buffer[..count]),
+            Err(error) if error.kind() == ErrorKind::TimedOut => return Err(LinkError::TimedOut),
+            Ok(Heard::End) | Err(_) => {
+                self.errors.push(&stream.ending(Some(Instant::now() + Duration::from_secs(1))).errors);
+                let message = format!("The connection was lost, and the task may have run. {}", self.errors.text());
+                return Err(LinkError::Unreachable(message.trim_end().to_owned()));
+            }
+        }
+        std::iter::from_fn(|| self.decoder.frame().transpose()).collect::<io::Result<_>>().map_err(malformed)
+    }
+}
