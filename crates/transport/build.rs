@@ -60,7 +60,9 @@ fn build(out: &Path, is_release: bool) -> Result<PathBuf> {
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
         .status()?;
     if !status.success() {
-        return Err(format!("the static agent did not build; install the C library's static form, or set {PREBUILT}").into());
+        return Err(
+            format!("the static agent did not build; install the C library's static form, or set {PREBUILT}").into()
+        );
     }
     let agent = target_dir.join(target).join(profile).join("callsheet-agent");
     let sources = fs::read_to_string(agent.with_extension("d"))?.replace("\\ ", "\0");

@@ -33,9 +33,19 @@ fn failure(message: impl ToString) -> Outcome {
     object(json!({ "changed": false, "failed": true, "msg": message.to_string() }))
 }
 
+/// `started` and `finished` are numbers in the classic dialect, and booleans in the modern one.
+fn progress(call: &ModuleCall, started: bool, finished: bool) -> Outcome {
+    let is_modern = serde_json::from_str::<Value>(&call.args).is_ok_and(|arguments| arguments["_dialect"] == "modern");
+    let flag = |flag: bool| if is_modern { Value::from(flag) } else { u8::from(flag).into() };
+    object(json!({ "started": flag(started), "finished": flag(finished) }))
+}
+
 fn folder(call: &ModuleCall, named: &str) -> PathBuf {
     let home = || std::env::var("HOME").unwrap_or_default();
-    let named = named.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/')).map_or(named.to_owned(), |rest| home() + rest);
+    let named = named
+        .strip_prefix('~')
+        .filter(|rest| rest.is_empty() || rest.starts_with('/'))
+        .map_or(named.to_owned(), |rest| home() + rest);
     Path::new(call.directory.as_deref().unwrap_or_default()).join(named.replace("$HOME", &home()))
 }
 
@@ -55,7 +65,8 @@ pub fn start(call: &ModuleCall, background: &Background, channel: &mut dyn Chann
         DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
         let mut job = Job { call: call.clone(), file: folder.join(&id), contents: vec![Vec::new(); call.offers.len()] };
         job.contents.iter_mut().enumerate().try_for_each(|(offer, content)| channel.receive(offer, content))?;
-        let mut outcome = object(json!({ "started": 1, "finished": 0, "ansible_job_id": id }));
+        let mut outcome = progress(call, true, false);
+        outcome.insert("ansible_job_id".into(), id.into());
         publish(&job.file, &outcome)?;
         detach(&job)?;
         outcome.extend(object(json!({ "changed": true, "results_file": job.file.to_string_lossy() })));
@@ -121,17 +132,20 @@ pub fn status(call: &ModuleCall) -> Outcome {
     let shown = file.to_string_lossy();
     let content = if id.contains('/') { Err(ErrorKind::NotFound.into()) } else { fs::read(&file) };
     let (outcome, started, finished) = match (content, text("mode").as_deref().unwrap_or("status")) {
-        (Err(error), _) if error.kind() == ErrorKind::NotFound => (failure("could not find job"), 1, 1),
-        (Err(error), _) => (failure(format!("Could not read {shown}: {error}")), 1, 1),
-        (Ok(_), "cleanup") => (fs::remove_file(&file).map_or_else(failure, |()| object(json!({ "erased": shown }))), 0, 0),
+        (Err(error), _) if error.kind() == ErrorKind::NotFound => (failure("could not find job"), true, true),
+        (Err(error), _) => (failure(format!("Could not read {shown}: {error}")), true, true),
+        (Ok(_), "cleanup") => {
+            (fs::remove_file(&file).map_or_else(failure, |()| object(json!({ "erased": shown }))), false, false)
+        }
         (Ok(content), "status") => match serde_json::from_slice::<Outcome>(&content) {
-            Ok(outcome) => (outcome, 1, 1),
-            Err(_) if content.is_empty() => (Outcome::new(), 1, 0),
-            Err(_) => (failure(format!("Could not parse job output in {shown}")), 1, 1),
+            Ok(outcome) => (outcome, true, true),
+            Err(_) if content.is_empty() => (Outcome::new(), true, false),
+            Err(_) => (failure(format!("Could not parse job output in {shown}")), true, true),
         },
         (_, other) => return failure(format!("value of mode must be one of: cleanup, status, got: {other}")),
     };
-    let mut answer = object(json!({ "ansible_job_id": id, "changed": false, "started": started, "finished": finished }));
+    let mut answer = progress(call, started, finished);
+    answer.extend(object(json!({ "ansible_job_id": id, "changed": false })));
     if !outcome.contains_key("erased") {
         answer.extend(object(json!({ "results_file": shown, "stdout": "", "stderr": "" })));
     }

@@ -82,7 +82,9 @@ impl Server {
         match message {
             ToAgent::Run { user, calls } => self.start(exchange, user, calls),
             ToAgent::Cancel => _ = self.open.lock().get(&exchange).inspect(|handle| handle.cancel()),
-            other => _ = self.open.lock().get(&exchange).map(|handle| handle.inbox.send(Event::Controller(other, body))),
+            other => {
+                _ = self.open.lock().get(&exchange).map(|handle| _ = handle.inbox.send(Event::Controller(other, body)))
+            }
         }
     }
 
@@ -96,7 +98,8 @@ impl Server {
             exchange.server.finish(id);
         };
         if let Err(error) = thread::Builder::new().stack_size(8 << 20).spawn(work) {
-            let _ = self.send(id, &FromAgent::Failed { message: format!("The host can start no thread: {error}") }, &[]);
+            let _ =
+                self.send(id, &FromAgent::Failed { message: format!("The host can start no thread: {error}") }, &[]);
             self.finish(id);
         }
     }

@@ -122,10 +122,12 @@ impl<'a> Launch<'a> {
             if self.since.elapsed() > LONGEST_START {
                 return Err(failed("Timeout (60s) waiting for privilege escalation prompt"));
             }
-            let open: Vec<_> = self.sources.iter().enumerate().filter_map(|(at, file)| Some((at, file.as_ref()?))).collect();
+            let open: Vec<_> =
+                self.sources.iter().enumerate().filter_map(|(at, file)| Some((at, file.as_ref()?))).collect();
             let mut watched: Vec<_> = open.iter().map(|(_, file)| PollFd::new(file, PollFlags::IN)).collect();
             let _ = poll(&mut watched, Some(&Timespec { tv_sec: 0, tv_nsec: 100_000_000 }));
-            let Some((&(source, mut file), _)) = open.iter().zip(&watched).find(|(_, it)| !it.revents().is_empty()) else {
+            let Some((&(source, mut file), _)) = open.iter().zip(&watched).find(|(_, it)| !it.revents().is_empty())
+            else {
                 continue;
             };
             let mut buffer = [0; 4096];
@@ -157,16 +159,26 @@ impl<'a> Launch<'a> {
         self.input.write_all(format!("{script}; exit\n").as_bytes()).map_err(failed)?;
         let (mut greeting, mut complaints) = (Greeting::default(), Vec::new());
         while let Some((source, bytes)) = self.hear()?.filter(|_| !greeting.is_endless()) {
-            if source == OUTPUT { greeting.push(&bytes) } else { complaints = bytes }
+            if source == OUTPUT {
+                greeting.push(&bytes)
+            } else {
+                complaints = bytes
+            }
             match greeting.signal() {
                 None => {}
                 Some(Signal::Ready) => return Ok(()),
                 Some(Signal::Wants { .. }) => {
                     std::fs::read(SELF).and_then(|program| self.input.write_all(&program)).map_err(failed)?;
                 }
-                Some(Signal::Impossible(why)) => return Err(FromAgent::NoAgent { message: format!("for {}, {why}", user.user) }),
+                Some(Signal::Impossible(why)) => {
+                    return Err(FromAgent::NoAgent { message: format!("for {}, {why}", user.user) });
+                }
             }
         }
-        Err(failed(format!("Could not start the agent as {}: {}", user.user, String::from_utf8_lossy(&complaints).trim())))
+        Err(failed(format!(
+            "Could not start the agent as {}: {}",
+            user.user,
+            String::from_utf8_lossy(&complaints).trim()
+        )))
     }
 }

@@ -60,7 +60,8 @@ pub fn script(builds: &[Build], places: Places) -> String {
 fn expandable(path: &str) -> String {
     let path = path.strip_prefix("~/").map_or(path.to_owned(), |rest| format!("$HOME/{rest}"));
     let path = if path == "~" { "$HOME".to_owned() } else { path };
-    let escaped: String = path.chars().flat_map(|c| "\\\"`$".contains(c).then_some('\\').into_iter().chain([c])).collect();
+    let escaped: String =
+        path.chars().flat_map(|c| "\\\"`$".contains(c).then_some('\\').into_iter().chain([c])).collect();
     let known = ["$HOME", "${HOME}", "$USER", "${USER}"];
     format!("\"{}\"", known.iter().fold(escaped, |path, name| path.replace(&format!("\\{name}"), name)))
 }
@@ -73,7 +74,10 @@ pub fn login_command(script: &str) -> String {
 #[derive(Debug, PartialEq, Eq)]
 pub enum Signal {
     /// The script waits for this build, gzipped or not.
-    Wants { name: String, packed: bool },
+    Wants {
+        name: String,
+        packed: bool,
+    },
     Ready,
     /// No agent can run, and why.
     Impossible(String),
@@ -104,7 +108,9 @@ impl Greeting {
             Some(match line.trim_end().split_once(' ') {
                 None if line.trim_end() == "ready" => Signal::Ready,
                 Some(("none", why)) => Signal::Impossible(why.to_owned()),
-                Some((form @ ("plain" | "packed"), name)) => Signal::Wants { name: name.into(), packed: form == "packed" },
+                Some((form @ ("plain" | "packed"), name)) => {
+                    Signal::Wants { name: name.into(), packed: form == "packed" }
+                }
                 _ => return None,
             })
         });

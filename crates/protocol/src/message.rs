@@ -13,11 +13,16 @@ pub const WINDOW: usize = 8;
 #[derive(Debug, Serialize, Deserialize)]
 pub enum ToAgent {
     /// Opens an exchange. The calls run in order.
-    Run { user: Option<Become>, calls: Vec<ModuleCall> },
+    Run {
+        user: Option<Become>,
+        calls: Vec<ModuleCall>,
+    },
     /// The frame's body is the next piece of the wanted offer.
     Piece,
     /// The offer is complete, or could not be read.
-    End { error: Option<String> },
+    End {
+        error: Option<String>,
+    },
     /// A piece of the download was stored.
     Stored,
     Cancel,

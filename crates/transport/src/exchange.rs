@@ -31,7 +31,12 @@ struct Upload {
 }
 
 impl Exchange<'_> {
-    pub fn run(&self, user: Option<&Become>, requests: Vec<Request>, reply: &mut dyn FnMut(Vec<u8>)) -> Result<(), LinkError> {
+    pub fn run(
+        &self,
+        user: Option<&Become>,
+        requests: Vec<Request>,
+        reply: &mut dyn FnMut(Vec<u8>),
+    ) -> Result<(), LinkError> {
         let parts = |Request { call, contents, download, .. }| (call, Files { contents, download });
         let (calls, files): (_, Vec<_>) = requests.into_iter().map(parts).unzip();
         self.round_trips.fetch_add(1, Ordering::Relaxed);
@@ -62,7 +67,9 @@ impl Exchange<'_> {
                         Err(error) => self.send(&ToAgent::End { error: Some(error.to_string()) }, &[])?,
                     }
                 }
-                FromAgent::Stored => upload.iter_mut().for_each(|upload| upload.unstored = upload.unstored.saturating_sub(1)),
+                FromAgent::Stored => {
+                    upload.iter_mut().for_each(|upload| upload.unstored = upload.unstored.saturating_sub(1))
+                }
                 FromAgent::Enough => upload.take().map_or(Ok(()), |_| self.send(&ToAgent::End { error: None }, &[]))?,
                 FromAgent::Piece => {
                     let unasked = || self.session.abandon(malformed("it sends a file that was not asked for"));
@@ -71,7 +78,9 @@ impl Exchange<'_> {
                 }
                 FromAgent::Reply { .. } if reply.len() + frame.body.len() > self.largest_reply => {
                     let limit = self.largest_reply >> 20;
-                    let message = format!("The result is larger than {limit} MiB; if that is meant, raise CALLSHEET_MAX_REPLY_MB");
+                    let message = format!(
+                        "The result is larger than {limit} MiB; if that is meant, raise CALLSHEET_MAX_REPLY_MB"
+                    );
                     return Err(LinkError::Failed(message));
                 }
                 FromAgent::Reply { last } => {

@@ -93,7 +93,9 @@ impl Transport {
         let (login_user, agent_path) = match &*endpoint.login {
             Login::Ssh(ssh) => (ssh.user.clone(), ssh.agent_path.clone()),
             Login::Local if rustix::process::geteuid().is_root() => (Some("root".into()), None),
-            Login::Local => (std::env::var("LOGNAME").or_else(|_| std::env::var("USER")).ok().filter(|it| it != "root"), None),
+            Login::Local => {
+                (std::env::var("LOGNAME").or_else(|_| std::env::var("USER")).ok().filter(|it| it != "root"), None)
+            }
         };
         if login_user.as_ref() == Some(&escalation.user) && !self.dialer.options.become_same_user {
             return Ok(None);
@@ -101,7 +103,9 @@ impl Transport {
         let (method, name, usual_flags) = match escalation.method.trim_start_matches("ansible.builtin.") {
             "sudo" => (Method::Sudo, "sudo", "-H -S -n"),
             "su" => (Method::Su, "su", ""),
-            other => return Err(LinkError::Failed(format!("callsheet can become a user with sudo or su, not {other}"))),
+            other => {
+                return Err(LinkError::Failed(format!("callsheet can become a user with sudo or su, not {other}")));
+            }
         };
         if escalation.user.starts_with('-') {
             return Err(LinkError::Failed(format!("`{}` is not a user's name", escalation.user)));
@@ -113,7 +117,12 @@ impl Transport {
         Ok(Some(Become { method, program, user: escalation.user.clone(), password, agent_path }))
     }
 
-    fn exchange(&self, endpoint: &Endpoint, batch: Vec<Request>, reply: &mut dyn FnMut(Vec<u8>)) -> Result<(), LinkError> {
+    fn exchange(
+        &self,
+        endpoint: &Endpoint,
+        batch: Vec<Request>,
+        reply: &mut dyn FnMut(Vec<u8>),
+    ) -> Result<(), LinkError> {
         let deadline = deadline(batch.first().and_then(|request| request.timeout));
         let user = self.user(endpoint)?;
         let session = &self.pool.session(&endpoint.login, &self.dialer, deadline)?;
@@ -129,7 +138,8 @@ impl Link for Transport {
             // A request with a timeout travels alone: when time runs out, no later one may have started.
             let is_alone = first.timeout.is_some();
             let others = std::iter::from_fn(|| requests.next_if(|next| !is_alone && next.timeout.is_none()));
-            match self.exchange(endpoint, [first].into_iter().chain(others).collect(), &mut |result| reply(Ok(result))) {
+            match self.exchange(endpoint, [first].into_iter().chain(others).collect(), &mut |result| reply(Ok(result)))
+            {
                 Ok(()) => {}
                 Err(LinkError::TimedOut) => reply(Err(LinkError::TimedOut)),
                 Err(error) => return reply(Err(error)),
@@ -137,10 +147,17 @@ impl Link for Transport {
         }
     }
 
-    fn raw(&self, endpoint: &Endpoint, command: &str, stdin: &[u8], timeout: Option<Duration>) -> Result<RawOutput, LinkError> {
+    fn raw(
+        &self,
+        endpoint: &Endpoint,
+        command: &str,
+        stdin: &[u8],
+        timeout: Option<Duration>,
+    ) -> Result<RawOutput, LinkError> {
         let user = self.user(endpoint)?;
         self.round_trips.fetch_add(1, Ordering::Relaxed);
-        raw::Raw { login: &endpoint.login, user: user.as_ref(), command, stdin, deadline: deadline(timeout) }.run(&self.dialer)
+        raw::Raw { login: &endpoint.login, user: user.as_ref(), command, stdin, deadline: deadline(timeout) }
+            .run(&self.dialer)
     }
 
     fn reset(&self, login: &Login) {

@@ -64,7 +64,8 @@ impl Dialer {
             let stream = self.local_agent().or_else(|_| self.start(login, &script(Places::default()), false))?;
             return greet(&*stream, deadline, Duration::from_secs(60)).map(|()| stream);
         };
-        let places = Places { agent_path: ssh.agent_path.as_deref(), remote_tmp: ssh.remote_tmp.as_deref(), is_guest: false };
+        let places =
+            Places { agent_path: ssh.agent_path.as_deref(), remote_tmp: ssh.remote_tmp.as_deref(), is_guest: false };
         // At a terminal, ssh may be waiting for the user to accept a key or type a passphrase.
         let silence = if io::stdin().is_terminal() { 600 } else { 60 } + 2 * u64::from(ssh.timeout_seconds);
         self.with_retries(ssh, deadline, || {
@@ -75,7 +76,12 @@ impl Dialer {
     }
 
     /// Repeats `attempt` while it fails as unreachable, so it must do so only when no task has started.
-    fn with_retries<T>(&self, ssh: &Ssh, deadline: Deadline, attempt: impl Fn() -> Result<T, LinkError>) -> Result<T, LinkError> {
+    fn with_retries<T>(
+        &self,
+        ssh: &Ssh,
+        deadline: Deadline,
+        attempt: impl Fn() -> Result<T, LinkError>,
+    ) -> Result<T, LinkError> {
         let mut tries = 0;
         loop {
             let outcome = attempt();
@@ -85,8 +91,12 @@ impl Dialer {
                     Duration::from_millis((50 + RandomState::new().hash_one(tries) % 100) << tries)
                 }
                 // Trying a wrong password again would only lock the account.
-                Err(LinkError::Unreachable(why)) if ssh.password.is_some() && why.contains("Permission denied") => return outcome,
-                Err(LinkError::Unreachable(_)) if tries < ssh.retries => Duration::from_secs(((1 << tries.min(5)) - 1).min(30)),
+                Err(LinkError::Unreachable(why)) if ssh.password.is_some() && why.contains("Permission denied") => {
+                    return outcome;
+                }
+                Err(LinkError::Unreachable(_)) if tries < ssh.retries => {
+                    Duration::from_secs(((1 << tries.min(5)) - 1).min(30))
+                }
                 _ => return outcome,
             };
             if deadline.is_some_and(|deadline| Instant::now() + pause > deadline) {
@@ -102,7 +112,8 @@ impl Dialer {
 
     /// Runs the agent from memory, so that a local run leaves nothing on the controller.
     fn local_agent(&self) -> io::Result<Arc<dyn Stream>> {
-        let agent = AGENTS.iter().find(|agent| agent.architecture == std::env::consts::ARCH).ok_or(ErrorKind::NotFound)?;
+        let agent =
+            AGENTS.iter().find(|agent| agent.architecture == std::env::consts::ARCH).ok_or(ErrorKind::NotFound)?;
         let mut file = File::from(memfd_create("callsheet-agent", MemfdFlags::CLOEXEC)?);
         file.write_all(agent.plain)?;
         let mut command = Command::new(format!("/proc/self/fd/{}", file.as_raw_fd()));

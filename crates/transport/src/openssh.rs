@@ -96,7 +96,12 @@ fn client(ssh: &Ssh, last_options: &[&str]) -> Result<Command, LinkError> {
 }
 
 /// The command that runs `remote`, and a file that must stay open while it logs in.
-pub fn command(ssh: &Ssh, remote: &str, terminal: bool, askpass: &Path) -> Result<(Command, Option<Arc<File>>), LinkError> {
+pub fn command(
+    ssh: &Ssh,
+    remote: &str,
+    terminal: bool,
+    askpass: &Path,
+) -> Result<(Command, Option<Arc<File>>), LinkError> {
     let mut command = client(ssh, &[if terminal { "-tt" } else { "-T" }])?;
     command.arg(remote);
     let held = ssh.password.as_ref().map(|password| offer_password(&mut command, password, askpass)).transpose();
@@ -127,14 +132,22 @@ pub fn stop_sharing(ssh: &Ssh) {
 /// Whether ssh's complaint is what a server past its `MaxStartups` causes.
 pub fn was_turned_away(complaint: &str) -> bool {
     ["_exchange_identification", "Exceeded MaxStartups"].iter().any(|sign| complaint.contains(sign))
-        && !["open failed", "forwarding failed", "Permission denied", "Could not resolve", "connect to host", "key verification"]
-            .iter()
-            .any(|other_cause| complaint.contains(other_cause))
+        && ![
+            "open failed",
+            "forwarding failed",
+            "Permission denied",
+            "Could not resolve",
+            "connect to host",
+            "key verification",
+        ]
+        .iter()
+        .any(|other_cause| complaint.contains(other_cause))
 }
 
 /// The first server that a login meets, as far as the arguments tell.
 pub fn first_hop(ssh: &Ssh) -> String {
     let options = [ssh.args.as_deref().unwrap_or_default(), &ssh.common_args, &ssh.extra_args].join(" ");
-    let jumps = options.contains("-J") || ["proxyjump", "proxycommand"].iter().any(|it| options.to_lowercase().contains(it));
+    let jumps =
+        options.contains("-J") || ["proxyjump", "proxycommand"].iter().any(|it| options.to_lowercase().contains(it));
     if jumps { options } else { format!("{} {:?}", ssh.host, ssh.port) }
 }

@@ -45,7 +45,8 @@ impl Pool {
             _ => *state = State::Closed,
         }
         self.make_room();
-        let session = dialer.agent(login, deadline).map(|stream| Arc::new(Session::new(stream, dialer.options.largest_reply)));
+        let session =
+            dialer.agent(login, deadline).map(|stream| Arc::new(Session::new(stream, dialer.options.largest_reply)));
         *state = match &session {
             Ok(session) => State::Open(session.clone(), Instant::now()),
             Err(LinkError::TimedOut) => State::Closed,

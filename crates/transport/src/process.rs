@@ -45,7 +45,11 @@ impl Processes {
         let ((socket, theirs), (errors, error_sink)) = (UnixStream::pair()?, io::pipe()?);
         socket.set_nonblocking(true)?;
         rustix::io::ioctl_fionbio(&errors, true)?;
-        let child = command.stdin(OwnedFd::from(theirs.try_clone()?)).stdout(OwnedFd::from(theirs)).stderr(error_sink).spawn()?;
+        let child = command
+            .stdin(OwnedFd::from(theirs.try_clone()?))
+            .stdout(OwnedFd::from(theirs))
+            .stderr(error_sink)
+            .spawn()?;
         // From outside, since code between fork and exec would make each start copy our page tables.
         let _ = prlimit(Some(Pid::from_child(&child)), Resource::Nofile, self.file_limit);
         let (child, errors_ended) = (Mutex::new(Some(child)), AtomicBool::new(false));
@@ -113,7 +117,8 @@ pub struct Process {
 }
 
 fn wait(watched: &mut [PollFd], deadline: Deadline) -> io::Result<()> {
-    let left = deadline.and_then(|deadline| Timespec::try_from(deadline.saturating_duration_since(Instant::now())).ok());
+    let left =
+        deadline.and_then(|deadline| Timespec::try_from(deadline.saturating_duration_since(Instant::now())).ok());
     match poll(watched, left.as_ref()) {
         Ok(0) => Err(ErrorKind::TimedOut.into()),
         Ok(_) | Err(rustix::io::Errno::INTR) => Ok(()),

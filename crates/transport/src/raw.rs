@@ -22,7 +22,8 @@ pub struct Raw<'a> {
 
 impl Raw<'_> {
     pub fn run(&self, dialer: &Dialer) -> Result<RawOutput, LinkError> {
-        let as_user = |user: &Become| user.argv(self.command).iter().map(|word| shell_quote(word)).collect::<Vec<_>>().join(" ");
+        let as_user =
+            |user: &Become| user.argv(self.command).iter().map(|word| shell_quote(word)).collect::<Vec<_>>().join(" ");
         let command = self.user.map_or_else(|| self.command.to_owned(), as_user);
         // As in Ansible, a command without input gets a terminal, which also stops it when the connection ends.
         let terminal = self.stdin.is_empty() && dialer.options.raw_terminal && *self.login != Login::Local;
@@ -57,7 +58,9 @@ impl Reader<'_> {
         // Nothing marks the end of this login, so its place at the gate is given up at the first word, or soon.
         if let Some(_pass) = self.pass.take() {
             let soon = Instant::now() + Duration::from_secs(2);
-            if let Ok(heard) = self.stream.read(buffer, Some(self.raw.deadline.map_or(soon, |deadline| deadline.min(soon)))) {
+            if let Ok(heard) =
+                self.stream.read(buffer, Some(self.raw.deadline.map_or(soon, |deadline| deadline.min(soon))))
+            {
                 return Ok(heard);
             }
         }
@@ -117,7 +120,9 @@ impl Reader<'_> {
         self.output.status = ending.status.unwrap_or(-1);
         match ending.status {
             None if self.raw.deadline.is_some_and(|deadline| Instant::now() >= deadline) => Err(LinkError::TimedOut),
-            None | Some(255) if *self.raw.login != Login::Local => Err(ssh_failed(String::from_utf8_lossy(&self.output.stderr).trim())),
+            None | Some(255) if *self.raw.login != Login::Local => {
+                Err(ssh_failed(String::from_utf8_lossy(&self.output.stderr).trim()))
+            }
             _ => Ok(()),
         }
     }
