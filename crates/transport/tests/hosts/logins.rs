@@ -1,0 +1,116 @@
+use std::os::unix::fs::PermissionsExt;
+
+use callsheet_link::{Link, Password, Ssh};
+use callsheet_transport::{Options, Transport};
+
+use crate::rig::*;
+
+#[test]
+fn the_agent_is_sent_once_and_replaced_when_it_cannot_be_trusted() {
+    let rig = Rig::new();
+    let root = rig.login("root");
+    rig.on_host("echo 'printf Welcome; echo careful >&2' >.bashrc");
+    let inode_after = |command: &str| {
+        rig.on_host(&format!("cd .ansible/callsheet 2>/dev/null; {command}"));
+        rig.transport.reset(&root.login);
+        rig.says(&root, "stat -c %i.%a .ansible/callsheet/*")
+    };
+    let first = inode_after("true");
+    assert!(first.ends_with(".700"), "{first}");
+    assert_eq!(inode_after("touch -d '30 days ago' agent-old new-left"), first);
+    for tampering in
+        ["chmod g+w agent-*", "chown deploy agent-*", "a=$(ls); rm $a; echo 'touch /srv/ran' >$a; chmod 700 $a"]
+    {
+        assert!(inode_after(tampering).ends_with(".700"), "{tampering}");
+    }
+    assert_eq!(rig.says(&root, "ls /srv; stat -c %U .ansible/callsheet/*; umask"), "root\n0022");
+}
+
+#[test]
+fn a_host_is_never_made_to_execute_where_it_forbids_it() {
+    let rig = Rig::new();
+    let deploy = rig.login("deploy");
+    rig.on_host("mount -o remount,bind,noexec /home");
+    assert_eq!(rig.says(&deploy, "find /tmp /var/tmp /home/deploy/.ansible -type f; id -un"), "deploy");
+    rig.on_host("for d in /tmp /var/tmp /dev; do mount -o remount,bind,noexec $d; done; chmod 1777 /opt");
+    rig.transport.reset(&deploy.login);
+    assert!(rig.complaint(&deploy).starts_with("NoAgent"));
+    assert_eq!(rig.transport.raw(&deploy, "tr a b", b"a", None).unwrap().stdout, b"b");
+
+    let named = |path: &str| endpoint(Ssh { agent_path: Some(path.into()), ..rig.ssh("deploy") });
+    let installed = rig.says(&named("/opt"), "ls /opt/*/agent-*");
+    assert_eq!(rig.says(&named(&installed), "id -un"), "deploy");
+    assert!(rig.complaint(&named("/bin/true")).contains("is not the agent"));
+}
+
+#[test]
+fn passwords_and_host_keys_decide_who_gets_in() {
+    let rig = Rig::new();
+    rig.on_host("rm /home/operator1/.ssh/authorized_keys");
+    let with =
+        |password: Option<&str>| Ssh { password: password.map(|it| Password(it.into())), ..rig.ssh("operator1") };
+    assert!(rig.complaint(&endpoint(with(None))).contains("Permission denied"));
+    assert!(rig.complaint(&endpoint(with(Some("wrong")))).starts_with("Unreachable"));
+    assert_eq!(rig.says(&endpoint(with(Some("swordfish"))), "id -un"), "operator1");
+
+    let args = Some("-o UserKnownHostsFile=/dev/null -o BatchMode=yes".to_owned());
+    let stranger = Ssh { args, ..rig.ssh("root") };
+    assert!(rig.complaint(&endpoint(stranger.clone())).contains("Host key verification failed"));
+    assert_eq!(rig.says(&endpoint(Ssh { host_key_checking: false, ..stranger }), "id -un"), "root");
+    assert!(
+        rig.complaint(&endpoint(Ssh { host: "-oProxyCommand=false".into(), ..rig.ssh("root") })).contains("not a host")
+    );
+}
+
+#[test]
+fn a_login_lasts_until_it_is_reset_even_with_control_persist() {
+    let rig = Rig::new();
+    let args = Some("-o ControlMaster=auto -o ControlPersist=20s".to_owned());
+    let control_path_dir = Some(rig.folder.path().join("control").display().to_string());
+    let root = endpoint(Ssh { args, control_path_dir, ..rig.ssh("root") });
+    let first = rig.says(&root, "echo $SSH_CONNECTION");
+    assert_eq!(rig.says(&root, "echo $SSH_CONNECTION"), first);
+    assert_eq!(
+        all(&Transport::new(Options::default()), &root, vec![shell("echo $SSH_CONNECTION")])[0].as_ref().unwrap()["stdout"],
+        first
+    );
+    rig.transport.reset(&root.login);
+    assert_ne!(rig.says(&root, "echo $SSH_CONNECTION"), first);
+    rig.transport.reset(&root.login);
+}
+
+#[test]
+fn a_busy_server_and_a_small_pool_lose_no_task() {
+    let rig = Rig::new();
+    rig.says(&rig.login("root"), "sed -i 's/^MaxStartups.*/MaxStartups 2/' /etc/ssh/fleet_config; kill -HUP 1");
+    let transport = Transport::new(Options { most_sessions: Some(6), ..Options::default() });
+    let run = |number: u32| {
+        let login = endpoint(Ssh { retries: 2, extra_args: format!("-o SetEnv=N={number}"), ..rig.ssh("root") });
+        assert_eq!(all(&transport, &login, vec![shell("echo >>/srv/ran")])[0].as_ref().unwrap()["rc"], 0);
+    };
+    std::thread::scope(|scope| (0..6).for_each(|number| _ = scope.spawn(move || run(number))));
+    (6..10).for_each(run);
+    assert_eq!(rig.on_host("wc -l </srv/ran"), "10");
+    rig.until("[ $(pgrep -c agent-) -le 7 ]");
+}
+
+#[test]
+fn a_host_that_answers_nonsense_fails() {
+    let rig = Rig::new();
+    let answers = [
+        (r"printf '\ncallsheet-agent: ready\n'; head -c 1 >/dev/null; yes", "malformed"),
+        (
+            r"printf '\ncallsheet-agent: ready\n'; head -c 1 >/dev/null; printf '\0\0\0\0\2\0\0\0\0\0\0\0\0\7'; cat >/dev/null",
+            "not offered",
+        ),
+        ("yes", "without end"),
+    ];
+    for (number, (script, complaint)) in answers.into_iter().enumerate() {
+        let client = rig.folder.path().join(format!("ssh{number}"));
+        std::fs::write(&client, format!("#!/bin/sh\n{script}\n")).unwrap();
+        std::fs::set_permissions(&client, PermissionsExt::from_mode(0o755)).unwrap();
+        let said =
+            rig.complaint(&endpoint(Ssh { executable: client.display().to_string(), retries: 1, ..rig.ssh("root") }));
+        assert!(said.contains(complaint), "{said}");
+    }
+}

@@ -1,0 +1,160 @@
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
+
+use callsheet_link::{Content, Endpoint, Escalation, Link, LinkError, Login, Password, Request, Ssh};
+use callsheet_protocol::{ModuleCall, Offer, Program};
+use callsheet_transport::{Options, Transport};
+use serde_json::{Value, json};
+use sha1::{Digest, Sha1};
+
+const FLEET: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tools/fleet");
+const NET: &str = "139";
+
+/// One fresh host without Python, and a transport.
+pub struct Rig {
+    pub folder: tempfile::TempDir,
+    pub transport: Transport,
+    port: u16,
+}
+
+impl Rig {
+    pub fn new() -> Self {
+        static NEXT: AtomicU32 = AtomicU32::new(0);
+        let port = (3000 + std::process::id() % 400 * 64 + NEXT.fetch_add(1, Ordering::Relaxed)) as u16;
+        let folder = tempfile::tempdir().unwrap();
+        let mut up = Command::new(FLEET);
+        up.arg("up").arg(folder.path().join("fleet")).args([
+            "1",
+            "--no-python",
+            "--net",
+            NET,
+            "--port",
+            &port.to_string(),
+        ]);
+        let started = up.output().unwrap();
+        assert!(started.status.success(), "these tests need root, sshd and sudo (run tools/peers): {started:?}");
+        let askpass = folder.path().join("askpass");
+        std::fs::write(&askpass, "#!/bin/sh\ncat \"$CALLSHEET_ASKPASS_FILE\"\n").unwrap();
+        std::fs::set_permissions(&askpass, PermissionsExt::from_mode(0o755)).unwrap();
+        Self { folder, port, transport: Transport::new(Options { askpass, ..Options::default() }) }
+    }
+
+    pub fn file(&self, name: &str) -> PathBuf {
+        self.folder.path().join("fleet").join(name)
+    }
+
+    pub fn ssh(&self, user: &str) -> Ssh {
+        Ssh {
+            host: format!("127.{NET}.0.1"),
+            port: Some(self.port),
+            user: Some(user.into()),
+            private_key_file: Some(self.file("key").display().to_string()),
+            host_key_checking: true,
+            timeout_seconds: 60,
+            common_args: format!(
+                "-F none -o KexAlgorithms=curve25519-sha256 -o UserKnownHostsFile={}",
+                self.file("known_hosts").display()
+            ),
+            ..Ssh::default()
+        }
+    }
+
+    pub fn login(&self, user: &str) -> Endpoint {
+        endpoint(self.ssh(user))
+    }
+
+    /// Runs a command as root, past the transport.
+    pub fn on_host(&self, command: &str) -> String {
+        let mut ssh = Command::new("ssh");
+        ssh.args(["-n", "-o", "KexAlgorithms=curve25519-sha256", "-F"]).arg(self.file("ssh_config"));
+        let output = ssh.args(["node001", command]).output().unwrap();
+        assert!(output.status.success(), "{command}: {output:?}");
+        String::from_utf8_lossy(&output.stdout).trim().to_owned()
+    }
+
+    pub fn all(&self, endpoint: &Endpoint, requests: Vec<Request>) -> Vec<Result<Value, LinkError>> {
+        all(&self.transport, endpoint, requests)
+    }
+
+    pub fn one(&self, endpoint: &Endpoint, request: Request) -> Result<Value, LinkError> {
+        self.all(endpoint, vec![request]).remove(0)
+    }
+
+    /// What a shell task prints; it must succeed.
+    pub fn says(&self, endpoint: &Endpoint, command: &str) -> String {
+        let result = self.one(endpoint, shell(command)).unwrap();
+        assert_eq!(result["rc"], 0, "{result}");
+        result["stdout"].as_str().unwrap().to_owned()
+    }
+
+    pub fn complaint(&self, endpoint: &Endpoint) -> String {
+        format!("{:?}", self.one(endpoint, shell("true")).unwrap_err())
+    }
+
+    pub fn until(&self, command: &str) {
+        let since = Instant::now();
+        while self.on_host(&format!("if {command}; then echo yes; fi")) != "yes" {
+            assert!(since.elapsed() < Duration::from_secs(60), "never true: {command}");
+        }
+    }
+}
+
+impl Drop for Rig {
+    fn drop(&mut self) {
+        self.transport.close();
+        let _ = Command::new(FLEET).arg("down").arg(self.file("")).status();
+    }
+}
+
+pub fn all(transport: &Transport, endpoint: &Endpoint, requests: Vec<Request>) -> Vec<Result<Value, LinkError>> {
+    let mut replies = Vec::new();
+    transport
+        .run(endpoint, requests, &mut |reply| replies.push(reply.map(|json| serde_json::from_slice(&json).unwrap())));
+    replies
+}
+
+pub fn endpoint(ssh: Ssh) -> Endpoint {
+    Endpoint { login: Arc::new(Login::Ssh(Box::new(ssh))), escalation: None }
+}
+
+pub fn local() -> Endpoint {
+    Endpoint { login: Arc::new(Login::Local), escalation: None }
+}
+
+pub fn becoming(endpoint: &Endpoint, method: &str, user: &str, password: Option<&str>) -> Endpoint {
+    let password = password.map(|password| Password(password.into()));
+    let escalation = Escalation { method: method.into(), user: user.into(), password, executable: None, flags: None };
+    Endpoint { escalation: Some(escalation), ..endpoint.clone() }
+}
+
+pub fn module(name: &str, args: Value) -> Request {
+    let call = ModuleCall {
+        program: Program::Native(name.into()),
+        args: args.to_string(),
+        check: false,
+        diff: false,
+        no_log: false,
+        verbosity: 0,
+        environment: Vec::new(),
+        directory: None,
+        background: None,
+        offers: Vec::new(),
+    };
+    Request { call, contents: Vec::new(), download: None, timeout: None }
+}
+
+pub fn shell(command: &str) -> Request {
+    module("command", json!({ "argv": ["/bin/sh", "-c", command] }))
+}
+
+pub fn copy(content: &[u8], dest: &str) -> Request {
+    let mut request = module("copy", json!({ "dest": dest, "_offer": 0 }));
+    let sha1 = Sha1::digest(content).iter().map(|byte| format!("{byte:02x}")).collect();
+    request.call.offers.push(Offer { size: content.len() as u64, sha1 });
+    request.contents.push(Content::Bytes(content.into()));
+    request
+}
