@@ -32,6 +32,10 @@ impl Failure {
         self
     }
 
+    pub fn is_unsupported(&self) -> bool {
+        self.0.contains_key("_callsheet_unsupported")
+    }
+
     pub fn message(&self) -> &str {
         self.0.get("msg").and_then(Json::as_str).unwrap_or_default()
     }

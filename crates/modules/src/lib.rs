@@ -11,6 +11,8 @@ mod failure;
 mod files;
 mod host;
 mod ini;
+mod net;
+mod packages;
 mod pattern;
 mod plan;
 mod reference;

@@ -35,11 +35,13 @@ impl<'a> Deref for Writer<'a> {
 
 type Step<'a> = Box<dyn FnOnce(&Writer) -> Result<()> + 'a>;
 
+type Sequel<'a> = Box<dyn FnOnce(&mut Plan<'a>) -> Result<()> + 'a>;
+
 #[derive(Default)]
 pub(crate) struct Plan<'a> {
     changed: bool,
     steps: Vec<Step<'a>>,
-    descriptions: Vec<Box<dyn FnOnce() -> Result<()> + 'a>>,
+    sequels: Vec<Sequel<'a>>,
     /// Held from observing until the last step is done.
     turns: Vec<disk::Turn>,
 }
@@ -58,7 +60,29 @@ impl<'a> Plan<'a> {
 
     /// Fills in the result after the steps, in check mode too.
     pub fn describe(&mut self, description: impl FnOnce() -> Result<()> + 'a) {
-        self.descriptions.push(Box::new(description));
+        self.then(|_| description());
+    }
+
+    /// Observes and plans further once the steps so far are done, as after refreshing a package index.
+    pub fn then(&mut self, sequel: impl FnOnce(&mut Self) -> Result<()> + 'a) {
+        self.sequels.push(Box::new(sequel));
+    }
+
+    /// For a program that alone can tell whether it changes anything. `rehearse` stands in for it in check mode.
+    pub fn attempt(
+        &mut self,
+        host: &Host,
+        rehearse: impl FnOnce() -> Result<bool>,
+        perform: impl FnOnce(&Writer) -> Result<bool> + 'a,
+    ) -> Result<()> {
+        self.changed |= host.checking() && rehearse()?;
+        self.step(|writer| {
+            if perform(writer)? {
+                writer.set("changed", true);
+            }
+            Ok(())
+        });
+        Ok(())
     }
 
     /// Waits until no other task is editing `path`, and keeps others out until this plan is done.
@@ -78,7 +102,11 @@ impl<'a> Plan<'a> {
         if !host.checking() {
             self.steps.into_iter().try_for_each(|step| step(&Writer(host)))?;
         }
-        self.descriptions.into_iter().try_for_each(|describe| describe())
+        self.sequels.into_iter().try_for_each(|sequel| {
+            let mut plan = Self::default();
+            sequel(&mut plan)?;
+            plan.carry_out(host)
+        })
     }
 }
 
@@ -89,8 +117,12 @@ pub(crate) fn converge<M: Module>(mut values: Values, host: &Host) -> Result<()>
     plan.carry_out(host)
 }
 
-/// Validates `given` and runs a module, as the task itself or on behalf of `package` or `service`.
-pub(crate) fn start(spec: &Spec, given: Map, host: &Host) -> Result<()> {
+/// Runs another module in place of this one, as `package` and `service` do.
+pub(crate) fn delegate(name: &str, given: Map, host: &Host) -> Result<()> {
+    start(crate::find(name).ok_or_else(|| Failure::unsupported(format!("the module {name}")))?, given, host)
+}
+
+fn start(spec: &Spec, given: Map, host: &Host) -> Result<()> {
     if let Some(what) = spec.unsupported(&given) {
         return Err(Failure::unsupported(what));
     }

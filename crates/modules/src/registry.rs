@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use crate::{Spec, commands, facts, files, system};
+use crate::{Spec, commands, facts, files, net, packages, system};
 
 static MODULES: LazyLock<Vec<Spec>> = LazyLock::new(|| {
     vec![
@@ -17,6 +17,37 @@ static MODULES: LazyLock<Vec<Spec>> = LazyLock::new(|| {
         Spec::of::<files::stat::Stat>("ansible.builtin.stat", &[]),
         Spec::of::<system::group::Group>("ansible.builtin.group", &[]),
         Spec::of::<system::user::User>("ansible.builtin.user", &[]),
+        Spec::of::<files::replace::Replace>("ansible.builtin.replace", &[]),
+        Spec::of::<files::slurp::Slurp>("ansible.builtin.slurp", &[]),
+        Spec::of::<files::fetch::Fetch>("ansible.builtin.fetch", &[]),
+        Spec::of::<files::tempfile::TempFile>("ansible.builtin.tempfile", &[]),
+        Spec::of::<files::find::Find>("ansible.builtin.find", &[]),
+        Spec::of::<files::assemble::Assemble>("ansible.builtin.assemble", &[]),
+        Spec::of::<files::unarchive::Unarchive>("ansible.builtin.unarchive", &[]),
+        Spec::of::<commands::script::Script>("ansible.builtin.script", &[]),
+        Spec::of::<net::get_url::GetUrl>("ansible.builtin.get_url", &[]),
+        Spec::of::<net::uri::Uri>("ansible.builtin.uri", &[]),
+        Spec::of::<net::wait_for::WaitFor>("ansible.builtin.wait_for", &[]),
+        Spec::of::<files::ini_file::IniFile>("community.general.ini_file", &[]),
+        Spec::of::<system::service::Service>("ansible.builtin.service", &[]),
+        Spec::of::<system::service_facts::ServiceFacts>("ansible.builtin.service_facts", &[]),
+        Spec::of::<system::getent::Getent>("ansible.builtin.getent", &[]),
+        Spec::of::<system::cron::Cron>("ansible.builtin.cron", &[]),
+        Spec::of::<system::hostname::Hostname>("ansible.builtin.hostname", &[]),
+        Spec::of::<packages::apt::Apt>("ansible.builtin.apt", &[]),
+        Spec::of::<packages::package::Package>("ansible.builtin.package", &[]),
+        Spec::of::<packages::package_facts::PackageFacts>("ansible.builtin.package_facts", &[]),
+        Spec::of::<packages::apt_repository::AptRepository>("ansible.builtin.apt_repository", &[]),
+        Spec::of::<packages::yum_repository::YumRepository>("ansible.builtin.yum_repository", &[]),
+        Spec::of::<packages::pip::Pip>("ansible.builtin.pip", &[]),
+        Spec::of::<packages::git::Git>("ansible.builtin.git", &[]),
+        Spec::of::<system::authorized_key::AuthorizedKey>("ansible.posix.authorized_key", &[]),
+        Spec::of::<system::sysctl::Sysctl>("ansible.posix.sysctl", &[]),
+        Spec::of::<system::mount::Mount>("ansible.posix.mount", &[]),
+        Spec::of::<system::firewalld::Firewalld>("ansible.posix.firewalld", &[]),
+        Spec::of::<system::modprobe::Modprobe>("community.general.modprobe", &[]),
+        Spec::of::<system::systemd::Systemd>("ansible.builtin.systemd", &["systemd_service"]),
+        Spec::of::<packages::dnf::Dnf>("ansible.builtin.dnf", &["yum", "dnf5"]),
     ]
 });
 

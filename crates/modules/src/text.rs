@@ -101,6 +101,26 @@ pub(crate) fn python_repr(text: &str) -> String {
     repr
 }
 
+/// Python's `json.dumps`: spaces after separators, and only ASCII.
+pub(crate) fn python_json(value: &Json) -> String {
+    let joined = |parts: Vec<String>| parts.join(", ");
+    let unit = |unit: u16| {
+        u8::try_from(unit)
+            .ok()
+            .filter(u8::is_ascii)
+            .map_or_else(|| format!("\\u{unit:04x}"), |byte| char::from(byte).into())
+    };
+    match value {
+        Json::Array(items) => format!("[{}]", joined(items.iter().map(python_json).collect())),
+        Json::Object(members) => {
+            let member =
+                |(key, value): (&String, &Json)| format!("{}: {}", python_json(&json!(key)), python_json(value));
+            format!("{{{}}}", joined(members.iter().map(member).collect()))
+        }
+        plain => plain.to_string().encode_utf16().map(unit).collect(),
+    }
+}
+
 /// Python's `shlex.split`, which differs from a shell: `#` starts no comment, and `"\$"` keeps its backslash.
 pub(crate) fn split_words(line: &str) -> Result<Vec<String>> {
     let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);

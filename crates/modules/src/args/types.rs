@@ -76,6 +76,7 @@ impl<T: Arg> Arg for Vec<T> {
 }
 
 /// An option that sends the task to Python when it is used.
+#[derive(Default)]
 pub(crate) struct Refused;
 
 impl Arg for Refused {

@@ -85,6 +85,12 @@ impl TextFile {
         json!({"before": shown(&self.text), "after": shown(new), "before_header": header, "after_header": header})
     }
 
+    /// The diff to `new`, headed by the bare path.
+    pub fn plain_diff(&self, new: &str) -> Json {
+        let [before, after] = [&self.text, new].map(|text| text::encode(text).shown());
+        json!({"before": before, "after": after, "before_header": self.path, "after_header": self.path})
+    }
+
     /// Plans to write `new`, making missing folders.
     pub fn write<'a>(
         &self,

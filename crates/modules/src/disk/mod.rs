@@ -13,12 +13,12 @@ use std::fs::Metadata;
 use std::io::ErrorKind;
 use std::path::Component;
 
-pub(crate) use attributes::{Attributes, Differences};
+pub(crate) use attributes::Attributes;
 pub(crate) use digest::Algorithm;
 pub(crate) use edit::{Encoding, TextFile};
 pub(crate) use mode::{apply_mode, umask};
 pub(crate) use turn::Turn;
-pub(crate) use write::{Safeguards, Staged};
+pub(crate) use write::Safeguards;
 
 use crate::prelude::*;
 

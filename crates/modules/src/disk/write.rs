@@ -192,11 +192,11 @@ impl Writer<'_> {
 impl Host<'_> {
     /// A private folder that is removed when dropped.
     pub fn scratch(&self) -> Result<tempfile::TempDir> {
-        let (mut builder, folder) = (tempfile::Builder::new(), self.temporary_folder());
-        builder
-            .prefix("callsheet.")
-            .permissions(Permissions::from_mode(0o700))
-            .tempdir_in(&folder)
-            .at("write in", &folder)
+        self.scratch_in(&self.temporary_folder())
+    }
+
+    pub fn scratch_in(&self, folder: &Path) -> Result<tempfile::TempDir> {
+        let private = Permissions::from_mode(0o700);
+        tempfile::Builder::new().prefix(".callsheet").permissions(private).tempdir_in(folder).at("write in", folder)
     }
 }

@@ -16,6 +16,7 @@ mod virtualization;
 use std::time::Duration;
 
 use callsheet_regex::fnmatch;
+pub(crate) use virtualization::is_chroot;
 
 use crate::prelude::*;
 
@@ -122,7 +123,7 @@ const COLLECTORS: &[Collector] = &[
         "",
         platform::user,
     ),
-    further("chroot", "is_chroot", "", virtualization::chroot),
+    further("chroot", "is_chroot", "", |probe| json!({"is_chroot": is_chroot(probe.host)})),
     further("loadavg", "", "", hardware::load),
     further("systemd", "", "", managers::systemd),
     further("hardware", "processor processor_cores processor_count mounts devices", "platform", hardware::facts),

@@ -5,10 +5,10 @@ use super::{Probe, field};
 use crate::disk::peek;
 use crate::prelude::*;
 
-pub(super) fn chroot(probe: &Probe) -> Json {
+pub(crate) fn is_chroot(host: &Host) -> bool {
     let identity = |path| fs::metadata(path).ok().map(|found| (found.dev(), found.ino()));
-    let inside = match (identity("/"), identity("/proc/1/root/.")) {
-        _ if probe.host.variable("debian_chroot").is_some_and(|name| !name.is_empty()) => true,
+    match (identity("/"), identity("/proc/1/root/.")) {
+        _ if host.variable("debian_chroot").is_some_and(|name| !name.is_empty()) => true,
         (Some(own), Some(first)) => own != first,
         // Without privilege, only the root folder's inode number tells: ext4, XFS and Btrfs each fix theirs.
         (own, _) => {
@@ -16,8 +16,7 @@ pub(super) fn chroot(probe: &Probe) -> Json {
             let usual = [(0x5846_5342, 128), (0x9123_683e, 256)].into_iter().find(|(magic, _)| kind == Ok(*magic));
             own.is_some_and(|(_, inode)| inode != usual.map_or(2, |(_, inode)| inode))
         }
-    };
-    json!({"is_chroot": inside})
+    }
 }
 
 fn containers() -> Vec<String> {

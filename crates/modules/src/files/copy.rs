@@ -48,7 +48,7 @@ pub(crate) struct Copy {
 }
 
 #[derive(Clone)]
-pub(super) enum Source {
+pub(crate) enum Source {
     Offer(usize),
     File(PathBuf),
     Bytes(Vec<u8>),

@@ -70,6 +70,10 @@ impl<'a> Host<'a> {
         self.result.borrow_mut().insert(key.to_owned(), value.into());
     }
 
+    pub fn unset(&self, key: &str) {
+        self.result.borrow_mut().shift_remove(key);
+    }
+
     /// Sets each member of a `json!({..})`.
     pub fn set_all(&self, members: Json) {
         self.result.borrow_mut().extend(object(members));

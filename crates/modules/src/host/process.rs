@@ -19,6 +19,7 @@ use crate::text::quote;
 /// How long output is still read after the exit, when something left running holds the pipes.
 const LINGER: Duration = Duration::from_millis(250);
 
+#[derive(Clone)]
 pub(crate) struct Command<'a> {
     host: &'a Host<'a>,
     argv: Vec<OsString>,
@@ -118,9 +119,13 @@ impl Command<'_> {
         Self { user: rustix::process::geteuid().is_root().then_some((uid, gid)), ..self }
     }
 
+    pub fn words(&self) -> Vec<String> {
+        self.argv.iter().map(|word| Path::new(word).shown()).collect()
+    }
+
     /// The command as a shell would take it.
     pub fn line(&self) -> String {
-        self.argv.iter().map(|word| quote(&Path::new(word).shown())).collect::<Vec<_>>().join(" ")
+        self.words().iter().map(|word| quote(word)).collect::<Vec<_>>().join(" ")
     }
 
     /// Runs to the end. Any exit code is a success.

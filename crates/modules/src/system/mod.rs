@@ -1,6 +1,17 @@
 //! Accounts, services and the kernel's settings.
 
+pub(crate) mod authorized_key;
+pub(crate) mod cron;
+pub(crate) mod firewalld;
+pub(crate) mod getent;
 pub(crate) mod group;
+pub(crate) mod hostname;
+pub(crate) mod modprobe;
+pub(crate) mod mount;
+pub(crate) mod service;
+pub(crate) mod service_facts;
+pub(crate) mod sysctl;
+pub(crate) mod systemd;
 pub(crate) mod user;
 mod user_key;
 

@@ -1,0 +1,77 @@
+use std::os::unix::fs::OpenOptionsExt;
+
+use rustix::fs::{StatVfsMountFlags, statvfs};
+
+use crate::prelude::*;
+use crate::text::{filled, quote};
+
+/// Sends a script from the controller and runs it.
+#[derive(Args)]
+pub(crate) struct Script {
+    /// The script and its arguments; usually given in free form.
+    _cmd: Option<String>,
+    /// The interpreter to run it with.
+    executable: Option<String>,
+    /// The folder to run in.
+    chdir: Option<HostPath>,
+    /// Skip the task if this path exists.
+    creates: Option<HostPath>,
+    /// Skip the task unless this path exists.
+    removes: Option<HostPath>,
+    /// Decrypt a vaulted script.
+    #[arg(default = "true")]
+    _decrypt: bool,
+    /// The script's content.
+    #[arg(name = "_offer")]
+    offer: usize,
+    /// The script's name.
+    #[arg(name = "_original_basename", default = "script")]
+    basename: String,
+    /// The rest of the command line, as shell text.
+    #[arg(name = "_arguments", default = "")]
+    arguments: String,
+}
+
+impl Module for Script {
+    fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
+        let given = |path: &'a Option<HostPath>| path.as_ref().filter(|path| !path.as_str().is_empty());
+        let skip = match (given(&self.creates), given(&self.removes)) {
+            (Some(path), _) if path.exists() => Some(format!("{path} exists, matching creates option")),
+            (_, Some(path)) if !path.exists() => Some(format!("{path} does not exist, matching removes option")),
+            (None, None) if host.checking() => Some("Check mode is not supported for this task.".into()),
+            _ => None,
+        };
+        if let Some(chdir) = given(&self.chdir).filter(|chdir| !chdir.as_str().starts_with('/')) {
+            bail!("chdir {chdir} must be an absolute path for a Unix-aware remote node");
+        }
+        match skip {
+            Some(message) => host.set_all(json!({"skipped": true, "msg": message})),
+            None => plan.change(move |writer| self.run(writer, given(&self.chdir))),
+        }
+        Ok(())
+    }
+}
+
+impl Script {
+    fn run(&self, writer: &Writer, folder: Option<&HostPath>) -> Result<()> {
+        let beside_agent = std::env::current_exe().ok().and_then(|agent| Some(agent.parent()?.to_owned()));
+        let places =
+            [writer.temporary_folder(), writer.expand("~").into(), "/var/tmp".into()].into_iter().chain(beside_agent);
+        let executes =
+            |place: &PathBuf| statvfs(place).is_ok_and(|mount| !mount.f_flag.contains(StatVfsMountFlags::NOEXEC));
+        let scratch = places.filter(executes).find_map(|place| writer.scratch_in(&place).ok());
+        let scratch = scratch.map_or_else(|| writer.scratch(), Ok)?;
+        let path = scratch.path().join(Path::new(&self.basename).file_name().unwrap_or("script".as_ref()));
+        let created = fs::File::options().write(true).create_new(true).mode(0o700).open(&path);
+        writer.receive(self.offer, &mut created.at("write", &path)?)?;
+        let line =
+            format!("{} {} {}", filled(&self.executable).unwrap_or_default(), quote(&path.shown()), self.arguments);
+        let enter = folder.map(|folder| format!("cd {} && ", quote(folder.as_str()))).unwrap_or_default();
+        let output = writer.command("/bin/sh").arg("-c").arg(enter + &line).run()?;
+        if !output.ok() {
+            return Err(output.failure("non-zero return code").with("changed", true));
+        }
+        writer.set_all(json!({"rc": 0, "stdout": output.stdout, "stderr": output.stderr}));
+        Ok(())
+    }
+}

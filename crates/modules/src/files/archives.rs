@@ -1,0 +1,212 @@
+//! Listing, comparing and extracting with `tar` and `unzip`.
+
+use callsheet_regex::fnmatch;
+
+use crate::disk::{self, Attributes};
+use crate::host::Command;
+use crate::prelude::*;
+
+#[derive(Args)]
+pub(super) struct Selection {
+    /// Unpack only these members.
+    include: Vec<String>,
+    /// Leave out these members.
+    exclude: Vec<String>,
+    /// Leave files alone that are newer than their member.
+    keep_newer: bool,
+    /// Further arguments for `tar` or `unzip`.
+    extra_opts: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Format {
+    Tar,
+    Zip,
+}
+
+impl Format {
+    /// Also the name of Ansible's handler.
+    pub fn by_signature(start: &[u8]) -> (Self, &'static str) {
+        match start {
+            [b'P', b'K', 3 | 5, ..] => (Self::Zip, "ZipArchive"),
+            [0x1f, 0x8b, ..] => (Self::Tar, "TgzArchive"),
+            [b'B', b'Z', b'h', ..] => (Self::Tar, "TarBzipArchive"),
+            [0xfd, b'7', b'z', ..] => (Self::Tar, "TarXzArchive"),
+            [0x28, 0xb5, 0x2f, ..] => (Self::Tar, "TarZstdArchive"),
+            _ => (Self::Tar, "TarArchive"),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Survey {
+    pub members: Vec<String>,
+    /// A line for each reason to unpack.
+    pub differences: String,
+    /// Members of a zip that `keep_newer` keeps from being unpacked.
+    pub spared: Vec<String>,
+}
+
+pub(super) struct Archive<'a> {
+    host: &'a Host<'a>,
+    format: Format,
+    path: PathBuf,
+    dest: PathBuf,
+    selection: &'a Selection,
+}
+
+/// A member of a zip.
+struct Member<'a> {
+    name: &'a str,
+    permissions: &'a str,
+    from_unix: bool,
+    size: u64,
+    modified: i64,
+    crc: u32,
+}
+
+impl<'a> Archive<'a> {
+    pub fn new(host: &'a Host, format: Format, path: &Path, dest: &Path, selection: &'a Selection) -> Result<Self> {
+        if !selection.include.is_empty() && !selection.exclude.is_empty() {
+            bail!("parameters are mutually exclusive: include|exclude");
+        }
+        Ok(Self { host, format, path: disk::resolve(path), dest: disk::resolve(dest), selection })
+    }
+
+    fn unreadable(&self, why: Failure) -> Failure {
+        Failure::new(format!(
+            "Failed to find handler for \"{}\". Make sure the required command to extract the file is installed.\n{}",
+            self.path.display(),
+            why.message()
+        ))
+    }
+
+    pub fn survey(&self, attributes: &Attributes) -> Result<Survey> {
+        match self.format {
+            Format::Tar => self.survey_tar(attributes),
+            Format::Zip => self.survey_zip(attributes),
+        }
+    }
+
+    fn tar(&self, action: &[&str]) -> Result<Command<'a>> {
+        let Selection { include, exclude, extra_opts, .. } = self.selection;
+        let tar = self.host.tool("gtar").or_else(|_| self.host.tool("tar"))?;
+        let tar = tar.args(action).arg("-C").arg(&self.dest).folder(&self.dest).arg("--quoting-style=literal");
+        let tar = tar.flag("--show-transformed-names", !extra_opts.is_empty()).args(extra_opts);
+        let excluded = exclude.iter().map(|pattern| format!("--exclude={}", pattern.trim_end_matches('/')));
+        Ok(tar.args(excluded).arg("-f").arg(&self.path).args(include))
+    }
+
+    fn survey_tar(&self, attributes: &Attributes) -> Result<Survey> {
+        let listing = self.tar(&["--list"]).and_then(|tar| tar.succeed()).map_err(|why| self.unreadable(why))?.stdout;
+        let kept =
+            |name: &&str| !name.is_empty() && !self.selection.exclude.iter().any(|pattern| fnmatch(pattern, name));
+        let members =
+            listing.lines().map(|name| name.trim_start_matches('/')).filter(kept).map(str::to_owned).collect();
+        let compared = self.tar(&["--diff"])?.run()?;
+        let is_root = rustix::process::geteuid().is_root();
+        let signs = [
+            (": Uid differs", is_root && attributes.owner.is_none()),
+            (": Gid differs", is_root && attributes.group.is_none()),
+            (": Mode differs", attributes.mode.is_none()),
+            (": Mod time differs", true),
+            (": Size differs", true),
+            (": Contents differ", true),
+            (": Symlink differs", true),
+            (": File type differs", true),
+            (": No such file or directory", true),
+        ];
+        // The top folder that `--strip-components` removes has no name left.
+        let lines = compared.stdout.lines().chain(compared.stderr.lines()).filter(|line| !line.contains(": : Warning"));
+        let reasons = lines.filter(|line| signs.iter().any(|(sign, counts)| *counts && line.ends_with(sign)));
+        Ok(Survey { members, differences: reasons.flat_map(|line| [line, "\n"]).collect(), spared: Vec::new() })
+    }
+
+    fn survey_zip(&self, attributes: &Attributes) -> Result<Survey> {
+        let list = |options: &[&str]| {
+            let output = self.host.tool("unzip").and_then(|unzip| unzip.args(options).arg(&self.path).succeed());
+            output.map(|output| output.stdout).map_err(|why| self.unreadable(why))
+        };
+        let (details, sums, zone) = (list(&["-Z", "-T", "-s", "--h", "--t"])?, list(&["-vqq"])?, self.host.time_zone());
+        let mut survey = Survey::default();
+        for (details, sum) in details.lines().zip(sums.lines()) {
+            let Some(member) = Member::parse(details, sum, &zone) else {
+                bail!("Could not read unzip's line: {details}")
+            };
+            let named = |patterns: &[String]| patterns.iter().any(|pattern| fnmatch(pattern, member.name));
+            if named(&self.selection.exclude) || !(self.selection.include.is_empty() || named(&self.selection.include))
+            {
+                continue;
+            }
+            survey.members.push(member.name.to_owned());
+            let path = self.dest.join(member.name.trim_start_matches('/'));
+            match disk::inspect(&path)? {
+                Some(found) if self.selection.keep_newer && found.is_file() && found.mtime() > member.modified => {
+                    survey.spared.push(member.name.to_owned());
+                }
+                Some(found) if member.is_at(&path, &found, attributes.mode.is_none())? => {}
+                Some(_) => survey.differences += &format!("{}: differs\n", member.name),
+                None => survey.differences += &format!("{}: is missing\n", member.name),
+            }
+        }
+        Ok(survey)
+    }
+
+    pub fn extract(&self, writer: &Writer, spared: &[String], attributes: &Attributes) -> Result<()> {
+        let Selection { include, exclude, extra_opts, keep_newer } = self.selection;
+        let command = match self.format {
+            Format::Tar => {
+                let ids = [("--owner", &attributes.owner), ("--group", &attributes.group)];
+                let ids = ids.into_iter().filter_map(|(flag, name)| Some(format!("{flag}={}", name.as_ref()?)));
+                self.tar(&["--extract"])?.args(ids).flag("--keep-newer-files", *keep_newer)
+            }
+            Format::Zip => {
+                let unzip = writer.tool("unzip")?.arg("-o").args(extra_opts).arg(&self.path).args(include);
+                unzip.flag("-x", exclude.len() + spared.len() > 0).args(exclude).args(spared).arg("-d").arg(&self.dest)
+            }
+        };
+        let output = command.run()?;
+        let results = json!({"cmd": command.words(), "rc": output.rc, "out": output.stdout, "err": output.stderr});
+        if !output.ok() {
+            bail!("failed to unpack {} to {}", self.path.display(), self.dest.display(); "extract_results" => results);
+        }
+        writer.set("extract_results", results);
+        Ok(())
+    }
+}
+
+impl<'a> Member<'a> {
+    /// From its line in `zipinfo -T` and its line in `unzip -v`.
+    fn parse(details: &'a str, sum: &str, zone: &jiff::tz::TimeZone) -> Option<Self> {
+        let columns: Vec<&str> = details.split_whitespace().take(7).collect();
+        let [permissions, _, system, size, _, _, stamp] = columns[..] else { return None };
+        let local = jiff::civil::DateTime::strptime("%Y%m%d.%H%M%S", stamp).ok();
+        Some(Self {
+            name: details.split_once(stamp)?.1.strip_prefix(' ')?,
+            permissions,
+            from_unix: system == "unx" && permissions.len() == 10,
+            size: size.parse().ok()?,
+            modified: local.and_then(|local| zone.to_timestamp(local).ok()).map_or(0, |stamp| stamp.as_second()),
+            crc: u32::from_str_radix(sum.split_whitespace().nth(6)?, 16).ok()?,
+        })
+    }
+
+    fn is_at(&self, path: &Path, found: &fs::Metadata, compare_mode: bool) -> Result<bool> {
+        if self.name.ends_with('/') {
+            return Ok(path.is_dir());
+        }
+        if self.permissions.starts_with('l') || !found.is_file() {
+            return Ok(self.permissions.starts_with('l') && found.is_symlink());
+        }
+        let bits =
+            self.permissions.chars().skip(1).fold(0, |bits, letter| bits << 1 | u32::from(letter.is_lowercase()));
+        let same_mode = !(compare_mode && self.from_unix) || bits == found.mode() & 0o777;
+        // A zip keeps times to two seconds.
+        if !same_mode || found.len() != self.size || (found.mtime() - self.modified).abs() > 2 {
+            return Ok(false);
+        }
+        let mut reader = flate2::CrcReader::new(fs::File::open(path).at("read", path)?);
+        std::io::copy(&mut reader, &mut std::io::sink()).at("read", path)?;
+        Ok(reader.crc().sum() == self.crc)
+    }
+}

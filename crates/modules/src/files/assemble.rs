@@ -1,0 +1,82 @@
+use super::copy::Source;
+use crate::disk::{self, Algorithm, Attributes, Safeguards};
+use crate::pattern::Pattern;
+use crate::prelude::*;
+use crate::text::filled;
+
+/// Joins the files of a folder, in the order of their names.
+#[derive(Args)]
+pub(crate) struct Assemble {
+    /// The folder of fragments.
+    src: HostPath,
+    /// The file to write.
+    dest: HostPath,
+    /// Take only names in which this is found.
+    regexp: Option<String>,
+    /// Leave out names that start with a dot.
+    ignore_hidden: bool,
+    /// A line to put between fragments.
+    delimiter: Option<String>,
+    /// `src` is on the host.
+    #[arg(default = "true")]
+    _remote_src: bool,
+    /// Decrypt vaulted fragments on the controller.
+    #[arg(default = "true")]
+    _decrypt: bool,
+    #[arg(flatten)]
+    safeguards: Safeguards,
+    #[arg(flatten)]
+    attributes: Attributes,
+}
+
+impl Module for Assemble {
+    fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
+        if !self.src.is_dir() {
+            bail!("Source ({}) {}", self.src, if self.src.exists() { "is not a directory" } else { "does not exist" });
+        }
+        let content = self.joined()?;
+        let md5 = Algorithm::Md5.of(&mut &content[..]).ok();
+        let source = Source::Bytes(content.clone());
+        let checksum = source.checksum(host)?;
+        host.set_all(json!({"src": self.src, "dest": self.dest, "checksum": checksum, "md5sum": md5, "msg": "OK"}));
+        if source.is_at(host, &checksum, &self.dest.followed())? {
+            return self.attributes.converge(host, plan, &self.dest).map(drop);
+        }
+        if host.wants_diff() {
+            host.set("diff", source.diff(host, self.src.as_str(), &self.dest)?);
+        }
+        plan.change(move |writer| {
+            if let Some(backup) = writer.write(&self.dest, &content, &self.attributes, &self.safeguards)? {
+                writer.set("backup_file", backup);
+            }
+            Ok(())
+        });
+        Ok(())
+    }
+}
+
+impl Assemble {
+    fn joined(&self) -> Result<Vec<u8>> {
+        let mut names = disk::names(&self.src);
+        names.retain(|name| self.src.join(name).is_file() && !(self.ignore_hidden && name.starts_with('.')));
+        let names: Vec<&str> = names.iter().map(String::as_str).collect();
+        let chosen = Pattern::new(self.regexp.as_deref().unwrap_or_default())?.matching(&names)?;
+        let escapes = [("\\n", "\n"), ("\\t", "\t"), ("\\r", "\r")];
+        let unescape = |piece: &str| escapes.iter().fold(piece.to_owned(), |text, (from, to)| text.replace(from, to));
+        let delimiter =
+            filled(&self.delimiter).map(|text| text.split("\\\\").map(unescape).collect::<Vec<_>>().join("\\"));
+        let (mut content, mut ended) = (Vec::new(), None);
+        for path in chosen.into_iter().map(|index| self.src.join(names[index])) {
+            if ended == Some(false) {
+                content.push(b'\n');
+            }
+            if let Some(delimiter) = ended.and(delimiter.as_ref()) {
+                content.extend(delimiter.bytes().chain((!delimiter.ends_with('\n')).then_some(b'\n')));
+            }
+            let fragment = fs::read(&path).at("read", &path)?;
+            ended = Some(fragment.ends_with(b"\n"));
+            content.extend(fragment);
+        }
+        Ok(content)
+    }
+}

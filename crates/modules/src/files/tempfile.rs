@@ -1,0 +1,46 @@
+use std::os::unix::fs::PermissionsExt;
+
+use crate::prelude::*;
+
+choices!(Kind { Directory = "directory", File = "file" });
+
+/// Makes a private file or folder with a new name.
+#[derive(Args)]
+pub(crate) struct TempFile {
+    /// Which of the two.
+    #[arg(default = "file")]
+    state: Kind,
+    /// The folder to make it in; the system's temporary folder when omitted.
+    path: Option<HostPath>,
+    /// The start of the name.
+    #[arg(default = "ansible.")]
+    prefix: String,
+    /// The end of the name.
+    #[arg(default = "")]
+    suffix: String,
+}
+
+impl Module for TempFile {
+    const CHECK_MODE: bool = false;
+
+    fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
+        if self.prefix.contains('/') || self.suffix.contains('/') {
+            bail!("prefix and suffix must be parts of a file name, without '/'");
+        }
+        let folder = self.path.as_ref().map_or_else(|| host.temporary_folder(), |path| path.to_path_buf());
+        plan.change(move |writer| {
+            let mut builder = tempfile::Builder::new();
+            builder.prefix(&self.prefix).suffix(&self.suffix).rand_bytes(8).disable_cleanup(true);
+            let made = match self.state {
+                Kind::File => builder.tempfile_in(&folder).map(|file| file.path().shown()),
+                Kind::Directory => builder
+                    .permissions(fs::Permissions::from_mode(0o700))
+                    .tempdir_in(&folder)
+                    .map(|made| made.path().shown()),
+            };
+            writer.set("path", made.at("write in", &folder)?);
+            Ok(())
+        });
+        Ok(())
+    }
+}

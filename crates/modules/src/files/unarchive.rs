@@ -1,0 +1,120 @@
+use std::collections::BTreeSet;
+use std::io::Read;
+use std::path::Component;
+
+use super::archives::{Archive, Format, Selection};
+use super::copy::Source;
+use crate::disk::Attributes;
+use crate::net::http;
+use crate::prelude::*;
+
+/// Unpacks a tar or zip archive, with the host's `tar` or `unzip`, unless its content is there already.
+#[derive(Args)]
+pub(crate) struct Unarchive {
+    /// The archive. With `remote_src` it may be a URL.
+    src: Option<HostPath>,
+    /// The folder to unpack in, which must exist.
+    dest: HostPath,
+    /// `src` is on the host.
+    _remote_src: bool,
+    /// The opposite of `remote_src`.
+    #[arg(default = "true")]
+    _copy: bool,
+    /// Skip the task if this path exists.
+    creates: Option<HostPath>,
+    /// Return the members' names as `files`.
+    list_files: bool,
+    #[arg(flatten)]
+    selection: Selection,
+    /// Check the certificate of a URL's server.
+    #[arg(default = "true")]
+    validate_certs: bool,
+    /// Decrypt a vaulted source.
+    #[arg(default = "true")]
+    _decrypt: bool,
+    /// No effect.
+    _io_buffer_size: Option<usize>,
+    #[arg(flatten)]
+    attributes: Attributes,
+    /// The archive, from the controller.
+    #[arg(name = "_offer")]
+    offer: Option<usize>,
+    /// Its name there.
+    #[arg(name = "_original_basename")]
+    basename: Option<String>,
+}
+
+impl Module for Unarchive {
+    fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
+        if let Some(path) = self.creates.as_ref().filter(|path| path.exists()) {
+            host.set_all(json!({"skipped": true, "msg": format!("skipped, since {path} exists")}));
+            return Ok(());
+        }
+        if !self.dest.is_dir() {
+            bail!("dest '{}' must be an existing dir", self.dest);
+        }
+        let (path, scratch) = self.obtain(host)?;
+        let mut start = Vec::new();
+        fs::File::open(&path).and_then(|file| file.take(8).read_to_end(&mut start)).at("read", &path)?;
+        if start.is_empty() {
+            bail!("Invalid archive '{path}', the file is 0 bytes");
+        }
+        let (format, handler) = Format::by_signature(&start);
+        if format == Format::Tar && host.checking() {
+            let message = "remote module (unarchive) does not support check mode when using gtar";
+            host.set_all(json!({"skipped": true, "msg": message}));
+            return Ok(());
+        }
+        host.set_all(json!({"handler": handler, "dest": self.dest, "src": path}));
+        let archive = Archive::new(host, format, &path, &self.dest, &self.selection)?;
+        let survey = archive.survey(&self.attributes)?;
+        if self.list_files {
+            host.set("files", survey.members.clone());
+        }
+        let paths = self.paths_of(&survey.members);
+        if survey.differences.is_empty() {
+            return paths.iter().try_for_each(|path| self.attributes.converge(host, plan, path).map(drop));
+        }
+        self.attributes.ids(host)?;
+        if host.wants_diff() {
+            host.set("diff", json!({"prepared": survey.differences}));
+        }
+        plan.change(move |writer| {
+            archive.extract(writer, &survey.spared, &self.attributes)?;
+            drop(scratch);
+            paths.iter().try_for_each(|path| self.attributes.apply(writer, path))
+        });
+        Ok(())
+    }
+}
+
+impl Unarchive {
+    /// The archive as a file on the host, and the scratch folder that holds it if it had to be brought.
+    fn obtain(&self, host: &Host) -> Result<(HostPath, Option<tempfile::TempDir>)> {
+        let bring = |name: &str, fill: &dyn Fn(&mut fs::File) -> Result<()>| {
+            let scratch = host.scratch()?;
+            let path = scratch.path().join(Path::new(name).file_name().unwrap_or("source".as_ref()));
+            fill(&mut fs::File::create(&path).at("write", &path)?)?;
+            Ok((path.into(), Some(scratch)))
+        };
+        match (self.offer, &self.src) {
+            (Some(offer), _) => {
+                bring(self.basename.as_deref().unwrap_or_default(), &|file| Source::Offer(offer).pour(host, file))
+            }
+            (_, Some(source)) if source.exists() => Ok((source.clone(), None)),
+            (_, Some(url)) if url.as_str().contains("://") => {
+                bring("source", &|file| http::download(host, url.as_str(), self.validate_certs, file))
+            }
+            (_, Some(source)) => bail!("Source '{source}' does not exist"),
+            (None, None) => bail!("src (or content) and dest are required"),
+        }
+    }
+
+    /// What gets the attributes: the members, and the top folders that they imply.
+    fn paths_of(&self, members: &[String]) -> BTreeSet<PathBuf> {
+        let members = members.iter().map(|name| Path::new(name.trim_start_matches('/')));
+        let inside = members.filter(|name| !name.components().any(|part| part == Component::ParentDir));
+        let with_top = inside.flat_map(|name| name.iter().next().map(Path::new).into_iter().chain([name]));
+        with_top.map(|name| self.dest.join(name).components().collect()).collect()
+    }
+}

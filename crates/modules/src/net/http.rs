@@ -1,0 +1,285 @@
+//! Requests as Ansible makes them: its options, proxies, passwords and redirects.
+
+use std::io::Write;
+use std::time::Duration;
+
+use base64::Engine;
+
+pub(super) use super::exchange::Body;
+use super::exchange::{Exchange, Response, tls};
+use super::url::{Url, unescape};
+use crate::prelude::*;
+use crate::text::{filled, python_str};
+
+#[derive(Args, Default)]
+pub(super) struct Client {
+    /// Further request headers.
+    pub headers: Option<Map>,
+    /// Headers that are not sent on after a redirect.
+    unredirected_headers: Vec<String>,
+    /// The `User-Agent` header.
+    #[arg(default = "ansible-httpget")]
+    http_agent: String,
+    /// Send the password without waiting to be asked.
+    force_basic_auth: bool,
+    /// Take a password from `~/.netrc`.
+    #[arg(default = "true")]
+    use_netrc: bool,
+    /// Obey `http_proxy`, `https_proxy` and `no_proxy`.
+    #[arg(default = "true")]
+    use_proxy: bool,
+    /// Check the server's certificate.
+    #[arg(default = "true")]
+    validate_certs: bool,
+    /// A PEM file with the client's certificate, and perhaps its key.
+    client_cert: Option<HostPath>,
+    /// A PEM file with the client's key.
+    client_key: Option<HostPath>,
+    /// Unpack a response that is encoded with gzip.
+    #[arg(default = "true")]
+    decompress: bool,
+    /// The TLS ciphers to offer.
+    _ciphers: Refused,
+    /// Authenticate with Kerberos.
+    _use_gssapi: Refused,
+}
+
+choices!(pub(super) Redirects { All = "all" | "yes", None = "none" | "no", Safe = "safe", Urllib = "urllib2" });
+
+#[derive(Clone)]
+pub(super) struct Request<'a> {
+    pub url: &'a str,
+    pub method: String,
+    /// Those of `Client` come on top.
+    pub headers: Vec<(String, String)>,
+    pub body: Body,
+    pub credentials: Option<(String, String)>,
+    pub authority: Option<&'a Path>,
+    pub redirects: Redirects,
+    pub timeout: u32,
+}
+
+impl<'a> Request<'a> {
+    pub fn get(url: &'a str, timeout: u32) -> Self {
+        let (headers, body, redirects) = (Vec::new(), Body::None, Redirects::Urllib);
+        Self { url, method: "GET".into(), headers, body, credentials: None, authority: None, redirects, timeout }
+    }
+
+    /// Asks only for what is newer than `copy`, or with `force`, for what no cache has kept.
+    pub fn unless_current(mut self, copy: Option<&Path>, force: bool) -> Self {
+        let modified = copy.and_then(|copy| jiff::Timestamp::from_second(copy.metadata().ok()?.mtime()).ok());
+        let since =
+            modified.map(|time| ("If-Modified-Since".into(), time.strftime("%a, %d %b %Y %H:%M:%S GMT").to_string()));
+        self.headers.extend(if force { Some(("Cache-Control".into(), "no-cache".into())) } else { since });
+        self
+    }
+}
+
+pub(super) fn credentials(user: &Option<String>, password: &Option<String>) -> Option<(String, String)> {
+    filled(user).map(|user| (user.to_owned(), password.clone().unwrap_or_default()))
+}
+
+pub(super) struct Answer {
+    pub response: Response,
+    /// Where the last redirect led.
+    pub url: Url,
+    pub cookies: Vec<(String, String)>,
+}
+
+impl Answer {
+    pub fn message(&self) -> String {
+        let status = self.response.status;
+        if (200..300).contains(&status) {
+            return format!("OK ({} bytes)", self.response.header("content-length").unwrap_or("unknown"));
+        }
+        let words = ureq::http::StatusCode::from_u16(status).ok().and_then(|status| status.canonical_reason());
+        format!("HTTP Error {status}: {}", words.unwrap_or_default())
+    }
+
+    /// The name under which a download goes into a folder.
+    pub fn file_name(&self) -> String {
+        let suggested = self.response.header("content-disposition").and_then(|header| {
+            let name = header.split_once("filename=")?.1.split(';').next()?.trim().trim_matches('"');
+            Some(Path::new(Path::new(name).file_name()?).shown())
+        });
+        suggested.unwrap_or_else(|| self.url.file_name().to_owned())
+    }
+}
+
+/// For [`Module::unsupported`].
+pub(super) fn refusal(args: &Map, native: &[&str]) -> Option<String> {
+    let scheme = Url::parse(args.get("url")?.as_str()?)?.scheme;
+    (["ftp", "file"].contains(&&*scheme) && !native.contains(&&*scheme)).then(|| format!("{scheme} URLs"))
+}
+
+/// Fetches what another module was given by URL.
+pub(crate) fn download(host: &Host, url: &str, validate_certs: bool, sink: &mut dyn Write) -> Result<()> {
+    let http_agent = "ansible-httpget".into();
+    let client =
+        Client { http_agent, validate_certs, use_netrc: true, use_proxy: true, decompress: true, ..Client::default() };
+    client.download(host, Request::get(url, 10), sink)
+}
+
+/// The path in a `file://` URL.
+pub(super) fn local_file(url: &str) -> Option<PathBuf> {
+    Url::parse(url).filter(|url| url.scheme == "file").map(|url| unescape(url.path()).into())
+}
+
+fn proxy_for(host: &Host, url: &Url) -> Option<String> {
+    let setting = |name: &str| host.variable(name).or_else(|| host.variable(&name.to_uppercase()));
+    let (name, exceptions) =
+        (url.host_and_port().0.to_lowercase(), setting("no_proxy").unwrap_or_default().to_lowercase());
+    let exempts = |entry: &str| {
+        let entry = entry.trim().trim_start_matches('.');
+        !entry.is_empty()
+            && (entry == "*" || entry == name || entry == url.authority || name.ends_with(&format!(".{entry}")))
+    };
+    setting(&format!("{}_proxy", url.scheme)).filter(|proxy| !proxy.is_empty() && !exceptions.split(',').any(exempts))
+}
+
+fn netrc(host: &Host, name: &str) -> Option<(String, String)> {
+    let text = crate::disk::peek(host.variable("NETRC").unwrap_or_else(|| host.expand("~/.netrc")))?;
+    let words: Vec<&str> = text.lines().filter(|line| !line.starts_with('#')).flat_map(str::split_whitespace).collect();
+    let own = words.windows(2).position(|pair| pair == ["machine", name]).map(|index| index + 2);
+    let start = own.or_else(|| Some(words.iter().position(|word| *word == "default")? + 1))?;
+    let entry: Vec<&[&str]> =
+        words[start..].chunks_exact(2).take_while(|pair| !["machine", "default"].contains(&pair[0])).collect();
+    let value = |key| entry.iter().find(|pair| pair[0] == key).map(|pair| pair[1].to_owned());
+    value("login").zip(value("password"))
+}
+
+/// Certificates and servers that OpenSSL may accept and rustls never does are Python's to judge.
+fn connection_failure(failure: Failure) -> Failure {
+    let why = failure.message();
+    let strict = ["CaUsedAsEndEntity", "UnsupportedCertVersion", "not valid for any names", "peer is incompatible"];
+    if strict.iter().any(|sign| why.contains(sign)) {
+        return Failure::unsupported(format!("this server's TLS ({why})"));
+    }
+    let label = if why.contains("peer certificate") {
+        "[SSL: CERTIFICATE_VERIFY_FAILED] certificate verify failed: "
+    } else {
+        ""
+    };
+    Failure::new(format!("Request failed: <urlopen error {label}{why}>"))
+}
+
+impl Client {
+    pub fn download(&self, host: &Host, request: Request, sink: &mut dyn Write) -> Result<()> {
+        let url = request.url;
+        if let Some(path) = local_file(url) {
+            return fs::File::open(&path)
+                .and_then(|mut file| std::io::copy(&mut file, sink))
+                .map(drop)
+                .at("read", &path);
+        }
+        let answer = self.send(host, request)?;
+        if answer.response.status != 200 {
+            bail!("Failure downloading {url}, {}", answer.message(); "status_code" => answer.response.status);
+        }
+        answer.response.pour(host, sink)
+    }
+
+    pub fn send(&self, host: &Host, mut request: Request) -> Result<Answer> {
+        let Some(first) = Url::parse(request.url) else { bail!("unknown url type: '{}'", request.url) };
+        let given = request.credentials.take().or(first.credentials.clone());
+        let mut volunteer = self.force_basic_auth || given.is_none();
+        let password = given.or_else(|| netrc(host, first.host_and_port().0).filter(|_| self.use_netrc));
+        let (mut url, mut cookies) = (first.clone(), Vec::<(String, String)>::new());
+        for hop in 0..12 {
+            // Passwords and cookies stay with the server that they are meant for.
+            let at_home =
+                url.host_and_port().0 == first.host_and_port().0 && (url.scheme == "https" || first.scheme == "http");
+            let basic = password.as_ref().filter(|_| at_home && volunteer).map(|(user, password)| {
+                (
+                    "Authorization".into(),
+                    format!("Basic {}", base64::prelude::BASE64_STANDARD.encode(format!("{user}:{password}"))),
+                )
+            });
+            let jar = (at_home && !cookies.is_empty()).then(|| ("Cookie".into(), cookie_text(&cookies)));
+            let headers = self.headers_for(&request, basic.into_iter().chain(jar), hop > 0);
+            let response = self.exchange(host, &request, &url, headers)?;
+            let set = response.headers.iter().filter(|(name, _)| name == "set-cookie");
+            for (name, value) in set.filter_map(|(_, cookie)| cookie.split(';').next()?.split_once('=')) {
+                cookies.retain(|(known, _)| known != name);
+                cookies.push((name.to_owned(), value.to_owned()));
+            }
+            let challenge = response.header("www-authenticate").unwrap_or_default().to_lowercase();
+            if response.status == 401 && password.is_some() && at_home && !volunteer && !challenge.is_empty() {
+                if challenge.starts_with("digest") {
+                    return Err(Failure::unsupported("digest authentication"));
+                }
+                volunteer = true;
+                continue;
+            }
+            match response.header("location").and_then(|location| url.join(location)) {
+                Some(next) if follow(&mut request, response.status) => url = next,
+                _ => return Ok(Answer { response, url, cookies }),
+            }
+        }
+        bail!("Request failed: too many redirects")
+    }
+
+    fn headers_for(
+        &self,
+        request: &Request,
+        own: impl Iterator<Item = (String, String)>,
+        later: bool,
+    ) -> Vec<(String, String)> {
+        let given = self.headers.iter().flatten().map(|(name, value)| (name.clone(), python_str(value)));
+        let usual = [("User-Agent".to_owned(), self.http_agent.clone()), ("Accept-Encoding".into(), "identity".into())];
+        let mut headers: Vec<(String, String)> = Vec::new();
+        for (name, value) in usual.into_iter().chain(own).chain(request.headers.clone()).chain(given) {
+            headers.retain(|(known, _)| !known.eq_ignore_ascii_case(&name));
+            let withheld = self.unredirected_headers.iter().any(|listed| listed.eq_ignore_ascii_case(&name));
+            let stale = matches!(request.body, Body::None) && name.to_lowercase().starts_with("content-");
+            if !(later && (withheld || stale)) {
+                headers.push((name, value));
+            }
+        }
+        headers
+    }
+
+    fn exchange(&self, host: &Host, request: &Request, url: &Url, headers: Vec<(String, String)>) -> Result<Response> {
+        let secure = match &*url.scheme {
+            "https" => true,
+            "http" => false,
+            "ftp" => return Err(Failure::unsupported("ftp URLs")),
+            other => bail!("Request failed: <urlopen error unknown url type: {other}>"),
+        };
+        let identity = self.client_cert.as_deref().map(|path| (path, self.client_key.as_deref().unwrap_or(path)));
+        let exchange = Exchange {
+            url,
+            method: &request.method,
+            headers,
+            body: request.body.clone(),
+            timeout: Duration::from_secs(request.timeout.max(1).into()),
+            proxy: proxy_for(host, url).filter(|_| self.use_proxy),
+            tls: tls(host, secure && self.validate_certs, request.authority, identity)?,
+            decompress: self.decompress,
+        };
+        exchange.start(host).map_err(connection_failure)
+    }
+}
+
+pub(super) fn cookie_text(cookies: &[(String, String)]) -> String {
+    cookies.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join("; ")
+}
+
+/// Says whether to follow a redirect, and turns the request into the one to repeat.
+fn follow(request: &mut Request, status: u16) -> bool {
+    let (safe, is_post) = (matches!(&*request.method, "GET" | "HEAD"), request.method == "POST");
+    let follows = matches!(status, 301..=303 | 307 | 308)
+        && match request.redirects {
+            Redirects::All => true,
+            Redirects::None => false,
+            Redirects::Safe => safe,
+            Redirects::Urllib => safe || (is_post && status <= 303),
+        };
+    if follows && status <= 303 {
+        request.body = Body::None;
+        if !safe && (is_post || status != 301) {
+            request.method = "GET".into();
+        }
+    }
+    follows
+}

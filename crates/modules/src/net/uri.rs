@@ -1,0 +1,219 @@
+use std::time::Instant;
+
+use super::http::{self, Answer, Body, Client, Redirects, Request};
+use super::url::form_escape;
+use crate::disk::{self, Attributes, Safeguards};
+use crate::prelude::*;
+use crate::text::{python_json, python_str};
+
+choices!(Format { Form = "form-urlencoded", Json = "json", Raw = "raw", Multipart = "form-multipart" });
+
+/// Makes an HTTP or HTTPS request and returns the answer.
+#[derive(Args)]
+#[arg(exclusive = "body src")]
+pub(crate) struct Uri {
+    /// Where to send it.
+    url: String,
+    /// The method.
+    #[arg(default = "GET")]
+    method: String,
+    /// What to send.
+    body: Option<Json>,
+    /// How to encode `body`. `form-multipart` goes to Python.
+    #[arg(default = "raw")]
+    body_format: Format,
+    /// A file to send.
+    src: Option<HostPath>,
+    /// `src` is on the host.
+    _remote_src: bool,
+    /// The statuses that count as success.
+    #[arg(default = "200")]
+    status_code: Vec<i64>,
+    /// Return the body as `content`.
+    return_content: bool,
+    /// A file or folder to store the body in.
+    dest: Option<HostPath>,
+    /// Ask caches not to answer.
+    force: bool,
+    /// Which redirects to follow; `safe` means those of GET and HEAD.
+    #[arg(default = "safe")]
+    follow_redirects: Redirects,
+    /// Do nothing if this path exists.
+    creates: Option<HostPath>,
+    /// Do nothing unless this path exists.
+    removes: Option<HostPath>,
+    /// Seconds to wait for the server.
+    #[arg(default = "30")]
+    timeout: u32,
+    /// The user for basic authentication.
+    #[arg(alias = "user")]
+    url_username: Option<String>,
+    /// That user's password.
+    #[arg(alias = "password", no_log)]
+    url_password: Option<String>,
+    /// A PEM file with the authorities to trust.
+    ca_path: Option<HostPath>,
+    /// A socket to connect through.
+    _unix_socket: Refused,
+    #[arg(flatten)]
+    client: Client,
+    #[arg(flatten)]
+    attributes: Attributes,
+    /// The content of a `src` on the controller.
+    #[arg(name = "_offer")]
+    offer: Option<usize>,
+    /// Its name there.
+    #[arg(name = "_original_basename")]
+    _basename: Option<String>,
+}
+
+impl Module for Uri {
+    const CHECK_MODE: bool = false;
+
+    fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
+        if self.method.is_empty() || !self.method.chars().all(|letter| letter.is_ascii_alphabetic()) {
+            bail!("Parameter 'method' needs to be a single word in uppercase, like GET or POST.");
+        }
+        match (&self.creates, &self.removes) {
+            (Some(path), _) if path.exists() => host.set("stdout", format!("skipped, since '{path}' exists")),
+            (_, Some(path)) if !path.exists() => host.set("stdout", format!("skipped, since '{path}' does not exist")),
+            _ => plan.step(|writer| self.ask(writer)),
+        }
+        Ok(())
+    }
+
+    fn unsupported(args: &Map) -> Option<String> {
+        let multipart = args.get("body_format").is_some_and(|format| format == "form-multipart");
+        multipart.then(|| "multipart bodies".into()).or_else(|| http::refusal(args, &[]))
+    }
+}
+
+fn form(body: &Json) -> Result<String> {
+    let pair = |item: &Json| Some((python_str(item.get(0)?), item.get(1)?.clone()));
+    let pairs: Option<Vec<(String, Json)>> = match body {
+        Json::Object(members) => Some(members.clone().into_iter().collect()),
+        Json::Array(items) => items.iter().map(pair).collect(),
+        _ => None,
+    };
+    let Some(pairs) = pairs else { bail!("failed to parse body as form_urlencoded") };
+    let fields = pairs.iter().flat_map(|(name, value)| {
+        let values =
+            value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter().filter(|value| !value.is_null());
+        values.map(|value| format!("{}={}", form_escape(name), form_escape(&python_str(value))))
+    });
+    Ok(fields.collect::<Vec<_>>().join("&"))
+}
+
+impl Uri {
+    fn request(&self, upload: Option<PathBuf>) -> Result<Request<'_>> {
+        let text = match (&self.body, self.body_format) {
+            (Some(Json::String(text)), _) => Some(text.clone()),
+            (None, Format::Json) if upload.is_none() => Some("null".into()),
+            (None, _) => None,
+            (Some(body), Format::Form) => Some(form(body)?),
+            (Some(body), Format::Json) => Some(python_json(body)),
+            (Some(_), _) => bail!("body must be text, unless body_format is json or form-urlencoded"),
+        };
+        let body = upload.map(Body::File).or(text.map(|text| Body::Bytes(text.into()))).unwrap_or_default();
+        let kind = match (self.body_format, &body) {
+            (Format::Json, _) => Some("application/json"),
+            (Format::Raw, Body::None) => None,
+            _ => Some("application/x-www-form-urlencoded"),
+        };
+        let request = Request {
+            method: self.method.to_uppercase(),
+            headers: kind.map(|kind| ("Content-Type".into(), kind.into())).into_iter().collect(),
+            body,
+            credentials: http::credentials(&self.url_username, &self.url_password),
+            authority: self.ca_path.as_deref(),
+            redirects: self.follow_redirects,
+            ..Request::get(&self.url, self.timeout)
+        };
+        Ok(request.unless_current(self.dest.as_deref().filter(|dest| dest.is_file()), self.force))
+    }
+
+    fn ask(&self, writer: &Writer) -> Result<()> {
+        let scratch = self.offer.map(|_| writer.scratch()).transpose()?;
+        let upload = scratch.as_ref().map(|scratch| scratch.path().join("body"));
+        if let Some((offer, path)) = self.offer.zip(upload.as_ref()) {
+            writer.receive(offer, &mut fs::File::create(path).at("write", path)?)?;
+        }
+        let request = self.request(upload.or(self.src.as_deref().map(Path::to_owned)))?;
+        let started = Instant::now();
+        let mut result = match self.client.send(writer, request) {
+            Ok(answer) => self.take(writer, &answer)?,
+            Err(failure) if failure.is_unsupported() => return Err(failure),
+            Err(failure) => json!({"status": -1, "url": self.url, "redirected": false, "msg": failure.message()}),
+        };
+        result["elapsed"] = started.elapsed().as_secs().into();
+        if self.return_content && result.get("content").is_none() {
+            result["content"] = "".into();
+        }
+        if !self.status_code.iter().any(|status| result["status"] == *status) {
+            let (status, wanted, why) = (&result["status"], &self.status_code, python_str(&result["msg"]));
+            return Err(
+                Failure::new(format!("Status code was {status} and not {wanted:?}: {why}")).over(&object(result))
+            );
+        }
+        writer.set_all(result);
+        Ok(())
+    }
+
+    /// Reads the response into a result, and into `dest`.
+    fn take(&self, writer: &Writer, answer: &Answer) -> Result<Json> {
+        let (response, url) = (&answer.response, answer.url.to_string());
+        let mut result = json!({});
+        // A server's headers must not pass for the task's own verdict or for facts.
+        let reserved = |key: &str| {
+            ["failed", "changed", "skipped", "unreachable", "rc"].contains(&key)
+                || key.starts_with("ansible_")
+                || key.starts_with('_')
+        };
+        for (key, value) in response.headers.iter().map(|(name, value)| (name.replace('-', "_"), value)) {
+            if !reserved(&key) {
+                result[&key] =
+                    result[&key].as_str().map_or(value.clone(), |earlier| format!("{earlier}, {value}")).into();
+            }
+        }
+        if let Some(location) = response.header("location").and_then(|location| answer.url.join(location)) {
+            result["location"] = location.to_string().into();
+        }
+        let redirected = super::url::Url::parse(&self.url).is_some_and(|first| first.to_string() != url);
+        (result["redirected"], result["url"], result["status"]) =
+            (redirected.into(), url.into(), response.status.into());
+        result["msg"] = answer.message().into();
+        if response.status < 300 {
+            result["cookies"] = answer.cookies.iter().cloned().collect();
+            result["cookies_string"] = http::cookie_text(&answer.cookies).into();
+        }
+        let kind = response.header("content-type").unwrap_or_default().to_lowercase();
+        let is_json =
+            kind.split([';', ',']).any(|part| part.trim().ends_with("/json") || part.trim().ends_with("+json"));
+        let mut content = Vec::new();
+        let dest =
+            self.dest.as_ref().map(|dest| if dest.is_dir() { dest.child(answer.file_name()) } else { dest.clone() });
+        match dest.as_ref().filter(|_| self.status_code.contains(&response.status.into()) && response.status != 304) {
+            Some(dest) => {
+                let mut staged = writer.stage(dest, &self.attributes)?;
+                response.pour(writer, staged.file())?;
+                staged.install(writer, &self.attributes, &Safeguards::default())?;
+                result["changed"] = true.into();
+                content = if self.return_content || is_json { disk::read(dest)?.unwrap_or_default() } else { content };
+            }
+            None if self.return_content || is_json => response.pour(writer, &mut content)?,
+            None => {}
+        }
+        if let Some(dest) = &dest {
+            result["path"] = dest.into();
+        }
+        if let Some(parsed) = serde_json::from_slice(&content).ok().filter(|_| is_json) {
+            result["json"] = parsed;
+        }
+        if self.return_content {
+            result["content"] =
+                if kind.contains("iso-8859-1") { disk::Encoding::Latin1.decode(&content) } else { content.shown() }
+                    .into();
+        }
+        Ok(result)
+    }
+}

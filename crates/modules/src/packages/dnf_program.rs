@@ -1,0 +1,190 @@
+//! Running `dnf`, with the options that become its flags, and reading its table of a transaction.
+
+use crate::host::Command;
+use crate::prelude::*;
+
+#[derive(Args)]
+pub(super) struct Dnf {
+    /// Repositories to use for this task.
+    enablerepo: Vec<String>,
+    /// Repositories not to use for this task.
+    disablerepo: Vec<String>,
+    /// Plugins to use for this task.
+    enable_plugin: Vec<String>,
+    /// Plugins not to use for this task.
+    disable_plugin: Vec<String>,
+    /// Packages to leave out.
+    exclude: Vec<String>,
+    /// Ignore the excludes of `all`, `main` or one repository.
+    disable_excludes: Option<String>,
+    /// Do not check signatures.
+    disable_gpg_check: bool,
+    /// Check the certificates of repositories.
+    #[arg(default = "true")]
+    sslverify: bool,
+    /// Check the certificate of a package's URL.
+    #[arg(default = "true")]
+    validate_certs: bool,
+    /// Another configuration file.
+    conf_file: Option<String>,
+    /// The root folder to install in.
+    #[arg(default = "/")]
+    installroot: String,
+    /// The release to install for.
+    releasever: Option<String>,
+    /// Remove dependencies that nothing needs any more.
+    pub autoremove: bool,
+    /// Install recommended packages too.
+    #[arg(default = "true")]
+    install_weak_deps: bool,
+    /// Remove packages that are in the way.
+    allowerasing: bool,
+    /// Pass over packages that cannot be installed.
+    skip_broken: bool,
+    /// Take the newest version or fail; the host's setting when omitted.
+    best: Option<bool>,
+    /// The opposite of `best`.
+    nobest: Option<bool>,
+    /// Use cached metadata only.
+    cacheonly: bool,
+    /// Download, but do not install.
+    download_only: bool,
+    /// The folder for `download_only`.
+    download_dir: Option<String>,
+    /// No effect: dnf waits for its lock by itself.
+    #[arg(default = "30")]
+    _lock_timeout: i64,
+    /// Which program to run.
+    #[arg(default = "auto", choices = "auto dnf dnf4 dnf5 yum yum4")]
+    use_backend: String,
+}
+
+impl Dnf {
+    fn other_root(&self) -> Option<&String> {
+        Some(&self.installroot).filter(|root| *root != "/")
+    }
+
+    pub fn rpm<'a>(&self, host: &'a Host) -> Result<Command<'a>> {
+        Ok(host.tool("rpm")?.option("--root", self.other_root()))
+    }
+
+    pub fn command<'a>(&self, host: &'a Host) -> Result<Command<'a>> {
+        let dnf = host.tool(if self.use_backend == "dnf5" { "dnf5" } else { "dnf" });
+        let dnf = dnf.map_err(|_| Failure::unsupported("RPM packages on a host without the dnf program"))?;
+        let lists = [
+            ("disablerepo", &self.disablerepo),
+            ("enablerepo", &self.enablerepo),
+            ("disableplugin", &self.disable_plugin),
+            ("enableplugin", &self.enable_plugin),
+            ("exclude", &self.exclude),
+        ];
+        let items = |(flag, items): (&'static str, &Vec<String>)| {
+            let items = items.iter().flat_map(|item| item.split(',')).map(str::trim).filter(|item| !item.is_empty());
+            items.map(|item| format!("--{flag}={item}")).collect::<Vec<_>>()
+        };
+        let settings = [
+            ("localpkg_gpgcheck", Some(!self.disable_gpg_check)),
+            ("sslverify", (!self.sslverify || !self.validate_certs).then_some(false)),
+            ("clean_requirements_on_remove", Some(self.autoremove)),
+            ("install_weak_deps", Some(self.install_weak_deps)),
+            ("best", self.best.or(self.nobest.map(|nobest| !nobest))),
+            ("strict", self.skip_broken.then_some(false)),
+        ];
+        let settings =
+            settings.into_iter().filter_map(|(name, value)| Some(format!("--setopt={name}={}", u8::from(value?))));
+        Ok(dnf
+            .args(lists.into_iter().flat_map(items))
+            .args(settings)
+            .args(self.disable_excludes.as_ref().map(|which| format!("--setopt=disable_excludes={which}")))
+            .option("--config", self.conf_file.as_ref())
+            .option("--installroot", self.other_root())
+            .option("--releasever", self.releasever.as_ref())
+            .flag("--nogpgcheck", self.disable_gpg_check)
+            .flag("--cacheonly", self.cacheonly))
+    }
+
+    /// Adds the flags that only `install` and `upgrade` take.
+    pub fn resolving<'a>(&self, command: Command<'a>) -> Command<'a> {
+        let folder = self.download_dir.as_ref().filter(|_| self.download_only);
+        command
+            .flag("--allowerasing", self.allowerasing)
+            .flag("--downloadonly", self.download_only)
+            .option("--destdir", folder)
+    }
+}
+
+pub(super) struct Transaction {
+    pub is_empty: bool,
+    /// Each package under its heading's first word, such as `Installing`.
+    rows: Vec<(String, String)>,
+}
+
+impl Transaction {
+    pub fn run(command: &Command) -> Result<Self> {
+        let output = command.run()?;
+        let said = format!("{}\n{}", output.stdout, output.stderr);
+        let declined = said.contains("Operation aborted");
+        let nothing_to_upgrade = said.contains("No packages marked for upgrade");
+        if !output.ok() && !declined && !nothing_to_upgrade {
+            let unknown = said.lines().filter_map(|line| line.strip_prefix("No match for argument: "));
+            let failures: Vec<String> = unknown.map(|name| format!("No package {name} available.")).collect();
+            let message = match output.stderr.trim() {
+                _ if !failures.is_empty() => "Failed to install some of the specified packages".into(),
+                why if why.contains("Problem") => format!("Depsolve Error occurred: {why}"),
+                why if why.contains("GPG check FAILED") => format!("Failed to validate GPG signature: {why}"),
+                why => why.to_owned(),
+            };
+            bail!("{message}"; "failures" => failures, "results" => json!([]), "rc" => 1);
+        }
+        Ok(Self::parse(&output.stdout))
+    }
+
+    fn parse(output: &str) -> Self {
+        let table = output.split_once("\nTransaction Summary").map(|(table, _)| table);
+        let (mut rows, mut heading, mut words) = (Vec::new(), "", Vec::new());
+        for line in table.unwrap_or_default().lines().filter(|line| !line.trim_start().starts_with("replacing ")) {
+            if !line.starts_with(' ') {
+                // Groups, module streams and skipped packages have rows of other shapes.
+                let lists_packages =
+                    line.ends_with(':') && !["Group", "module ", "Skipping"].iter().any(|word| line.contains(word));
+                heading = if lists_packages || line.contains("group/module packages") {
+                    line.split([' ', ':']).next().unwrap_or_default()
+                } else {
+                    ""
+                };
+                words.clear();
+                continue;
+            }
+            // A long name pushes the rest of its row to the next line.
+            words.extend(line.split_whitespace());
+            if let ([name, architecture, version, _, _, ..], false) = (&words[..], heading.is_empty()) {
+                rows.push((heading.to_owned(), format!("{name}-{}.{architecture}", version.trim_start_matches("0:"))));
+                words.clear();
+            }
+        }
+        let only_skips = rows.is_empty() && output.contains("Nothing to do");
+        Self { is_empty: table.is_none() || only_skips, rows }
+    }
+
+    pub fn downgrades(&self) -> bool {
+        self.rows.iter().any(|(heading, _)| heading == "Downgrading")
+    }
+
+    pub fn results(&self) -> impl Iterator<Item = String> {
+        self.rows.iter().map(|(heading, package)| {
+            format!("{}: {package}", if heading == "Removing" { "Removed" } else { "Installed" })
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn wrapped_rows_are_read() {
+        let table = "Dependencies resolved.\n====\n Package Arch Version Repository Size\n====\nUpgrading:\n \
+            a-very-long-name\n      noarch 2:1.0-1 local 6.1 k\n     replacing  old.noarch 1-1\nRemoving unused dependencies:\n \
+            b x86_64 2-1 @local 0\n\nTransaction Summary\n";
+        let results: Vec<String> = super::Transaction::parse(table).results().collect();
+        assert_eq!(results, ["Installed: a-very-long-name-2:1.0-1.noarch", "Removed: b-2-1.x86_64"]);
+    }
+}

@@ -1,0 +1,212 @@
+use crate::host::Command;
+use crate::prelude::*;
+use crate::text::python_str;
+
+choices!(State { Absent = "absent", Disabled = "disabled", Enabled = "enabled", Present = "present" });
+
+/// Keeps one rule or zone in firewalld, through `firewall-cmd`.
+#[derive(Args)]
+#[arg(
+    exclusive = "icmp_block icmp_block_inversion service protocol port port_forward rich_rule interface forward masquerade source target"
+)]
+pub(crate) struct Firewalld {
+    /// `enabled` or `disabled` for a rule; `present` or `absent` for a zone or its target.
+    state: State,
+    /// The zone; the default one when omitted.
+    zone: Option<String>,
+    /// Change the stored configuration.
+    permanent: bool,
+    /// Change the running firewall. That is implied without `permanent`.
+    immediate: bool,
+    /// With `permanent`, leave out `immediate` if firewalld is not running.
+    offline: bool,
+    /// Seconds for which a rule in the running firewall lasts.
+    #[arg(default = "0")]
+    timeout: u32,
+    /// A service to allow.
+    service: Option<String>,
+    /// A port or range to allow, as `80/tcp`.
+    port: Option<String>,
+    /// A protocol to allow.
+    protocol: Option<String>,
+    /// One forwarding, with `port`, `proto`, `toport` and perhaps `toaddr`.
+    port_forward: Vec<Map>,
+    /// A rule in firewalld's rich language.
+    rich_rule: Option<String>,
+    /// A network that belongs to the zone.
+    source: Option<String>,
+    /// An interface that belongs to the zone.
+    interface: Option<String>,
+    /// An ICMP type to block.
+    icmp_block: Option<String>,
+    /// Invert the ICMP blocks.
+    icmp_block_inversion: Option<bool>,
+    /// Masquerade.
+    masquerade: Option<bool>,
+    /// Forward within the zone.
+    forward: Option<bool>,
+    /// The zone's target.
+    #[arg(choices = "default ACCEPT DROP %%REJECT%%")]
+    target: Option<String>,
+}
+
+/// The stored configuration or the running firewall.
+struct Layer<'a> {
+    command: Command<'a>,
+    running: bool,
+    offline: bool,
+}
+
+struct Rule {
+    kind: &'static str,
+    value: Option<String>,
+    wanted: bool,
+}
+
+impl Module for Firewalld {
+    fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
+        let rule = self.rule()?;
+        if rule.is_some() && matches!(self.state, State::Absent | State::Present) {
+            bail!("absent and present state can only be used in zone level operations");
+        }
+        if rule.is_none() && !self.permanent {
+            bail!(
+                "Zone operations must be permanent. Make sure you didn't set the 'permanent' flag to 'false' or the 'immediate' flag to 'true'."
+            );
+        }
+        let layers = self.layers(host)?;
+        let mut messages = vec![match (self.permanent, layers.len()) {
+            (true, 2) => "Permanent and Non-Permanent(immediate) operation".to_owned(),
+            (true, _) => "Permanent operation".into(),
+            (false, _) => "Non-permanent operation".into(),
+        }];
+        let mut changes = Vec::new();
+        for layer in &layers {
+            changes.extend(match &rule {
+                Some(rule) => self.rule_change(layer, rule)?,
+                None if layer.running => None,
+                None => self.zone_change(layer)?,
+            });
+        }
+        if !changes.is_empty() {
+            let (kind, value) = rule.map_or(("zone", self.zone.clone()), |rule| (rule.kind, rule.value));
+            let subject = [kind.replace('-', "_")].into_iter().chain(value).collect::<Vec<_>>().join(" ");
+            messages.push(format!("Changed {subject} to {}", self.state));
+            plan.change(move |_| changes.iter().try_for_each(|command| command.succeed().map(drop)));
+        }
+        if layers.iter().any(|layer| layer.offline) {
+            messages.push("(offline operation: only on-disk configs were altered)".into());
+        }
+        host.set("msg", messages.join(", "));
+        Ok(())
+    }
+}
+
+impl Firewalld {
+    fn enables(&self) -> bool {
+        matches!(self.state, State::Enabled | State::Present)
+    }
+
+    fn forwarding(&self) -> Result<Option<String>> {
+        let [entry] = &self.port_forward[..] else {
+            return if self.port_forward.is_empty() {
+                Ok(None)
+            } else {
+                bail!("Only one port forward supported at a time")
+            };
+        };
+        let part =
+            |key| entry.get(key).filter(|value| !value.is_null()).map(|value| format!("{key}={}", python_str(value)));
+        let required = |key| part(key).ok_or_else(|| Failure::new(format!("{key} must be specified for port forward")));
+        let parts = [required("port")?, required("proto")?, required("toport")?].into_iter().chain(part("toaddr"));
+        Ok(Some(parts.collect::<Vec<_>>().join(":")))
+    }
+
+    fn rule(&self) -> Result<Option<Rule>> {
+        if self.port.as_ref().is_some_and(|port| !port.contains('/')) {
+            bail!("improper port format (missing protocol?)");
+        }
+        let valued = [
+            ("service", &self.service),
+            ("port", &self.port),
+            ("protocol", &self.protocol),
+            ("forward-port", &self.forwarding()?),
+            ("rich-rule", &self.rich_rule),
+            ("source", &self.source),
+            ("interface", &self.interface),
+            ("icmp-block", &self.icmp_block),
+        ];
+        let switches = [
+            ("icmp-block-inversion", self.icmp_block_inversion),
+            ("masquerade", self.masquerade),
+            ("forward", self.forward),
+        ];
+        let valued = valued.into_iter().find_map(|(kind, value)| {
+            Some(Rule { kind, value: Some(value.as_ref()?.trim().into()), wanted: self.enables() })
+        });
+        Ok(valued.or(switches
+            .into_iter()
+            .find_map(|(kind, on)| Some(Rule { kind, value: None, wanted: on? == self.enables() }))))
+    }
+
+    fn layers<'a>(&self, host: &'a Host) -> Result<Vec<Layer<'a>>> {
+        if self.offline && !self.permanent {
+            bail!("offline cannot be enabled unless permanent changes are allowed");
+        }
+        let (client, immediate) = (host.tool("firewall-cmd")?, self.immediate || !self.permanent);
+        if !client.clone().arg("--state").run()?.ok() {
+            if immediate && !self.offline {
+                bail!(
+                    "firewall is not currently running, unable to perform immediate actions without a running firewall daemon"
+                );
+            }
+            return Ok(vec![Layer { command: host.tool("firewall-offline-cmd")?, running: false, offline: true }]);
+        }
+        let stored = self.permanent.then(|| Layer {
+            command: client.clone().arg("--permanent"),
+            running: false,
+            offline: false,
+        });
+        Ok(stored
+            .into_iter()
+            .chain(immediate.then_some(Layer { command: client, running: true, offline: false }))
+            .collect())
+    }
+
+    fn in_zone<'a>(&self, layer: &Layer<'a>) -> Command<'a> {
+        layer.command.clone().args(self.zone.as_ref().map(|zone| format!("--zone={zone}")))
+    }
+
+    fn rule_change<'a>(&self, layer: &Layer<'a>, rule: &Rule) -> Result<Option<Command<'a>>> {
+        let value = rule.value.as_ref().map(|value| format!("={value}")).unwrap_or_default();
+        let answer = self.in_zone(layer).arg(format!("--query-{}{value}", rule.kind)).run()?;
+        if !matches!(answer.rc, 0 | 1) {
+            bail!("ERROR: Exception caught: {}", answer.stderr.trim());
+        }
+        let binds = matches!(rule.kind, "interface" | "source");
+        let action = match (rule.wanted, rule.kind) {
+            (true, kind) if binds => format!("--change-{kind}"),
+            (true, kind) => format!("--add-{kind}"),
+            // The offline program gives the plain option another meaning.
+            (false, "service") if layer.offline => "--remove-service-from-zone".into(),
+            (false, kind) => format!("--remove-{kind}"),
+        };
+        let expires = layer.running && rule.wanted && !binds && self.timeout > 0;
+        let command = self.in_zone(layer).arg(action + &value).flag(&format!("--timeout={}", self.timeout), expires);
+        Ok((answer.ok() != rule.wanted).then_some(command))
+    }
+
+    fn zone_change<'a>(&self, layer: &Layer<'a>) -> Result<Option<Command<'a>>> {
+        if let Some(target) = &self.target {
+            let wanted = if self.enables() { target } else { "default" };
+            let current = self.in_zone(layer).arg("--get-target").succeed()?.stdout;
+            let differs = current.trim().trim_matches('%') != wanted.trim_matches('%');
+            return Ok(differs.then(|| self.in_zone(layer).arg(format!("--set-target={wanted}"))));
+        }
+        let Some(zone) = &self.zone else { return Ok(None) };
+        let exists =
+            layer.command.clone().arg("--get-zones").succeed()?.stdout.split_whitespace().any(|known| known == zone);
+        let verb = if self.enables() { "new" } else { "delete" };
+        Ok((exists != self.enables()).then(|| layer.command.clone().arg(format!("--{verb}-zone={zone}"))))
+    }
+}

@@ -1,0 +1,65 @@
+use crate::disk::{Attributes, Encoding, Safeguards, TextFile};
+use crate::facts::managers::booted_with_systemd;
+use crate::prelude::*;
+
+/// Sets the host's name, now and at boot.
+#[derive(Args)]
+pub(crate) struct Hostname {
+    /// The name.
+    name: String,
+    /// The method. `systemd` and `debian` are native; the others go to Python.
+    #[arg(
+        name = "use",
+        choices = "alpine debian freebsd generic macos macosx darwin openbsd openrc redhat sles solaris systemd"
+    )]
+    method: Option<String>,
+}
+
+impl Module for Hostname {
+    const GIVES_FACTS: bool = true;
+
+    fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
+        let name = &self.name;
+        if name.len() > 64 {
+            bail!("name cannot be longer than 64 characters on systemd servers, try a shorter name");
+        }
+        let file = TextFile::open(host, plan, &host.path("/etc/hostname"), Encoding::Utf8)?;
+        let stored = file
+            .text
+            .lines()
+            .map(str::trim)
+            .find(|line| !line.is_empty() && !line.starts_with('#'))
+            .unwrap_or_default();
+        let current = rustix::system::uname().nodename().to_bytes().shown();
+        if let Some(old) = [&*current, stored].into_iter().find(|old| old != name) {
+            host.set("diff", json!({"before": format!("hostname = {old}\n"), "after": format!("hostname = {name}\n")}));
+            if self.method.as_deref() == Some("systemd") || booted_with_systemd(host) {
+                let set = |kind| Ok(host.tool("hostnamectl")?.args(kind).args(["set-hostname", "--", name]));
+                let commands = [set(&["--pretty", "--static"][..])?, set(&["--transient"])?];
+                plan.change(move |_| commands.iter().try_for_each(|command| command.succeed().map(drop)));
+            } else {
+                plan.change(|_| rustix::system::sethostname(name.as_bytes()).context("Could not set the host's name"));
+                // Containers have this file mounted, so it cannot be replaced.
+                let mut attributes = Attributes::default();
+                attributes.unsafe_writes = true;
+                file.write(plan, &format!("{name}\n"), &attributes, &Safeguards::default())?;
+            }
+        }
+        plan.describe(move || {
+            let fqdn = host.qualified_name(&rustix::system::uname().nodename().to_bytes().shown());
+            host.set_all(json!({"name": name, "ansible_facts": {
+                "ansible_hostname": name.split('.').next(),
+                "ansible_nodename": name,
+                "ansible_fqdn": fqdn,
+                "ansible_domain": fqdn.split_once('.').map_or("", |(_, domain)| domain),
+            }}));
+            Ok(())
+        });
+        Ok(())
+    }
+
+    fn unsupported(args: &Map) -> Option<String> {
+        let method = args.get("use")?.as_str()?;
+        (!["systemd", "debian"].contains(&method)).then(|| format!("the method {method}"))
+    }
+}

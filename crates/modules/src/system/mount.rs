@@ -1,0 +1,225 @@
+use crate::disk::{self, Attributes, Encoding, Safeguards, TextFile};
+use crate::facts::mounts::unescape;
+use crate::host::Command;
+use crate::prelude::*;
+
+choices!(State {
+    Absent = "absent", AbsentFromFstab = "absent_from_fstab", Mounted = "mounted", Present = "present",
+    Unmounted = "unmounted", Remounted = "remounted", Ephemeral = "ephemeral",
+});
+
+/// Keeps a file system in `fstab`, mounted, both or neither.
+#[derive(Args)]
+pub(crate) struct Mount {
+    /// The mount point.
+    #[arg(alias = "name")]
+    path: HostPath,
+    /// `present` and `absent_from_fstab` touch only the table; `unmounted`, `remounted` and `ephemeral` only the mount.
+    state: State,
+    /// The device or export.
+    src: Option<HostPath>,
+    /// The file system's type.
+    fstype: Option<String>,
+    /// The mount options.
+    opts: Option<String>,
+    /// Mask `opts` in results.
+    opts_no_log: bool,
+    /// The table's `dump` field.
+    #[arg(default = "0")]
+    dump: String,
+    /// The table's `passno` field.
+    #[arg(default = "0")]
+    passno: String,
+    /// Mount it at boot; otherwise `noauto` is added.
+    #[arg(default = "true")]
+    boot: bool,
+    /// Another table than `/etc/fstab`.
+    fstab: Option<String>,
+    /// Keep a timestamped copy of the old table.
+    backup: bool,
+}
+
+fn escape(field: &str) -> String {
+    field
+        .replace('\\', "\\134")
+        .replace(' ', "\\040")
+        .replace('&', "\\046")
+        .replace('\t', "\\011")
+        .replace('\n', "\\012")
+}
+
+fn run(command: &Command, verb: &str, path: &HostPath) -> Result<()> {
+    let output = command.run()?;
+    if output.ok() { Ok(()) } else { bail!("Error {verb} {path}: {}{}", output.stdout, output.stderr) }
+}
+
+impl Module for Mount {
+    fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
+        if matches!(self.state, State::Mounted | State::Present | State::Ephemeral) {
+            needed(&self.src, &format!("state is {}", self.state), "src")?;
+            needed(&self.fstype, &format!("state is {}", self.state), "fstype")?;
+        }
+        self.opts.iter().filter(|_| self.opts_no_log).for_each(|opts| host.keep_secret(opts));
+        self.report(host);
+        let (path, source) = (&self.path, self.mounted_source());
+        let unmount = move |writer: &Writer| run(&writer.tool("umount")?.arg(path), "unmounting", path);
+        match self.state {
+            State::Present | State::AbsentFromFstab => drop(self.edit_table(host, plan)?),
+            State::Unmounted if source.is_some() => plan.change(unmount),
+            State::Unmounted => {}
+            State::Remounted => plan.change(|writer| self.remount(writer)),
+            State::Absent if self.edit_table(host, plan)?.is_some() => plan.change(move |writer| {
+                source.map_or(Ok(()), |_| unmount(writer))?;
+                if path.exists() { fs::remove_dir(path).context(format_args!("Error rmdir {path}")) } else { Ok(()) }
+            }),
+            State::Absent => {}
+            State::Ephemeral => match source {
+                None => plan.change(|writer| self.mount(writer)),
+                Some(source) if self.is_source(&source) => plan.change(|writer| self.remount(writer)),
+                Some(_) => {
+                    bail!("Ephemeral mount point is already mounted with a different source than the specified one.")
+                }
+            },
+            State::Mounted => {
+                let old = self.edit_table(host, plan)?;
+                if old.is_some() || source.is_none() {
+                    plan.change(move |writer| {
+                        let outcome = if source.is_some() { self.remount(writer) } else { self.mount(writer) };
+                        // An entry that does not work could keep the host from booting.
+                        if let Some(old) = old.filter(|_| outcome.is_err()) {
+                            writer.write(
+                                &self.table(writer).followed(),
+                                &old,
+                                &Attributes::default(),
+                                &Safeguards::default(),
+                            )?;
+                        }
+                        outcome
+                    });
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Mount {
+    fn table(&self, host: &Host) -> HostPath {
+        host.path(self.fstab.as_deref().unwrap_or("/etc/fstab"))
+    }
+
+    fn options(&self) -> String {
+        let given = self.opts.as_deref().unwrap_or("defaults");
+        let settled = self.boot || given.split(',').any(|option| option == "noauto");
+        if settled { given.to_owned() } else { format!("{given},noauto") }
+    }
+
+    fn report(&self, host: &Host) {
+        let keys = json!({
+            "name": self.path, "src": self.src, "fstype": self.fstype, "opts": self.options(), "dump": self.dump,
+            "passno": self.passno, "fstab": self.table(host), "boot": if self.boot { "yes" } else { "no" }, "backup_file": "",
+        });
+        host.set_all(object(keys).into_iter().filter(|(_, value)| !value.is_null()).collect());
+    }
+
+    /// What is mounted on the path: its source, and the part of it that shows.
+    fn mounted_source(&self) -> Option<(String, String)> {
+        let (point, table) = (disk::resolve(&self.path), disk::peek("/proc/self/mountinfo")?);
+        let fields = |line: &str| {
+            let words: Vec<&str> = line.split(' ').collect();
+            let source = line.split_once(" - ")?.1.split(' ').nth(1)?;
+            (Path::new(&unescape(words.get(4)?)) == point).then(|| (unescape(source), unescape(words[3])))
+        };
+        table.lines().rev().find_map(fields)
+    }
+
+    fn is_source(&self, (source, _): &(String, String)) -> bool {
+        let identity = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
+        let backing =
+            source.strip_prefix("/dev/").and_then(|name| disk::peek(format!("/sys/block/{name}/loop/backing_file")));
+        self.src.as_ref().is_some_and(|wanted| {
+            let names = [Some(source), backing.as_ref()];
+            let named = names
+                .into_iter()
+                .flatten()
+                .any(|name| name == wanted.as_str() || Path::new(name) == disk::resolve(wanted));
+            named || identity(wanted).is_some_and(|bound| Some(bound) == identity(&self.path))
+        })
+    }
+
+    /// Returns the old table if it is to change.
+    fn edit_table(&self, host: &Host, plan: &mut Plan) -> Result<Option<Vec<u8>>> {
+        let file = TextFile::open(host, plan, &self.table(host), Encoding::Utf8)?;
+        let Some(new) = self.edited(&file.text) else { return Ok(None) };
+        if host.wants_diff() {
+            host.set("diff", file.plain_diff(&new));
+        }
+        file.write(plan, &new, &Attributes::default(), &Safeguards::backup(self.backup))?;
+        Ok(Some(crate::text::encode(&file.text)))
+    }
+
+    fn edited(&self, text: &str) -> Option<String> {
+        let (source, options) = (self.src.as_ref().map(HostPath::as_str), self.options());
+        let wanted = [
+            source.unwrap_or_default(),
+            self.path.as_str(),
+            self.fstype.as_deref().unwrap_or_default(),
+            &options,
+            &self.dump,
+            &self.passno,
+        ];
+        let (line, keep) = (wanted.map(escape).join(" ") + "\n", matches!(self.state, State::Present | State::Mounted));
+        let (mut new, mut found) = (String::new(), false);
+        for old in text.split_inclusive('\n') {
+            let mut fields: Vec<String> =
+                old.split_whitespace().take_while(|word| !word.starts_with('#')).map(unescape).collect();
+            // Swap areas share one mount point, and are told apart by their source.
+            let other_swap =
+                |fields: &[String]| fields[2] == "swap" && source.is_some_and(|source| source != fields[0]);
+            let ours = (4..=6).contains(&fields.len()) && fields[1] == wanted[1] && !other_swap(&fields);
+            fields.resize(6, "0".into());
+            found |= ours;
+            if !ours || (keep && fields == wanted) {
+                new += old;
+            } else if keep {
+                new += &line;
+            }
+        }
+        if keep && !found {
+            new.extend([if new.is_empty() || new.ends_with('\n') { "" } else { "\n" }, &line]);
+        }
+        (new != text).then_some(new)
+    }
+
+    fn command<'a>(&self, writer: &'a Writer, options: Option<String>) -> Result<Command<'a>> {
+        let mount = writer.tool("mount")?.option("-o", options);
+        Ok(match self.state {
+            State::Ephemeral => mount.option("-t", self.fstype.as_ref()).args(self.src.as_ref().map(HostPath::as_str)),
+            _ => mount.option("-T", self.fstab.as_ref()),
+        }
+        .arg(&self.path))
+    }
+
+    fn mount(&self, writer: &Writer) -> Result<()> {
+        let made: Vec<&Path> = self.path.ancestors().take_while(|folder| !folder.exists()).collect();
+        if !made.is_empty() {
+            fs::create_dir_all(&self.path).context(format_args!("Error making dir {}", self.path))?;
+        }
+        let options = self.opts.clone().filter(|_| self.state == State::Ephemeral);
+        run(&self.command(writer, options)?, "mounting", &self.path)
+            .inspect_err(|_| made.iter().for_each(|folder| drop(fs::remove_dir(folder))))
+    }
+
+    fn remount(&self, writer: &Writer) -> Result<()> {
+        let given = self.opts.as_ref().filter(|opts| self.state != State::Mounted && *opts != "defaults");
+        let options = given.map_or("remount".into(), |opts| format!("remount,{opts}"));
+        match run(&self.command(writer, Some(options))?, "remounting", &self.path) {
+            // Mounting afresh would take the table's options, not the given ones.
+            Err(_) if given.is_none() || self.state == State::Ephemeral => {
+                run(&writer.tool("umount")?.arg(&self.path), "unmounting", &self.path)?;
+                self.mount(writer)
+            }
+            outcome => outcome,
+        }
+    }
+}

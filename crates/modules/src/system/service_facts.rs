@@ -1,0 +1,78 @@
+use crate::facts::managers::booted_with_systemd;
+use crate::prelude::*;
+
+/// Lists the host's services as the fact `services`.
+#[derive(Args)]
+pub(crate) struct ServiceFacts {}
+
+impl Module for ServiceFacts {
+    const GIVES_FACTS: bool = true;
+
+    fn plan<'a>(&'a self, host: &'a Host, _: &mut Plan<'a>) -> Result<()> {
+        if host.program("rc-status").or(host.program("initctl")).is_some() {
+            return Err(Failure::unsupported("listing OpenRC or Upstart services"));
+        }
+        let mut services = scripts(host)?;
+        if booted_with_systemd(host) {
+            services.extend(units(host)?);
+        }
+        if services.is_empty() {
+            let message =
+                "Failed to find any services. This can be due to privileges or some other configuration issue.";
+            host.set_all(json!({"skipped": true, "msg": message}));
+        } else {
+            host.set("ansible_facts", json!({"services": services}));
+        }
+        Ok(())
+    }
+}
+
+fn scripts(host: &Host) -> Result<Map> {
+    let entry = |name: &str, running| json!({"name": name, "state": if running { "running" } else { "stopped" }, "source": "sysv"});
+    if let Ok(chkconfig) = host.tool("chkconfig") {
+        let listed = |line: &str| {
+            let name = line.split_whitespace().next().filter(|_| line.contains("3:o"))?;
+            let mut entry = entry(name, super::service::script_command(host, name).arg("status").run().ok()?.ok());
+            entry["status"] = if line.contains("3:on") { "enabled" } else { "disabled" }.into();
+            Some((name.to_owned(), entry))
+        };
+        return Ok(chkconfig.run()?.stdout.lines().filter_map(listed).collect());
+    }
+    let Ok(service) = host.tool("service") else { return Ok(Map::new()) };
+    let listed = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
+        ["[", mark @ ("+" | "-"), "]", name] => Some((name.to_owned(), entry(name, mark == "+"))),
+        _ => None,
+    };
+    Ok(service.arg("--status-all").run()?.stdout.lines().filter_map(listed).collect())
+}
+
+fn units(host: &Host) -> Result<Map> {
+    const BAD: [&str; 3] = ["not-found", "masked", "failed"];
+    let list = |verb| {
+        Ok(host
+            .tool("systemctl")?
+            .args([verb, "--no-pager", "--type", "service", "--all", "--plain"])
+            .succeed()?
+            .stdout)
+    };
+    let rows = |text: &str| -> Vec<Vec<String>> {
+        let rows = text.lines().map(|line| line.split_whitespace().map(str::to_owned).collect::<Vec<_>>());
+        rows.filter(|row| row.len() >= 2 && row[0].ends_with(".service")).collect()
+    };
+    let entry = |name: &str, state: &str, status: &str| json!({"name": name, "state": state, "status": status, "source": "systemd"});
+    let mut units = Map::new();
+    for row in rows(&list("list-units")?).into_iter().filter(|row| row.len() >= 4) {
+        let status = BAD.into_iter().find(|bad| row[1..4].iter().any(|word| word == bad)).unwrap_or(&row[2]);
+        units.insert(row[0].clone(), entry(&row[0], if row[3] == "running" { "running" } else { "stopped" }, status));
+    }
+    for row in rows(&list("list-unit-files")?) {
+        // A unit that is not loaded is not active, and a template has no state.
+        let unit = units
+            .entry(&row[0])
+            .or_insert_with(|| entry(&row[0], if row[0].contains("@.") { "unknown" } else { "inactive" }, ""));
+        if !BAD.iter().any(|bad| unit["status"] == *bad) {
+            unit["status"] = json!(row[1]);
+        }
+    }
+    Ok(units)
+}

@@ -1,0 +1,107 @@
+use crate::args::boolean;
+use crate::disk::{Attributes, Encoding, Safeguards, TextFile};
+use crate::host::Command;
+use crate::prelude::*;
+
+/// Keeps a kernel parameter in a file, and in the running kernel.
+#[derive(Args)]
+pub(crate) struct Sysctl {
+    /// The parameter.
+    #[arg(alias = "key")]
+    name: String,
+    /// Its value.
+    #[arg(alias = "val")]
+    value: Option<String>,
+    /// Whether the file should have it.
+    #[arg(default = "present")]
+    state: Presence,
+    /// The file.
+    #[arg(default = "/etc/sysctl.conf")]
+    sysctl_file: HostPath,
+    /// Load the file if it changed, or if the kernel has another value.
+    #[arg(default = "true")]
+    reload: bool,
+    /// Set this one value in the kernel if it differs.
+    sysctl_set: bool,
+    /// Pass over parameters that the kernel does not have.
+    ignoreerrors: bool,
+}
+
+fn setting(line: &str) -> Option<(&str, &str)> {
+    let (name, value) = line.split_once('=').filter(|_| !line.trim_start().starts_with(['#', ';']))?;
+    Some((name.trim(), value.trim()))
+}
+
+impl Module for Sysctl {
+    fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
+        let (name, value) = (self.name.trim(), self.wanted()?);
+        if name.is_empty() {
+            bail!("name cannot be blank");
+        }
+        let file = TextFile::open(host, plan, &self.sysctl_file, Encoding::Utf8)?;
+        let stored = file.text.lines().filter_map(setting).rfind(|(known, _)| *known == name).map(|(_, value)| value);
+        let sysctl = || Ok(host.tool("sysctl")?.flag("-e", self.ignoreerrors));
+        let mut stale = false;
+        if let Some(value) = value.filter(|_| self.sysctl_set || (self.reload && stored == value)) {
+            let live = host.tool("sysctl")?.args(["-e", "-n", name]).run()?;
+            stale = !live.ok() || !live.stdout.split_whitespace().eq(value.split_whitespace());
+            if stale && self.sysctl_set {
+                tell_kernel(plan, sysctl()?.args(["-w", &format!("{name}={value}")]), format!("setting {name} failed"));
+            }
+        }
+        if stored != value {
+            let new = rewritten(&file.text, name, value);
+            if host.wants_diff() {
+                host.set("diff", file.plain_diff(&new));
+            }
+            file.write(plan, &new, &Attributes::default(), &Safeguards::default())?;
+        }
+        if self.reload && (stale || stored != value) {
+            tell_kernel(plan, sysctl()?.arg("-p").arg(&self.sysctl_file), "Failed to reload sysctl".into());
+        }
+        Ok(())
+    }
+}
+
+impl Sysctl {
+    fn wanted(&self) -> Result<Option<&str>> {
+        if self.state == Presence::Absent {
+            return Ok(None);
+        }
+        match needed(&self.value, "state is present", "value")?.trim() {
+            "" => bail!("value cannot be blank"),
+            value => Ok(Some(boolean(&value.into()).map_or(value, |flag| if flag { "1" } else { "0" }))),
+        }
+    }
+}
+
+fn tell_kernel<'a>(plan: &mut Plan<'a>, command: Command<'a>, complaint: String) {
+    plan.change(move |_| {
+        let output = command.run()?;
+        // Some versions report these and still exit with zero.
+        let refused =
+            ["\": Invalid argument", "\": Read-only file system"].iter().any(|sign| output.stderr.contains(sign));
+        if refused || !output.ok() {
+            bail!("{complaint}: {}{}", output.stdout, output.stderr);
+        }
+        Ok(())
+    });
+}
+
+/// As Ansible writes the file: no spaces around `=`, and each parameter once, with its last value.
+fn rewritten(text: &str, name: &str, value: Option<&str>) -> String {
+    let last = |key| text.lines().filter_map(setting).rfind(|(known, _)| *known == key).map(|(_, value)| value);
+    let (mut new, mut seen) = (String::new(), Vec::new());
+    let added = format!("{name}=");
+    for line in text.lines().chain([&*added]) {
+        match setting(line) {
+            None => new.extend([line.trim(), "\n"]),
+            Some((key, _)) if seen.contains(&key) => {}
+            Some((key, _)) => {
+                seen.push(key);
+                new.extend(if key == name { value } else { last(key) }.map(|value| format!("{key}={value}\n")));
+            }
+        }
+    }
+    new
+}
