@@ -31,6 +31,9 @@ pub trait ForeignSource: Send + Sync {
     fn read(&self, plugin: &str, source: &str) -> Result<Option<String>>;
 }
 
+/// A host's facts from earlier runs.
+pub type CachedFacts = dyn Fn(&str) -> Option<Dict> + Send + Sync;
+
 #[derive(Clone)]
 pub struct Options {
     pub loader: Arc<Loader>,
@@ -44,6 +47,7 @@ pub struct Options {
 #[derive(Clone)]
 pub struct Inventory {
     options: Arc<Options>,
+    cached_facts: Arc<CachedFacts>,
     sources: Arc<[String]>,
     graph: Graph,
     source_folders: Vec<Arc<VarsFolder>>,
@@ -71,6 +75,11 @@ pub struct GroupView<'a> {
 impl Inventory {
     /// Reads paths and comma-separated host lists, in order.
     pub fn load(sources: &[String], options: &Options) -> Result<Self> {
+        Self::load_with_facts(sources, options, Arc::new(|_| None))
+    }
+
+    /// As [`Inventory::load`], with a fact cache for `constructed` sources to read.
+    pub fn load_with_facts(sources: &[String], options: &Options, cached_facts: Arc<CachedFacts>) -> Result<Self> {
         let around = options.config.surroundings();
         let absolute = |source: &String| match source.contains(',') && !around.directory.join(source).exists() {
             true => source.clone(),
@@ -78,6 +87,7 @@ impl Inventory {
         };
         let mut inventory = Self {
             options: Arc::new(options.clone()),
+            cached_facts,
             sources: sources.iter().filter(|source| !source.is_empty()).map(absolute).collect(),
             graph: Graph::new(&options.config),
             source_folders: Vec::new(),

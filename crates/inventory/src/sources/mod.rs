@@ -1,5 +1,6 @@
 //! Reads sources: finds each one's format, and walks folders.
 
+mod constructed;
 mod ini;
 mod script;
 mod toml;
@@ -124,7 +125,7 @@ fn short_name(plugin: &str) -> &str {
 }
 
 fn is_native(plugin: &str) -> bool {
-    matches!(plugin, "auto" | "host_list" | "advanced_host_list" | "script" | "yaml" | "ini" | "toml")
+    matches!(plugin, "auto" | "host_list" | "advanced_host_list" | "script" | "yaml" | "ini" | "toml" | "constructed")
 }
 
 fn looks_like_yaml(path: &Path) -> bool {
@@ -140,7 +141,8 @@ fn has_extension(path: &Path, any_of: &[impl AsRef<str>]) -> bool {
 
 /// The `plugin` key of a YAML file.
 fn named_plugin(inventory: &Inventory, path: &Path) -> Option<String> {
-    let content = has_extension(path, &["yml", "yaml"]).then(|| inventory.options.loader.load(path).ok())??;
+    let content =
+        has_extension(path, &["yml", "yaml", "config"]).then(|| inventory.options.loader.load(path).ok())??;
     Some(short_name(content.as_dict()?.get("plugin")?.as_str()?).to_owned())
 }
 
@@ -156,6 +158,9 @@ fn attempt(inventory: &mut Inventory, plugin: &str, source: &str) -> Result<bool
         "ini" if path.exists() && !has_extension(path, &["toml"]) => ini::read(inventory, path)?,
         "toml" if path.exists() && has_extension(path, &["toml"]) => {
             tree::read(inventory, &toml::load(path, &options)?)?
+        }
+        "constructed" if named_plugin(inventory, path).is_some_and(|named| named == plugin) => {
+            constructed::read(inventory, path)?;
         }
         _ if is_native(plugin) => return Ok(false),
         _ => {
