@@ -1,15 +1,29 @@
 //! Jinja's and Ansible's filters and tests. To add one, write a function and give it a line in its file's table.
 
+mod community;
+pub mod crypt;
 mod dicts;
+mod digests;
 mod general;
+mod html;
 mod lists;
+mod net;
+mod numbers;
+mod paths;
 mod patterns;
 mod predicates;
+mod pretty;
+mod query;
+pub mod random;
 mod rules;
 mod selecting;
 mod serial;
+mod sets;
 mod text;
 mod time;
+mod urls;
+mod versions;
+mod wrap;
 
 use std::sync::LazyLock;
 
@@ -18,19 +32,37 @@ use callsheet_jinja::call::Builtin;
 pub use time::now;
 
 const BUILTIN: &[&str] = &["ansible.builtin", "ansible.legacy"];
+const GENERAL: &[&str] = &["community.general"];
+const UTILS: &[&str] = &["ansible.utils", "ansible.netcommon"];
 
 /// Each table, with the collections that it belongs to.
 const TABLES: &[(Kind, &[&str], &[Builtin])] = &[
+    (Kind::Filter, BUILTIN, crypt::FILTERS),
     (Kind::Filter, BUILTIN, dicts::FILTERS),
+    (Kind::Filter, BUILTIN, digests::FILTERS),
     (Kind::Filter, BUILTIN, general::FILTERS),
+    (Kind::Filter, BUILTIN, html::FILTERS),
     (Kind::Filter, BUILTIN, lists::FILTERS),
+    (Kind::Filter, BUILTIN, numbers::FILTERS),
+    (Kind::Filter, BUILTIN, paths::FILTERS),
     (Kind::Filter, BUILTIN, patterns::FILTERS),
+    (Kind::Filter, BUILTIN, pretty::FILTERS),
+    (Kind::Filter, BUILTIN, random::FILTERS),
     (Kind::Filter, BUILTIN, selecting::FILTERS),
     (Kind::Filter, BUILTIN, serial::FILTERS),
+    (Kind::Filter, BUILTIN, sets::FILTERS),
     (Kind::Filter, BUILTIN, text::FILTERS),
     (Kind::Filter, BUILTIN, time::FILTERS),
+    (Kind::Filter, BUILTIN, urls::FILTERS),
+    (Kind::Filter, BUILTIN, wrap::FILTERS),
+    (Kind::Filter, GENERAL, community::FILTERS),
+    (Kind::Filter, UTILS, net::FILTERS),
+    (Kind::Test, BUILTIN, paths::TESTS),
     (Kind::Test, BUILTIN, patterns::TESTS),
     (Kind::Test, BUILTIN, predicates::TESTS),
+    (Kind::Test, BUILTIN, urls::TESTS),
+    (Kind::Test, BUILTIN, versions::TESTS),
+    (Kind::Test, UTILS, net::TESTS),
 ];
 
 /// The filters, and the tests.

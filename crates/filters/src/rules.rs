@@ -15,6 +15,8 @@ pub(crate) struct Rules {
     pub(crate) yaml_keeps_vaults: bool,
     /// `items` gives nothing for an undefined value.
     pub(crate) undefined_has_no_items: bool,
+    /// `pprint` sorts keys and breaks long lines.
+    pub(crate) pprint_wraps: bool,
 }
 
 impl Rules {
@@ -27,6 +29,7 @@ impl Rules {
             names_text_subclasses: classic,
             yaml_keeps_vaults: classic,
             undefined_has_no_items: classic,
+            pprint_wraps: classic,
         }
     }
 }

@@ -194,7 +194,7 @@ pub fn missing(value: &Value, key: &Value, context: &dyn Context) -> Value {
 }
 
 /// Python's `value[start:stop:step]`.
-pub(crate) fn slice(value: &Value, bounds: [Value; 3]) -> Result<Value> {
+pub fn slice(value: &Value, bounds: [Value; 3]) -> Result<Value> {
     if let Value::Undefined(_) = value {
         return Ok(value.clone());
     }

@@ -213,6 +213,10 @@ impl Comparison {
         (">=", Self::GreaterOrEqual),
     ];
 
+    pub fn named(symbol: &str) -> Option<Self> {
+        Self::SYMBOLS.iter().find(|(known, _)| *known == symbol).map(|(_, comparison)| *comparison)
+    }
+
     #[inline]
     pub fn apply(self, left: &Value, right: &Value) -> Result<bool> {
         match self {
