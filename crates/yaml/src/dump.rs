@@ -53,9 +53,32 @@ impl Default for DumpOptions {
 }
 
 pub fn dump(value: &Value, options: &DumpOptions) -> Result<String> {
-    let node = Representer(options).node(value)?;
+    let mut node = Representer(options).node(value)?;
+    let text = emit(&node, options)?;
+    if !text.contains(is_astral) || text.contains(ESCAPED_STAND_IN) {
+        return Ok(text);
+    }
+    let mut hidden = Vec::new();
+    node.hide_astral(&mut hidden);
+    let escapes = hidden.into_iter().map(|c| format!("\\U{:08X}", u32::from(c))).chain([String::new()]);
+    Ok(emit(&node, options)?
+        .split(ESCAPED_STAND_IN)
+        .zip(escapes)
+        .map(|(text, escape)| text.to_owned() + &escape)
+        .collect())
+}
+
+/// The C libyaml escapes characters above U+FFFF, and ours doesn't. It does escape these two, to the same width.
+const STAND_IN: &str = "\u{fffe}\u{1}";
+const ESCAPED_STAND_IN: &str = r"\uFFFE\x01";
+
+fn is_astral(c: char) -> bool {
+    c > '\u{ffff}'
+}
+
+fn emit(node: &Node, options: &DumpOptions) -> Result<String> {
     let mut bytes = Vec::new();
-    write_document(&mut Emitter::new(&mut bytes, options), &node, options)
+    write_document(&mut Emitter::new(&mut bytes, options), node, options)
         .map_err(|problem| Diagnostic::new(format!("cannot write YAML: {problem}")))?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
@@ -68,6 +91,18 @@ enum Node<'a> {
 }
 
 impl Node<'_> {
+    fn hide_astral(&mut self, hidden: &mut Vec<char>) {
+        match self {
+            Self::Scalar(scalar) => {
+                hidden.extend(scalar.text.chars().filter(|c| is_astral(*c)));
+                scalar.text = scalar.text.replace(is_astral, STAND_IN).into();
+            }
+            Self::Sequence(members) | Self::Mapping(members) => {
+                members.iter_mut().for_each(|it| it.hide_astral(hidden))
+            }
+        }
+    }
+
     fn into_owned(self) -> Node<'static> {
         match self {
             Self::Scalar(Scalar { tag, text, implied, style }) => {
