@@ -85,7 +85,7 @@ impl Config {
         Ok(config)
     }
 
-    fn default_of(&self, setting: &Setting) -> Result<Value> {
+    pub fn default_of(&self, setting: &Setting) -> Result<Value> {
         let Some(default) = setting.default else { return Ok(Value::None) };
         let home = self.get("ANSIBLE_HOME").and_then(Value::as_str).unwrap_or_default();
         let written = Written { text: &default.replace("{home}", home), under: setting.name, span: None };

@@ -1,3 +1,5 @@
+mod reference;
+
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
