@@ -244,7 +244,10 @@ impl<'a> Job<'a, '_> {
         let replaced = self.file(source, &checksum, name.unwrap_or("dynamically generated"), &dest, mode)?;
         if replaced {
             // A mode may leave the new file unreadable even to us.
-            self.plan.step(move |writer| Ok(writer.set("md5sum", Algorithm::Md5.of_file(&dest).ok())));
+            self.plan.step(move |writer| {
+                writer.set("md5sum", Algorithm::Md5.of_file(&dest).ok());
+                Ok(())
+            });
         } else if args.remote_src {
             host.set("md5sum", Algorithm::Md5.of_file(&dest)?);
         } else {

@@ -147,7 +147,10 @@ impl Search<'_> {
         self.host.still_wanted()?;
         let entries = match fs::read_dir(folder) {
             Ok(entries) => entries.flatten(),
-            Err(error) => return Ok(self.skip(folder, format!("{}: '{folder}'", crate::failure::reason(&error)))),
+            Err(error) => {
+                self.skip(folder, format!("{}: '{folder}'", crate::failure::reason(&error)));
+                return Ok(());
+            }
         };
         let described = entries.filter_map(|entry| Some((folder.child(entry.file_name()), entry.metadata().ok()?)));
         let is_folder = |(path, found): &(HostPath, Metadata)| found.is_dir() || (found.is_symlink() && path.is_dir());

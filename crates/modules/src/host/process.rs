@@ -28,7 +28,6 @@ pub(crate) struct Command<'a> {
     input: Option<Vec<u8>>,
     umask: Option<u32>,
     limit: Option<Duration>,
-    user: Option<(u32, u32)>,
 }
 
 pub(crate) struct Output {
@@ -59,7 +58,6 @@ impl Host<'_> {
             input: None,
             umask: None,
             limit: None,
-            user: None,
         }
     }
 
@@ -114,11 +112,6 @@ impl Command<'_> {
         Self { limit: Some(limit), ..self }
     }
 
-    /// Drops to another user and group, when running as root.
-    pub fn user(self, uid: u32, gid: u32) -> Self {
-        Self { user: rustix::process::geteuid().is_root().then_some((uid, gid)), ..self }
-    }
-
     pub fn words(&self) -> Vec<String> {
         self.argv.iter().map(|word| Path::new(word).shown()).collect()
     }
@@ -171,9 +164,6 @@ impl Command<'_> {
         command.args(&self.argv[1..]).envs(self.host.call.environment.iter().cloned()).envs(self.environment.clone());
         if let Some(folder) = &self.folder {
             command.current_dir(folder);
-        }
-        if let Some((uid, gid)) = self.user {
-            command.uid(uid).gid(gid);
         }
         let input = if self.input.is_some() { Stdio::piped() } else { Stdio::null() };
         command.stdin(input).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0).spawn()

@@ -110,9 +110,10 @@ impl Module for Apt {
             let updated = due && (host.checking() || lists_refreshed() != before);
             host.set_all(json!({"cache_updated": updated, "cache_update_time": lists_refreshed()}));
             match (upgrade, &self.deb) {
-                _ if nothing_else && refreshes => Ok(if updated {
-                    host.set("changed", true)
-                }),
+                _ if nothing_else && refreshes => {
+                    host.set("changed", updated || self.clean);
+                    Ok(())
+                }
                 (Some(upgrade), _) => self.upgrade(host, plan, upgrade),
                 (_, Some(deb)) => self.install_file(host, plan, deb),
                 _ => self.named_packages(host, plan),

@@ -275,7 +275,7 @@ impl<'a> Checkout<'a> {
             Target::Tag if depth.is_some() => vec![format!("+refs/tags/{version}:refs/tags/{version}")],
             Target::Tag | Target::Commit => Vec::new(),
         };
-        if depth.is_none() && !*bare && !(self.args.single_branch && !refspecs.is_empty()) {
+        if depth.is_none() && !*bare && (refspecs.is_empty() || !self.args.single_branch) {
             refspecs = vec![format!("+refs/heads/*:refs/remotes/{remote}/*")];
         }
         let fetch =

@@ -135,7 +135,10 @@ impl Module for User {
         }
         self.age_password(host, plan, account.is_some())?;
         self.key.plan(host, plan, &self.name, self.force)?;
-        plan.describe(|| Ok(self.describe(host)));
+        plan.describe(|| {
+            self.describe(host);
+            Ok(())
+        });
         Ok(())
     }
 }

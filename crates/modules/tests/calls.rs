@@ -1,0 +1,189 @@
+//! What a resident agent relies on, through the public interface. `tests/hosts` compares results with Ansible's.
+
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::{fs, thread};
+
+use callsheet_modules::{all, find, reference, run};
+use callsheet_protocol::{Channel, ModuleCall, Offer, Program};
+use serde_json::{Value, json};
+
+const HELLO_SHA1: &str = "aaf4c61ddcc5e8a2dabede0f3b482cd9aea9434d";
+
+#[derive(Default)]
+struct Controller<'a> {
+    content: &'a str,
+    transfers: usize,
+    download: Vec<u8>,
+    /// The task is cancelled once this file has text in it.
+    cancel_at: Option<&'a Path>,
+}
+
+impl Channel for Controller<'_> {
+    fn receive(&mut self, _: usize, sink: &mut dyn Write) -> io::Result<()> {
+        self.transfers += 1;
+        sink.write_all(self.content.as_bytes())
+    }
+
+    fn send(&mut self, piece: &[u8]) -> io::Result<()> {
+        self.download.write_all(piece)
+    }
+
+    fn cancelled(&self) -> bool {
+        self.cancel_at.is_some_and(|path| fs::read(path).is_ok_and(|text| !text.is_empty()))
+    }
+}
+
+fn call_with(controller: &mut Controller, folder: &Path, name: &str, args: Value) -> Value {
+    let call = ModuleCall {
+        program: Program::Native(name.into()),
+        args: args.to_string(),
+        check: false,
+        diff: false,
+        no_log: false,
+        verbosity: 0,
+        environment: vec![("WORD".into(), "given".into())],
+        directory: Some(folder.display().to_string()),
+        background: None,
+        offers: vec![Offer { size: 5, sha1: HELLO_SHA1.into() }],
+    };
+    run(name, &call, controller).into()
+}
+
+fn call(folder: &Path, name: &str, args: Value) -> Value {
+    call_with(&mut Controller::default(), folder, name, args)
+}
+
+#[test]
+fn the_reference_page_is_current() {
+    let page = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/reference/modules.md");
+    if std::env::var_os("CALLSHEET_UPDATE").is_some() {
+        fs::write(&page, reference()).unwrap();
+    }
+    assert!(fs::read_to_string(page).unwrap() == reference(), "run this test with CALLSHEET_UPDATE=1");
+}
+
+#[test]
+fn names_resolve() {
+    for (name, found) in [
+        ("ansible.legacy.copy", Some("copy")),
+        ("ansible.builtin.yum", Some("dnf")),
+        ("ansible.posix.sysctl", Some("sysctl")),
+        ("systemd_service", Some("systemd")),
+        ("my.collection.copy", None),
+    ] {
+        assert_eq!(find(name).map(|spec| spec.name), found, "{name}");
+    }
+    assert!(all().iter().all(|spec| !spec.summary.is_empty() && find(spec.full_name).is_some()));
+}
+
+#[test]
+fn what_is_not_native_is_named() {
+    let refusal = |args: Value| find("user").unwrap().unsupported(args.as_object().unwrap());
+    assert_eq!(refusal(json!({"local": "yes"})).as_deref(), Some("the option local of user"));
+    assert_eq!(refusal(json!({"local": "no"})), None);
+}
+
+#[test]
+fn bad_arguments_are_worded_as_in_ansible() {
+    for (name, args, start) in [
+        ("file", json!({}), "missing required arguments: path"),
+        ("ping", json!({"x": 1}), "Unsupported parameters for (ping) module: x. Supported parameters include: data."),
+        ("group", json!({"name": "x", "state": "y"}), "value of state must be one of: absent, present, got: y"),
+        ("group", json!({"name": "x", "gid": "y"}), "argument 'gid' is of type <class 'str'> and we were unable"),
+        ("uri", json!({"url": "x", "body": "", "src": ""}), "parameters are mutually exclusive: body|src"),
+    ] {
+        let result = call(Path::new("/"), name, args);
+        assert!(result["failed"] == true && result["msg"].as_str().unwrap().starts_with(start), "{result}");
+    }
+}
+
+#[test]
+fn secrets_are_masked_in_failures() {
+    let result = call(Path::new("/"), "user", json!({"name": "x", "password": "sesame", "state": "a sesame"}));
+    assert_eq!(result["msg"], "value of state must be one of: absent, present, got: a ********");
+}
+
+#[test]
+fn content_travels_only_when_it_differs() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut controller = Controller { content: "hello", ..Controller::default() };
+    let mut copy = || call_with(&mut controller, folder.path(), "copy", json!({"_offer": 0, "dest": "$WORD"}));
+    assert_eq!(
+        [&copy()["changed"], &copy()["changed"], &copy()["dest"]],
+        [&json!(true), &json!(false), &json!("given")]
+    );
+    assert_eq!(controller.transfers, 1);
+    for known in [json!(null), json!(HELLO_SHA1)] {
+        let result =
+            call_with(&mut controller, folder.path(), "fetch", json!({"src": "given", "_known_checksum": known}));
+        assert_eq!((&result["checksum"], &controller.download[..]), (&json!(HELLO_SHA1), &b"hello"[..]));
+    }
+}
+
+#[test]
+fn a_damaged_transfer_leaves_the_old_file_and_nothing_else() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("file"), "old").unwrap();
+    let mut controller = Controller { content: "hell", ..Controller::default() };
+    assert_eq!(call_with(&mut controller, folder.path(), "copy", json!({"_offer": 0, "dest": "file"}))["failed"], true);
+    assert_eq!(fs::read(folder.path().join("file")).unwrap(), b"old");
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+}
+
+#[test]
+fn a_staged_file_is_never_wider_than_its_final_mode() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("file");
+    fs::write(&path, "").unwrap();
+    fs::set_permissions(&path, fs::Permissions::from_mode(0o666)).unwrap();
+    let args = json!({"path": "file", "line": "x", "mode": "0600", "validate": "sh -c 'stat -c %%a %s >seen'"});
+    assert_eq!(call(folder.path(), "lineinfile", args)["changed"], true);
+    assert_eq!(fs::read(folder.path().join("seen")).unwrap(), b"600\n");
+}
+
+#[test]
+fn edits_of_one_file_take_turns() {
+    let folder = tempfile::tempdir().unwrap();
+    thread::scope(|scope| {
+        for line in 0..32 {
+            let folder = folder.path();
+            scope.spawn(move || call(folder, "lineinfile", json!({"path": "a/b", "line": line, "create": true})));
+        }
+    });
+    assert_eq!(fs::read_to_string(folder.path().join("a/b")).unwrap().lines().count(), 32);
+}
+
+fn is_running(pid: &str) -> bool {
+    fs::read_to_string(format!("/proc/{}/stat", pid.trim())).is_ok_and(|status| !status.contains(") Z "))
+}
+
+#[test]
+fn a_daemon_that_holds_the_output_is_neither_awaited_nor_ended() {
+    let result = call(Path::new("/"), "shell", json!({"_raw_params": "sleep 600 & echo $!"}));
+    let pid = result["stdout"].as_str().unwrap();
+    assert!(is_running(pid));
+    assert_eq!(call(Path::new("/"), "shell", json!({"_raw_params": format!("kill {pid}")}))["rc"], 0);
+}
+
+#[test]
+fn cancelling_ends_the_whole_process_group() {
+    let folder = tempfile::tempdir().unwrap();
+    let marker = folder.path().join("pid");
+    let mut controller = Controller { cancel_at: Some(&marker), ..Controller::default() };
+    let args = json!({"_raw_params": "sleep 600 & echo $! >pid; wait"});
+    assert_eq!(call_with(&mut controller, folder.path(), "shell", args)["failed"], true);
+    let pid = fs::read_to_string(marker).unwrap();
+    let ended = (0..1000).any(|_| {
+        thread::sleep(std::time::Duration::from_millis(5));
+        !is_running(&pid)
+    });
+    assert!(ended);
+}
+
+#[test]
+fn large_input_and_output_do_not_block_each_other() {
+    let text = "x".repeat(3 << 20);
+    assert!(call(Path::new("/"), "command", json!({"argv": ["cat"], "stdin": text}))["stdout"] == text);
+}

@@ -1,0 +1,101 @@
+"""Accounts, keys, cron, services and the host's name, on a real host, beside real Ansible."""
+
+from scenarios import ROOT, Scenario, converges, fails, once, program, sh
+
+KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIMQ9AHwutiawCERvinuMtQRmzqL1qzsSwhMfUGfiFUoL"
+OTHER_KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIP3JVHgrJXxQCPB7p+j1oVxgpXHxZXRcggloXQ6E1nTa"
+HASH = "$6$salt$" + "h" * 86
+
+ACCOUNTS = [
+    converges("group", name="lab", gid=4100),
+    converges("group", name="lab", gid=2001, non_unique=True),
+    converges("group", name="ada", gid_min=4300),
+    converges("user", name="ada", uid=4200, groups=["lab"], password=HASH, password_lock=True, create_home=False),
+    converges("user", name="ada", password_lock=False, shell="/bin/bash", comment="Ada"),
+    converges("user", name="ada", password=HASH + "2", expires=1893456000, password_expire_max=90),
+    converges("user", name="ada", expires=-1, groups="", group="operator1"),
+    converges("user", name="bob", home="/srv/homes/bob", umask="077", password_expire_warn=3, uid_min=5000),
+    converges("user", name="bob", generate_ssh_key=True, ssh_key_type="ed25519", ssh_key_passphrase="sesame sesame"),
+    sh("ssh-keygen -y -P 'sesame sesame' -f ~bob/.ssh/id_ed25519 | cut -d' ' -f3-; ! ssh-keygen -y -P '' -f ~bob/.ssh/id_ed25519"),
+    converges("authorized_key", user="ada", key=f"{KEY} one\n{OTHER_KEY}", ignore="unique"),
+    converges("authorized_key", user="ada", key=KEY, key_options='command="a, b",no-pty', comment="c", ignore="unique"),
+    sh("cat ~ada/.ssh/*; stat -c '%a %U:%G %n' ~ada ~ada/.bashrc ~ada/.ssh ~ada/.ssh/* ~bob; grep -E '^(ada|bob)' /etc/{passwd,shadow,group}"),
+    converges("authorized_key", user="ada", key=OTHER_KEY, exclusive=True, ignore="unique"),
+    converges("user", name="bob", state="absent", remove=True),
+    converges("group", name="ada", state="absent"),
+    once("getent", database="hosts", key="127.0.0.1"),
+    converges("cron", name="tidy", user="ada", job="tidy", hour=2),
+    converges("cron", name="A", user="ada", job="1", env=True),
+    converges("cron", name="B", user="ada", job="2", env=True, insertafter="A"),
+    converges("cron", name="x", user="ada", job="x", cron_file="site", special_time="daily"),
+    sh("crontab -u ada -l; cat /etc/cron.d/site; stat -c %a /etc/cron.d/site"),
+    converges("cron", name="x", cron_file="site", state="absent", ignore="jobs envs state"),
+    sh("ls /etc/cron.d"),
+]
+
+SCRIPT = """#!/bin/sh
+### BEGIN INIT INFO
+# Provides: demo
+# Default-Start: 2 3 4 5
+# Default-Stop: 0 1 6
+### END INIT INFO
+case $1 in
+  status) test -e /srv/up || exit 3 ;;
+  start) touch /srv/up ;;
+  stop) rm -f /srv/up ;;
+esac
+"""
+
+INIT_SCRIPTS = [
+    sh("rm -f /etc/init.d/* /etc/rc?.d/* /usr/bin/systemctl"),
+    program("/etc/init.d/demo", SCRIPT),
+    converges("service", name="demo", state="started", enabled=True),
+    once("service_facts"),
+    once("service", name="demo", state="restarted"),
+    converges("service", name="demo", state="stopped", enabled=False),
+    fails("service", name="nosuch", state="started"),
+    sh("ls /etc/rc?.d /srv"),
+]
+
+
+def stand_in_systemctl():
+    case = (ROOT / "tests/cases/system/systemd-units.case").read_text()
+    return "{% raw %}" + case.split("-- systemctl --\n")[1].split("-- ansible.cfg --")[0] + "{% endraw %}"
+
+
+class SystemModules(Scenario):
+    net = 122
+
+    def test_accounts(self):
+        self.agree(ACCOUNTS)
+
+    def test_init_scripts(self):
+        self.agree(INIT_SCRIPTS)
+
+    def test_units(self):
+        unit = "/srv/units/web.service"
+        self.agree(
+            [
+                program("/usr/bin/systemctl", stand_in_systemctl()),
+                sh(f"mkdir -p /run/systemd/system {unit}; echo inactive >{unit}/active; echo masked >{unit}/enabled"),
+                converges("systemd", name="web", masked=False, enabled=True, state="started", daemon_reload=True),
+                converges("service", name="web", enabled=False, state="stopped", use="systemd"),
+                sh(f"cat {unit}/*"),
+            ]
+        )
+
+    def test_hostname(self):
+        results = self.converge([converges("hostname", name="head.example"), sh("hostname; cat /etc/hostname")])
+        self.assertEqual(results[0]["ansible_facts"]["ansible_hostname"], "head")
+        self.assertEqual(results[1]["stdout_lines"], ["head.example"] * 2)
+
+    def test_keys_are_not_written_through_a_users_link(self):
+        results = self.converge(
+            [
+                sh("mkdir /srv/private; rm -r ~deploy/.ssh; runuser -u deploy -- ln -s /srv/private ~deploy/.ssh"),
+                fails("user", name="deploy", generate_ssh_key=True, ssh_key_type="ed25519"),
+                fails("authorized_key", user="deploy", key=KEY),
+                sh("stat -c %U /srv/private; ls -A /srv/private"),
+            ]
+        )
+        self.assertEqual(results[-1]["stdout"], "root")
