@@ -5,8 +5,9 @@ use std::sync::Arc;
 use callsheet_jinja::{Goal, Loaded, Syntax, Template, Uses};
 use callsheet_source::Span;
 use callsheet_value::{Str, Trust, Value, literal};
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 
+use crate::memo::Tree;
 use crate::{Error, ErrorKind, Result, Settings, Templar, TemplateOptions};
 
 const CACHED_TEMPLATES: usize = 100_000;
@@ -18,6 +19,7 @@ pub(crate) struct Compiled {
     pub(crate) trailing_newlines: usize,
     /// The name, if the text is just `{{ name }}`.
     pub(crate) lone_name: Option<Str>,
+    pub(crate) memo: Mutex<Tree>,
 }
 
 /// A text, and how it was read.
@@ -53,6 +55,10 @@ impl Cache {
         self.cached(key, || compile(text, Goal::Template, syntax, text.span()))
     }
 
+    pub(crate) fn forget_results(&self) {
+        self.entries.read().values().for_each(|compiled| *compiled.memo.lock() = Tree::default());
+    }
+
     fn cached(&self, key: Key, compile: impl FnOnce() -> Result<Compiled>) -> Result<Arc<Compiled>> {
         if let Some(known) = self.entries.read().get(&key) {
             return Ok(known.clone());
@@ -82,6 +88,7 @@ fn compile(text: &str, goal: Goal, syntax: &Arc<Syntax>, mut origin: Option<Span
         loaded: Loaded { template: template.into(), origin },
         syntax,
         trailing_newlines: trailing_newlines(body),
+        memo: Mutex::default(),
         lone_name,
     })
 }

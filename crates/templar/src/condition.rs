@@ -4,6 +4,7 @@ use callsheet_jinja::{Context, Goal, access};
 use callsheet_source::Diagnostic;
 use callsheet_value::{Holds, Str, Trust, Value};
 
+use crate::render::Purpose;
 use crate::{Error, Result, Scope, is_template};
 
 const TRY_CLASSIC: &str = "or run with `--dialect classic`, which accepts this as ansible-core 2.18 does";
@@ -26,7 +27,7 @@ impl Scope {
 
     fn test(&self, expression: &Str, goal: Goal, judge: impl FnOnce(Value) -> Result<bool>) -> Result<bool> {
         let compiled = self.templar().compiled.inline(expression, goal)?;
-        self.run(&compiled, self.rules().joining, &[], |value| judge(value).map(Value::Bool)).map(|it| it.is_truthy())
+        self.run(&compiled, Purpose::Truth, &[], |value| judge(value).map(Value::Bool)).map(|it| it.is_truthy())
     }
 
     fn loose_condition(&self, condition: &Value) -> Result<bool> {

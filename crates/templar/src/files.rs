@@ -4,12 +4,13 @@ use std::cell::RefCell;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
-use callsheet_jinja::{Joining, Loaded, Syntax};
+use callsheet_jinja::{Loaded, Syntax};
 use callsheet_source::SourceId;
 use callsheet_value::{Str, Trust, Value};
 use parking_lot::Mutex;
 
-use crate::{Error, Result, Scope, trail};
+use crate::render::Purpose;
+use crate::{Result, Scope, trail};
 
 /// The options of the `template` module and lookup. A delimiter that is `None` is Jinja's own.
 #[derive(Clone, Debug)]
@@ -71,13 +72,10 @@ impl Scope {
     /// Renders the text of a template file, whose span is that of its first line.
     pub fn render_template(&self, source: &Str, options: &TemplateOptions) -> Result<Value> {
         let cache = &self.templar().compiled;
-        let joining = match self.rules().joining {
-            Joining::TextThenLiteral | Joining::NativeThenLiteral if !options.typed => Joining::Text,
-            joining => joining,
-        };
-        let folders = if options.folders.is_empty() { self.search_path() } else { &options.folders };
+        let purpose = if options.typed { Purpose::Value } else { Purpose::Text };
+        let folders = if options.folders.is_empty() { &self.0.search_path[..] } else { &options.folders };
         let rendered = cache.file(source, &options.syntax(&cache.plain)).and_then(|compiled| {
-            let value = self.run(&compiled, joining, folders, |value| match value {
+            let value = self.run(&compiled, purpose, folders, |value| match value {
                 _ if options.typed => Ok(value),
                 Value::Str(_) => Ok(value),
                 Value::None | Value::Omit | Value::Undefined(_) => Ok("".into()),
@@ -121,8 +119,7 @@ impl Includes<'_> {
 /// A file's text. It becomes a new source only when it has changed.
 fn read(path: PathBuf) -> Result<Str> {
     static SEEN: LazyLock<Mutex<foldhash::HashMap<PathBuf, Str>>> = LazyLock::new(Mutex::default);
-    let text = std::fs::read_to_string(&path)
-        .map_err(|error| Error::new(format!("cannot read {}: {error}", path.display())))?;
+    let text = callsheet_source::read_text(&path)?;
     let mut seen = SEEN.lock();
     if let Some(known) = seen.get(&path).filter(|known| known.as_str() == text) {
         return Ok(known.clone());

@@ -3,6 +3,7 @@
 use callsheet_jinja::{Goal, access, storable};
 use callsheet_value::{Dict, Holds, Str, Trust, Undefined, Value};
 
+use crate::render::Purpose;
 use crate::{Error, Result, Scope};
 
 impl Scope {
@@ -66,7 +67,7 @@ impl Scope {
             return self.render_text(&expression.derive(format!("{{{{ {expression} }}}}")));
         }
         let compiled = self.templar().compiled.inline(expression, Goal::Expression)?;
-        self.run(&compiled, self.rules().joining, &[], Ok)
+        self.run(&compiled, Purpose::Value, &[], Ok)
     }
 
     fn render_all(&self, value: &Value) -> Result<Value> {

@@ -75,6 +75,7 @@ impl Scope {
         let (as_list, allow_unsafe) =
             (flag("wantlist"), flag("allow_unsafe") || self.templar().settings.allow_unsafe_lookups);
         let on_error = options.remove("errors");
+        trail::may_block()?;
         let looked = match self.templar().plugins.lookup(name, terms, &options, self) {
             Ok(looked) => looked,
             Err(error) if error.is_undefined() || error.kind() == ErrorKind::Limit => return Err(error),

@@ -6,6 +6,7 @@ mod explain;
 mod files;
 mod finish;
 mod globals;
+mod memo;
 mod render;
 mod rules;
 mod scope;
@@ -15,6 +16,7 @@ mod traits;
 mod views;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 pub use callsheet_filters::names as native_names;
 pub use callsheet_jinja::{Kind, Limits, Uses};
@@ -33,12 +35,15 @@ pub struct Templar {
     rules: rules::Rules,
     plugins: Arc<dyn Plugins>,
     compiled: compile::Cache,
+    writes: memo::Writes,
+    /// Roughly how many bytes the memo holds.
+    remembered: AtomicUsize,
 }
 
 impl Templar {
     pub fn new(settings: Settings, plugins: Arc<dyn Plugins>) -> Arc<Self> {
         let (rules, compiled) = (rules::Rules::of(&settings), compile::Cache::new(&settings));
-        Arc::new(Self { settings, rules, plugins, compiled })
+        Arc::new(Self { settings, rules, plugins, compiled, writes: memo::Writes::default(), remembered: 0.into() })
     }
 
     pub fn settings(&self) -> &Settings {
@@ -46,10 +51,14 @@ impl Templar {
     }
 
     /// To be called after some host's variable of this name has changed.
-    pub fn wrote(&self, _name: &str) {}
+    pub fn wrote(&self, name: &str) {
+        self.writes.wrote(name);
+    }
 
     /// To be called after anything else that `hostvars` shows has changed, such as the inventory.
-    pub fn new_epoch(&self) {}
+    pub fn new_epoch(&self) {
+        self.writes.new_epoch();
+    }
 }
 
 /// Whether text is trusted and holds `{{`, `{%` or `{#`.

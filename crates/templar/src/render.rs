@@ -8,7 +8,15 @@ use callsheet_value::{Holds, Str, Trust, Undefined, Value, repr};
 use crate::compile::{Compiled, trailing_newlines};
 use crate::files::Includes;
 use crate::views::{HostVars, Lazy, VariablesView};
-use crate::{Error, ErrorKind, Result, Scope, trail};
+use crate::{Error, ErrorKind, Result, Scope, memo, trail};
+
+/// What a template's result is wanted as.
+#[derive(Clone, Copy)]
+pub(crate) enum Purpose {
+    Value,
+    Text,
+    Truth,
+}
 
 /// How many links of a chain of variables an error names.
 const MAX_NOTES: usize = 12;
@@ -62,15 +70,18 @@ impl Scope {
     }
 
     pub(crate) fn render_text(&self, text: &Str) -> Result<Value> {
-        let compiled = self.templar().compiled.inline(text, Goal::Template).map_err(|error| error.at(text.span()))?;
+        trail::observe(self, text, || self.render_unobserved(text)).map_err(|error| error.at(text.span()))
+    }
+
+    pub(crate) fn render_unobserved(&self, text: &Str) -> Result<Value> {
+        let compiled = self.templar().compiled.inline(text, Goal::Template)?;
         if self.rules().lone_names_keep_scalars
             && let Some(stored) = compiled.lone_name.as_ref().and_then(|name| self.stored(name))
             && (stored.is_none() || stored.as_float().is_some())
         {
             return Ok(stored);
         }
-        let value =
-            self.run(&compiled, self.rules().joining, self.search_path(), Ok).map_err(|error| error.at(text.span()))?;
+        let value = self.run(&compiled, Purpose::Value, &self.0.search_path, Ok)?;
         Ok(
             if text.is_secret()
                 && let Value::Str(result) = &value
@@ -82,19 +93,23 @@ impl Scope {
         )
     }
 
+    /// `convert` must be the same whenever the template and the purpose are.
     pub(crate) fn run(
         &self,
         compiled: &Compiled,
-        joining: Joining,
+        purpose: Purpose,
         folders: &[PathBuf],
         convert: impl FnOnce(Value) -> Result<Value>,
     ) -> Result<Value> {
+        let joining = match (purpose, self.rules().joining) {
+            (Purpose::Text, Joining::TextThenLiteral | Joining::NativeThenLiteral) => Joining::Text,
+            (_, joining) => joining,
+        };
         let includes = Includes { scope: self, folders, syntax: &compiled.syntax, found: Vec::new().into() };
-        let identity = (self.identity(), std::ptr::from_ref(compiled) as usize);
-        let (value, marks) = trail::follow(identity, self.templar().settings.limits.recursion, || {
-            convert(Run::new(self, &|name| includes.load(name), joining).render(&compiled.loaded)?)
-        })?;
-        Ok(self.marked(with_trailing_newlines(value, compiled), marks))
+        memo::recall_or(self, compiled, purpose, || {
+            let value = convert(Run::new(self, &|name| includes.load(name), joining).render(&compiled.loaded)?)?;
+            Ok(self.marked(with_trailing_newlines(value, compiled), trail::marks()))
+        })
     }
 
     /// A result with the trust and secrecy that follow from what was read.

@@ -15,6 +15,7 @@ use crate::{Error, Hosts, Kind, Result, Templar, Variables, globals, trail};
 #[derive(Clone)]
 pub struct Scope(pub(crate) Arc<Inner>);
 
+#[derive(Clone)]
 pub(crate) struct Inner {
     pub(crate) templar: Arc<Templar>,
     pub(crate) variables: Arc<dyn Variables>,
@@ -22,6 +23,10 @@ pub(crate) struct Inner {
     pub(crate) search_path: Arc<[PathBuf]>,
     /// Whose it is, if it was reached through `hostvars`.
     pub(crate) owner: Option<Str>,
+    /// The variables that `with` added, and the scope below them.
+    pub(crate) over: Option<(Dict, Scope)>,
+    /// When it was made, by the count of writes. What it shows of other hosts is no older.
+    pub(crate) born: u64,
 }
 
 struct Layered {
@@ -53,20 +58,30 @@ impl Scope {
         hosts: Option<Arc<dyn Hosts>>,
         search_path: Arc<[PathBuf]>,
     ) -> Self {
-        Self(Arc::new(Inner { templar, variables, hosts, search_path, owner: None }))
+        let born = templar.writes.now();
+        Self(Arc::new(Inner { templar, variables, hosts, search_path, owner: None, over: None, born }))
     }
 
     /// More variables on top.
     pub fn with(&self, extra: Dict) -> Self {
-        let variables = Arc::new(Layered { extra, below: self.0.variables.clone() });
-        Self::new(self.0.templar.clone(), variables, self.0.hosts.clone(), self.0.search_path.clone())
+        let variables = Arc::new(Layered { extra: extra.clone(), below: self.0.variables.clone() });
+        Self(Arc::new(Inner { variables, owner: None, over: Some((extra, self.clone())), ..Inner::clone(&self.0) }))
     }
 
     /// The scope that `hostvars[host]` shows.
     pub fn of_host(&self, host: &Str) -> Option<Self> {
+        trail::saw_inventory();
         let variables = self.0.hosts.as_ref()?.variables(host)?;
-        let (templar, search_path) = (self.0.templar.clone(), self.0.search_path.clone());
-        Some(Self(Arc::new(Inner { templar, variables, hosts: None, search_path, owner: Some(host.clone()) })))
+        let (templar, search_path, owner) = (self.0.templar.clone(), self.0.search_path.clone(), Some(host.clone()));
+        Some(Self(Arc::new(Inner {
+            templar,
+            variables,
+            hosts: None,
+            search_path,
+            owner,
+            over: None,
+            born: self.0.born,
+        })))
     }
 
     pub fn templar(&self) -> &Arc<Templar> {
@@ -78,20 +93,25 @@ impl Scope {
     }
 
     pub fn search_path(&self) -> &[PathBuf] {
+        trail::share_nothing();
         &self.0.search_path
     }
 
     pub fn hosts(&self) -> Option<&Arc<dyn Hosts>> {
+        trail::share_nothing();
         self.0.hosts.as_ref()
     }
 
     pub fn variable_names(&self) -> Vec<Str> {
+        trail::saw_names(self);
         self.0.variables.names()
     }
 
     /// A variable as it is stored, unrendered.
     pub fn stored(&self, name: &Str) -> Option<Value> {
-        self.0.variables.get(name)
+        let stored = self.0.variables.get(name);
+        trail::saw_stored(self, name, stored.as_ref());
+        stored
     }
 
     pub(crate) fn rules(&self) -> &Rules {
@@ -135,6 +155,7 @@ impl Context for Scope {
 
     fn call_plugin(&self, kind: Kind, name: &str, positional: &[Value], named: &[(Str, Value)]) -> Result<Value> {
         let function = self.0.templar.plugins.function(kind, name).ok_or_else(|| self.unknown(kind, name))?;
+        trail::may_block()?;
         if !function.is_pure() {
             trail::reads_outside()?;
         }

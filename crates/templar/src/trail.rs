@@ -1,49 +1,69 @@
 //! The renders in progress on this thread, and what each has read.
+//!
+//! A render that asks for a template of its own scope records only the result, and is `delegating`
+//! meanwhile. Every other render in progress records each stored variable that is read on its behalf.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
 
-use callsheet_value::Holds;
+use callsheet_value::{Holds, Str, Value};
 
-use crate::{Error, Result};
+use crate::memo::{Claim, Elsewhere, Read, Record};
+use crate::{Error, Result, Scope};
 
-/// Which template, in which scope.
-pub(crate) type Identity = (u64, usize);
+/// A render that reads more than this is not worth replaying.
+const MAX_READS: usize = 2048;
 
 pub(crate) struct Step {
-    identity: Identity,
+    scope: u64,
+    template: usize,
     /// The marks on everything that it read.
-    pub(crate) marks: Holds,
+    marks: Holds,
+    /// `None` once its result cannot be shared.
+    pub(crate) record: Option<Record>,
+    /// What was rendered in looking for a shared result, so that nothing is rendered twice.
+    replayed: VecDeque<(Str, Result<Value>)>,
+    delegating: bool,
+    pub(crate) claim: Option<Claim>,
 }
 
 thread_local! {
     static TRAIL: RefCell<Vec<Step>> = const { RefCell::new(Vec::new()) };
+    static SPECULATING: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Pops its step even if the render unwinds.
-struct Entered;
+/// A render in progress. It leaves the trail when dropped.
+pub(crate) struct Entered(());
 
 impl Drop for Entered {
     fn drop(&mut self) {
-        TRAIL.with_borrow_mut(|trail| drop(trail.pop()));
+        drop(TRAIL.with_borrow_mut(Vec::pop));
     }
 }
 
-/// Does one render, and gives the marks on what it read.
-pub(crate) fn follow<T>(identity: Identity, limit: usize, work: impl FnOnce() -> Result<T>) -> Result<(T, Holds)> {
-    TRAIL.with_borrow_mut(|trail| {
-        if trail.iter().any(|step| step.identity == identity) {
-            return Err(Error::new("recursive loop detected in template: a variable needs its own value"));
-        }
-        if trail.len() > limit {
-            return Err(Error::limit(format!(
-                "recursive loop detected in template: variables nest more than {limit} deep"
-            )));
-        }
-        trail.push(Step { identity, marks: Holds::default() });
-        Ok(())
-    })?;
-    let _entered = Entered;
-    work().map(|value| (value, marks()))
+pub(crate) fn enter(scope: &Scope, template: usize) -> Result<Entered> {
+    let settings = &scope.templar().settings;
+    let (scope, limit) = (scope.identity(), settings.limits.recursion);
+    let (loops, depth) =
+        TRAIL.with_borrow(|trail| (trail.iter().any(|it| (it.scope, it.template) == (scope, template)), trail.len()));
+    if loops || depth > limit {
+        // The error depends on who asked, so no result that follows from it may be shared.
+        reads_outside()?;
+        return Err(match loops {
+            true => Error::new("recursive loop detected in template: a variable needs its own value"),
+            false => {
+                Error::limit(format!("recursive loop detected in template: variables nest more than {limit} deep"))
+            }
+        });
+    }
+    let (record, replayed) = (settings.memo.then(Record::default), VecDeque::new());
+    let step = Step { scope, template, marks: Holds::default(), record, replayed, delegating: false, claim: None };
+    TRAIL.with_borrow_mut(|trail| trail.push(step));
+    Ok(Entered(()))
+}
+
+pub(crate) fn with_current<T>(work: impl FnOnce(&mut Step) -> T) -> Option<T> {
+    TRAIL.with_borrow_mut(|trail| trail.last_mut().map(work))
 }
 
 pub(crate) fn is_idle() -> bool {
@@ -51,15 +71,140 @@ pub(crate) fn is_idle() -> bool {
 }
 
 pub(crate) fn marks() -> Holds {
-    TRAIL.with_borrow(|trail| trail.last().map(|step| step.marks).unwrap_or_default())
+    with_current(|step| step.marks).unwrap_or_default()
 }
 
 pub(crate) fn saw(holds: Holds) {
     if holds.any(Holds::UNSAFE | Holds::SECRET | Holds::VAULTED) {
-        TRAIL.with_borrow_mut(|trail| trail.last_mut().map(|step| step.marks = step.marks | holds));
+        with_current(|step| step.marks = step.marks | holds);
     }
 }
 
+impl Step {
+    fn note(&mut self, read: Read, fingerprint: Option<u128>) {
+        match self.record.as_mut().zip(fingerprint) {
+            Some((record, fingerprint)) if record.own.len() < MAX_READS => record.own.push((read, fingerprint)),
+            _ => (self.record, self.claim) = (None, None),
+        }
+    }
+}
+
+fn for_each_recorder(mut work: impl FnMut(&mut Step)) {
+    TRAIL.with_borrow_mut(|trail| {
+        trail.iter_mut().filter(|step| !step.delegating && step.record.is_some()).for_each(&mut work)
+    });
+}
+
+/// Records a read of one variable, or of all names, in each render that must know of it.
+fn saw_in(scope: &Scope, name: Option<&Str>, fingerprint: impl Fn(&Scope) -> Option<u128>) {
+    for_each_recorder(|step| {
+        let mut scope = scope;
+        while scope.identity() != step.scope
+            && let Some((extra, below)) = &scope.0.over
+        {
+            if name.is_some_and(|name| extra.get_text(name).is_some()) {
+                return;
+            }
+            scope = below;
+        }
+        let Some(record) = &mut step.record else { return };
+        if scope.identity() == step.scope {
+            let read = name.cloned().map_or(Read::Names, Read::Stored);
+            if !record.own.iter().any(|(known, _)| *known == read) {
+                step.note(read, fingerprint(scope));
+            }
+        } else if scope.0.owner.is_some() {
+            record.elsewhere.add(name);
+        } else {
+            step.note(Read::Names, None);
+        }
+    });
+}
+
+pub(crate) fn saw_stored(scope: &Scope, name: &Str, stored: Option<&Value>) {
+    saw_in(scope, Some(name), |_| stored.map_or(Some(0), Value::fingerprint));
+}
+
+pub(crate) fn saw_names(scope: &Scope) {
+    saw_in(scope, None, |scope| Value::list(scope.0.variables.names()).fingerprint());
+}
+
+pub(crate) fn saw_inventory() {
+    for_each_recorder(|step| step.record.iter_mut().for_each(|record| record.elsewhere.inventory = true));
+}
+
+/// What a shared result read of other hosts is read by whoever takes it.
+pub(crate) fn saw_elsewhere(elsewhere: &Elsewhere) {
+    for_each_recorder(|step| step.record.iter_mut().for_each(|record| record.elsewhere.include(elsewhere)));
+}
+
+/// Renders a template for the current render, which records the result if the scope is its own.
+pub(crate) fn observe(scope: &Scope, text: &Str, render: impl FnOnce() -> Result<Value>) -> Result<Value> {
+    let replayed = with_current(|step| {
+        let is_own = step.scope == scope.identity() && !step.delegating;
+        let replayed = step.replayed.pop_front_if(|(known, _)| is_own && known == text);
+        (is_own && step.record.is_some(), replayed)
+    });
+    match replayed {
+        Some((_, Some((_, result)))) => result,
+        Some((true, None)) => delegate(text, render),
+        _ => render(),
+    }
+}
+
+fn delegate(text: &Str, render: impl FnOnce() -> Result<Value>) -> Result<Value> {
+    with_current(|step| step.delegating = true);
+    let result = render();
+    let fingerprint = match &result {
+        Ok(value) => value.fingerprint(),
+        Err(error) if error.is_undefined() => Value::tuple([Value::Omit, error.message().into()]).fingerprint(),
+        Err(_) => None,
+    };
+    with_current(|step| {
+        step.delegating = false;
+        step.note(Read::Rendered(text.clone()), fingerprint);
+    });
+    result
+}
+
+/// Makes a read that an earlier render made, and gives the fingerprint of what it finds now.
+pub(crate) fn replay(scope: &Scope, read: &Read) -> Option<u128> {
+    match read {
+        Read::Stored(name) => drop(scope.stored(name)),
+        Read::Names => saw_names(scope),
+        Read::Rendered(text) => {
+            let result = delegate(text, || scope.render_unobserved(text));
+            with_current(|step| step.replayed.push_back((text.clone(), result)));
+        }
+    }
+    with_current(|step| step.record.as_ref()?.own.last().filter(|(last, _)| last == read).map(|(_, found)| *found))?
+}
+
+/// No render in progress may be shared.
+pub(crate) fn share_nothing() {
+    TRAIL.with_borrow_mut(|trail| trail.iter_mut().for_each(|step| (step.record, step.claim) = (None, None)));
+}
+
+/// To be called before reading the clock, a file or anything else that is not a variable.
 pub(crate) fn reads_outside() -> Result<()> {
-    Ok(())
+    share_nothing();
+    if is_speculating() { Err(Error::limit("a value that nobody has asked for must not have effects")) } else { Ok(()) }
+}
+
+/// To be called before a plugin, which may be slow or have effects. Nobody waits on this thread meanwhile.
+pub(crate) fn may_block() -> Result<()> {
+    TRAIL.with_borrow_mut(|trail| trail.iter_mut().for_each(|step| step.claim = None));
+    if is_speculating() { reads_outside() } else { Ok(()) }
+}
+
+pub(crate) fn is_speculating() -> bool {
+    SPECULATING.get()
+}
+
+/// Does work that nobody has asked for yet, and gives up before anything that could have an effect.
+pub(crate) fn speculate(work: impl FnOnce() -> Result<Value>) -> Option<Value> {
+    let before = SPECULATING.replace(true);
+    let result = work();
+    SPECULATING.set(before);
+    result.ok().filter(|_| with_current(|step| step.record.is_some()) == Some(true))
 }

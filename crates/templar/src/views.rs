@@ -3,10 +3,10 @@
 use std::fmt;
 
 use callsheet_jinja::access;
-use callsheet_value::{Dict, Holds, List, Object, Shape, Undefined, Value};
+use callsheet_value::{Dict, Holds, List, MAX_DEPTH, Object, Shape, Undefined, Value};
 use parking_lot::Mutex;
 
-use crate::{Result, Scope, trail};
+use crate::{Error, Result, Scope, trail};
 
 /// `hostvars`
 pub(crate) struct HostVars(pub(crate) Scope);
@@ -57,7 +57,8 @@ impl Object for HostVars {
     }
 
     fn keys(&self) -> Result<List> {
-        Ok(self.0.hosts().map(|hosts| hosts.names()).unwrap_or_default())
+        trail::saw_inventory();
+        Ok(self.0.0.hosts.as_ref().map(|hosts| hosts.names()).unwrap_or_default())
     }
 
     fn item(&self, key: &Value) -> Result<Option<Value>> {
@@ -135,10 +136,21 @@ impl Lazy {
         let known = self.opened.lock().get(&place).cloned();
         let value = match known {
             Some(value) => value,
+            None if trail::is_speculating() => self.scope.member(stored)?,
             None => self.scope.member(stored).inspect(|value| _ = self.opened.lock().insert(place, value.clone()))?,
         };
         trail::saw(value.holds());
         Ok(value)
+    }
+}
+
+/// The value with every lazy container in it rendered. Views stay as they are.
+pub(crate) fn without_lazies(value: &Value, depth: usize) -> Result<Value> {
+    match value.downcast::<Lazy>() {
+        _ if depth > MAX_DEPTH => Err(Error::limit("a variable holds itself")),
+        Some(lazy) => without_lazies(&lazy.snapshot()?, depth + 1),
+        None => value
+            .try_map(|member| member.holds().any(Holds::OBJECT).then(|| without_lazies(member, depth + 1)).transpose()),
     }
 }
 

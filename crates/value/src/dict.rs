@@ -125,6 +125,11 @@ impl Dict {
         self.make_mut().retain(|key, value| keep(key, value));
     }
 
+    /// Whether anything else holds it too.
+    pub fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+
     /// Whether both are one allocation.
     pub fn is_same(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)

@@ -30,6 +30,11 @@ impl List {
         Arc::try_unwrap(self.0).map_or_else(|shared| shared.items.clone(), |inner| inner.items)
     }
 
+    /// Whether anything else holds it too.
+    pub fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+
     /// Whether both are one allocation.
     pub fn is_same(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)

@@ -118,10 +118,8 @@ impl Summary {
 impl Str {
     /// See `Value::fingerprint`.
     pub fn fingerprint(&self) -> u128 {
-        xxh3_128_with_seed(
-            self.as_bytes(),
-            16 + self.form() as u64 * 8 + self.trust() as u64 * 2 + u64::from(self.is_secret()),
-        )
+        let marks = [self.form() as u8, self.trust() as u8, self.is_secret().into(), self.span().is_some().into()];
+        xxh3_128_with_seed(self.as_bytes(), 1 << 32 | u64::from(u32::from_le_bytes(marks)))
     }
 }
 
