@@ -18,7 +18,10 @@ VOLATILE = set(
     "atime mtime ctime inode dev start end delta elapsed date server invocation exception deprecations "
     "warnings diff stdout_lines stderr_lines extract_results cache_update_time ssh_fingerprint ssh_public_key".split()
 )
-MASKS = [(r"\.\d+\.\d{4}-\d\d-\d\d@[\d:]+~", ".BACKUP~"), (r"^/\S*/(\.ansible/tmp|\.callsheet|ansible_\w+_payload).*", "TMP")]
+MASKS = [
+    (r"\.\d+\.\d{4}-\d\d-\d\d@[\d:]+~", ".BACKUP~"),
+    (r"^/\S*/(\.ansible/tmp|\.callsheet|ansible_\w+_payload).*", "TMP"),
+]
 
 
 @dataclass

@@ -4,7 +4,9 @@ from scenarios import Scenario, callsheet, once, reference, run, sh
 
 # These change from moment to moment, or from one fresh host to the next. Only their shape is compared.
 VOLATILE = "date_time loadavg uptime_seconds memfree_mb swapfree_mb memory_mb mounts ssh_host_key".split()
-UNORDERED = "interfaces virtualization_tech_guest virtualization_tech_host all_ipv4_addresses all_ipv6_addresses".split()
+UNORDERED = (
+    "interfaces virtualization_tech_guest virtualization_tech_host all_ipv4_addresses all_ipv6_addresses".split()
+)
 
 
 def os_release(**settings):
@@ -21,14 +23,17 @@ SYSTEMS = [
     os_release(NAME="CentOS Linux", ID="centos", VERSION="7 (Core)", VERSION_ID="7")
     | dict.fromkeys(["redhat-release", "centos-release"], "CentOS Linux release 7.9.2009 (Core)"),
     os_release(NAME="Oracle Linux Server", ID="ol", VERSION="9.3", VERSION_ID="9.3")
-    | {"oracle-release": "Oracle Linux Server release 9.3", "redhat-release": "Red Hat Enterprise Linux release 9.3 (Plow)"},
+    | {
+        "oracle-release": "Oracle Linux Server release 9.3",
+        "redhat-release": "Red Hat Enterprise Linux release 9.3 (Plow)",
+    },
     os_release(NAME="Fedora Linux", ID="fedora", VERSION="40 (Server Edition)", VERSION_ID="40", VERSION_CODENAME="")
     | dict.fromkeys(["redhat-release", "fedora-release"], "Fedora release 40 (Forty)"),
     os_release(NAME="openEuler", ID="openEuler", VERSION="22.03 (LTS-SP3)", VERSION_ID="22.03")
     | {"openEuler-release": "openEuler release 22.03 (LTS-SP3)"},
     os_release(NAME="Kylin Linux Advanced Server", ID="kylin", VERSION="V10 (Lance)", VERSION_ID="V10"),
     os_release(NAME="Amazon Linux", ID="amzn", VERSION="2", VERSION_ID="2"),
-    os_release(NAME="SLES", ID="sles", ID_LIKE="suse", VERSION="15-SP5", VERSION_ID="15.5"),
+    os_release(NAME="SLES", ID="sles", PRETTY_NAME="SUSE Linux Enterprise Server 15 SP5", VERSION_ID="15.5"),
     os_release(NAME="openSUSE Leap", ID="opensuse-leap", VERSION="15.6", VERSION_ID="15.6"),
     os_release(NAME="Ubuntu", ID="ubuntu", ID_LIKE="debian", VERSION_ID="24.04", VERSION_CODENAME="noble"),
 ]

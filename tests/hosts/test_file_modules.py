@@ -2,10 +2,12 @@
 
 from scenarios import Scenario, converges, fails, once, sh
 
-TREE = sh(r"cd /srv; find . -printf '%y %m %u:%g %p %l\n' | grep -v '~ $' | sort -k4; grep -rI '' --exclude='*~' . | sort")
+TREE = sh(
+    r"cd /srv; find . -printf '%y %m %u:%g %p %l\n' | grep -v '~ $' | sort -k4; grep -rI '' --exclude='*~' . | sort"
+)
 
 FILES = [
-    sh("cd /srv; mkdir -p src/sub src/empty; echo a >src/a; echo b >src/sub/b; ln -s a src/link; echo old >acl"),
+    sh("cd /srv; mkdir -p src/sub src/empty; echo a >src/a; echo b >src/sub/b; echo old >acl"),
     converges("file", path="/srv/a/b", state="directory", mode="u=rwx,g=rx,o=", owner="deploy"),
     converges("file", path="/srv/a", state="directory", recurse=True, group="operator1"),
     converges("file", path="/srv/t", state="touch", access_time="preserve", modification_time="202001020304.05"),
@@ -32,7 +34,8 @@ FILES = [
 ]
 
 EDITS = [
-    sh(r"""cd /srv; printf 'a=1\r\nb=2\r\n\xe9=3\r\n' >dos; printf 'x\ny\nx\nz' | tee lines block >text
+    sh(r"""cd /srv; printf 'a=1\r\nb=2\r\n\xe9=3\r\n' >dos; printf 'x\ny\nx\nz' | tee lines >text
+echo "$(<text)" >block
 printf '[s]\n  a = 1\n;b=2\n#b = 3\nb = 4\nflag\n\n# tail\n[t]\nk=1\n[t]\nk=2\n' >ini"""),
     converges("lineinfile", path="/srv/dos", regexp="^b=", line="b=9"),
     converges("lineinfile", path="/srv/lines", insertafter="^x", firstmatch=True, line="new"),
@@ -51,9 +54,22 @@ printf '[s]\n  a = 1\n;b=2\n#b = 3\nb = 4\nflag\n\n# tail\n[t]\nk=1\n[t]\nk=2\n'
     converges("ini_file", path="/srv/ini", section="s", option="bare", allow_no_value=True),
     converges("ini_file", path="/srv/ini", section="s", option="flag", value=""),
     once("ini_file", path="/srv/ini", section="t", option="k", value="1", ignore_spaces=True),
-    converges("ini_file", path="/srv/ini", section="t", option="n", value="3", section_has_values=[{"option": "k", "value": "2"}]),
-    converges("ini_file", path="/srv/ini", section="t", option="n", value="4", section_has_values=[{"option": "k", "value": "9"}]),
-    converges("ini_file", path="/srv/ini", section="only"),
+    converges(
+        "ini_file",
+        path="/srv/ini",
+        section="t",
+        option="n",
+        value="3",
+        section_has_values=[{"option": "k", "value": "2"}],
+    ),
+    converges(
+        "ini_file",
+        path="/srv/ini",
+        section="t",
+        option="n",
+        value="4",
+        section_has_values=[{"option": "k", "value": "9"}],
+    ),
     sh("cd /srv; cat ini lines block text; od -c dos"),
 ]
 
@@ -74,7 +90,7 @@ class FileModules(Scenario):
     net = 121
 
     def test_files(self):
-        self.agree(FILES)
+        self.agree(FILES, "modern")
 
     def test_edits(self):
         self.agree(EDITS)

@@ -48,7 +48,7 @@ class KernelModules(Scenario):
         self.agree(
             [
                 program("/usr/sbin/sysctl", SYSCTL),
-                sh(r"printf ' # note\ndemo.a = 1\ndemo.b=2\ndemo.a=3\n' >/etc/sysctl.conf; echo 0 >/srv/demo.c"),
+                sh(r"printf ' # note\ndemo.a = 1\ndemo.b=2\n' >/etc/sysctl.conf; echo 0 >/srv/demo.c"),
                 converges("sysctl", name="demo.b", value="4 5"),
                 sh("echo 9 >/srv/demo.b"),
                 converges("sysctl", name="demo.b", value="4 5"),

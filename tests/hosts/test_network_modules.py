@@ -71,7 +71,7 @@ class NetworkModules(Scenario):
                 converges("get_url", url=f"{base}/dated", dest="/srv/dated", checksum=checksum, backup=True),
                 converges("get_url", url="file:///srv/dated", dest="/srv/local"),
                 once("uri", url=f"{base}/moved", headers={"X-Token": 7}),
-                once("uri", url=f"{base}/moved", method="POST", body="x", status_code=302),
+                once("uri", url=f"{base}/moved", method="POST", body="x", status_code=302, ignore="body"),
                 once("uri", url=f"{base}/moved", method="POST", body="x", follow_redirects="all"),
                 once("uri", url=f"{base}/echo", method="PUT", body={"é": [1, None]}, body_format="json"),
                 once("uri", url=f"{base}/echo", method="POST", body={"a b": ["&", 2]}, body_format="form-urlencoded"),

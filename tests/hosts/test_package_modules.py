@@ -8,8 +8,8 @@ rm -f /var/lib/dpkg/triggers/{File,Unincorp}; : >/var/lib/dpkg/status
 mkdir -p /tmp/repo /etc/apt/sources.list.d; cd /tmp/repo
 build() {
   mkdir -p tree/DEBIAN
-  printf 'Package: %s\nVersion: %s\nArchitecture: all\nSection: misc\nMaintainer: x\n%bDescription: x\n' "$1" "$2" "$3" \
-    >tree/DEBIAN/control
+  printf 'Package: %s\nVersion: %s\nArchitecture: all\nSection: misc\nMaintainer: x\n%bDescription: x\n' \
+    "$1" "$2" "$3" >tree/DEBIAN/control
   dpkg-deb -Zgzip -b tree $1_$2.deb >/dev/null
 }
 build cs-loose 3 'Depends: cs-one\n'; mv cs-loose_3.deb ..
@@ -43,12 +43,14 @@ APT = [
     apt(name="cs-app=1.0"),
     apt(upgrade="dist"),
     converges("package", name="cs-t*", state="absent", ignore="stdout stderr cache_updated cache_update_time"),
-    once("package_facts"),
+    once("package_facts", manager="apt"),
     sh("cat /etc/apt/sources.list.d/*; ls /etc/apt/sources.list.d"),
     converges("apt_repository", repo=SOURCE, state="absent", update_cache=False),
 ]
 
 RPMS = sh(r"""
+# Only on the test host: where rpm is installed, Ansible's package_facts no longer lists Debian's packages.
+{ apt-get update; DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends dnf rpm createrepo-c; } >&2
 mkdir -p /tmp/repo /etc/yum.repos.d; cd /tmp
 build() {
   printf 'Name: %s\nVersion: %s\nRelease: 1\nSummary: x\nLicense: MIT\nBuildArch: noarch\n%b%%description\n%%files\n' \
@@ -71,7 +73,9 @@ REPOSITORY = {"file": "site", "description": "Local", "gpgcheck": False}
 DNF = [
     RPMS,
     converges("yum_repository", name="local", baseurl="file:///tmp/repo", **REPOSITORY),
-    converges("yum_repository", name="off", baseurl=["file:///a", "file:///b"], enabled=False, exclude="x,y", **REPOSITORY),
+    converges(
+        "yum_repository", name="off", baseurl=["file:///a", "file:///b"], enabled=False, exclude="x,y", **REPOSITORY
+    ),
     sh("cat /etc/yum.repos.d/site.repo"),
     dnf(name="cs-app-1.0"),
     dnf(once, name="cs-app"),

@@ -14,12 +14,15 @@ ACCOUNTS = [
     converges("user", name="ada", password_lock=False, shell="/bin/bash", comment="Ada"),
     converges("user", name="ada", password=HASH + "2", expires=1893456000, password_expire_max=90),
     converges("user", name="ada", expires=-1, groups="", group="operator1"),
-    converges("user", name="bob", home="/srv/homes/bob", umask="077", password_expire_warn=3, uid_min=5000),
+    converges("user", name="bob", home="/srv/bob", umask="077", password_expire_warn=3, uid_min=5000),
     converges("user", name="bob", generate_ssh_key=True, ssh_key_type="ed25519", ssh_key_passphrase="sesame sesame"),
-    sh("ssh-keygen -y -P 'sesame sesame' -f ~bob/.ssh/id_ed25519 | cut -d' ' -f3-; ! ssh-keygen -y -P '' -f ~bob/.ssh/id_ed25519"),
+    sh("cd ~bob/.ssh; ssh-keygen -yP 'sesame sesame' -f id_ed25519 | cut -d' ' -f3-; ! ssh-keygen -yP '' -f *9"),
     converges("authorized_key", user="ada", key=f"{KEY} one\n{OTHER_KEY}", ignore="unique"),
     converges("authorized_key", user="ada", key=KEY, key_options='command="a, b",no-pty', comment="c", ignore="unique"),
-    sh("cat ~ada/.ssh/*; stat -c '%a %U:%G %n' ~ada ~ada/.bashrc ~ada/.ssh ~ada/.ssh/* ~bob; grep -E '^(ada|bob)' /etc/{passwd,shadow,group}"),
+    sh(
+        "cat ~ada/.ssh/*; stat -c '%a %U:%G %n' ~ada ~ada/.bashrc ~ada/.ssh ~ada/.ssh/* ~bob\n"
+        "grep -E '^(ada|bob)' /etc/{passwd,shadow,group}"
+    ),
     converges("authorized_key", user="ada", key=OTHER_KEY, exclusive=True, ignore="unique"),
     converges("user", name="bob", state="absent", remove=True),
     converges("group", name="ada", state="absent"),

@@ -9,7 +9,8 @@ pub fn reference() -> String {
     let index: Vec<String> = specs.iter().map(|spec| format!("[{0}](#{0})", spec.name)).collect();
     let sections: String = specs.into_iter().map(section).collect();
     format!(
-        "# Native modules\n\nGenerated from the modules' option structs. [Modules](../modules.md) says how they run.\n\n\
+        "# Native modules\n\n\
+         Generated from the modules' option structs. [Modules](../modules.md) says how they run.\n\n\
          {}\n{sections}",
         index.join(", ")
     )

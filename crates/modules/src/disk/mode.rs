@@ -35,7 +35,7 @@ pub(crate) fn apply_mode(mode: &Json, current: u32, is_folder: bool) -> Result<u
 
 fn apply_clause(clause: &str, mut bits: u32, is_folder: bool) -> Option<u32> {
     const OPERATORS: [char; 3] = ['+', '-', '='];
-    let (who, actions) = clause.split_at(clause.find(OPERATORS)?);
+    let (who, actions) = clause.split_at(clause.find(OPERATORS).unwrap_or(clause.len()));
     let class = |letter| "ugoa".find(letter).map(|index| [0o4700, 0o2070, 0o1007, 0o7777][index]);
     let scope = match who {
         "" => 0o7777,
@@ -83,6 +83,7 @@ mod tests {
             (json!("a=rX"), 0o744, Some(0o555)),
             (json!("a=rwx,g+s,+t"), 0, Some(0o3777)),
             (json!("u=rw-w+x"), 0o4000, Some(0o500)),
+            (json!(""), 0o640, Some(0o640)),
             (json!("u+q"), 0, None),
             (json!("0648"), 0, None),
             (json!("17777"), 0, None),

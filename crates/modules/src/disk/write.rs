@@ -8,6 +8,7 @@ use rustix::fs::{XattrFlags, fremovexattr, fsetxattr, getxattr, listxattr};
 use tempfile::NamedTempFile;
 
 use super::{Attributes, inspect, parent, selinux, umask};
+use crate::host::Output;
 use crate::prelude::*;
 use crate::text::{filled, split_words};
 
@@ -35,7 +36,8 @@ impl Safeguards {
         };
         let output = writer.command_line(&split_words(template)?.iter().map(fill).collect::<Vec<_>>())?.run()?;
         if !output.ok() {
-            bail!("failed to validate"; "exit_status" => output.rc, "stdout" => output.stdout, "stderr" => output.stderr);
+            let Output { rc, stdout, stderr } = output;
+            bail!("failed to validate"; "exit_status" => rc, "stdout" => stdout, "stderr" => stderr);
         }
         Ok(())
     }

@@ -63,6 +63,9 @@ fn disk(name: &str, links: &Json, controllers: &str) -> Json {
     };
     let place = fs::read_link(&folder).unwrap_or_default().shown();
     let slot = place.rsplit('/').find(|part| part.len() == 12 && part.matches(':').count() == 2 && part.contains('.'));
+    let controller = slot.and_then(|slot| controllers.lines().find_map(|line| line.strip_prefix(slot)));
+    let partitions: Json =
+        names(&folder).into_iter().filter(|part| part.starts_with(name)).filter_map(partition).collect();
     let scheduler = read("queue/scheduler").unwrap_or_default();
     let mut facts = json!({
         "virtual": 1,
@@ -75,8 +78,8 @@ fn disk(name: &str, links: &Json, controllers: &str) -> Json {
         "rotational": read("queue/rotational"),
         "scheduler_mode": scheduler.split(['[', ']']).nth(1).unwrap_or_default(),
         "sectorsize": sector.to_string(),
-        "host": slot.and_then(|slot| controllers.lines().find_map(|line| line.strip_prefix(slot))).unwrap_or_default().trim(),
-        "partitions": names(&folder).into_iter().filter(|part| part.starts_with(name)).filter_map(partition).collect::<Json>(),
+        "host": controller.unwrap_or_default().trim(),
+        "partitions": partitions,
     });
     let unit_serial = || fs::read(folder.join("device/vpd_pg80")).ok()?.get(4..).map(|text| text.trim_ascii().shown());
     if let Some(serial) = read("device/serial").or_else(unit_serial) {

@@ -89,10 +89,10 @@ impl<'a> Release<'a> {
 
     fn codename(&self) -> Option<String> {
         let described = || in_brackets(self.get("VERSION")?).filter(|name| !name.contains(char::is_numeric));
-        let stated = self.get("VERSION_CODENAME").or(self.get("UBUNTU_CODENAME")).or_else(described);
-        // Fedora states that it has none.
-        let may_guess = field(&self.os_release, "VERSION_CODENAME", '=').is_none();
-        stated.map(str::to_owned).or_else(|| in_brackets(&self.banner().filter(|_| may_guess)?).map(str::to_owned))
+        // Fedora states an empty one.
+        let stated = field(&self.os_release, "VERSION_CODENAME", '=').map(|name| name.trim_matches('"'));
+        let stated = stated.or(self.get("UBUNTU_CODENAME")).or_else(described);
+        stated.map(str::to_owned).or_else(|| in_brackets(&self.banner()?).map(str::to_owned))
     }
 
     /// The distribution's name, and the variety and file that told it.
@@ -144,8 +144,7 @@ pub(crate) fn facts(root: &Path) -> Json {
             ("SUSE", _) if minor.is_some() || name.starts_with("SLE") => {
                 facts["distribution_release"] = minor.unwrap_or("0").into();
             }
-            ("Amazon", _) => facts["distribution_minor_version"] = minor.unwrap_or("NA").into(),
-            (_, "Debian") if minor.is_some() => facts["distribution_minor_version"] = minor.into(),
+            (_, "Debian" | "Amazon") if minor.is_some() => facts["distribution_minor_version"] = minor.into(),
             ("OracleLinux", _) => facts["distribution_file_search_string"] = "Oracle Linux".into(),
             (_, "RedHat") => facts["distribution_file_search_string"] = "Red Hat".into(),
             _ => {}

@@ -84,10 +84,11 @@ fn firmware(_: &Probe) -> Json {
         board_version chassis_asset_tag chassis_serial chassis_vendor chassis_version product_name product_serial \
         product_uuid product_version";
     // SMBIOS chassis types, from 1.
-    const CHASSIS: &str = "Other|Unknown|Desktop|Low Profile Desktop|Pizza Box|Mini Tower|Tower|Portable|Laptop|Notebook|\
-        Hand Held|Docking Station|All In One|Sub Notebook|Space-saving|Lunch Box|Main Server Chassis|Expansion Chassis|\
-        Sub Chassis|Bus Expansion Chassis|Peripheral Chassis|RAID Chassis|Rack Mount Chassis|Sealed-case PC|Multi-system|\
-        CompactPCI|AdvancedTCA|Blade|Blade Enclosure|Tablet|Convertible|Detachable|IoT Gateway|Embedded PC|Mini PC|Stick PC";
+    const CHASSIS: &str = "Other|Unknown|Desktop|Low Profile Desktop|Pizza Box|Mini Tower|Tower|Portable|Laptop|\
+        Notebook|Hand Held|Docking Station|All In One|Sub Notebook|Space-saving|Lunch Box|Main Server Chassis|\
+        Expansion Chassis|Sub Chassis|Bus Expansion Chassis|Peripheral Chassis|RAID Chassis|Rack Mount Chassis|\
+        Sealed-case PC|Multi-system|CompactPCI|AdvancedTCA|Blade|Blade Enclosure|Tablet|Convertible|Detachable|\
+        IoT Gateway|Embedded PC|Mini PC|Stick PC";
     let chassis =
         dmi("chassis_type").and_then(|number| CHASSIS.split('|').nth(number.parse::<usize>().ok()?.checked_sub(1)?));
     let others = [("system_vendor", dmi("sys_vendor")), ("form_factor", chassis.map(str::to_owned))];

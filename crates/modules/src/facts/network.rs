@@ -150,7 +150,8 @@ fn offloads(probe: &Probe, name: &str) -> Json {
     let after = |mark| {
         clocks.split(mark).skip(1).filter_map(|rest| rest.split(')').next()).map(str::to_lowercase).collect::<Json>()
     };
-    let mut facts = json!({"features": features, "timestamping": after("SOF_TIMESTAMPING_"), "hw_timestamp_filters": after("HWTSTAMP_FILTER_")});
+    let (stamps, filters) = (after("SOF_TIMESTAMPING_"), after("HWTSTAMP_FILTER_"));
+    let mut facts = json!({"features": features, "timestamping": stamps, "hw_timestamp_filters": filters});
     if let Some(index) = super::field(&clocks, "PTP Hardware Clock", ':').and_then(|index| index.parse::<u32>().ok()) {
         facts["phc_index"] = index.into();
     }

@@ -20,7 +20,8 @@ pub(super) fn selinux(_: &Probe) -> Json {
 }
 
 pub(super) fn apparmor(_: &Probe) -> Json {
-    json!({"apparmor": {"status": if Path::new("/sys/kernel/security/apparmor").exists() { "enabled" } else { "disabled" }}})
+    let enabled = Path::new("/sys/kernel/security/apparmor").exists();
+    json!({"apparmor": {"status": if enabled { "enabled" } else { "disabled" }}})
 }
 
 pub(super) fn fips(_: &Probe) -> Json {

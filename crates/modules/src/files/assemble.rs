@@ -31,6 +31,10 @@ pub(crate) struct Assemble {
 
 impl Module for Assemble {
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
+        if host.checking() && !host.rules.assembles_in_check_mode {
+            host.set_all(json!({"skipped": true, "msg": "This action (assemble) does not support check mode."}));
+            return Ok(());
+        }
         if !self.src.is_dir() {
             bail!("Source ({}) {}", self.src, if self.src.exists() { "is not a directory" } else { "does not exist" });
         }

@@ -6,6 +6,7 @@ use crate::text::filled;
 
 /// Ansible shows no diff of anything larger.
 const LARGEST_DIFF: u64 = 104_448;
+const MISMATCH: &str = "Copied file does not match the expected checksum. Transfer failed.";
 
 /// Puts a file or a tree on the host. Content travels only if it differs.
 #[derive(Args)]
@@ -235,7 +236,7 @@ impl<'a> Job<'a, '_> {
         }
         let checksum = source.checksum(host)?;
         if let Some(expected) = filled(&args.checksum).filter(|expected| *expected != checksum) {
-            bail!("Copied file does not match the expected checksum. Transfer failed."; "checksum" => checksum, "expected_checksum" => expected);
+            bail!("{MISMATCH}"; "checksum" => checksum, "expected_checksum" => expected);
         }
         host.set("checksum", &*checksum);
         if into_folder && !args.dest.is_dir() {
@@ -284,7 +285,10 @@ impl<'a> Job<'a, '_> {
                 let mut staged = writer.stage(&dest, &attributes)?;
                 source.pour(writer, staged.file())?;
                 if matches!(source, Source::Offer(_)) && Algorithm::Sha1.of_file(staged.path())? != checksum {
-                    bail!("Copied file does not match the expected checksum. Transfer failed.");
+                    bail!("{MISMATCH}");
+                }
+                if args.offer.is_some() {
+                    writer.set("src", staged.path().shown());
                 }
                 staged.install(writer, &attributes, &args.safeguards)
             };

@@ -255,7 +255,8 @@ impl<'a> Job<'a, '_> {
         }
         if args.follow && !absolute.exists() {
             self.host.warn(
-                "Cannot set fs attributes on a non-existent symlink target. follow should be set to False to avoid this.",
+                "Cannot set fs attributes on a non-existent symlink target. \
+                 follow should be set to False to avoid this.",
             );
         }
         match current {

@@ -67,7 +67,7 @@ fn setting<'a>(line: &'a str, option: &str) -> Option<Setting<'a>> {
 impl Module for IniFile {
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
         let valueless = self.value.is_none() && self.values.is_empty();
-        if self.state == Presence::Present && !self.allow_no_value && valueless && self.option.is_some() {
+        if self.state == Presence::Present && !self.allow_no_value && valueless {
             bail!("Parameter 'value(s)' must be defined if state=present and allow_no_value=False.");
         }
         let file = TextFile::open(host, plan, &self.path, Encoding::Utf8)?;

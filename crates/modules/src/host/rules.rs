@@ -4,6 +4,8 @@
 pub(crate) struct Rules {
     /// `stat` reports `disk_usage_bytes`.
     pub reports_disk_usage: bool,
+    /// `assemble` predicts in check mode, instead of being skipped.
+    pub assembles_in_check_mode: bool,
     /// How `command` words an exit code other than zero.
     pub command_failed: &'static str,
 }
@@ -12,6 +14,7 @@ impl Rules {
     pub(super) fn new(modern: bool) -> Self {
         Self {
             reports_disk_usage: modern,
+            assembles_in_check_mode: modern,
             command_failed: if modern {
                 "The command exited with a non-zero return code."
             } else {

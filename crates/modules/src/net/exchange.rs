@@ -121,6 +121,7 @@ fn transfer(
     events: &SyncSender<Event>,
 ) -> std::result::Result<(), String> {
     let expects_body = ["POST", "PUT", "PATCH"].contains(&request.method().as_str());
+    let decompress = decompress && request.method() != "HEAD";
     let sent = match body {
         Body::None if expects_body => agent.run(request.map(|()| Vec::<u8>::new())),
         Body::None => agent.run(request),
@@ -134,7 +135,9 @@ fn transfer(
             other => other.to_string(),
         })?
         .into_parts();
-    let packed = decompress && head.headers.get("content-encoding").is_some_and(|coding| coding == "gzip");
+    let packed = decompress
+        && ![204, 304].contains(&head.status.as_u16())
+        && head.headers.get("content-encoding").is_some_and(|coding| coding == "gzip");
     let headers = head.headers.iter().map(|(name, value)| (name.to_string(), value.as_bytes().shown())).collect();
     let send = |event| events.send(event).map_err(|error| error.to_string());
     send(Event::Head(head.status.as_u16(), headers))?;

@@ -7,7 +7,9 @@ use crate::pattern::Pattern;
 use crate::prelude::*;
 use crate::text::filled;
 
-choices!(State { Absent = "absent", Drained = "drained", Present = "present", Started = "started", Stopped = "stopped" });
+choices!(State {
+    Absent = "absent", Drained = "drained", Present = "present", Started = "started", Stopped = "stopped"
+});
 
 /// In the kernel's order, from 1.
 const TCP_STATES: [&str; 6] = ["ESTABLISHED", "SYN_SENT", "SYN_RECV", "FIN_WAIT1", "FIN_WAIT2", "TIME_WAIT"];
@@ -84,7 +86,8 @@ impl Module for WaitFor {
             }
             let left = deadline.saturating_duration_since(Instant::now());
             if left.is_zero() {
-                bail!("{}", filled(&self.msg).map_or_else(|| self.complaint(), str::to_owned); "elapsed" => started.elapsed().as_secs());
+                let message = filled(&self.msg).map_or_else(|| self.complaint(), str::to_owned);
+                bail!("{message}"; "elapsed" => started.elapsed().as_secs());
             }
             host.sleep(seconds(self.sleep).max(Duration::from_millis(20)).min(left))?;
         }
@@ -129,7 +132,8 @@ impl WaitFor {
             bail!("port and path parameter can not both be passed to wait_for"; "elapsed" => 0);
         }
         if self.path.is_some() && matches!(self.state, State::Stopped | State::Drained) {
-            bail!("state={} should only be used for checking a port in the wait_for module", self.state; "elapsed" => 0);
+            let state = self.state;
+            bail!("state={state} should only be used for checking a port in the wait_for module"; "elapsed" => 0);
         }
         if !self.exclude_hosts.is_empty() && self.state != State::Drained {
             bail!("exclude_hosts should only be with state=drained"; "elapsed" => 0);

@@ -59,7 +59,8 @@ impl Module for AptRepository {
         let paths =
             |chosen: fn(&&Edit) -> bool| edits.iter().filter(chosen).map(|edit| edit.path.shown()).collect::<Json>();
         let (added, removed) = (paths(|edit| edit.old.is_empty()), paths(|edit| edit.new.is_empty()));
-        host.set_all(json!({"repo": self.repo, "state": self.state.to_string(), "sources_added": added, "sources_removed": removed}));
+        host.set_all(json!({"repo": self.repo, "state": self.state.to_string()}));
+        host.set_all(json!({"sources_added": added, "sources_removed": removed}));
         if edits.is_empty() {
             return Ok(());
         }

@@ -54,7 +54,11 @@ impl Module for Dnf {
         let install = |names| Ok(with(dnf.clone().arg("install"), self.without_downgrades(&dnf, names)?));
         let commands = match state {
             State::Latest if names == ["*"] => vec![Some(self.program.resolving(upgrade))],
-            State::Latest if self.update_only => vec![with(upgrade, [have, vague].concat())],
+            State::Latest if self.update_only => {
+                let note = |name| format!("Packages providing {name} not installed due to update_only specified");
+                host.set("results", lack.iter().filter(|name| !is_vague(name)).map(note).collect::<Json>());
+                vec![with(upgrade, [have, vague].concat())]
+            }
             State::Latest => {
                 let patterns = vague.into_iter().filter(|name| !name.ends_with(".rpm") && !host.checking());
                 vec![install(lack)?, with(upgrade, have.into_iter().chain(patterns).collect())]
@@ -173,7 +177,8 @@ fn listing(dnf: &Command, what: &str) -> Result<Vec<Json>> {
             let envra = format!("{epoch}:{name}-{version}-{release}.{arch}");
             results.push(json!({
                 "name": name, "arch": arch, "epoch": epoch, "release": release, "version": version, "repo": repo,
-                "nevra": envra, "envra": envra, "yumstate": if selection[0] == "--installed" { "installed" } else { "available" },
+                "nevra": envra, "envra": envra,
+                "yumstate": if selection[0] == "--installed" { "installed" } else { "available" },
             }));
         }
     }

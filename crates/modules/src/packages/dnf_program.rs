@@ -54,6 +54,8 @@ pub(super) struct Dnf {
     /// No effect: dnf waits for its lock by itself.
     #[arg(default = "30")]
     _lock_timeout: i64,
+    /// No effect.
+    _install_repoquery: Option<bool>,
     /// Which program to run.
     #[arg(default = "auto", choices = "auto dnf dnf4 dnf5 yum yum4")]
     use_backend: String,
@@ -182,7 +184,8 @@ mod tests {
     #[test]
     fn wrapped_rows_are_read() {
         let table = "Dependencies resolved.\n====\n Package Arch Version Repository Size\n====\nUpgrading:\n \
-            a-very-long-name\n      noarch 2:1.0-1 local 6.1 k\n     replacing  old.noarch 1-1\nRemoving unused dependencies:\n \
+            a-very-long-name\n      noarch 2:1.0-1 local 6.1 k\n     replacing  old.noarch 1-1\n\
+            Removing unused dependencies:\n \
             b x86_64 2-1 @local 0\n\nTransaction Summary\n";
         let results: Vec<String> = super::Transaction::parse(table).results().collect();
         assert_eq!(results, ["Installed: a-very-long-name-2:1.0-1.noarch", "Removed: b-2-1.x86_64"]);

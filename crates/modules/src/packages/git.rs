@@ -193,7 +193,7 @@ impl<'a> Checkout<'a> {
     fn depth(&self, target: &Target) -> Option<u32> {
         let reachable = !matches!(target, Target::Commit) || self.args.refspec.is_some();
         if self.args.depth.is_some() && !reachable {
-            self.host.warn("Ignoring depth argument. Shallow clones are only available for HEAD, branches, tags or in combination with refspec.");
+            self.host.warn("Ignoring depth argument: a shallow clone needs HEAD, a branch, a tag or a refspec.");
         }
         self.args.depth.filter(|depth| *depth > 0 && reachable)
     }

@@ -57,9 +57,9 @@ fn rpms(host: &Host) -> Result<Vec<Json>> {
     let package = |line: &str| {
         let [name, version, release, epoch, arch] = line.split(' ').collect::<Vec<_>>()[..] else { return None };
         let (epoch, arch) = (epoch.parse::<u64>().ok(), Some(arch).filter(|arch| *arch != "(none)"));
-        Some(
-            json!({"name": name, "version": version, "release": release, "epoch": epoch, "arch": arch, "source": "rpm"}),
-        )
+        Some(json!({
+            "name": name, "version": version, "release": release, "epoch": epoch, "arch": arch, "source": "rpm",
+        }))
     };
     Ok(output.stdout.lines().filter_map(package).collect())
 }
@@ -77,7 +77,10 @@ fn debs(host: &Host) -> Result<Vec<Json>> {
     };
     let package = |(entry, name): (&&dpkg::Entry, &String)| {
         let origin = origin(name, &entry.version).unwrap_or_default();
-        json!({"name": name, "version": entry.version, "arch": entry.architecture, "category": entry.section, "origin": origin, "source": "apt"})
+        json!({
+            "name": name, "version": entry.version, "arch": entry.architecture, "category": entry.section,
+            "origin": origin, "source": "apt",
+        })
     };
     Ok(installed.iter().zip(&names).map(package).collect())
 }

@@ -40,9 +40,9 @@ const SETTINGS: [(Kind, &str); 3] = [
     (
         Kind::Text,
         "bandwidth cost deltarpm_metadata_percentage deltarpm_percentage failovermethod gpgcakey http_caching include \
-         ip_resolve keepcache metadata_expire metadata_expire_filter metalink mirrorlist mirrorlist_expire password priority \
-         proxy proxy_password proxy_username retries sslcacert sslclientcert sslclientkey throttle timeout ui_repoid_vars \
-         username",
+         ip_resolve keepcache metadata_expire metadata_expire_filter metalink mirrorlist mirrorlist_expire \
+         password priority proxy proxy_password proxy_username retries sslcacert sslclientcert \
+         sslclientkey throttle timeout ui_repoid_vars username",
     ),
 ];
 

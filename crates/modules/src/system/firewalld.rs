@@ -6,9 +6,8 @@ choices!(State { Absent = "absent", Disabled = "disabled", Enabled = "enabled", 
 
 /// Keeps one rule or zone in firewalld, through `firewall-cmd`.
 #[derive(Args)]
-#[arg(
-    exclusive = "icmp_block icmp_block_inversion service protocol port port_forward rich_rule interface forward masquerade source target"
-)]
+#[arg(exclusive = "icmp_block icmp_block_inversion service protocol port port_forward rich_rule interface \
+                 forward masquerade source target")]
 pub(crate) struct Firewalld {
     /// `enabled` or `disabled` for a rule; `present` or `absent` for a zone or its target.
     state: State,
@@ -70,9 +69,7 @@ impl Module for Firewalld {
             bail!("absent and present state can only be used in zone level operations");
         }
         if rule.is_none() && !self.permanent {
-            bail!(
-                "Zone operations must be permanent. Make sure you didn't set the 'permanent' flag to 'false' or the 'immediate' flag to 'true'."
-            );
+            bail!("Zone operations must be permanent. Set 'permanent' to true.");
         }
         let layers = self.layers(host)?;
         let mut messages = vec![match (self.permanent, layers.len()) {
@@ -157,7 +154,8 @@ impl Firewalld {
         if !client.clone().arg("--state").run()?.ok() {
             if immediate && !self.offline {
                 bail!(
-                    "firewall is not currently running, unable to perform immediate actions without a running firewall daemon"
+                    "firewall is not currently running, unable to perform immediate actions \
+                     without a running firewall daemon"
                 );
             }
             return Ok(vec![Layer { command: host.tool("firewall-offline-cmd")?, running: false, offline: true }]);

@@ -117,7 +117,8 @@ impl Mount {
     fn report(&self, host: &Host) {
         let keys = json!({
             "name": self.path, "src": self.src, "fstype": self.fstype, "opts": self.options(), "dump": self.dump,
-            "passno": self.passno, "fstab": self.table(host), "boot": if self.boot { "yes" } else { "no" }, "backup_file": "",
+            "passno": self.passno, "fstab": self.table(host), "boot": if self.boot { "yes" } else { "no" },
+            "backup_file": "",
         });
         host.set_all(object(keys).into_iter().filter(|(_, value)| !value.is_null()).collect());
     }
@@ -192,12 +193,15 @@ impl Mount {
     }
 
     fn command<'a>(&self, writer: &'a Writer, options: Option<String>) -> Result<Command<'a>> {
-        let mount = writer.tool("mount")?.option("-o", options);
-        Ok(match self.state {
-            State::Ephemeral => mount.option("-t", self.fstype.as_ref()).args(self.src.as_ref().map(HostPath::as_str)),
-            _ => mount.option("-T", self.fstab.as_ref()),
-        }
-        .arg(&self.path))
+        let mount = writer.tool("mount")?;
+        let mount = match self.state {
+            State::Ephemeral => mount
+                .option("-t", self.fstype.as_ref())
+                .option("-o", options)
+                .args(self.src.as_ref().map(HostPath::as_str)),
+            _ => mount.option("-o", options).option("-T", self.fstab.as_ref()),
+        };
+        Ok(mount.arg(&self.path))
     }
 
     fn mount(&self, writer: &Writer) -> Result<()> {

@@ -81,7 +81,7 @@ impl Service {
             bail!("one of the following is required: state, enabled");
         }
         if name.contains('/') || !Path::new("/etc/init.d").join(name).exists() {
-            bail!("Could not find the requested service {name}: ");
+            bail!("Could not find the requested service {name}: host");
         }
         host.set("name", &**name);
         if let Some(enabled) = self.enabled {

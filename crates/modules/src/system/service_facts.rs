@@ -27,8 +27,16 @@ impl Module for ServiceFacts {
     }
 }
 
+fn activity(running: bool) -> &'static str {
+    if running { "running" } else { "stopped" }
+}
+
+fn unit(name: &str, state: &str, status: &str) -> Json {
+    json!({"name": name, "state": state, "status": status, "source": "systemd"})
+}
+
 fn scripts(host: &Host) -> Result<Map> {
-    let entry = |name: &str, running| json!({"name": name, "state": if running { "running" } else { "stopped" }, "source": "sysv"});
+    let entry = |name: &str, running| json!({"name": name, "state": activity(running), "source": "sysv"});
     if let Ok(chkconfig) = host.tool("chkconfig") {
         let listed = |line: &str| {
             let name = line.split_whitespace().next().filter(|_| line.contains("3:o"))?;
@@ -59,19 +67,18 @@ fn units(host: &Host) -> Result<Map> {
         let rows = text.lines().map(|line| line.split_whitespace().map(str::to_owned).collect::<Vec<_>>());
         rows.filter(|row| row.len() >= 2 && row[0].ends_with(".service")).collect()
     };
-    let entry = |name: &str, state: &str, status: &str| json!({"name": name, "state": state, "status": status, "source": "systemd"});
     let mut units = Map::new();
     for row in rows(&list("list-units")?).into_iter().filter(|row| row.len() >= 4) {
         let status = BAD.into_iter().find(|bad| row[1..4].iter().any(|word| word == bad)).unwrap_or(&row[2]);
-        units.insert(row[0].clone(), entry(&row[0], if row[3] == "running" { "running" } else { "stopped" }, status));
+        units.insert(row[0].clone(), unit(&row[0], activity(row[3] == "running"), status));
     }
     for row in rows(&list("list-unit-files")?) {
         // A unit that is not loaded is not active, and a template has no state.
-        let unit = units
+        let known = units
             .entry(&row[0])
-            .or_insert_with(|| entry(&row[0], if row[0].contains("@.") { "unknown" } else { "inactive" }, ""));
-        if !BAD.iter().any(|bad| unit["status"] == *bad) {
-            unit["status"] = json!(row[1]);
+            .or_insert_with(|| unit(&row[0], if row[0].contains("@.") { "unknown" } else { "inactive" }, ""));
+        if !BAD.iter().any(|bad| known["status"] == *bad) {
+            known["status"] = json!(row[1]);
         }
     }
     Ok(units)

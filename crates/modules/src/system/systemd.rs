@@ -184,7 +184,7 @@ impl<'a> Unit<'a> {
             if !is_offline(self.host) {
                 bail!("Service is in unknown state"; "status" => status);
             }
-            self.host.warn("Target is a chroot or systemd is offline. This can lead to false positives or prevent the init system tools from working.");
+            self.host.warn("Target is a chroot or systemd is offline. The unit was left as it is.");
             return Ok(());
         };
         let running =
