@@ -39,6 +39,12 @@ SYSTEMS = [
 ]
 
 
+# A FUSE mount that nobody serves hangs as a stale NFS mount does. It goes when the host does.
+DEAD_MOUNT = """mkdir /srv/dead; mknod /dev/fuse c 10 229; exec 3<>/dev/fuse
+mount -i -t fuse -o fd=3,rootmode=40000,user_id=0,group_id=0 server:/export /srv/dead
+sleep 600 >/dev/null 2>&1 &"""
+
+
 def shape(value):
     if isinstance(value, dict):
         return {key: shape(item) for key, item in value.items()}
@@ -73,3 +79,10 @@ class Facts(Scenario):
             writes = "".join(f"echo '{text}' >/etc/{name}\n" for name, text in files.items())
             steps += [sh(f"rm -f /etc/*-release\n{writes}"), once("setup", gather_subset="!all,!min,distribution")]
         self.agree(steps)
+
+    def test_a_mount_that_does_not_answer_costs_only_its_sizes(self):
+        result = self.converge([sh(DEAD_MOUNT), once("setup", gather_timeout=1), once("ping")])[1]
+        (dead,) = [mount for mount in result["ansible_facts"]["ansible_mounts"] if mount["mount"] == "/srv/dead"]
+        self.assertEqual(dead["device"], "server:/export")
+        self.assertNotIn("size_total", dead)
+        self.assertIn("timeout", dead["note"])

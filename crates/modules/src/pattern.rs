@@ -46,7 +46,7 @@ impl Pattern {
 
     /// The new text, and the number of matches.
     pub fn replace_all(&self, text: &str, template: &str) -> Result<(String, usize)> {
-        self.checked(self.0.subn(template, text, 0))
+        self.0.subn(template, text, 0).context("Unable to process replace due to error")
     }
 
     /// A match's groups as a list, and its named groups as a dictionary.

@@ -88,11 +88,11 @@ impl Attributes {
 
     /// The owner and group as numbers. Fails for unknown names.
     pub fn ids(&self, host: &Host) -> Result<(Option<u32>, Option<u32>)> {
-        let uid = filled(&self.owner).map(|name| {
+        let uid = self.owner.as_deref().map(|name| {
             let uid = name.parse().ok().or_else(|| Some(host.account(name)?.uid));
             uid.ok_or_else(|| Failure::new(format!("chown failed: failed to look up user {name}")))
         });
-        let gid = filled(&self.group).map(|name| {
+        let gid = self.group.as_deref().map(|name| {
             let gid = name.parse().ok().or_else(|| Some(host.group(name)?.gid));
             gid.ok_or_else(|| Failure::new(format!("chgrp failed: failed to look up group {name}")))
         });

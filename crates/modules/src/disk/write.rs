@@ -37,7 +37,8 @@ impl Safeguards {
         let output = writer.command_line(&split_words(template)?.iter().map(fill).collect::<Vec<_>>())?.run()?;
         if !output.ok() {
             let Output { rc, stdout, stderr } = output;
-            bail!("failed to validate"; "exit_status" => rc, "stdout" => stdout, "stderr" => stderr);
+            let failure = Failure::new(format!("failed to validate: rc:{rc} error:{stderr}"));
+            return Err(failure.with("exit_status", rc).with("stdout", stdout).with("stderr", stderr));
         }
         Ok(())
     }

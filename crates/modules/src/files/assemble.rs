@@ -1,4 +1,4 @@
-use super::copy::Source;
+use super::source::Source;
 use crate::disk::{self, Algorithm, Attributes, Safeguards};
 use crate::pattern::Pattern;
 use crate::prelude::*;

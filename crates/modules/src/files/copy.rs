@@ -1,11 +1,10 @@
 use std::os::unix::fs::symlink;
 
+use super::source::Source;
 use crate::disk::{self, Algorithm, Attributes, Safeguards};
 use crate::prelude::*;
 use crate::text::filled;
 
-/// Ansible shows no diff of anything larger.
-const LARGEST_DIFF: u64 = 104_448;
 const MISMATCH: &str = "Copied file does not match the expected checksum. Transfer failed.";
 
 /// Puts a file or a tree on the host. Content travels only if it differs.
@@ -48,79 +47,6 @@ pub(crate) struct Copy {
     tree: Option<Vec<Map>>,
 }
 
-#[derive(Clone)]
-pub(crate) enum Source {
-    Offer(usize),
-    File(PathBuf),
-    Bytes(Vec<u8>),
-}
-
-impl Source {
-    pub fn checksum(&self, host: &Host) -> Result<String> {
-        match self {
-            Self::Offer(index) => Ok(host.offer(*index)?.sha1.clone()),
-            Self::File(path) => Algorithm::Sha1.of_file(path),
-            Self::Bytes(bytes) => Algorithm::Sha1.of(&mut &bytes[..]).context("Could not hash the content"),
-        }
-    }
-
-    fn size(&self, host: &Host) -> Result<u64> {
-        match self {
-            Self::Offer(index) => Ok(host.offer(*index)?.size),
-            Self::File(path) => Ok(path.metadata().at("read", path)?.len()),
-            Self::Bytes(bytes) => Ok(bytes.len() as u64),
-        }
-    }
-
-    pub fn pour(&self, host: &Host, sink: &mut impl std::io::Write) -> Result<()> {
-        match self {
-            Self::Offer(index) => host.receive(*index, sink),
-            Self::File(path) => {
-                fs::File::open(path).and_then(|mut file| std::io::copy(&mut file, sink)).map(drop).at("copy", path)
-            }
-            Self::Bytes(bytes) => sink.write_all(bytes).context("Could not write the content"),
-        }
-    }
-
-    /// Whether `dest` is a file, not a link, with this content.
-    pub fn is_at(&self, host: &Host, checksum: &str, dest: &Path) -> Result<bool> {
-        let Some(found) = disk::inspect(dest)?.filter(fs::Metadata::is_file) else { return Ok(false) };
-        // Files in /proc and /sys do not know their size.
-        let sized =
-            matches!(self, Self::File(_)) || [0, 4096].contains(&found.len()) || found.len() == self.size(host)?;
-        Ok(sized && Algorithm::Sha1.of_file(dest)? == checksum)
-    }
-
-    pub fn diff(&self, host: &Host, name: &str, dest: &HostPath) -> Result<Json> {
-        let mut diff = json!({"before": "", "after_header": name});
-        let old = dest.is_file().then(|| Self::File(dest.to_path_buf()));
-        if old.is_some() {
-            diff["before_header"] = dest.into();
-        }
-        for (source, side, key) in [(old.as_ref(), "dst", "before"), (Some(self), "src", "after")] {
-            let Some(source) = source else { continue };
-            if source.size(host)? > LARGEST_DIFF {
-                diff[format!("{side}_larger")] = LARGEST_DIFF.into();
-                continue;
-            }
-            let mut bytes = Vec::new();
-            source.pour(host, &mut bytes)?;
-            if bytes.contains(&0) {
-                diff[format!("{side}_binary")] = 1.into();
-            } else {
-                diff[key] = bytes.shown().into();
-            }
-        }
-        // A side that is not shown must not read as empty.
-        if let Some(diff) =
-            diff.as_object_mut().filter(|d| d.contains_key("dst_binary") || d.contains_key("dst_larger"))
-        {
-            diff.shift_remove("before");
-        }
-        Ok(diff)
-    }
-}
-
 enum Entry {
     Folder(Option<Json>),
     File(Source, Option<Json>),
@@ -143,10 +69,7 @@ impl Module for Copy {
             (_, Some(offer), _) => {
                 job.single(Source::Offer(offer), filled(&self.basename), self.attributes.mode.clone())
             }
-            (.., Some(source)) if source.is_dir() => {
-                host.set("src", source);
-                job.tree(self.remote_entries(source)?)
-            }
+            (.., Some(source)) if source.is_dir() => job.remote_tree(source),
             (.., Some(source)) => {
                 let Ok(found) = source.metadata() else { bail!("Source {source} not found") };
                 host.set("src", source);
@@ -181,7 +104,7 @@ impl Copy {
         Ok((text("path").into(), kind))
     }
 
-    /// Within the host, new files and folders keep their source's mode unless another is asked for.
+    /// Within the host, what is written keeps its source's mode.
     fn remote_entries(&self, source: &HostPath) -> Result<Vec<(PathBuf, Entry)>> {
         let top = source.file_name().filter(|_| !source.as_str().ends_with('/')).map(PathBuf::from).unwrap_or_default();
         let mode_of = |found: &fs::Metadata| Some(Json::from(found.mode() & 0o7777));
@@ -200,11 +123,7 @@ impl Copy {
                     }
                     found if found.is_dir() && path.is_symlink() => pending.push((path, name, depth + 1)),
                     found if found.is_dir() => entries.push((name, Entry::Folder(mode_of(&found)))),
-                    found if found.is_file() => {
-                        let inherited = mode_of(&found).filter(|_| !self.dest.join(&name).exists());
-                        entries
-                            .push((name, Entry::File(Source::File(path), self.mode_or(mode_of(&found)).or(inherited))));
-                    }
+                    found if found.is_file() => entries.push((name, Entry::File(Source::File(path), mode_of(&found)))),
                     _ => bail!("{} is not a regular file", path.display()),
                 }
             }
@@ -292,7 +211,11 @@ impl<'a> Job<'a, '_> {
                 }
                 staged.install(writer, &attributes, &args.safeguards)
             };
-            if let Some(backup) = install().map_err(|failure| failure.with("checksum", &*checksum))? {
+            let reword = |failure: Failure| match failure.message().starts_with("failed to validate") {
+                true => failure.with("msg", "failed to validate"),
+                false => failure,
+            };
+            if let Some(backup) = install().map_err(|failure| reword(failure).with("checksum", &*checksum))? {
                 writer.set("backup_file", backup);
             }
             Ok(())
@@ -300,12 +223,27 @@ impl<'a> Job<'a, '_> {
         Ok(true)
     }
 
+    /// Within the host, Ansible gives `mode` to the top folder alone.
+    fn remote_tree(&mut self, source: &HostPath) -> Result<()> {
+        let (args, host) = (self.args, self.host);
+        let name = source.file_name().filter(|_| !source.as_str().ends_with('/')).unwrap_or_default();
+        let top = if args.dest.is_dir() || args.dest.as_str().ends_with('/') {
+            args.dest.child(name)
+        } else {
+            args.dest.clone()
+        };
+        self.tree(args.remote_entries(source)?)?;
+        host.set_all(json!({"src": source, "dest": top, "checksum": null, "md5sum": null}));
+        let attributes = args.attributes.with_mode(args.mode_or(None));
+        self.plan.then(move |plan| attributes.converge(host, plan, &top).map(drop));
+        Ok(())
+    }
+
     fn tree(&mut self, mut entries: Vec<(PathBuf, Entry)>) -> Result<()> {
         let (args, host) = (self.args, self.host);
         entries.sort_by(|a, b| a.0.cmp(&b.0));
         let files: Vec<&PathBuf> = entries.iter().filter(|e| matches!(e.1, Entry::File(..))).map(|e| &e.0).collect();
         let shown = match files[..] {
-            _ if args.remote_src => args.dest.to_string(),
             [only] => args.dest.child(only).to_string(),
             _ => args.dest.child("").to_string(),
         };
@@ -321,6 +259,8 @@ impl<'a> Job<'a, '_> {
                 Entry::File(source, mode) => {
                     let dest = if args.follow { dest.followed() } else { dest };
                     let checksum = source.checksum(host)?;
+                    let untouched = args.remote_src && !args.preserves() && source.is_at(host, &checksum, &dest)?;
+                    let mode = mode.filter(|_| !untouched);
                     if !disk::parent(&dest).is_dir() {
                         let folder = disk::parent(&dest).to_owned();
                         self.plan.change(move |writer| args.folders().make_folders(writer, &folder));

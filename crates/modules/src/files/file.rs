@@ -325,7 +325,10 @@ fn removed(outcome: std::io::Result<()>) -> std::io::Result<()> {
 fn read_time(host: &Host, text: &Option<String>, format: &str) -> Result<Option<Time>> {
     let parse = |text: &str| {
         let time = jiff::fmt::strtime::parse(format, text)?;
-        let local = time.to_date()?.to_datetime(time.to_time().unwrap_or_default());
+        // As in Python, what the format leaves out is that of 1 January 1900.
+        let partial =
+            || jiff::civil::Date::new(time.year().unwrap_or(1900), time.month().unwrap_or(1), time.day().unwrap_or(1));
+        let local = time.to_date().or_else(|_| partial())?.to_datetime(time.to_time().unwrap_or_default());
         host.time_zone().to_timestamp(local).map(|stamp| Time::At(stamp.as_second()))
     };
     let read = |text: &str| match text {

@@ -11,6 +11,7 @@ pub(crate) mod ini_file;
 pub(crate) mod lineinfile;
 pub(crate) mod replace;
 pub(crate) mod slurp;
+pub(crate) mod source;
 pub(crate) mod stat;
 pub(crate) mod tempfile;
 pub(crate) mod unarchive;

@@ -3,7 +3,7 @@ use std::io::Read;
 use std::path::Component;
 
 use super::archives::{Archive, Format, Selection};
-use super::copy::Source;
+use super::source::Source;
 use crate::disk::Attributes;
 use crate::net::http;
 use crate::prelude::*;

@@ -4,7 +4,7 @@ use super::http::{self, Client, Request};
 use super::url::{Url, unescape};
 use crate::args::Arg;
 use crate::disk::{self, Algorithm, Attributes, Safeguards};
-use crate::files::copy::Source;
+use crate::files::source::Source;
 use crate::prelude::*;
 
 /// Downloads a file by HTTP or HTTPS.
