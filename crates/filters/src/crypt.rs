@@ -176,3 +176,40 @@ fn decrypt(envelope: callsheet_jinja::call::Unforced, secret: Str, _id: Option<T
     let plaintext = vault::decrypt(envelope.as_bytes(), secret.as_bytes())?;
     Ok(Str::from(String::from_utf8_lossy(&plaintext).as_ref()).as_secret().into())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Scheme;
+
+    /// The first three are from ansible-core 2.18, and the last from the system's `crypt`.
+    #[test]
+    fn known_hashes() {
+        for (scheme, password, salt, rounds, expected) in [
+            (Scheme::Md5, "a", "abc", None, "$1$abc$uAXS.Zj1ZDNcW9iX1TVH2/"),
+            (
+                Scheme::Sha256,
+                "sesame",
+                "pepper12",
+                Some(1200),
+                "$5$rounds=1200$pepper12$luI9IaqcDak558y6.Wcug6qcgxIjmwxSNA/wK3BGqJ4",
+            ),
+            (
+                Scheme::Sha512,
+                "a",
+                "abc",
+                Some(5000),
+                "$6$abc$nlhAD6nGlGRMDj1Sphvkk9r/6E8dgKu7aqKErMwZ3U3A1onV461eE5jl9tfrBIm/M2o5cPL52lhAdhLA0OvUD/",
+            ),
+            (
+                Scheme::Bcrypt,
+                "U*U",
+                "CCCCCCCCCCCCCCCCCCCCC.",
+                Some(5),
+                "$2a$05$CCCCCCCCCCCCCCCCCCCCC.E5YPO9kmyuRGyh0XouQYb4YMJKvyOeW",
+            ),
+        ] {
+            assert_eq!(scheme.hash(password.as_bytes(), salt, rounds, Some("2a")).unwrap(), expected);
+        }
+        assert!(Scheme::Sha512.hash(b"a", "a-c", None, None).is_err());
+    }
+}

@@ -2,8 +2,8 @@
 
 use callsheet_jinja::call::{Builtin, Items, Mapping, Raw, Rest};
 use callsheet_jinja::methods::sort_stably;
-use callsheet_jinja::{Context, Result, access, bail, builtins};
-use callsheet_value::{Dict, Error, List, Str, Value};
+use callsheet_jinja::{Context, Result, access, bail, builtins, operators};
+use callsheet_value::{Dict, Error, List, Shape, Str, Value};
 
 use crate::lists::{flatten, folded};
 use crate::rules::Rules;
@@ -23,7 +23,7 @@ const LIST_MERGES: [&str; 6] = ["replace", "keep", "append", "prepend", "append_
 
 fn combine(terms: Rest, recursive: bool, list_merge: Str) -> Result<Value> {
     let dicts = flatten(Items(terms.0.iter().collect()), Some(1.into()), true)?;
-    let dicts = dicts.iter().map(access::settle).collect::<Result<Vec<_>>>()?;
+    let dicts = dicts.iter().map(access::shallow).collect::<Result<Vec<_>>>()?;
     if let [only] = &dicts[..] {
         return Ok(only.clone());
     }
@@ -42,20 +42,27 @@ pub(crate) fn merge(below: &Dict, above: &Dict, recursive: bool, lists: &str) ->
     if !LIST_MERGES.contains(&lists) {
         bail!("'list_merge' must be one of {}", LIST_MERGES.join(", "));
     }
-    if below.is_empty() || below == above {
+    // Equal dictionaries merge to themselves, even where lists are appended.
+    let are_equal = || operators::equal(&below.clone().into(), &above.clone().into()).unwrap_or(false);
+    if below.is_empty() || matches!(lists, "append" | "prepend") && are_equal() || below == above {
         return Ok(above.clone());
     }
     let mut merged = below.clone();
     for (key, value) in above.iter() {
-        let value = match (below.get_any(key), value) {
-            (Some(Value::Dict(old)), Value::Dict(new)) if recursive => merge(old, new, true, lists)?.into(),
-            (Some(Value::List(old)), Value::List(new)) => {
+        let old = below.get_any(key).filter(|old| access::shape(old) == access::shape(value));
+        let value = match (old, access::shape(value)) {
+            (Some(old), Shape::Mapping) if recursive => match (access::shallow(old)?, access::shallow(value)?) {
+                (Value::Dict(old), Value::Dict(new)) => merge(&old, &new, true, lists)?.into(),
+                _ => value.clone(),
+            },
+            (Some(_), Shape::Sequence) if lists == "keep" => continue,
+            (Some(old), Shape::Sequence) if lists != "replace" => {
+                let (old, new) = (access::iterate(&access::settle(old)?)?, access::iterate(&access::settle(value)?)?);
                 let kept = old.iter().filter(|item| !lists.ends_with("_rp") || !new.contains(item));
-                match lists {
-                    "replace" => value.clone(),
-                    "keep" => continue,
-                    "append" | "append_rp" => Value::list(kept.chain(new.iter())),
-                    _ => Value::list(new.iter().chain(kept)),
+                if lists.starts_with("append") {
+                    Value::list(kept.chain(new.iter()))
+                } else {
+                    Value::list(new.iter().chain(kept))
                 }
             }
             _ => value.clone(),

@@ -1,7 +1,7 @@
 //! Jinja's filters for HTML.
 
 use callsheet_jinja::call::{Builtin, Mapping, Text};
-use callsheet_jinja::{Result, access, bail, builtins, escape_html};
+use callsheet_jinja::{Result, access, bail, builtins};
 use callsheet_value::{Form, List, Str, Value};
 
 use crate::patterns::with_regex;
@@ -35,6 +35,15 @@ const WEB_ADDRESS: &str = concat!(
     r"|(?:[\w%-]{2,63}\.)+(?:com|net|int|edu|gov|org|info|mil)",
     r"|https?://(?:\d{1,3}(?:\.\d{1,3}){3}|\[[\da-f:]+\]))(?::\d{1,5})?(?:[/?#]\S*)?$",
 );
+
+/// Text that is already markup is left alone.
+fn escape_html(text: &Str) -> Str {
+    if text.form() == Form::Markup {
+        return text.clone();
+    }
+    let escaped = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    Str::from(escaped.replace('\'', "&#39;").replace('"', "&#34;")).with_form(Form::Markup)
+}
 
 fn escape(text: Text) -> Str {
     escape_html(&text)

@@ -17,6 +17,11 @@ pub(crate) struct Rules {
     pub(crate) undefined_has_no_items: bool,
     /// `pprint` sorts keys and breaks long lines.
     pub(crate) pprint_wraps: bool,
+    pub(crate) json_sorts_keys_as_text: bool,
+    /// `none | from_yaml_all` is an empty list.
+    pub(crate) none_has_no_documents: bool,
+    /// What `strftime(utc=true)` gives for `%Z`.
+    pub(crate) utc_name: &'static str,
 }
 
 impl Rules {
@@ -30,6 +35,9 @@ impl Rules {
             yaml_keeps_vaults: classic,
             undefined_has_no_items: classic,
             pprint_wraps: classic,
+            json_sorts_keys_as_text: !classic,
+            none_has_no_documents: !classic,
+            utc_name: if classic { "GMT" } else { "UTC" },
         }
     }
 }

@@ -16,24 +16,49 @@ pub(crate) const FILTERS: &[Builtin] = builtins![
     "to_yaml" => to_yaml(context, value, options),
     "to_nice_yaml" => to_nice_yaml(context, value, indent = 4, options),
     "from_yaml" => from_yaml(value),
-    "from_yaml_all" => from_yaml_all(value),
+    "from_yaml_all" => from_yaml_all(context, value),
 ];
 
 const MAX_INDENT: i64 = 1000;
 
-fn indentation(value: &Value) -> Result<Option<usize>> {
-    match (value.as_index(), value.as_str()) {
-        _ if value.is_none() => Ok(None),
-        (Some(count @ ..=MAX_INDENT), _) => Ok(Some(count.max(0) as usize)),
-        (_, Some(text)) if text.bytes().all(|byte| byte == b' ') => Ok(Some(text.len())),
-        _ => bail!("indent must be a number of spaces, not {}", value.repr()),
+/// JSON with each level indented by a number of spaces, or by a text.
+fn indented_json(value: &Value, indent: &Value, options: json::Options) -> Result<String> {
+    let indent_by = |width: usize| json::try_dump(value, &json::Options { indent: Some(width), ..options.clone() });
+    match (indent.as_index(), indent.as_str()) {
+        _ if indent.is_none() => json::try_dump(value, &options),
+        (Some(count @ ..=MAX_INDENT), _) => indent_by(count.max(0) as usize),
+        (_, Some(unit)) => {
+            let margin = |line: &str| unit.repeat(line.len() - line.trim_start().len()) + line.trim_start();
+            Ok(indent_by(1)?.split_inclusive('\n').map(margin).collect())
+        }
+        _ => bail!("indent must be a number of spaces or a text, not {}", indent.repr()),
     }
 }
 
-fn dump_json(context: &dyn Context, value: &Value, mut options: json::Options, given: &Dict) -> Result<Value> {
+fn with_text_keys(value: &Value) -> Value {
+    let text = |key: &Value| match key {
+        Value::None | Value::Bool(_) | Value::Int(_) | Value::Float(_) => {
+            json::dump(key, &json::Options::default()).into()
+        }
+        _ => key.clone(),
+    };
+    match value {
+        Value::Dict(dict) => Value::Dict(dict.iter().map(|(key, value)| (text(key), with_text_keys(value))).collect()),
+        Value::List(items) | Value::Tuple(items) => Value::list(items.iter().map(with_text_keys)),
+        _ => value.clone(),
+    }
+}
+
+fn dump_json(
+    context: &dyn Context,
+    value: &Value,
+    mut indent: Value,
+    mut options: json::Options,
+    given: &Dict,
+) -> Result<Value> {
     for (name, setting) in given.iter() {
         match (name.as_str().unwrap_or_default(), setting.as_list()) {
-            ("indent", _) => options.indent = indentation(setting)?,
+            ("indent", _) => indent = setting.clone(),
             ("sort_keys", _) => options.sort_keys = setting.is_truthy(),
             ("ensure_ascii", _) => options.ensure_ascii = setting.is_truthy(),
             ("separators", Some([item, key])) => options.separators = Some((item.to_text(), key.to_text())),
@@ -44,26 +69,26 @@ fn dump_json(context: &dyn Context, value: &Value, mut options: json::Options, g
             _ => bail!("to_json got an unexpected or malformed argument '{name}'"),
         }
     }
-    Ok(verbatim(context, json::try_dump(&access::settle_keeping_vaults(value)?, &options)?.into()))
+    let mut value = access::settle_keeping_vaults(value)?;
+    if options.sort_keys && Rules::of(context).json_sorts_keys_as_text {
+        value = with_text_keys(&value);
+    }
+    Ok(verbatim(context, indented_json(&value, &indent, options)?.into()))
 }
 
 fn to_json(context: &dyn Context, value: Raw, options: Named) -> Result<Value> {
-    dump_json(context, &value, json::Options::default(), &options.settled()?)
+    dump_json(context, &value, Value::None, json::Options::default(), &options.settled()?)
 }
 
 fn to_nice_json(context: &dyn Context, value: Raw, indent: Value, sort_keys: bool, options: Named) -> Result<Value> {
-    let separators = Some((",".into(), ": ".into()));
-    let nice = json::Options { indent: indentation(&indent)?, sort_keys, separators, ..json::Options::default() };
-    dump_json(context, &value, nice, &options.settled()?)
+    let nice = json::Options { sort_keys, separators: Some((",".into(), ": ".into())), ..json::Options::default() };
+    dump_json(context, &value, indent, nice, &options.settled()?)
 }
 
 fn to_html_json(value: Value, indent: Option<Value>) -> Result<Str> {
-    let options = json::Options {
-        indent: indentation(&indent.unwrap_or_default())?,
-        sort_keys: true,
-        ..json::Options::default()
-    };
-    let text = json::try_dump(&value, &options)?.replace('<', "\\u003c").replace('>', "\\u003e");
+    let options = json::Options { sort_keys: true, ..json::Options::default() };
+    let text =
+        indented_json(&value, &indent.unwrap_or_default(), options)?.replace('<', "\\u003c").replace('>', "\\u003e");
     Ok(Str::from(text.replace('&', "\\u0026").replace('\'', "\\u0027")).with_form(Form::Markup))
 }
 
@@ -127,7 +152,10 @@ fn from_yaml(value: Value) -> Result<Value> {
     Ok(callsheet_yaml::load_yaml(text, None, trust_of(text))?)
 }
 
-fn from_yaml_all(value: Value) -> Result<Value> {
+fn from_yaml_all(context: &dyn Context, value: Value) -> Result<Value> {
+    if value.is_none() && Rules::of(context).none_has_no_documents {
+        return Ok(Vec::new().into());
+    }
     let Value::Str(text) = &value else { return Ok(value) };
     Ok(callsheet_yaml::load_all(text, None, trust_of(text))?.into())
 }

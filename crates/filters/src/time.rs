@@ -33,6 +33,7 @@ fn strftime(context: &dyn Context, format: Str, seconds: Option<Value>, utc: boo
         Some(Some(seconds)) => Timestamp::from_second(seconds.floor() as i64).map_err(failure)?,
         Some(None) => bail!("Invalid value for epoch value ({})", seconds.unwrap_or_default()),
     };
+    let format = if utc { format.replace("%Z", crate::rules::Rules::of(context).utc_name) } else { format.to_string() };
     Ok(moments::strftime(&instant.to_zoned_datetime(zone(utc)), true, &format))
 }
 

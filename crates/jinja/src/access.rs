@@ -178,6 +178,10 @@ pub fn item(value: &Value, key: &Value, context: &dyn Context) -> Result<Value> 
     if let Value::Undefined(undefined) = value {
         return if undefined.is_lenient() { Err(undefined.error()) } else { Ok(value.clone()) };
     }
+    // Only a mapping would hash the key, and so fail.
+    if matches!(key, Value::Undefined(_)) && shape(value) != Shape::Mapping && !context.rules().failures_wait {
+        return Ok(key.clone());
+    }
     let found = find_item(value, key)?.or_else(|| find_attribute(value, key.as_str()?));
     Ok(found.unwrap_or_else(|| missing(value, key, context)))
 }

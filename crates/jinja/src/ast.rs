@@ -64,7 +64,7 @@ pub(crate) struct Node {
 pub(crate) enum Statement {
     Text(Value),
     Print(Expr),
-    PrintEscaped(Expr),
+
     Do(Expr),
     If(Vec<(Expr, Vec<Node>)>, Vec<Node>),
     For(usize),

@@ -207,7 +207,7 @@ conversions! {
     };
     Text => |value| Ok(Self(match settle(value)? {
         Value::Str(text) => text,
-        Value::Omit => "<<Omit>>".into(),
+
         other => other.to_text().into(),
     }));
     Dict => |value| match settle(value)? {
@@ -218,14 +218,14 @@ conversions! {
         Value::Dict(dict) => Ok(Self(dict)),
         _ => expected("a dictionary", value),
     };
-    List => |value| iterate(value)?.try_map(|item| crate::access::settled_if_needed(item));
+    List => |value| iterate(value)?.try_map(crate::access::settled_if_needed);
 }
 
 impl Convert for Unforced {
     #[inline]
     fn convert(value: &Value, context: &dyn Context) -> Result<Self> {
         match value {
-            Value::Undefined(undefined) if context.rules().undefined_passes_calls && !undefined.is_lenient() => {
+            Value::Undefined(undefined) if context.rules().failures_wait && !undefined.is_lenient() => {
                 Err(undefined.error())
             }
             _ => Ok(Self(value.clone())),

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::sync::Arc;
 
 use callsheet_source::{Diagnostic, Span};
-use callsheet_value::{Dialect, Error, Str, Value};
+use callsheet_value::{Dialect, Error, ErrorKind, Str, Undefined, Value};
 
 use crate::call::{Builtin, Call};
 use crate::{Result, Rules, Template};
@@ -91,6 +91,17 @@ impl dyn Context {
         Rules::of(self.dialect())
     }
 
+    /// What a call gives its caller.
+    #[inline]
+    pub(crate) fn outcome(&self, result: Result<Value>) -> Result<Value> {
+        match result {
+            Err(error) if error.kind() != ErrorKind::Limit && self.rules().failures_wait => {
+                Ok(Undefined::deferred(error))
+            }
+            result => result,
+        }
+    }
+
     pub fn callee(&self, kind: Kind, name: &Str) -> Result<Callee> {
         self.choose(kind, name, self.builtin(kind, name))
     }
@@ -113,16 +124,17 @@ pub enum Callee {
 impl Callee {
     #[inline]
     pub fn call(&self, context: &dyn Context, positional: &[Value], named: &[(Str, Value)]) -> Result<Value> {
-        let result = match self {
-            Self::Builtin(builtin) => (builtin.run)(&mut Call::new(context, builtin.names[0], positional, named)),
+        context.outcome(match self {
+            Self::Builtin(builtin) => builtin.call(context, positional, named),
             Self::Plugin(kind, name) => context.call_plugin(*kind, name, positional, named),
-        };
-        match result {
-            Err(error) if error.is_undefined() && context.rules().undefined_passes_calls => {
-                Ok(callsheet_value::Undefined::deferred(error))
-            }
-            result => result,
-        }
+        })
+    }
+}
+
+impl Builtin {
+    #[inline]
+    pub(crate) fn call(&self, context: &dyn Context, positional: &[Value], named: &[(Str, Value)]) -> Result<Value> {
+        (self.run)(&mut Call::new(context, self.names[0], positional, named))
     }
 }
 

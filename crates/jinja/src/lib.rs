@@ -24,7 +24,7 @@ pub use context::{Callee, Context, Kind, Limits, Loaded, Loader};
 pub use eval::Run;
 pub use globals::{GLOBALS, function};
 pub use objects::Range;
-pub use output::{escape_html, storable};
+pub use output::storable;
 pub use rules::{Joining, Rules};
 pub use syntax::{Goal, Syntax};
 

@@ -1,6 +1,6 @@
 //! Collects what a template prints. The first output is kept as a value, in case it is the only one.
 
-use callsheet_value::{Form, Holds, Str, Trust, Value, literal};
+use callsheet_value::{Form, Holds, Trust, Value, literal};
 
 use crate::access::{settle, shallow};
 use crate::{Joining, Range, Result};
@@ -110,13 +110,4 @@ pub fn storable(value: &Value) -> Value {
         }
         _ => value.clone(),
     }
-}
-
-/// Text that is already markup is left alone.
-pub fn escape_html(text: &Str) -> Str {
-    if text.form() == Form::Markup {
-        return text.clone();
-    }
-    let escaped = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-    Str::from(escaped.replace('\'', "&#39;").replace('"', "&#34;")).with_form(Form::Markup)
 }

@@ -19,6 +19,8 @@ pub enum Joining {
 pub struct Rules {
     /// A filter, test or call that meets an undefined value gives it back, where otherwise it fails.
     pub undefined_passes_calls: bool,
+    /// A filter or test that fails gives a value, which fails when it is used.
+    pub failures_wait: bool,
     /// An unknown filter fails even in a branch that is not taken.
     pub checks_dead_branches: bool,
     /// `'dict object' has no attribute 'x'`, and not `object of type 'dict' has no attribute 'x'`.
@@ -28,6 +30,6 @@ pub struct Rules {
 impl Rules {
     pub fn of(dialect: Dialect) -> Self {
         let classic = dialect == Dialect::Classic;
-        Self { undefined_passes_calls: !classic, checks_dead_branches: classic, jinja_wording: classic }
+        Self { failures_wait: !classic, checks_dead_branches: classic, jinja_wording: classic }
     }
 }

@@ -74,7 +74,7 @@ impl Writer<'_> {
                 self.members(['[', ']'], items, depth, |writer, item| writer.value(item, depth + 1));
             }
             Value::Dict(dict) => self.dict(dict, depth),
-            Value::Omit => self.text(repr::omit_token()),
+            Value::Omit => self.outcome(Err(Error::new("`omit` is not JSON serializable")), value, depth),
             Value::Undefined(undefined) => self.outcome(Err(undefined.error()), value, depth),
             Value::Object(object) => match value.as_moment() {
                 Some(moment @ (Moment::Date(_) | Moment::DateTime(..))) => self.text(&moment.isoformat('T')),

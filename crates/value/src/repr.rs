@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use crate::{Shape, Value};
 
-/// What `omit` prints as. It is random, so that no data is mistaken for it.
+/// What `omit` is in classic. It is random, so that no data is mistaken for it.
 pub fn omit_token() -> &'static str {
     static TOKEN: LazyLock<String> = LazyLock::new(|| {
         let random = |part: u8| RandomState::new().hash_one(part);
@@ -34,7 +34,7 @@ impl Value {
     pub fn write_text(&self, out: &mut String) {
         match self {
             Self::Str(text) => out.push_str(text),
-            Self::Omit => out.push_str(omit_token()),
+            Self::Omit => out.push_str("<<Omit>>"),
             Self::Vaulted(vaulted) => out.push_str(&(vaulted.open)().unwrap_or_else(|_| vaulted.ciphertext.clone())),
             Self::Undefined(_) => {}
             Self::Object(object) if object.shape() == Shape::Opaque => out.push_str(&object.to_text()),
@@ -81,6 +81,7 @@ impl Value {
                 }
                 out.push('}');
             }
+            Self::Undefined(undefined) if undefined.is_lenient() => out.push_str("Undefined"),
             Self::Undefined(_) => out.push_str("AnsibleUndefined"),
             Self::Object(object) => out.push_str(&object.repr()),
         }

@@ -9,7 +9,7 @@ use super::Run;
 use crate::access::{iterate, shallow};
 use crate::ast::{Arguments, Expr, Macro};
 use crate::objects::{BlockReference, Closure, Function, Joiner, Loop, Place};
-use crate::{Callee, Loaded, Result, Template, bail};
+use crate::{Loaded, Result, Template, bail};
 
 #[derive(Default)]
 struct Given {
@@ -60,7 +60,7 @@ impl Run<'_> {
                 if let Some(method) = attribute.methods.and_then(|methods| methods.of(&owner)) {
                     given.positional.push(owner);
                     self.arguments(template, arguments, &mut given)?;
-                    return Callee::Builtin(method).call(self.context, &given.positional, &given.named);
+                    return self.context.outcome(method.call(self.context, &given.positional, &given.named));
                 }
                 self.attribute(&owner, attribute)?
             }
@@ -68,12 +68,13 @@ impl Run<'_> {
         };
         given.positional.extend(callee.downcast::<Function>().and_then(|function| function.receiver.clone()));
         self.arguments(template, arguments, &mut given)?;
-        self.call_value(&callee, given)
+        let result = self.call_value(&callee, given);
+        self.context.outcome(result)
     }
 
     fn call_value(&mut self, callee: &Value, given: Given) -> Result<Value> {
         if let Some(function) = callee.downcast::<Function>() {
-            Callee::Builtin(function.builtin).call(self.context, &given.positional, &given.named)
+            function.builtin.call(self.context, &given.positional, &given.named)
         } else if let Some(closure) = callee.downcast::<Closure>() {
             let (unit, Loaded { template, .. }) = self.revisit(closure.place)?;
             let definition = &template.macros[closure.place.index];
@@ -97,8 +98,6 @@ impl Run<'_> {
             self.collect(|run, out| run.block(name, *from, given, out))
         } else if let Some(joiner) = callee.downcast::<Joiner>() {
             Ok(if joiner.calls.fetch_add(1, Relaxed) == 0 { "".into() } else { joiner.separator.clone() })
-        } else if matches!(callee, Value::Undefined(_)) && self.context.rules().undefined_passes_calls {
-            Ok(callee.clone())
         } else {
             bail!("'{}' object is not callable", shallow(callee)?.type_name())
         }

@@ -1,16 +1,16 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use callsheet_value::{List, MAX_DEPTH, Str, Value};
+use callsheet_value::{List, MAX_DEPTH, Value};
 
 use super::Run;
-use crate::access::{iterate, settle, too_deep};
+use crate::access::{iterate, too_deep};
 use crate::ast::{Expr, For, Node, Scoped, Statement, Target};
 use crate::objects::{Loop, Namespace};
 use crate::output::Output;
 use crate::parser::line_of;
 use crate::scopes::ScopeId;
-use crate::{Result, Template, bail, escape_html};
+use crate::{Result, Template, bail};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Flow {
@@ -35,7 +35,7 @@ impl Run<'_> {
     fn statement(&mut self, template: &Template, statement: &Statement, out: &mut Output) -> Result<Flow> {
         match statement {
             Statement::Text(text) => out.push(text)?,
-            Statement::Print(_) | Statement::PrintEscaped(_) if out.muted => {}
+            Statement::Print(_) if out.muted => {}
             Statement::Print(value) => match self.peek(template, value) {
                 Some(value) => out.push(value)?,
                 None => out.push(&self.evaluate(template, value)?)?,
@@ -68,10 +68,6 @@ impl Run<'_> {
     fn rare_statement(&mut self, template: &Template, statement: &Statement, out: &mut Output) -> Result<Flow> {
         let mut flow = Flow::Onward;
         match statement {
-            Statement::PrintEscaped(value) => {
-                let value = settle(&self.evaluate(template, value)?)?;
-                out.push(&escape_html(&value.as_text().cloned().unwrap_or_else(|| Str::from(value.to_text()))).into())?;
-            }
             Statement::Capture(slot, inner) => {
                 let value = self.collect(|run, out| run.with(template, &[], inner, out).map(|ended| flow = ended))?;
                 self.store(*slot, value);

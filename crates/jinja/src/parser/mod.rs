@@ -30,7 +30,6 @@ struct Parser<'a> {
     uses: Vec<(&'a str, ScopeId)>,
     depth: usize,
     in_loop: bool,
-    autoescape: bool,
 }
 
 impl Template {
@@ -49,20 +48,8 @@ impl Template {
         let tokens = if goal == Goal::Template { lexer.template() } else { lexer.expression() };
         let parsed = tokens.and_then(|tokens| {
             let (template, uses) = (Self::default(), Vec::new());
-            Parser {
-                tokens,
-                at: 0,
-                syntax,
-                goal,
-                find_builtin,
-                template,
-                scope: TOP,
-                uses,
-                depth: 0,
-                in_loop: false,
-                autoescape: false,
-            }
-            .whole()
+            Parser { tokens, at: 0, syntax, goal, find_builtin, template, scope: TOP, uses, depth: 0, in_loop: false }
+                .whole()
         });
         parsed.map_err(|(message, line)| {
             let what = if goal == Goal::Template { "template" } else { "expression" };

@@ -24,7 +24,7 @@ impl<'a> Parser<'a> {
                 Token::VariableStart => {
                     let value = self.tuple(Self::expression, false)?;
                     self.expect_token(&Token::VariableEnd)?;
-                    if self.autoescape { Statement::PrintEscaped(value) } else { Statement::Print(value) }
+                    Statement::Print(value)
                 }
                 Token::BlockStart if ends.iter().any(|end| self.sees(end)) => return Ok(nodes),
                 Token::BlockStart => {
@@ -204,12 +204,11 @@ impl<'a> Parser<'a> {
         Ok(Statement::With(assignments, self.scoped(scope, self.in_loop, "endwith")?))
     }
 
+    /// Under Ansible it only opens a scope, and escapes nothing.
     fn autoescape(&mut self) -> Lexed<Statement> {
-        let Expr::Constant(setting) = self.expression()? else { return self.fail("autoescape takes true or false") };
-        let (scope, outer) = (self.inner_scope(), std::mem::replace(&mut self.autoescape, setting.is_truthy()));
-        let inner = self.scoped(scope, self.in_loop, "endautoescape")?;
-        self.autoescape = outer;
-        Ok(Statement::With(Vec::new(), inner))
+        self.expression()?;
+        let scope = self.inner_scope();
+        Ok(Statement::With(Vec::new(), self.scoped(scope, self.in_loop, "endautoescape")?))
     }
 
     fn signature(&mut self) -> Lexed<(ScopeId, Vec<Parameter>)> {
