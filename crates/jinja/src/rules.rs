@@ -17,9 +17,8 @@ pub enum Joining {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Rules {
-    /// A filter, test or call that meets an undefined value gives it back, where otherwise it fails.
-    pub undefined_passes_calls: bool,
-    /// A filter or test that fails gives a value, which fails when it is used.
+    /// A filter, test or call that fails gives a value, which fails when it is used. Few of them
+    /// accept an undefined argument.
     pub failures_wait: bool,
     /// An unknown filter fails even in a branch that is not taken.
     pub checks_dead_branches: bool,
