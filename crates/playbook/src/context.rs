@@ -53,7 +53,7 @@ pub(crate) fn given<'a>(entry: &'a Dict, key: &str) -> Option<&'a Value> {
     entry.get(key).filter(|value| !value.is_none())
 }
 
-fn is_identifier(name: &str) -> bool {
+pub fn is_identifier(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }

@@ -10,6 +10,7 @@ macro_rules! nearest_wins {
         pub enum Keyword { $($variant,)* }
 
         impl Keyword {
+            pub const ALL: &[Self] = &[$(Self::$variant,)*];
             pub fn name(self) -> &'static str {
                 match self { $(Self::$variant => $name,)* }
             }

@@ -10,9 +10,9 @@ mod roles;
 mod splitter;
 mod tasks;
 
-pub use context::{Context, combine};
+pub use context::{Context, combine, is_identifier};
 pub use keywords::{Keyword, keyword_names};
 pub use load::{Fault, LoadError, Loading, Project, Renderer, Settings};
-pub use model::{Block, Loop, Node, Play, PlayHead, Playbook, Prompt, RoleBody, Task, walk_tasks};
+pub use model::{Block, HandlerGroup, Loop, Node, Play, PlayHead, Playbook, Prompt, RoleBody, Task, walk_tasks};
 pub use roles::{Role, RoleDefinition};
 pub use splitter::{parse_pairs, split_words};

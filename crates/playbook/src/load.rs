@@ -9,7 +9,7 @@ use callsheet_value::Value;
 use callsheet_yaml::Loader;
 
 use crate::arguments::has_braces;
-use crate::{Context, Role, Task};
+use crate::{Context, HandlerGroup, Role};
 
 /// Renders what must be known before any host is: the names of imported files and roles.
 pub trait Renderer: Send + Sync {
@@ -72,7 +72,7 @@ pub struct Loading<'a> {
     /// The play's roles, with those met so far.
     pub roles: Vec<Arc<Role>>,
     /// The handlers of the roles met so far.
-    pub handlers: Vec<Arc<Task>>,
+    pub handlers: Vec<HandlerGroup>,
     pub warnings: Vec<Diagnostic>,
 }
 

@@ -40,9 +40,21 @@ pub struct Play {
     pub gathering: Arc<Task>,
     /// `pre_tasks`, the roles with `tasks`, and `post_tasks`. Handlers are flushed after each.
     pub sections: [Vec<Node>; 3],
-    pub handlers: Vec<Arc<Task>>,
+    pub handlers: Vec<HandlerGroup>,
     /// The roles that are listed or imported.
     pub roles: Vec<Arc<Role>>,
+}
+
+/// Handlers written one after another. Of two with one name the later group's is meant, and within a group the first.
+pub type HandlerGroup = Vec<Arc<Task>>;
+
+pub(crate) fn handler_groups(nodes: &[Node]) -> Vec<HandlerGroup> {
+    let group = |nodes| {
+        let mut handlers = Vec::new();
+        walk_tasks(nodes, false, &mut |handler| handlers.push(handler.clone()));
+        handlers
+    };
+    nodes.chunk_by(|a, b| matches!((a, b), (Node::Task(_), Node::Task(_)))).map(group).collect()
 }
 
 pub struct Prompt {
@@ -72,6 +84,8 @@ pub struct RoleBody {
 
 #[derive(Debug)]
 pub struct Task {
+    /// Differs between any two tasks loaded by one process.
+    pub id: u64,
     pub name: Option<Str>,
     pub span: Option<Span>,
     /// The module or action, as written.

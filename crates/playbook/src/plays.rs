@@ -10,7 +10,8 @@ use callsheet_value::{Dict, Value, dict};
 use crate::arguments::short_name;
 use crate::context::{given, listed, vars_of};
 use crate::load::Loaded;
-use crate::{Context, Keyword, LoadError, Loading, Node, Play, PlayHead, Playbook, Prompt, Task, keywords, walk_tasks};
+use crate::{Context, Keyword, LoadError, Loading, Node, Play, PlayHead, Playbook, Prompt, Task, keywords};
+use crate::model::handler_groups;
 
 /// What the `import_playbook` entries that led to a file add to its plays.
 #[derive(Clone, Default)]
@@ -127,7 +128,7 @@ impl Loading<'_> {
             main.push(self.listed_role(&role, &context)?);
         }
         let own_handlers = self.section(entry, "handlers", &Arc::new(of_handlers))?;
-        walk_tasks(&own_handlers, false, &mut |handler| self.handlers.push(handler.clone()));
+        self.handlers.extend(handler_groups(&own_handlers));
         let mut before = Vec::from_iter(self.play_validation(entry, file, &context)?);
         before.extend(self.section(entry, "pre_tasks", &context)?);
         main.extend(self.section(entry, "tasks", &context)?);

@@ -10,7 +10,8 @@ use callsheet_value::{Dict, Str, Value, dict};
 use crate::context::{given, listed, vars_of};
 use crate::load::Loaded;
 use crate::tasks::included_context;
-use crate::{Context, LoadError, Loading, Node, RoleBody, Task, combine, keywords, walk_tasks};
+use crate::{Context, LoadError, Loading, Node, RoleBody, Task, combine, keywords};
+use crate::model::handler_groups;
 
 const ENDINGS: [&str; 3] = ["yml", "yaml", "json"];
 
@@ -247,7 +248,7 @@ impl Loading<'_> {
         let mut of_handlers = Context::clone(&context);
         of_handlers.handlers = true;
         let handlers = self.role_tasks(&definition, "handlers", &Arc::new(of_handlers))?;
-        walk_tasks(&handlers, false, &mut |handler| self.handlers.push(handler.clone()));
+        self.handlers.extend(handler_groups(&handlers));
         Ok(Node::Role(Arc::new(RoleBody { role, dependencies, tasks })))
     }
 

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use callsheet_search::{absolute, expand_home};
 use callsheet_source::{Diagnostic, Result};
@@ -111,7 +112,9 @@ impl Loading<'_> {
             .map_err(|error| error.at(written.action.span()).highlighting(written.action.as_str()))?;
         let span = entry.keys().find_map(Value::span).or(outer.play.span);
         let field = |key| given(entry, key).cloned();
-        Ok(Task {
+        static IDS: AtomicU64 = AtomicU64::new(1);
+Ok(Task {
+ id: IDS.fetch_add(1, Ordering::Relaxed),
             name: field("name")
                 .map(|name| name.as_text().cloned().unwrap_or_else(|| name.to_text().into()))
                 .filter(|name| !name.is_empty()),

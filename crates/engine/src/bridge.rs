@@ -1,0 +1,22 @@
+//! What the engine asks of Python.
+
+use std::sync::Arc;
+
+use callsheet_search::Resolved;
+use callsheet_templar::{Error, Function, Kind, Looked, Scope};
+use callsheet_value::{Dict, Value};
+
+use crate::{Call, Reply};
+
+/// Runs what is not native, as the user's ansible-core would. Whatever waits should do so within [`crate::blocking`].
+pub trait Bridge: Send + Sync {
+    /// Runs a task once, with its arguments rendered. `action` is native when only an option, the connection, the
+    /// become method or the host is beyond us. `why` says which, for messages.
+    fn run(&self, call: &Call<'_>, action: &Resolved, args: Dict, why: &str) -> Result<Reply, Error>;
+
+    /// `None` if there is no such lookup.
+    fn lookup(&self, name: &str, terms: &[Value], options: &Dict, scope: &Scope) -> Option<Result<Looked, Error>>;
+
+    /// A filter or test of the project's or a collection's. Asked for every name, so it must not start Python in vain.
+    fn function(&self, kind: Kind, name: &str) -> Option<Arc<dyn Function>>;
+}

@@ -1,0 +1,216 @@
+//! What every part of a run shares.
+
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
+
+use callsheet_config::Config;
+use callsheet_events::{Event, Sink};
+use callsheet_inventory::Inventory;
+use callsheet_link::{Link, Login};
+use callsheet_playbook::{Loading, Project};
+use callsheet_source::Diagnostic;
+use callsheet_templar::{Scope, Settings, Templar};
+use callsheet_value::{Dialect, Dict};
+use parking_lot::{Condvar, Mutex, RwLock};
+
+use crate::Bridge;
+use crate::files::Files;
+use crate::lookups::Outside;
+use crate::pool::{Gate, Pool, blocking};
+use crate::rules::Rules;
+use crate::schedule::Ledger;
+use crate::task::ConnectionDefaults;
+use crate::vars::{CachePlugin, FactCache, World};
+
+/// Tasks in flight, unless the user sets `forks`.
+const DEFAULT_FORKS: usize = 256;
+/// Of those, how many may be delegated to one machine.
+const DELEGATED_AT_ONCE: usize = 32;
+
+/// What the command line says beyond the settings that it overrides.
+#[derive(Default)]
+pub struct Options {
+    pub check: bool,
+    pub diff: bool,
+    pub verbosity: u8,
+    pub extra_vars: Dict,
+    pub inventory_sources: Vec<String>,
+    pub limit: Option<String>,
+    pub tags: Vec<String>,
+    pub skip_tags: Vec<String>,
+    pub start_at_task: Option<String>,
+    pub step: bool,
+    pub flush_cache: bool,
+    pub password: Option<String>,
+    pub become_password: Option<String>,
+}
+
+/// The person at the terminal.
+pub trait Console: Send + Sync {
+    fn is_interactive(&self) -> bool;
+
+    /// A line of input, or `None` at its end.
+    fn ask(&self, prompt: &str, echo: bool) -> Option<String>;
+}
+
+pub struct Parts {
+    pub config: Arc<Config>,
+    pub dialect: Dialect,
+    pub options: Options,
+    pub project: Project,
+    pub inventory: Inventory,
+    pub link: Arc<dyn Link>,
+    pub console: Box<dyn Console>,
+    pub sink: Box<dyn Sink>,
+    /// A fact cache that is not native.
+    pub cache: Option<Arc<dyn CachePlugin>>,
+}
+
+pub struct Engine {
+    pub config: Arc<Config>,
+    pub options: Options,
+    pub project: Project,
+    pub link: Arc<dyn Link>,
+    pub templar: Arc<Templar>,
+    pub dialect: Dialect,
+    pub(crate) rules: Rules,
+    pub(crate) console: Box<dyn Console>,
+    pub(crate) forks: usize,
+    pub(crate) defaults: ConnectionDefaults,
+    pub(crate) pool: Pool,
+    pub(crate) files: Files,
+    pub(crate) world: RwLock<Arc<World>>,
+    pub(crate) ledger: Mutex<Ledger>,
+    bridge: OnceLock<Arc<dyn Bridge>>,
+    sink: Mutex<Box<dyn Sink>>,
+    warned: Mutex<HashSet<String>>,
+    machines: Mutex<HashMap<Arc<Login>, Arc<Gate>>>,
+    interrupted: AtomicBool,
+    sleepers: (Mutex<()>, Condvar),
+}
+
+impl Engine {
+    pub fn new(parts: Parts) -> Result<Arc<Self>, Diagnostic> {
+        let Parts { config, dialect, options, project, inventory, link, console, sink, cache } = parts;
+        let mut settings = Settings::new(dialect);
+        settings.jinja2_native = config.flag("DEFAULT_JINJA2_NATIVE");
+        settings.allow_broken_conditionals = config.flag("ALLOW_BROKEN_CONDITIONALS");
+        settings.memo = config.flag("CALLSHEET_MEMO");
+        let rules = Rules::of(dialect, settings.jinja2_native);
+        let forks = config.int("DEFAULT_FORKS").filter(|_| config.is_set("DEFAULT_FORKS"));
+        let forks = forks.map_or(DEFAULT_FORKS, |forks| forks.max(1) as usize);
+        let cache = FactCache::configured(&config, &rules, cache)?;
+        let world = World::new(inventory, &config, &options, &rules, forks, cache);
+        Ok(Arc::new_cyclic(|engine: &Weak<Self>| Self {
+            templar: Templar::new(settings, Arc::new(Outside(engine.clone()))),
+            defaults: ConnectionDefaults::new(&config, &options),
+            ledger: Mutex::new(Ledger::new(&options)),
+            config,
+            options,
+            project,
+            link,
+            dialect,
+            rules,
+            console,
+            forks,
+            pool: Pool::new(),
+            files: Files::default(),
+            world: RwLock::new(Arc::new(world)),
+            bridge: OnceLock::new(),
+            sink: Mutex::new(sink),
+            warned: Mutex::default(),
+            machines: Mutex::default(),
+            interrupted: AtomicBool::new(false),
+            sleepers: Default::default(),
+        }))
+    }
+
+    /// The bridge is made after the engine, since it calls back into it.
+    pub fn set_bridge(&self, bridge: Arc<dyn Bridge>) {
+        self.bridge.get_or_init(|| bridge);
+    }
+
+    pub(crate) fn bridge(&self) -> Option<&dyn Bridge> {
+        self.bridge.get().map(Arc::as_ref)
+    }
+
+    /// The version of ansible-core that a dialect stands for.
+    pub fn ansible_version(dialect: Dialect) -> String {
+        Rules::of(dialect, false).version.map(|part| part.to_string()).join(".")
+    }
+
+    pub fn loading(&self) -> Loading<'_> {
+        Loading::new(&self.project, self, Vec::new())
+    }
+
+    pub(crate) fn world(&self) -> Arc<World> {
+        self.world.read().clone()
+    }
+
+    pub fn inventory(&self) -> Arc<Inventory> {
+        self.world().inventory.clone()
+    }
+
+    /// A host's variables as `hostvars` shows them, unrendered.
+    pub fn host_scope(&self, host: &str, folder: &Path) -> Option<Scope> {
+        let world = self.world();
+        let variables = world.host(world.inventory.host(host)?);
+        Some(Scope::new(self.templar.clone(), Arc::new(variables), Some(world.everyone()), [folder.to_owned()].into()))
+    }
+
+    pub fn emit(&self, event: &Event<'_>) {
+        self.sink.lock().emit(event);
+    }
+
+    /// Each wording is said once in a run.
+    pub fn warn(&self, warning: Diagnostic) {
+        if self.warned.lock().insert(warning.message.clone()) {
+            self.emit(&Event::Warning(&warning));
+        }
+    }
+
+    pub fn deprecate(&self, message: &str) {
+        if self.warned.lock().insert(message.to_owned()) {
+            self.emit(&Event::Deprecation(message));
+        }
+    }
+
+    /// Says what loading files has found odd.
+    pub fn pass_on_warnings(&self) {
+        let (loader, catalog) = (&self.project.loader, &self.project.catalog);
+        let found = [loader.take_warnings(), catalog.take_warnings(), self.inventory().take_warnings()];
+        found.into_iter().flatten().for_each(|warning| self.warn(warning));
+    }
+
+    /// Starts no further task, and stops those under way.
+    pub fn interrupt(&self) {
+        self.interrupted.store(true, Ordering::SeqCst);
+        drop(self.sleepers.0.lock());
+        self.sleepers.1.notify_all();
+        self.link.close();
+    }
+
+    pub fn is_interrupted(&self) -> bool {
+        self.interrupted.load(Ordering::Relaxed)
+    }
+
+    /// Ends early if the run is interrupted.
+    pub(crate) fn sleep(&self, seconds: f64) {
+        let duration = Duration::try_from_secs_f64(seconds.min(1e9)).unwrap_or_default();
+        if !duration.is_zero() {
+            blocking(|| self.sleepers.1.wait_while_for(&mut self.sleepers.0.lock(), |()| !self.is_interrupted(), duration));
+        }
+    }
+
+    /// Bounds the tasks that many hosts aim at one machine, unless the user chose `forks`.
+    pub(crate) fn aimed_at<T>(&self, login: &Arc<Login>, run: impl FnOnce() -> T) -> T {
+        if self.forks != DEFAULT_FORKS {
+            return run();
+        }
+        let gate = self.machines.lock().entry(login.clone()).or_insert_with(|| Arc::new(Gate::new(DELEGATED_AT_ONCE))).clone();
+        gate.pass(run)
+    }
+}

@@ -1,0 +1,106 @@
+//! The controller's files that tasks send or render, each read and hashed once for all hosts.
+
+use std::collections::HashMap;
+use std::fs::{File, Metadata};
+use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use callsheet_link::Content;
+use callsheet_protocol::Offer;
+use callsheet_search::{candidates, find_file};
+use callsheet_source::{Diagnostic, Result, SourceId, reason};
+use callsheet_value::{Str, Trust};
+use callsheet_yaml::{Loader, vault};
+use parking_lot::Mutex;
+use sha1::{Digest, Sha1};
+
+/// A task may rewrite a file that a later one reads.
+type Stamp = (u64, u64, i64, i64);
+type Cache<T> = Mutex<HashMap<PathBuf, (Stamp, Arc<OnceLock<Result<T>>>)>>;
+
+#[derive(Default)]
+pub(crate) struct Files {
+    templates: Cache<Str>,
+    plain: Cache<Offered>,
+    decrypted: Cache<Offered>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Offered {
+    pub offer: Offer,
+    pub content: Content,
+}
+
+impl Offered {
+    pub fn of(bytes: impl Into<Arc<[u8]>>) -> Self {
+        let bytes = bytes.into();
+        Self { offer: Offer { size: bytes.len() as u64, sha1: hex::encode(Sha1::digest(&bytes)) }, content: Content::Bytes(bytes) }
+    }
+}
+
+pub(crate) fn unreadable(path: &Path, error: &io::Error) -> Diagnostic {
+    Diagnostic::new(format!("could not read {}: {}", path.display(), reason(error)))
+}
+
+/// A task's source file, or Ansible's words for its absence.
+pub(crate) fn needle(search_path: &[PathBuf], kind: &str, name: &str) -> Result<PathBuf> {
+    find_file(search_path, kind, name).ok_or_else(|| {
+        let tried: Vec<_> = candidates(search_path, kind, name).iter().map(|path| format!("\n\t{}", path.display())).collect();
+        let searched = if tried.len() > 1 { format!("\nSearched in:{}", tried.concat()) } else { String::new() };
+        Diagnostic::new(format!(
+            "Could not find or access '{name}'{searched} on the Ansible Controller.\nIf you are using a module and \
+             expect the file to exist on the remote, see the remote_src option"
+        ))
+    })
+}
+
+/// A file's size and SHA-1, read in bounded memory.
+pub(crate) fn digest(path: &Path) -> io::Result<Offer> {
+    let (mut file, mut hasher, mut size) = (File::open(path)?, Sha1::new(), 0);
+    let mut buffer = vec![0; 1 << 16];
+    loop {
+        match file.read(&mut buffer)? {
+            0 => return Ok(Offer { size, sha1: hex::encode(hasher.finalize()) }),
+            count => {
+                hasher.update(&buffer[..count]);
+                size += count as u64;
+            }
+        }
+    }
+}
+
+fn cached<T: Clone>(cache: &Cache<T>, path: &Path, make: impl FnOnce() -> Result<T>) -> Result<(T, Metadata)> {
+    let metadata = path.metadata().map_err(|error| unreadable(path, &error))?;
+    let stamp = (metadata.ino(), metadata.size(), metadata.ctime(), metadata.ctime_nsec());
+    let mut entries = cache.lock();
+    let cell = match entries.get(path) {
+        Some((known, cell)) if *known == stamp => cell.clone(),
+        _ => entries.entry(path.to_owned()).insert_entry((stamp, Arc::default())).get().1.clone(),
+    };
+    drop(entries);
+    Ok((cell.get_or_init(make).clone()?, metadata))
+}
+
+impl Files {
+    pub fn template(&self, path: &Path, loader: &Loader) -> Result<(Str, Metadata)> {
+        cached(&self.templates, path, || {
+            let (text, secret) = loader.text(path)?;
+            let source = SourceId::register(path, (!secret).then(|| text.as_str().into()));
+            Ok(Str::new(text, Trust::Trusted, Some(source.at(1, 1))))
+        })
+    }
+
+    /// With a `loader`, a vault is offered as its plaintext, which never touches the controller's disk.
+    pub fn offer(&self, path: &Path, loader: Option<&Loader>) -> Result<(Offered, Metadata)> {
+        cached(if loader.is_some() { &self.decrypted } else { &self.plain }, path, || {
+            let mut head = Vec::new();
+            File::open(path).and_then(|file| file.take(256).read_to_end(&mut head)).map_err(|error| unreadable(path, &error))?;
+            if let Some(loader) = loader.filter(|_| vault::is_encrypted(&head)) {
+                return Ok(Offered::of(loader.bytes(path)?));
+            }
+            Ok(Offered { offer: digest(path).map_err(|error| unreadable(path, &error))?, content: Content::File(path.to_owned()) })
+        })
+    }
+}

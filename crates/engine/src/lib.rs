@@ -1,0 +1,22 @@
+//! Runs plays: variables, scheduling, task stages, lookups and the controller's half of actions.
+//! It reaches hosts through [`Link`](callsheet_link::Link) and Python through [`Bridge`], and prints nothing.
+
+mod actions;
+mod bridge;
+mod engine;
+mod files;
+mod lookups;
+mod pool;
+mod rules;
+mod schedule;
+mod task;
+mod vars;
+
+pub use actions::native;
+pub use bridge::Bridge;
+pub use engine::{Console, Engine, Options, Parts};
+pub use lookups::lookup_names;
+pub use pool::{STACK_BYTES, blocking};
+pub use schedule::{Ending, Halt, Listing};
+pub use task::{Call, Mode, Reply};
+pub use vars::CachePlugin;

@@ -1,0 +1,165 @@
+//! Lookups that only rearrange their terms.
+
+use callsheet_templar::Error;
+use callsheet_value::{Str, Trust, Value, dict, literal};
+
+use super::Query;
+
+fn members(value: &Value) -> &[Value] {
+    value.as_list().unwrap_or(std::slice::from_ref(value))
+}
+
+fn one_level<'a>(terms: impl IntoIterator<Item = &'a Value>) -> Vec<Value> {
+    terms.into_iter().flat_map(members).cloned().collect()
+}
+
+pub(super) fn items(query: Query<'_>) -> Result<Vec<Value>, Error> {
+    Ok(one_level(query.terms))
+}
+
+pub(super) fn indexed_items(query: Query<'_>) -> Result<Vec<Value>, Error> {
+    Ok(one_level(query.terms).into_iter().enumerate().map(|(index, item)| Value::tuple([index.into(), item])).collect())
+}
+
+pub(super) fn flattened(query: Query<'_>) -> Result<Vec<Value>, Error> {
+    fn add(terms: &[Value], flat: &mut Vec<Value>) {
+        // A null ends its list.
+        for term in terms.iter().take_while(|term| !term.is_none() && !matches!(term.as_str(), Some("None" | "null"))) {
+            match term.as_list() {
+                Some(inner) => add(inner, flat),
+                None => flat.push(term.clone()),
+            }
+        }
+    }
+    let mut flat = Vec::new();
+    add(query.terms, &mut flat);
+    Ok(flat)
+}
+
+pub(super) fn dict(query: Query<'_>) -> Result<Vec<Value>, Error> {
+    let mut pairs = Vec::new();
+    for term in query.terms {
+        let mapping = term.as_dict().ok_or_else(|| Error::lookup("with_dict expects a dict"))?;
+        pairs.extend(mapping.iter().map(|(key, value)| Value::from(dict! { "key" => key, "value" => value })));
+    }
+    Ok(pairs)
+}
+
+/// Each term as the list that it stands for.
+fn lists(query: &Query<'_>, name: &str) -> Result<Vec<Vec<Value>>, Error> {
+    if query.terms.is_empty() {
+        return Err(Error::lookup(format!("with_{name} requires at least one element in the nested list")));
+    }
+    Ok(query.terms.iter().map(|term| term.as_dict().map_or_else(|| members(term).to_vec(), |dict| dict.keys().cloned().collect())).collect())
+}
+
+pub(super) fn nested(query: Query<'_>) -> Result<Vec<Value>, Error> {
+    let mut rows = vec![Vec::new()];
+    for list in lists(&query, "nested")? {
+        if rows.len().saturating_mul(list.len()) > query.engine.templar.settings().limits.items {
+            return Err(Error::limit("with_nested would make too many items"));
+        }
+        rows = rows.iter().flat_map(|row| list.iter().map(move |item| [row, members(item)].concat())).collect();
+    }
+    Ok(rows.into_iter().map(Value::from).collect())
+}
+
+pub(super) fn together(query: Query<'_>) -> Result<Vec<Value>, Error> {
+    let lists = lists(&query, "together")?;
+    let row = |index| one_level(lists.iter().map(|list| list.get(index).unwrap_or(&Value::None))).into();
+    Ok((0..lists.iter().map(Vec::len).max().unwrap_or(0)).map(row).collect())
+}
+
+pub(super) fn subelements(query: Query<'_>) -> Result<Vec<Value>, Error> {
+    let usage = |problem: &str| Error::lookup(format!("subelements lookup expects a list of two or three items, {problem}"));
+    let (owners, path, flags) = match query.terms {
+        [owners, Value::Str(path)] => (owners, path, None),
+        [owners, Value::Str(path), Value::Dict(flags)] if flags.keys().all(|key| key.as_str() == Some("skip_missing")) => (owners, path, Some(flags)),
+        [_, Value::Str(_), _] => return Err(usage("the optional third item must be a dict with flags ['skip_missing']")),
+        _ => return Err(usage("first a dict or a list, second a string pointing to the subkey")),
+    };
+    let skips = flags.and_then(|flags| flags.get("skip_missing")?.as_bool_like()) == Some(true);
+    let is_skipped = |result: &callsheet_value::Dict| result.get("skipped").is_some_and(Value::is_truthy);
+    let owners: Vec<_> = match owners {
+        Value::Dict(result) if is_skipped(result) => Vec::new(),
+        Value::Dict(by_name) => by_name.values().collect(),
+        Value::List(owners) => owners.iter().collect(),
+        _ => return Err(usage("first a dict or a list, second a string pointing to the subkey")),
+    };
+    let mut pairs = Vec::new();
+    for owner in owners {
+        let mut owner = owner.as_dict().ok_or_else(|| Error::lookup(format!("subelements lookup expects a dictionary, got '{owner}'")))?.clone();
+        if is_skipped(&owner) {
+            continue;
+        }
+        let shown = Value::from(owner.clone());
+        match take_path(&mut owner, path) {
+            Some(Value::List(parts)) => pairs.extend(parts.iter().map(|part| Value::tuple([&owner.clone().into(), part]))),
+            Some(other) => return Err(Error::lookup(format!("the key {path} should point to a list, got '{other}'"))),
+            None if skips => {}
+            None => return Err(Error::lookup(format!("could not find '{path}' key in iterated item '{shown}'"))),
+        }
+    }
+    Ok(pairs)
+}
+
+/// The items come without the list that they were taken from.
+fn take_path(owner: &mut callsheet_value::Dict, path: &str) -> Option<Value> {
+    match path.split_once('.') {
+        None => owner.remove(path),
+        Some((first, rest)) => match owner.get_mut(first)? {
+            Value::Dict(inner) => take_path(inner, rest),
+            _ => None,
+        },
+    }
+}
+
+pub(super) fn sequence(query: Query<'_>) -> Result<Vec<Value>, Error> {
+    let terms: Vec<_> = if query.terms.is_empty() { vec![String::new()] } else { query.texts().collect() };
+    let mut all = Vec::new();
+    for term in terms {
+        let options = query.split(&long_form(&term), "start end stride count format")?;
+        let (extra, options) = options;
+        if !extra.is_empty() {
+            return Err(Error::lookup(format!("unrecognized arguments to with_sequence: {extra}")));
+        }
+        let number = |name| {
+            let parse = |text: String| literal::integer(&text, 0).or(literal::integer(&text, 10)).and_then(|number| number.as_int()).map(i128::from).ok_or_else(|| Error::lookup(format!("can't parse {name}={text} as integer")));
+            options.text(name).map(parse).transpose()
+        };
+        let (start, stride) = (number("start")?.unwrap_or(1), number("stride")?.unwrap_or(1));
+        let count = match (number("end")?, number("count")?) {
+            (Some(_), Some(_)) => return Err(Error::lookup("can't specify both count and end in with_sequence")),
+            (None, None) => return Err(Error::lookup("must specify count or end in with_sequence")),
+            (Some(end), _) if stride > 0 && end < start => return Err(Error::lookup("to count backwards make stride negative")),
+            (Some(end), _) if stride < 0 && end > start => return Err(Error::lookup("to count forward don't make stride negative")),
+            _ if stride == 0 => 0,
+            (Some(end), _) => (end - start) / stride + 1,
+            (_, Some(count)) => count,
+        };
+        if count > query.engine.templar.settings().limits.items as i128 {
+            return Err(Error::limit("with_sequence would make too many items"));
+        }
+        let format = options.text("format").unwrap_or_else(|| "%d".into());
+        if format.matches('%').count() != 1 {
+            return Err(Error::lookup(format!("bad formatting string: {format}")));
+        }
+        let (format, expression) = (Value::from(format), Str::new("format % number", Trust::Trusted, None));
+        for index in 0..count {
+            let number = (start + index * stride) as i64;
+            all.push(query.scope.with(dict! { "format" => &format, "number" => number }).evaluate(&expression)?.to_text().into());
+        }
+    }
+    Ok(all)
+}
+
+/// `[start-]end[/stride][:format]` as pairs.
+fn long_form(term: &str) -> String {
+    let (range, format) = term.split_once(':').map_or((term, None), |(range, format)| (range, Some(format)));
+    if !range.starts_with(|c: char| c.is_ascii_digit()) || range.contains('=') {
+        return term.to_owned();
+    }
+    let (range, stride) = range.split_once('/').unwrap_or((range, "1"));
+    let (start, end) = range.split_once('-').unwrap_or(("1", range));
+    format!("start={start} end={end} stride={stride} format=\"{}\"", format.unwrap_or("%d"))
+}

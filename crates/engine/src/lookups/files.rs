@@ -1,0 +1,123 @@
+//! Lookups that find and read the controller's files.
+
+use std::path::{Path, PathBuf};
+
+use callsheet_search::{expand_home, find_file};
+use callsheet_templar::{Error, Scope};
+use callsheet_value::{Dict, Str, Trust, Value};
+
+use super::Query;
+use crate::actions::{Args, template_options, template_variables};
+
+impl Query<'_> {
+    pub(super) fn find(&self, kind: &str, name: &str) -> Result<PathBuf, Error> {
+        let missing = || Error::lookup(format!("Unable to access the file '{name}': file not found, use -vvvvv to see paths searched"));
+        find_file(self.scope.search_path(), kind, name).ok_or_else(missing)
+    }
+
+    pub(super) fn read(&self, name: &str) -> Result<Str, Error> {
+        let (text, secret) = self.engine.project.loader.text(&self.find("files", name)?)?;
+        let text = Str::new(text, Trust::Unsafe, None);
+        Ok(if secret { text.as_secret() } else { text })
+    }
+}
+
+pub(super) fn file(query: Query<'_>) -> Result<Vec<Value>, Error> {
+    let (left, right) = (query.options.flag("lstrip", false)?, query.options.flag("rstrip", true)?);
+    let read = |name: String| {
+        let whole = query.read(&name)?;
+        let text = if left { whole.trim_start() } else { &whole };
+        Ok(whole.derive(if right { text.trim_end() } else { text }).into())
+    };
+    query.texts().map(read).collect()
+}
+
+pub(super) fn unvault(query: Query<'_>) -> Result<Vec<Value>, Error> {
+    query.texts().map(|name| Ok(query.read(&name)?.into())).collect()
+}
+
+pub(super) fn template(mut query: Query<'_>) -> Result<Vec<Value>, Error> {
+    let engine = query.engine;
+    let own = query.options.take("template_vars").and_then(|own| own.as_dict().cloned()).unwrap_or_default();
+    let converts = query.options.flag("convert_data", true)? || !engine.rules.template_lookup_converts;
+    let render = |name: String| {
+        let path = find_file(query.scope.search_path(), "templates", &name);
+        let path = path.ok_or_else(|| Error::lookup(format!("the template file {name} could not be found for the lookup")))?;
+        let (text, metadata) = engine.files.template(&path, &engine.project.loader)?;
+        let mut options = template_options(&mut Args(query.options.0.clone()), &path, query.scope)?;
+        options.typed = converts;
+        let variables = template_variables(engine, query.scope, (&name, &path, &metadata), None);
+        query.scope.with(variables.merged(&own, false)).render_template(&text, &options)
+    };
+    query.texts().map(render).collect()
+}
+
+pub(super) fn fileglob(query: Query<'_>) -> Result<Vec<Value>, Error> {
+    let search_path = query.scope.search_path();
+    let mut found = Vec::new();
+    for term in query.texts() {
+        let (folders, pattern) = match term.rsplit_once('/') {
+            Some((folder, pattern)) => (Vec::from_iter(find_file(search_path, "files", if folder.is_empty() { "/" } else { folder })), pattern),
+            None => (search_path.iter().flat_map(|folder| [folder.join("files"), folder.clone()]).collect(), term.as_str()),
+        };
+        let matches = |folder: &PathBuf| {
+            let is_match = |name: &String| callsheet_regex::fnmatch(pattern, name) && (!name.starts_with('.') || pattern.starts_with('.'));
+            let names = folder.read_dir().into_iter().flatten().flatten().filter_map(|entry| entry.file_name().into_string().ok());
+            let mut paths: Vec<_> = names.filter(is_match).map(|name| folder.join(name)).filter(|path| path.is_file()).collect();
+            paths.sort();
+            (!paths.is_empty()).then_some(paths)
+        };
+        found.extend(folders.iter().find_map(matches).into_iter().flatten().map(|path| shown(&path)));
+    }
+    Ok(found)
+}
+
+fn shown(path: &Path) -> Value {
+    path.display().to_string().into()
+}
+
+pub(super) fn first_found(query: Query<'_>) -> Result<Vec<Value>, Error> {
+    first_found_in("files", query.terms, &query.options.0, query.scope)
+}
+
+/// `kind` is the customary subfolder.
+pub(crate) fn first_found_in(kind: &str, terms: &[Value], options: &Dict, scope: &Scope) -> Result<Vec<Value>, Error> {
+    let (mut options, mut names) = (Args(options.clone()), Vec::new());
+    let own = [Value::Dict(Dict::new())];
+    add_candidates(if terms.is_empty() { &own } else { terms }, &mut options, &mut names)?;
+    let found = names.iter().find_map(|name| find_file(scope.search_path(), kind, name));
+    match found {
+        Some(path) => Ok(vec![shown(&path)]),
+        None if options.flag("skip", false)? => Ok(Vec::new()),
+        None => Err(Error::lookup("No file was found when using first_found.")),
+    }
+}
+
+fn add_candidates(terms: &[Value], options: &mut Args, names: &mut Vec<String>) -> Result<(), Error> {
+    fn parts(value: Option<&Value>, separators: &[char]) -> Vec<String> {
+        match value {
+            None => Vec::new(),
+            Some(Value::List(members)) => members.iter().flat_map(|member| parts(Some(member), separators)).collect(),
+            Some(text) => text.to_text().split(separators).filter(|part| !part.is_empty()).map(str::to_owned).collect(),
+        }
+    }
+    for term in terms {
+        let files = match term {
+            Value::List(inner) => {
+                add_candidates(inner, options, names)?;
+                continue;
+            }
+            Value::Dict(own) => {
+                options.0 = options.0.merged(own, false);
+                parts(options.get("files"), &[',', ';'])
+            }
+            Value::Str(_) => parts(Some(term), &[',', ';']),
+            other => return Err(Error::lookup(format!("Invalid term supplied, can handle string, mapping or list of strings but got: {}", other.type_name()))),
+        };
+        match parts(options.get("paths"), &[',', ':', ';']).as_slice() {
+            [] => names.extend(files),
+            paths => names.extend(paths.iter().flat_map(|path| files.iter().map(move |file| expand_home(path).join(file).display().to_string()))),
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,119 @@
+//! Lookups, and whatever else templates ask of the world outside the language.
+
+mod collections;
+mod files;
+mod password;
+mod surroundings;
+mod tables;
+
+use std::sync::{Arc, Weak};
+
+use callsheet_source::Diagnostic;
+use callsheet_templar::{Error, Function, Kind, Looked, Plugins, Scope};
+use callsheet_value::{Dict, Value};
+
+pub(crate) use self::files::first_found_in;
+use crate::Engine;
+use crate::actions::Args;
+use crate::task::lookahead;
+
+struct Query<'a> {
+    engine: &'a Engine,
+    terms: &'a [Value],
+    options: Args,
+    scope: &'a Scope,
+}
+
+type Lookup = fn(Query<'_>) -> Result<Vec<Value>, Error>;
+
+/// What a lookup's answer depends on, besides its terms and options.
+#[derive(Clone, Copy, PartialEq)]
+enum Reads {
+    Nothing,
+    /// What a task on a host cannot change: variables, the inventory, chance.
+    Controller,
+    Outside,
+}
+
+const LOOKUPS: &[(&str, Reads, Lookup)] = &[
+    ("config", Reads::Nothing, surroundings::config),
+    ("csvfile", Reads::Outside, tables::csvfile),
+    ("dict", Reads::Nothing, collections::dict),
+    ("env", Reads::Nothing, surroundings::env),
+    ("file", Reads::Outside, files::file),
+    ("fileglob", Reads::Outside, files::fileglob),
+    ("first_found", Reads::Outside, files::first_found),
+    ("flattened", Reads::Nothing, collections::flattened),
+    ("indexed_items", Reads::Nothing, collections::indexed_items),
+    ("ini", Reads::Outside, tables::ini),
+    ("inventory_hostnames", Reads::Controller, surroundings::inventory_hostnames),
+    ("items", Reads::Nothing, collections::items),
+    ("lines", Reads::Outside, surroundings::lines),
+    ("list", Reads::Nothing, |query| Ok(query.terms.to_vec())),
+    ("nested", Reads::Nothing, collections::nested),
+    ("password", Reads::Outside, password::password),
+    ("pipe", Reads::Outside, surroundings::pipe),
+    ("random_choice", Reads::Controller, |query| Ok(fastrand::choice(query.terms).into_iter().cloned().collect())),
+    ("sequence", Reads::Nothing, collections::sequence),
+    ("subelements", Reads::Nothing, collections::subelements),
+    ("template", Reads::Controller, files::template),
+    ("together", Reads::Nothing, collections::together),
+    ("unvault", Reads::Outside, files::unvault),
+    ("url", Reads::Outside, surroundings::url),
+    ("varnames", Reads::Controller, surroundings::varnames),
+    ("vars", Reads::Nothing, surroundings::vars),
+];
+
+pub fn lookup_names() -> impl Iterator<Item = &'static str> {
+    LOOKUPS.iter().map(|(name, ..)| *name)
+}
+
+pub(crate) fn run(engine: &Engine, name: &str, terms: &[Value], options: &Dict, scope: &Scope) -> Result<Looked, Error> {
+    let short = match name.strip_prefix("ansible.builtin.").or(name.strip_prefix("community.general.").filter(|short| *short == "flattened")) {
+        Some(short) => Some(short),
+        None => Some(name.trim_start_matches("ansible.legacy.")).filter(|short| !engine.project.catalog.local("lookup").contains_key(*short)),
+    };
+    let native = LOOKUPS.iter().find(|(known, ..)| Some(*known) == short);
+    if native.is_none_or(|(_, reads, _)| *reads == Reads::Outside) && lookahead::must_wait() {
+        return Ok(Looked { values: Vec::new().into(), repeatable: false });
+    }
+    if let Some((_, reads, lookup)) = native {
+        let values = lookup(Query { engine, terms, options: Args(options.clone()), scope })?;
+        return Ok(Looked { values: values.into(), repeatable: *reads == Reads::Nothing });
+    }
+    let missing = || Err(Diagnostic::new(format!("lookup plugin ({name}) not found")).suggest(name, lookup_names()).into());
+    engine.bridge().and_then(|bridge| bridge.lookup(name, terms, options, scope)).unwrap_or_else(missing)
+}
+
+impl Query<'_> {
+    fn texts(&self) -> impl Iterator<Item = String> {
+        self.terms.iter().map(Value::to_text)
+    }
+
+    /// A term of the form `first key=value ...`, with its pairs over the options. Only `known` keys are pairs.
+    fn split(&self, term: &str, known: &str) -> Result<(String, Args), Error> {
+        let mut pairs = callsheet_playbook::parse_pairs(&term.into(), false)?;
+        let first = pairs.remove("_raw_params").map(|first| first.to_text().trim().to_owned()).unwrap_or_default();
+        if let Some(key) = pairs.keys().find(|key| !known.split(' ').any(|known| key.as_str() == Some(known))) {
+            return Err(Error::lookup(format!("{key} is not a valid option")));
+        }
+        Ok((first, Args(self.options.0.merged(&pairs, false))))
+    }
+}
+
+/// The engine, as the templar that it owns may hold it.
+pub(crate) struct Outside(pub Weak<Engine>);
+
+impl Plugins for Outside {
+    fn lookup(&self, name: &str, terms: &[Value], options: &Dict, scope: &Scope) -> Result<Looked, Error> {
+        run(&*self.0.upgrade().ok_or_else(|| Error::new("the run has ended"))?, name, terms, options, scope)
+    }
+
+    fn function(&self, kind: Kind, name: &str) -> Option<Arc<dyn Function>> {
+        self.0.upgrade()?.bridge()?.function(kind, name)
+    }
+
+    fn warn(&self, warning: Diagnostic) {
+        self.0.upgrade().into_iter().for_each(|engine| engine.warn(warning.clone()));
+    }
+}

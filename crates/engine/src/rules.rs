@@ -1,0 +1,43 @@
+//! Where the dialects differ, outside templating.
+
+use callsheet_value::Dialect;
+
+pub(crate) struct Rules {
+    pub version: [i64; 3],
+    /// `set_fact` reads the text `yes`, `no`, `true` and `false` as booleans.
+    pub facts_read_booleans: bool,
+    /// Text that a template gave may be used as an expression or rendered again, unless it is marked unsafe.
+    pub results_are_trusted: bool,
+    /// `debug: var` shows `ansible_loop_var` and the item.
+    pub debug_shows_loop_var: bool,
+    /// What `debug: var` shows for an undefined name; otherwise it shows the error.
+    pub undefined_placeholder: Option<&'static str>,
+    /// An `ansible_managed` variable beats the setting.
+    pub managed_is_a_variable: bool,
+    /// `group_by` turns spaces into dashes.
+    pub group_names_lose_spaces: bool,
+    /// The fact cache's files have a prefix and a wrapper.
+    pub cache_wraps_facts: bool,
+    /// A failure to render is reported with `changed: false`.
+    pub errors_say_unchanged: bool,
+    /// The text of the `template` lookup is read as a list or dictionary where it can be.
+    pub template_lookup_converts: bool,
+}
+
+impl Rules {
+    pub fn of(dialect: Dialect, jinja2_native: bool) -> Self {
+        let classic = dialect == Dialect::Classic;
+        Self {
+            version: if classic { [2, 18, 19] } else { [2, 21, 5] },
+            facts_read_booleans: classic && !jinja2_native,
+            results_are_trusted: classic,
+            debug_shows_loop_var: classic,
+            undefined_placeholder: classic.then_some("VARIABLE IS NOT DEFINED!"),
+            managed_is_a_variable: !classic,
+            group_names_lose_spaces: classic,
+            cache_wraps_facts: !classic,
+            errors_say_unchanged: !classic,
+            template_lookup_converts: classic,
+        }
+    }
+}

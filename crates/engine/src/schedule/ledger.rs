@@ -1,0 +1,72 @@
+//! What outlasts a play: who has failed, and the recap's figures.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use callsheet_events::{Event, Recap, Tally};
+use callsheet_inventory::HostId;
+use callsheet_value::{Dict, Value};
+use foldhash::{HashMap, HashSet};
+
+use crate::{Engine, Options};
+
+#[derive(Default)]
+pub(crate) struct Ledger {
+    pub tallies: HashMap<HostId, Tally>,
+    pub failed: HashSet<HostId>,
+    pub unreachable: HashSet<HostId>,
+    /// Hosts that another's failure took out of later plays, though they finished their own.
+    pub dropped: HashSet<HostId>,
+    custom: BTreeMap<String, Dict>,
+    /// `--start-at-task`, until it is found.
+    pub seeking: Option<String>,
+    /// `--step`, until the user says to continue.
+    pub stepping: bool,
+}
+
+/// How a playbook ended.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Ending {
+    pub failed: BTreeSet<String>,
+    pub unreachable: BTreeSet<String>,
+}
+
+impl Ledger {
+    pub fn new(options: &Options) -> Self {
+        Self { seeking: options.start_at_task.clone(), stepping: options.step, ..Self::default() }
+    }
+
+    pub fn tally(&mut self, host: HostId) -> &mut Tally {
+        self.tallies.entry(host).or_default()
+    }
+
+    pub fn is_out(&self, host: HostId) -> bool {
+        self.failed.contains(&host) || self.unreachable.contains(&host)
+    }
+
+    pub fn add_stats(&mut self, owner: &str, data: &Dict, aggregate: bool) {
+        let stats = self.custom.entry(owner.to_owned()).or_default();
+        for (name, new) in data.iter() {
+            let sum = match (stats.get_any(name).filter(|_| aggregate), new) {
+                (None, _) => new.clone(),
+                (Some(Value::Int(old)), Value::Int(new)) => old.saturating_add(*new).into(),
+                (Some(Value::Float(old)), Value::Float(new)) => (old + new).into(),
+                (Some(Value::Str(old)), Value::Str(new)) => new.derive([old.as_str(), new].concat()).into(),
+                (Some(Value::List(old)), Value::List(new)) => Value::list(old.iter().chain(new.iter())),
+                (Some(Value::Dict(old)), Value::Dict(new)) => old.merged(new, true).into(),
+                (Some(_), _) => continue,
+            };
+            stats.insert(name, sum);
+        }
+    }
+}
+
+impl Engine {
+    /// Reports the figures so far.
+    pub fn recap(&self) -> Ending {
+        let (inventory, ledger) = (self.inventory(), self.ledger.lock());
+        let name = |host: &HostId| inventory.name(*host).to_string();
+        let hosts = ledger.tallies.iter().map(|(host, tally)| (name(host), *tally)).collect();
+        self.emit(&Event::Recap(&Recap { hosts, custom: ledger.custom.clone(), check: self.options.check }));
+        Ending { failed: ledger.failed.iter().map(name).collect(), unreachable: ledger.unreachable.iter().map(name).collect() }
+    }
+}

@@ -1,0 +1,212 @@
+//! A play's prompts, hosts and batches.
+
+use std::sync::Arc;
+
+use callsheet_events::{Event, PlayInfo};
+use callsheet_inventory::HostId;
+use callsheet_playbook::{Keyword, Play, Playbook, Prompt};
+use callsheet_source::Diagnostic;
+use callsheet_templar::{Error, Scope};
+use callsheet_value::{Dict, Str, Trust, Value, dict};
+
+use super::batch::{Batch, Roster, Strategy, Terms};
+use super::{Halt, Stop};
+use crate::Engine;
+use crate::task::{flag, number};
+use crate::vars::{Layers, PlayVars};
+
+impl Engine {
+    /// Runs the plays until one leaves no host of a batch standing. The recap is the caller's to ask for.
+    pub fn run(self: &Arc<Self>, playbook: &Playbook) -> Result<(), Halt> {
+        // A strategy that we lack is refused before any host is changed.
+        for name in playbook.plays.iter().filter_map(|play| play.strategy.as_ref()?.as_text()).filter(|name| !name.has_braces()) {
+            Strategy::named(name).map_err(|error| error.at(name.span()))?;
+        }
+        self.emit(&Event::PlaybookStarted { path: &playbook.path, plays: playbook.plays.len() });
+        for play in &playbook.plays {
+            if !self.run_play(play)? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Forgets the facts of every host, for `--flush-cache`.
+    pub fn flush_cache(&self) {
+        let world = self.world();
+        world.inventory.hosts().iter().copied().chain(world.inventory.host("localhost")).for_each(|host| world.clear_facts(host));
+    }
+
+    /// The play's variables, and the scope in which its own keywords are rendered.
+    pub(crate) fn open(&self, play: &Play, prompted: &Dict) -> Result<(Arc<PlayVars>, Scope), Diagnostic> {
+        if self.world().folder != play.head.folder {
+            Arc::make_mut(&mut self.world.write()).enter_folder(&play.head.folder);
+            self.templar.new_epoch();
+        }
+        let variables = Arc::new(PlayVars::new(play.head.clone(), prompted, &play.roles, self.project.settings.merge));
+        let scope = Layers::new(self, variables.clone(), &play.context, [play.head.folder.clone()].into()).hostless_scope(self)?;
+        Ok((variables, scope))
+    }
+
+    /// A play's patterns and the hosts that they match, in the order that it would take them.
+    pub fn play_hosts(&self, play: &Play) -> Result<(Vec<String>, Vec<Str>), Halt> {
+        let (patterns, hosts) = self.ordered_hosts(play, &self.open(play, &Dict::new())?.1)?;
+        let inventory = self.inventory();
+        Ok((patterns, hosts.iter().map(|host| inventory.name(*host).clone()).collect()))
+    }
+
+    fn ordered_hosts(&self, play: &Play, scope: &Scope) -> Result<(Vec<String>, Vec<HostId>), Halt> {
+        let mut patterns = Vec::new();
+        flatten(&scope.render(&play.head.hosts).map_err(|error| error.explain(|cause| cause.note("needed by the play's `hosts`")))?, &mut patterns);
+        let inventory = self.inventory();
+        let selection = inventory.select_all(&patterns).map_err(|error| error.at(play.head.hosts.span()))?;
+        for pattern in &selection.unmatched {
+            self.warn(Diagnostic::new(format!("Could not match supplied host pattern, ignoring: {pattern}")));
+        }
+        let mut hosts = selection.hosts;
+        if let Some(limit) = &self.options.limit {
+            let allowed: foldhash::HashSet<_> = inventory.limit(limit)?.hosts.into_iter().collect();
+            hosts.retain(|host| allowed.contains(host));
+        }
+        let order = text(scope, play.order.as_ref())?.unwrap_or_else(|| "inventory".into());
+        match order.as_str() {
+            "inventory" | "reverse_inventory" => {}
+            "sorted" | "reverse_sorted" => hosts.sort_by_key(|host| inventory.name(*host).as_str()),
+            "shuffle" => fastrand::shuffle(&mut hosts),
+            _ => {
+                let error = Diagnostic::new(format!("Invalid 'order' specified for inventory hosts: {order}"));
+                return Err(error.at(play.order.as_ref().and_then(Value::span)).hint("use inventory, reverse_inventory, sorted, reverse_sorted or shuffle").into());
+            }
+        }
+        if order.starts_with("reverse") {
+            hosts.reverse();
+        }
+        Ok((patterns, hosts))
+    }
+
+    /// False if no later play may run.
+    fn run_play(self: &Arc<Self>, play: &Arc<Play>) -> Result<bool, Halt> {
+        let (variables, scope) = self.open(play, &self.prompted(play)?)?;
+        let (patterns, hosts) = self.ordered_hosts(play, &scope)?;
+        self.pass_on_warnings();
+        let terms = self.terms(play, &scope)?;
+        let name = play.head.name.as_ref().map(|name| scope.render(name).unwrap_or_else(|_| name.clone()).to_text());
+        let mut info = PlayInfo {
+            name: name.filter(|name| !name.is_empty()).unwrap_or_else(|| patterns.join(",")),
+            pattern: patterns.join(","),
+            hosts: Vec::new(),
+            span: play.head.span,
+            check: flag(&scope, &play.context, Keyword::CheckMode).ok().flatten().unwrap_or(self.options.check),
+            lockstep: terms.strategy == Strategy::Linear,
+        };
+        if hosts.is_empty() {
+            self.emit(&Event::PlayStarted(&info));
+            self.emit(&Event::NoHostsMatched);
+            return Ok(true);
+        }
+        let sizes = batch_sizes(&scope, play, hosts.len())?;
+        drop(scope);
+        let roster = Arc::new(Roster::new(self, &hosts));
+        let mut rest = hosts.as_slice();
+        for size in sizes.iter().chain(sizes.last().into_iter().cycle()) {
+            if rest.is_empty() {
+                break;
+            }
+            let seated;
+            (seated, rest) = rest.split_at(rest.len().min(*size));
+            let batch = Batch::new(self, play, terms, variables.clone(), roster.clone(), seated);
+            info.hosts.clone_from(&batch.names);
+            self.emit(&Event::PlayStarted(&info));
+            match batch.run() {
+                Err(Stop::Halt(halt)) => return Err(halt),
+                Err(Stop::TooManyFailed) => return Ok(false),
+                _ if batch.lost_everyone() => return Ok(false),
+                Err(Stop::EndPlay) => break,
+                Ok(()) | Err(Stop::EndBatch) => {}
+            }
+        }
+        Ok(true)
+    }
+
+    fn terms(&self, play: &Play, scope: &Scope) -> Result<Terms, Halt> {
+        let switch = |name: &str, value: &Option<Value>| {
+            let invalid = |value: &str| Error::new(format!("`{name}` must be a boolean, not '{value}'")).at(play.head.span);
+            text(scope, value.as_ref())?.map(|value| Value::from(value.as_str()).as_bool_like().ok_or_else(|| invalid(&value))).transpose()
+        };
+        let strategy = text(scope, play.strategy.as_ref())?.or(self.config.text("DEFAULT_STRATEGY")).unwrap_or_default();
+        Ok(Terms {
+            strategy: Strategy::named(&strategy).map_err(|error| error.at(play.head.span))?,
+            force_handlers: switch("force_handlers", &play.force_handlers)?.unwrap_or(self.config.flag("DEFAULT_FORCE_HANDLERS")),
+            gather_facts: switch("gather_facts", &play.gather_facts)?,
+            max_fail_percentage: number(scope, "max_fail_percentage", play.max_fail_percentage.as_ref())?,
+        })
+    }
+
+    fn prompted(&self, play: &Play) -> Result<Dict, Halt> {
+        let mut answers = Dict::new();
+        for prompt in play.prompts.iter().filter(|prompt| !self.options.extra_vars.contains(&prompt.name)) {
+            answers.insert(prompt.name.as_str(), self.answer(prompt, &self.open(play, &Dict::new())?.1)?);
+        }
+        Ok(answers)
+    }
+
+    fn answer(&self, prompt: &Prompt, scope: &Scope) -> Result<Value, Halt> {
+        let options = scope.render_args(&prompt.options)?;
+        let option = |name| options.get(name).filter(|value| !value.is_none());
+        let is_on = |name, default| option(name).and_then(Value::as_bool_like).unwrap_or(default);
+        let question = match (option("prompt"), option("default")) {
+            (Some(text), Some(default)) => format!("{text} [{default}]: "),
+            (Some(text), None) => format!("{text}: "),
+            (None, _) => format!("{}: ", prompt.name),
+        };
+        let (mut typed, echo) = (None, !is_on("private", true));
+        while self.console.is_interactive() {
+            typed = self.console.ask(&question, echo);
+            if typed.is_none() || !is_on("confirm", false) || typed == self.console.ask(&format!("confirm {question}"), echo) {
+                break;
+            }
+            self.emit(&Event::Said("***** VALUES ENTERED DO NOT MATCH ****"));
+        }
+        if !self.console.is_interactive() {
+            self.warn(Diagnostic::new("Not prompting as we are not in interactive mode"));
+        }
+        let answer = match (typed, option("default")) {
+            (Some(typed), default) if !typed.is_empty() || default.is_none() => typed,
+            (_, default) => default.cloned().unwrap_or_default().to_text(),
+        };
+        let Some(scheme) = option("encrypt") else {
+            return Ok(Str::new(answer, if is_on("unsafe", false) { Trust::Unsafe } else { Trust::Trusted }, None).into());
+        };
+        let given = dict! { "answer" => answer, "scheme" => scheme, "salt" => option("salt"), "size" => option("salt_size") };
+        let hashing = Str::new("answer | ansible.builtin.password_hash(scheme, salt=salt, salt_size=size)", Trust::Trusted, None);
+        Ok(scope.with(given).evaluate(&hashing)?)
+    }
+}
+
+fn text(scope: &Scope, value: Option<&Value>) -> Result<Option<String>, Error> {
+    Ok(value.map(|value| scope.render(value)).transpose()?.filter(|value| !matches!(value, Value::Omit | Value::None)).map(|value| value.to_text()))
+}
+
+fn flatten(hosts: &Value, patterns: &mut Vec<String>) {
+    match hosts.as_list() {
+        Some(members) => members.iter().for_each(|member| flatten(member, patterns)),
+        None => patterns.push(hosts.to_text()),
+    }
+}
+
+/// The last size repeats.
+fn batch_sizes(scope: &Scope, play: &Play, hosts: usize) -> Result<Vec<usize>, Error> {
+    let serial = play.serial.as_ref().map(|serial| scope.render(serial)).transpose()?.unwrap_or_default();
+    let size = |size: &Value| {
+        let amount = number(scope, "serial", Some(size)).map_err(|error| error.at(play.head.span))?.unwrap_or(0.0);
+        Ok(match size.as_str().is_some_and(|text| text.ends_with('%')) {
+            true => ((amount / 100.0 * hosts as f64) as usize).max(1),
+            false if amount < 1.0 => hosts,
+            false => amount as usize,
+        })
+    };
+    match serial.as_list() {
+        Some([]) => Ok(vec![hosts]),
+        sizes => sizes.unwrap_or(std::slice::from_ref(&serial)).iter().map(size).collect(),
+    }
+}

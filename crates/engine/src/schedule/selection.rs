@@ -1,0 +1,72 @@
+//! Which tasks `--tags`, `--skip-tags` and `--start-at-task` select.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use callsheet_playbook::{Context, Play, Task, walk_tasks};
+use callsheet_regex::fnmatch;
+use callsheet_source::Diagnostic;
+use callsheet_templar::is_template;
+use callsheet_value::{Dict, Trust, Value};
+
+use crate::Engine;
+use crate::vars::{Layers, PlayVars};
+
+/// What is known of a play before it runs.
+pub struct Listing {
+    pub tags: Vec<String>,
+    /// The tasks that the tags select, each with its own.
+    pub tasks: Vec<(Arc<Task>, Vec<String>)>,
+}
+
+impl Engine {
+    /// Tags, rendered without a host, in order and without repeats.
+    pub(super) fn tags(&self, play: &Arc<PlayVars>, context: &Context) -> Result<Vec<String>, Diagnostic> {
+        let mut tags = BTreeSet::new();
+        let mut pending = context.tags.clone();
+        while let Some(tag) = pending.pop() {
+            match tag {
+                Value::List(more) => pending.extend(more.iter().cloned()),
+                Value::Str(ref text) if is_template(text) => {
+                    let layers = Layers::new(self, play.clone(), context, [play.head.folder.clone()].into());
+                    pending.push(layers.hostless_scope(self)?.render(&tag)?.with_trust(Trust::Plain));
+                }
+                tag => drop(tags.insert(tag.to_text())),
+            }
+        }
+        Ok(tags.into_iter().collect())
+    }
+
+    pub(super) fn selects(&self, tags: &[String]) -> bool {
+        let has = |tag: &str| tags.iter().any(|own| own == tag) || tags.is_empty() && tag == "untagged";
+        let wanted = |tag: &String| match tag.as_str() {
+            "all" if !has("never") => true,
+            "tagged" if !has("never") && !tags.is_empty() => true,
+            tag => has(tag),
+        };
+        let unwanted = |tag: &String| match tag.as_str() {
+            "all" => !has("always"),
+            "tagged" if !tags.is_empty() => true,
+            tag => has(tag),
+        };
+        (has("always") || self.options.tags.iter().any(wanted)) && !self.options.skip_tags.iter().any(unwanted)
+    }
+
+    pub fn listing(&self, play: &Play) -> Result<Listing, Diagnostic> {
+        let variables = Arc::new(PlayVars::new(play.head.clone(), &Dict::new(), &play.roles, self.project.settings.merge));
+        let (mut written, mut tasks) = (Vec::new(), Vec::new());
+        play.sections.iter().for_each(|nodes| walk_tasks(nodes, false, &mut |task| written.push(task.clone())));
+        for task in written {
+            let tags = self.tags(&variables, &task.context)?;
+            tasks.extend(self.selects(&tags).then_some((task, tags)));
+        }
+        Ok(Listing { tags: self.tags(&variables, &play.context)?, tasks })
+    }
+
+    /// The id of the first task that `--start-at-task` names. Those behind a dynamic include are not seen.
+    pub(super) fn find_start(&self, play: &Play, pattern: &str) -> Result<Option<u64>, Diagnostic> {
+        let named = |name: String| name == pattern || fnmatch(pattern, &name);
+        let mut tasks = self.listing(play)?.tasks.into_iter().map(|(task, _)| task);
+        Ok(tasks.find(|task| named(task.own_title()) || named(task.titled(task.own_title()))).map(|task| task.id))
+    }
+}

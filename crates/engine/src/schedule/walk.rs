@@ -1,0 +1,245 @@
+//! A set of hosts going through blocks, roles and tasks in step.
+
+use std::sync::Arc;
+
+use callsheet_events::Event;
+use callsheet_playbook::{Block, Keyword, Node, RoleBody, Task};
+use callsheet_source::Diagnostic;
+use callsheet_templar::Scope;
+use callsheet_value::Value;
+
+use super::batch::{Batch, Seat};
+use super::commit::Occasion;
+use super::{Flow, Halt, Stop};
+use crate::pool::Gate;
+use crate::task::{Report, Step, flag, keyword, number};
+
+/// How hosts came out of a piece of the tree. An unreachable or ended host is in none of the lists.
+#[derive(Default)]
+pub(super) struct Passage {
+    pub going: Vec<Seat>,
+    pub failed: Vec<Seat>,
+    /// By `end_role`.
+    pub left_role: Vec<Seat>,
+}
+
+impl Passage {
+    pub fn of(going: Vec<Seat>) -> Self {
+        Self { going, ..Self::default() }
+    }
+
+    /// Adds hosts that took another way.
+    pub fn join(&mut self, other: Self) {
+        if !other.going.is_empty() {
+            self.going.extend(other.going);
+            self.going.sort();
+        }
+        self.failed.extend(other.failed);
+        self.left_role.extend(other.left_role);
+    }
+
+    /// Sends the hosts that are still going through the next piece.
+    pub fn then(&mut self, next: impl FnOnce(Vec<Seat>) -> Flow<Self>) -> Flow<()> {
+        if !self.going.is_empty() {
+            let after = next(std::mem::take(&mut self.going))?;
+            self.join(after);
+        }
+        Ok(())
+    }
+
+    /// As `then`, with the failed hosts too. They stay failed.
+    fn then_regardless(&mut self, next: impl FnOnce(Vec<Seat>) -> Flow<Self>) -> Flow<()> {
+        let mut failed = std::mem::take(&mut self.failed);
+        failed.sort();
+        self.join(Self::of(failed.clone()));
+        self.then(next)?;
+        self.failed.extend(self.going.extract_if(.., |seat| failed.binary_search(seat).is_ok()));
+        Ok(())
+    }
+}
+
+pub(super) struct Walker<'a> {
+    pub batch: &'a Batch,
+    /// Whether a failure here leads to a `rescue`.
+    pub rescuing: bool,
+    pub in_handlers: bool,
+    /// The id of the task to start at.
+    start: Option<u64>,
+}
+
+impl<'a> Walker<'a> {
+    pub fn new(batch: &'a Batch, start: Option<u64>) -> Self {
+        Self { batch, rescuing: false, in_handlers: false, start }
+    }
+
+    pub fn play(&mut self, seats: Vec<Seat>) -> Flow<()> {
+        let batch = self.batch;
+        let mut passage = self.gather(seats)?;
+        for section in &batch.play.sections {
+            passage.failed.clear();
+            passage.then(|seats| self.nodes(section, seats))?;
+            if !batch.terms.force_handlers {
+                passage.failed.clear();
+            }
+            passage.then_regardless(|seats| self.flush(seats))?;
+        }
+        Ok(())
+    }
+
+    fn gather(&mut self, seats: Vec<Seat>) -> Flow<Passage> {
+        let (batch, engine) = (self.batch, &self.batch.engine);
+        let policy = engine.config.text("DEFAULT_GATHERING").unwrap_or_default();
+        if !batch.terms.gather_facts.unwrap_or(policy != "explicit") {
+            return Ok(Passage::of(seats));
+        }
+        let is_known = |seat: &Seat| policy == "smart" && engine.world().learned(batch.hosts[*seat]).facts.raw.contains("_ansible_facts_gathered");
+        let (known, unknown): (Vec<_>, Vec<_>) = seats.into_iter().partition(is_known);
+        let start = self.start.take();
+        let mut passage = Passage::of(unknown);
+        passage.then(|seats| self.task(&batch.play.gathering, seats))?;
+        self.start = start;
+        passage.join(Passage::of(known));
+        Ok(passage)
+    }
+
+    pub fn nodes(&mut self, nodes: &[Node], seats: Vec<Seat>) -> Flow<Passage> {
+        let mut passage = Passage::of(seats);
+        for node in nodes {
+            passage.then(|seats| match node {
+                Node::Task(task) => self.task(task, seats),
+                Node::Block(block) => self.block(block, seats),
+                Node::Role(body) => self.role(body, seats),
+            })?;
+        }
+        Ok(passage)
+    }
+
+    fn block(&mut self, block: &Block, seats: Vec<Seat>) -> Flow<Passage> {
+        let outer = self.rescuing;
+        self.rescuing |= !block.rescue.is_empty();
+        let passage = self.nodes(&block.tasks, seats);
+        self.rescuing = outer;
+        let mut passage = passage?;
+        if self.start.is_some() || block.rescue.is_empty() && block.always.is_empty() {
+            return Ok(passage);
+        }
+        let mut state = self.batch.state.lock();
+        let mut doomed: Vec<_> = passage.failed.extract_if(.., |seat| std::mem::take(&mut state.seats[*seat].doomed)).collect();
+        drop(state);
+        if !block.rescue.is_empty() {
+            let mut failed = std::mem::take(&mut passage.failed);
+            failed.sort();
+            passage.join(self.nodes(&block.rescue, failed)?);
+            doomed.drain(..).for_each(|seat| self.fail(seat, &mut passage));
+        }
+        passage.then_regardless(|seats| self.nodes(&block.always, seats))?;
+        passage.failed.extend(doomed);
+        Ok(passage)
+    }
+
+    fn role(&mut self, body: &RoleBody, seats: Vec<Seat>) -> Flow<Passage> {
+        let definition = &body.role.definition;
+        let mut passage = self.nodes(&body.dependencies, seats)?;
+        let state = self.batch.state.lock();
+        let has_run = |seat: &mut Seat| !definition.allow_duplicates && state.seats[*seat].roles.get(&definition.key) == Some(&true);
+        let done: Vec<_> = passage.going.extract_if(.., has_run).collect();
+        drop(state);
+        passage.then(|seats| self.nodes(&body.tasks, seats))?;
+        let left = std::mem::take(&mut passage.left_role);
+        passage.join(Passage::of(left));
+        let mut state = self.batch.state.lock();
+        for seat in &passage.going {
+            state.seats[*seat].roles.entry(definition.key.clone()).and_modify(|ended| *ended = true);
+        }
+        passage.join(Passage::of(done));
+        Ok(passage)
+    }
+
+    pub fn task(&mut self, task: &Arc<Task>, seats: Vec<Seat>) -> Flow<Passage> {
+        let (batch, engine) = (self.batch, &self.batch.engine);
+        if engine.is_interrupted() {
+            return Err(Halt::Interrupted.into());
+        }
+        if let Some(stop) = batch.state.lock().stop.clone() {
+            return Err(stop);
+        }
+        self.start.take_if(|start| *start == task.id);
+        let variables = batch.variables();
+        let tags = engine.tags(&variables, &task.context)?;
+        if self.start.is_some() || !(self.in_handlers || engine.selects(&tags)) {
+            return Ok(Passage::of(seats));
+        }
+        let (step, scope) = Step::new(engine, variables, task, tags, batch.hosts[seats[0]])?;
+        if task.native() == Some("meta") {
+            drop(scope);
+            return self.meta(step, seats);
+        }
+        if !self.is_wanted(&step.info.name) {
+            return Ok(Passage::of(seats));
+        }
+        let (occasion, limit) = self.occasion(&step, &scope)?;
+        drop(scope);
+        let runners = if occasion.once { &seats[..1] } else { &seats[..] };
+        let info = step.info.clone();
+        engine.emit(&Event::TaskStarted { task: &info, hosts: runners.len() });
+        let reports = self.dispatch(step, runners, limit)?;
+        engine.emit(&Event::TaskEnded(&info));
+        if engine.is_interrupted() {
+            return Err(Halt::Interrupted.into());
+        }
+        let (passage, includes) = self.commit(task, &info, occasion, seats, reports)?;
+        self.include(task, &info, includes, passage)
+    }
+
+    /// How the task concerns other hosts, and how many may run it at once.
+    fn occasion(&self, step: &Step, scope: &Scope) -> Result<(Occasion, usize), Diagnostic> {
+        let (engine, task, context) = (&step.engine, &step.task, &step.task.context);
+        let bypasses = matches!(task.native(), Some("add_host" | "pause"));
+        let run_once = flag(scope, context, Keyword::RunOnce)? == Some(true);
+        let fatal = flag(scope, context, Keyword::AnyErrorsFatal)?.unwrap_or_else(|| engine.config.flag("ANY_ERRORS_FATAL"));
+        let throttle = number(scope, "throttle", keyword(scope, context, Keyword::Throttle)?.as_ref())?;
+        let limit = throttle.filter(|throttle| *throttle >= 1.0).map_or(engine.forks, |throttle| engine.forks.min(throttle as usize));
+        if self.batch.is_lockstep() {
+            return Ok((Occasion { once: run_once || bypasses, run_once, fatal }, limit));
+        }
+        if bypasses {
+            let error = format!("The '{}' module bypasses the host loop, which is not supported in the free strategy", task.action);
+            return Err(Diagnostic::new(error).at(task.span).hint("move it to a play with the linear strategy"));
+        }
+        for keyword in [run_once.then_some("run_once"), fatal.then_some("any_errors_fatal")].into_iter().flatten() {
+            engine.warn(Diagnostic::new(format!("Using {keyword} with the free strategy is not supported; each host runs on its own")).at(task.span));
+        }
+        Ok((Occasion::default(), limit))
+    }
+
+    /// Runs the task for the hosts. The step is gone afterwards, so that effects need copy nothing.
+    fn dispatch(&self, step: Step, seats: &[Seat], limit: usize) -> Flow<Vec<Report>> {
+        let (batch, engine) = (self.batch, &self.batch.engine);
+        let hosts: Vec<_> = seats.iter().map(|seat| batch.hosts[*seat]).collect();
+        if !batch.is_lockstep() {
+            let run = || batch.in_flight.pass(|| step.run(hosts[0]));
+            if limit == engine.forks {
+                return Ok(vec![run()?]);
+            }
+            let throttle = batch.state.lock().throttles.entry(step.task.span).or_insert_with(|| Arc::new(Gate::new(limit))).clone();
+            return Ok(vec![throttle.pass(run)?]);
+        }
+        let reports = engine.pool.map(hosts.len(), limit, move |index| {
+            if step.engine.is_interrupted() { Err(Stop::Halt(Halt::Interrupted)) } else { Ok(step.run(hosts[index])?) }
+        });
+        reports.into_iter().collect()
+    }
+
+    /// Asks, under `--step`.
+    fn is_wanted(&self, name: &str) -> bool {
+        let engine = &self.batch.engine;
+        if !engine.options.step || !engine.ledger.lock().stepping {
+            return true;
+        }
+        let answer = engine.console.ask(&format!("Perform task: TASK: {name} (N)o/(y)es/(c)ontinue: "), true).unwrap_or_default();
+        let answer = answer.trim().to_lowercase();
+        let continues = matches!(answer.as_str(), "c" | "continue");
+        engine.ledger.lock().stepping = !continues;
+        continues || Value::from(answer).as_bool_like() == Some(true)
+    }
+}

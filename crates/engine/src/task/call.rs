@@ -1,0 +1,267 @@
+//! What an action may ask and do: one item of one task on one host.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use callsheet_events::{Delegate, Event, Outcome, TaskInfo};
+use callsheet_inventory::HostId;
+use callsheet_link::{Endpoint, LinkError, Login, RawOutput, Request};
+use callsheet_playbook::Task;
+use callsheet_protocol::{Background, ModuleCall, Program};
+use callsheet_search::{Found, Resolved};
+use callsheet_templar::{Error, Scope};
+use callsheet_value::{Dict, Str, Value, dict, json};
+
+use super::connection::{Route, Target};
+use super::reply::is_set;
+use super::{Plan, Reply, Step, number};
+use crate::files::Offered;
+use crate::{Engine, blocking};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Mode {
+    pub check: bool,
+    pub diff: bool,
+    pub no_log: bool,
+    /// Zero for none.
+    pub timeout_seconds: u64,
+    /// The `async` keyword; zero for none.
+    pub async_seconds: u64,
+}
+
+pub struct Call<'a> {
+    pub(crate) step: &'a Step,
+    pub(crate) host: HostId,
+    pub scope: Scope,
+    pub mode: Mode,
+    pub(crate) action: Arc<Resolved>,
+    /// The task's arguments, rendered.
+    pub(crate) args: Dict,
+    pub(crate) target: Target,
+    pub(crate) delegate: Option<Delegate>,
+    /// The host that facts go to, under `delegate_facts`.
+    pub(crate) facts_for: Option<HostId>,
+    pub(crate) route: OnceLock<Result<Route, Error>>,
+}
+
+impl Call<'_> {
+    pub fn engine(&self) -> &Arc<Engine> {
+        &self.step.engine
+    }
+
+    pub fn task(&self) -> &Arc<Task> {
+        &self.step.task
+    }
+
+    pub fn info(&self) -> &Arc<TaskInfo> {
+        &self.step.info
+    }
+
+    pub fn host_name(&self) -> &Str {
+        self.step.layers.world.inventory.name(self.host)
+    }
+
+    pub fn delegate(&self) -> Option<&Delegate> {
+        self.delegate.as_ref()
+    }
+
+    /// The variables that decide the connection: the delegate's, if there is one.
+    pub fn connection_scope(&self) -> &Scope {
+        &self.target.scope
+    }
+
+    pub(crate) fn route(&self) -> Result<&Route, Error> {
+        self.route.get_or_init(|| self.target.route(self.step, &self.scope)).as_ref().map_err(Error::clone)
+    }
+
+    /// The connection or become plugin that only Python can serve, if the task has one.
+    pub fn foreign_plugin(&self) -> Result<Option<&str>, Error> {
+        Ok(self.route()?.foreign.as_deref())
+    }
+
+    /// Where the task runs. With a foreign connection plugin, it holds the settings that SSH would have used.
+    pub fn endpoint(&self) -> Result<&Endpoint, Error> {
+        Ok(&self.route()?.endpoint)
+    }
+
+    /// The name of the connection plugin.
+    pub fn connection(&self) -> Result<&str, Error> {
+        Ok(&self.route()?.connection)
+    }
+
+    pub fn environment(&self) -> Result<Vec<(String, String)>, Error> {
+        let mut merged = Dict::new();
+        for level in &self.task().context.environment {
+            let rendered = match level {
+                Value::Dict(level) => self.scope.render_args(level).map(Value::from),
+                template => self.scope.render(template),
+            };
+            match rendered {
+                // The environment of a play may need the facts that are being gathered.
+                Err(error) if error.is_undefined() && self.action.found == Found::Native("gather_facts") => {}
+                Ok(Value::None | Value::Omit) => {}
+                Ok(Value::Dict(level)) => merged.extend(level.iter()),
+                Ok(Value::List(levels)) => merged.extend(levels.iter().filter_map(Value::as_dict).flat_map(Dict::iter)),
+                Ok(other) if !other.is_truthy() => {}
+                Ok(other) => return Err(Error::new(format!("environment must be a dictionary, received {other}")).at(level.span())),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(merged.iter().map(|(name, value)| (name.to_text(), value.to_text())).collect())
+    }
+
+    pub(crate) fn async_folder(&self) -> Result<String, Error> {
+        let named = self.target.scope.variable("ansible_async_dir")?.map(|folder| folder.to_text());
+        Ok(named.or_else(|| self.engine().config.text("sh.async_dir")).unwrap_or_default())
+    }
+
+    /// A request to run a program with this task's mode, environment and time limit.
+    pub fn request(&self, program: Program, args: &Dict) -> Result<Request, Error> {
+        let Mode { check, diff, no_log, timeout_seconds, async_seconds } = self.mode;
+        let is_local = *self.endpoint()?.login == Login::Local;
+        let call = ModuleCall {
+            program,
+            args: json::dump(&args.clone().into(), &json::Options::default()),
+            check,
+            diff,
+            no_log,
+            verbosity: self.engine().options.verbosity,
+            environment: self.environment()?,
+            directory: is_local.then(|| self.task().context.play.folder.display().to_string()),
+            background: match async_seconds {
+                0 => None,
+                limit_seconds => Some(Background { limit_seconds, directory: self.async_folder()? }),
+            },
+            offers: Vec::new(),
+        };
+        Ok(Request { call, contents: Vec::new(), download: None, timeout: self.timeout().filter(|_| timeout_seconds > 0) })
+    }
+
+    fn timeout(&self) -> Option<Duration> {
+        (self.mode.timeout_seconds > 0).then(|| Duration::from_secs(self.mode.timeout_seconds))
+    }
+
+    /// Plans to run a native module, or hands the task to Python if the module lacks one of the options.
+    pub(crate) fn module(&self, name: &str, mut args: Dict, files: Vec<Offered>) -> Result<Plan, Error> {
+        if let Some(plugin) = self.foreign_plugin()? {
+            return Ok(self.hand_over(&format!("the plugin `{plugin}`"))?.into());
+        }
+        args.insert("_dialect", self.engine().dialect.name());
+        let mut request = self.request(Program::Native(name.to_owned()), &args)?;
+        let lacking = callsheet_modules::find(name).and_then(|spec| spec.unsupported(&serde_json::from_str(&request.call.args).ok()?));
+        if let Some(option) = lacking {
+            return Ok(self.hand_over(&option)?.into());
+        }
+        (request.call.offers, request.contents) = files.into_iter().map(|file| (file.offer, file.content)).unzip();
+        Ok(Plan::Module(Box::new(request)))
+    }
+
+    /// Lets Python run the whole task, before anything has changed.
+    pub(crate) fn hand_over(&self, why: &str) -> Result<Reply, Error> {
+        self.hand_over_as(&self.action, self.args.clone(), why)
+    }
+
+    pub(crate) fn hand_over_as(&self, action: &Resolved, args: Dict, why: &str) -> Result<Reply, Error> {
+        let missing = || Error::new(format!("this task needs Python with ansible-core, because of {why}"));
+        self.engine().bridge().ok_or_else(missing)?.run(self, action, args, why)
+    }
+
+    pub(crate) fn carry_out(&self, plan: Plan) -> Result<Reply, Error> {
+        match plan {
+            Plan::Done(reply) => Ok(reply),
+            Plan::Module(request) => {
+                let reply = self.received(self.send(*request)?)?;
+                self.awaited(reply)
+            }
+        }
+    }
+
+    pub fn send(&self, request: Request) -> Result<Result<Vec<u8>, LinkError>, Error> {
+        let mut replies = self.send_all(vec![request])?;
+        Ok(replies.pop().unwrap_or_else(|| Err(LinkError::Unreachable("the connection was closed".into()))))
+    }
+
+    /// One round trip, with a reply for each request.
+    pub(crate) fn send_all(&self, requests: Vec<Request>) -> Result<Vec<Result<Vec<u8>, LinkError>>, Error> {
+        let (endpoint, count) = (self.endpoint()?, requests.len());
+        let mut replies = Vec::with_capacity(count);
+        self.waiting(endpoint, || self.engine().link.run(endpoint, requests, &mut |reply| replies.push(reply)));
+        let last = replies.last().and_then(|last| last.as_ref().err()).cloned();
+        replies.resize(count, Err(last.unwrap_or_else(|| LinkError::Unreachable("the connection was closed".into()))));
+        Ok(replies)
+    }
+
+    pub fn raw(&self, command: &str, stdin: &[u8]) -> Result<Result<RawOutput, LinkError>, Error> {
+        let endpoint = self.endpoint()?;
+        Ok(self.waiting(endpoint, || self.engine().link.raw(endpoint, command, stdin, self.timeout())))
+    }
+
+    fn waiting<T>(&self, endpoint: &Endpoint, wait: impl FnOnce() -> T) -> T {
+        let is_shared = self.delegate.is_some() || *endpoint.login == Login::Local;
+        blocking(|| if is_shared { self.engine().aimed_at(&endpoint.login, wait) } else { wait() })
+    }
+
+    pub fn failed_link(&self, error: LinkError) -> Reply {
+        Reply::of_error(error, &self.task().action, self.mode.timeout_seconds)
+    }
+
+    /// A native module's answer as a reply.
+    pub(crate) fn received(&self, answer: Result<Vec<u8>, LinkError>) -> Result<Reply, Error> {
+        match answer {
+            Ok(output) => match Reply::of_module(&output) {
+                reply if is_set(&reply.result, "_callsheet_unsupported") => {
+                    self.hand_over(&reply.result.get("msg").map(Value::to_text).unwrap_or_default())
+                }
+                reply => Ok(reply),
+            },
+            Err(LinkError::NoAgent(why)) => self.hand_over(&format!("a host that can run no agent ({why})")),
+            Err(error) => Ok(self.failed_link(error)),
+        }
+    }
+
+    /// The end of the `async` job that a reply says has started, unless `poll` is 0.
+    pub fn awaited(&self, started: Reply) -> Result<Reply, Error> {
+        let limit = self.mode.async_seconds as f64;
+        let Some(job) = started.result.get("ansible_job_id").filter(|_| limit > 0.0 && !started.is_failed()) else { return Ok(started) };
+        let interval = number(&self.scope, "poll", self.task().poll.as_ref())?;
+        let interval = interval.unwrap_or(self.engine().config.int("DEFAULT_POLL_INTERVAL").unwrap_or(15) as f64);
+        if interval <= 0.0 {
+            return Ok(started);
+        }
+        let ask = |mode: &str| {
+            let args = dict! { "jid" => job, "mode" => mode, "_async_dir" => self.async_folder()?, "_dialect" => self.engine().dialect.name() };
+            let mut request = self.request(Program::Native("async_status".into()), &args)?;
+            (request.call.background, request.call.check) = (None, false);
+            Ok::<_, Error>(self.send(request)?.map_or_else(|error| self.failed_link(error), |output| Reply::of_module(&output)))
+        };
+        // Asking early and often ends a short job sooner; only Ansible's own polls are shown.
+        let (began, mut pause, mut polls) = (std::time::Instant::now(), 0.02_f64, 1.0);
+        loop {
+            self.engine().sleep(pause.min(interval));
+            pause *= 1.5;
+            let mut reply = ask("status")?;
+            let elapsed = began.elapsed().as_secs_f64();
+            let ended = is_set(&reply.result, "finished") || is_set(&reply.result, "failed") || self.engine().is_interrupted();
+            if !ended && elapsed >= limit {
+                if !reply.aborted {
+                    reply = Reply::failed(format!("async task did not complete within the requested time - {limit}s"));
+                    reply.result.insert("ansible_job_id", job);
+                }
+            } else if !ended {
+                if elapsed >= polls * interval {
+                    polls += 1.0;
+                    self.engine().emit(&Event::Polled(&self.outcome(&reply)));
+                }
+                continue;
+            } else if !reply.aborted {
+                ask("cleanup")?;
+            }
+            self.engine().emit(&Event::Polled(&self.outcome(&reply)));
+            return Ok(reply);
+        }
+    }
+
+    pub(crate) fn outcome(&self, reply: &Reply) -> Outcome {
+        Outcome { delegate: self.delegate.clone(), ..self.step.outcome(self.host, reply, self.mode.no_log) }
+    }
+}

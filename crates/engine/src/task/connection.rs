@@ -1,0 +1,224 @@
+//! Where and as whom a task runs. Variables beat keywords, which beat the command line and settings.
+
+use std::sync::{Arc, LazyLock};
+
+use callsheet_config::Config;
+use callsheet_link::{Endpoint, Escalation, Login, Password, Ssh};
+use callsheet_playbook::Keyword;
+use callsheet_templar::{Error, Scope};
+use callsheet_value::{Dict, Str, Value, dict};
+
+use super::step::{invalid, keyword};
+use super::{Step, flag};
+use crate::Options;
+use crate::vars::TaskVars;
+
+pub(crate) struct ConnectionDefaults {
+    /// What the connection variables read as when nobody defined them.
+    pub variables: Dict,
+    pub no_log: bool,
+    pub task_timeout: u64,
+    connection: String,
+    ssh: Ssh,
+    escalates: bool,
+    become_method: String,
+    become_password: Option<String>,
+    local_user: Option<String>,
+}
+
+/// The machine that a task is aimed at.
+#[derive(Clone)]
+pub(crate) struct Target {
+    pub name: Str,
+    pub variables: Arc<TaskVars>,
+    pub scope: Scope,
+    /// Loop variables and facts set by earlier items, which may name connection settings too.
+    pub overlay: Dict,
+}
+
+pub(crate) struct Route {
+    pub endpoint: Endpoint,
+    pub connection: String,
+    pub foreign: Option<String>,
+}
+
+impl ConnectionDefaults {
+    pub fn new(config: &Config, options: &Options) -> Self {
+        // The plugin's own setting, unless only the general one was given.
+        let either = |own, general| if config.is_set(own) || !config.is_set(general) { config.value(own) } else { config.value(general) };
+        let text = |value: Value| (!value.is_none()).then(|| value.to_text());
+        let chosen = |name| config.text(name).filter(|_| config.is_set(name));
+        let ssh = Ssh {
+            host: String::new(),
+            port: either("ssh.port", "DEFAULT_REMOTE_PORT").as_int().and_then(|port| port.try_into().ok()),
+            user: text(either("ssh.remote_user", "DEFAULT_REMOTE_USER")),
+            password: options.password.clone().or(config.text("ssh.password")).map(Password),
+            private_key_file: text(either("ssh.private_key_file", "DEFAULT_PRIVATE_KEY_FILE")),
+            host_key_checking: either("ssh.host_key_checking", "HOST_KEY_CHECKING").is_truthy(),
+            timeout_seconds: either("ssh.timeout", "DEFAULT_TIMEOUT").as_int().unwrap_or(10).max(0) as u32,
+            retries: config.int("ssh.reconnection_retries").unwrap_or(0).max(0) as u32,
+            executable: config.text("ssh.ssh_executable").unwrap_or_default(),
+            args: chosen("ssh.ssh_args"),
+            common_args: config.text("ssh.ssh_common_args").unwrap_or_default(),
+            extra_args: config.text("ssh.ssh_extra_args").unwrap_or_default(),
+            control_path: config.text("ssh.control_path"),
+            control_path_dir: config.text("ssh.control_path_dir"),
+            remote_tmp: chosen("sh.remote_tmp"),
+            agent_path: config.text("CALLSHEET_AGENT_PATH"),
+            ..Ssh::default()
+        };
+        let connection = config.text("DEFAULT_TRANSPORT").unwrap_or_default();
+        let mut variables = dict! { "ansible_connection" => connection.as_str(), "ansible_timeout" => ssh.timeout_seconds };
+        for (names, value) in [
+            (["ansible_user", "ansible_ssh_user"], Value::from(ssh.user.as_deref())),
+            (["ansible_port", "ansible_ssh_port"], ssh.port.map(u32::from).into()),
+            (["ansible_private_key_file", "ansible_ssh_private_key_file"], ssh.private_key_file.as_deref().into()),
+        ] {
+            variables.extend(names.map(|name| (name, &value)).into_iter().filter(|_| !value.is_none()));
+        }
+        Self {
+            variables,
+            no_log: config.flag("DEFAULT_NO_LOG"),
+            task_timeout: config.int("TASK_TIMEOUT").unwrap_or(0).max(0) as u64,
+            connection,
+            ssh,
+            escalates: config.flag("DEFAULT_BECOME"),
+            become_method: config.text("DEFAULT_BECOME_METHOD").unwrap_or_default(),
+            become_password: options.become_password.clone(),
+            local_user: rustix::process::geteuid().is_root().then(|| "root".into()),
+        }
+    }
+}
+
+/// The variables that give a setting, the strongest first. They are made once, so their hashes are too.
+macro_rules! names {
+    ($($name:literal),+) => {{
+        static NAMES: LazyLock<Vec<Str>> = LazyLock::new(|| vec![$(concat!("ansible_", $name).into()),+]);
+        NAMES.as_slice()
+    }};
+}
+
+fn short(plugin: &str) -> &str {
+    plugin.trim_start_matches("ansible.builtin.").trim_start_matches("ansible.legacy.")
+}
+
+impl Target {
+    fn value(&self, names: &[Str]) -> Result<Option<Value>, Error> {
+        for name in names {
+            let Some(stored) = self.overlay.get_text(name).cloned().or_else(|| self.variables.defined(name)) else { continue };
+            match self.scope.render(&stored)? {
+                Value::None | Value::Omit => {}
+                value => return Ok(Some(value)),
+            }
+        }
+        Ok(None)
+    }
+
+    fn text(&self, names: &[Str]) -> Result<Option<String>, Error> {
+        Ok(self.value(names)?.map(|value| value.to_text()))
+    }
+
+    fn flag(&self, names: &[Str]) -> Result<Option<bool>, Error> {
+        self.value(names)?.map(|value| value.as_bool_like().ok_or_else(|| invalid(&names[0], &value, "a boolean"))).transpose()
+    }
+
+    pub fn address(&self) -> Result<Option<String>, Error> {
+        self.text(names!("ssh_host", "host"))
+    }
+
+    /// Keywords are rendered in `own`, the scope of the host that the task is for.
+    pub fn route(&self, step: &Step, own: &Scope) -> Result<Route, Error> {
+        let (defaults, context) = (&step.engine.defaults, &step.task.context);
+        let either = |names, name| match self.value(names)? {
+            None => keyword(own, context, name),
+            value => Ok(value),
+        };
+        let text = |names, name| Ok::<_, Error>(either(names, name)?.map(|value| value.to_text()).filter(|text| !text.is_empty()));
+        let connection = text(names!("connection"), Keyword::Connection)?.unwrap_or_else(|| defaults.connection.clone());
+        let shadowed = |kind, name: &str| step.engine.project.catalog.local(kind).contains_key(name);
+        let mut foreign = (!matches!(short(&connection), "local" | "ssh" | "smart") || shadowed("connection", &connection)).then(|| connection.clone());
+        let (login, user) = match short(&connection) {
+            "local" => (Login::Local, defaults.local_user.clone()),
+            _ => {
+                let mut ssh = self.ssh(&defaults.ssh)?;
+                ssh.user = text(names!("ssh_user", "user"), Keyword::RemoteUser)?.or(ssh.user);
+                ssh.port = whole("port", either(names!("ssh_port", "port"), Keyword::Port)?)?.or(ssh.port);
+                let user = ssh.user.clone();
+                (Login::Ssh(Box::new(ssh)), user)
+            }
+        };
+        if let Some(shell) = self.text(names!("shell_type"))?.filter(|shell| matches!(short(shell), "powershell" | "cmd")) {
+            foreign = Some(shell);
+        }
+        let escalates = match self.flag(names!("become"))? {
+            None => flag(own, context, Keyword::Become)?.unwrap_or(defaults.escalates),
+            Some(escalates) => escalates,
+        };
+        let mut escalation = None;
+        if escalates {
+            let method = text(names!("become_method"), Keyword::BecomeMethod)?.unwrap_or_else(|| defaults.become_method.clone());
+            if !matches!(short(&method), "sudo" | "su") || shadowed("become", &method) {
+                foreign = Some(method.clone());
+            }
+            escalation = Some(self.escalation(step, short(&method), &text)?)
+                .filter(|escalation| user.as_ref() != Some(&escalation.user) || step.engine.config.flag("BECOME_ALLOW_SAME_USER"));
+        }
+        Ok(Route { endpoint: Endpoint { login: Arc::new(login), escalation }, connection, foreign })
+    }
+
+    fn ssh(&self, defaults: &Ssh) -> Result<Ssh, Error> {
+        let mut ssh = defaults.clone();
+        ssh.host = self.address()?.unwrap_or_else(|| self.name.to_string());
+        ssh.password = self.text(names!("ssh_password", "ssh_pass", "password"))?.map(Password).or(ssh.password).filter(|it| !it.0.is_empty());
+        ssh.host_key_checking = self.flag(names!("ssh_host_key_checking", "host_key_checking"))?.unwrap_or(ssh.host_key_checking);
+        ssh.timeout_seconds = whole("timeout", self.value(names!("ssh_timeout", "timeout"))?)?.unwrap_or(ssh.timeout_seconds);
+        ssh.retries = whole("retries", self.value(names!("ssh_retries"))?)?.unwrap_or(ssh.retries);
+        for (setting, names) in [
+            (&mut ssh.private_key_file, names!("ssh_private_key_file", "private_key_file")),
+            (&mut ssh.args, names!("ssh_args")),
+            (&mut ssh.control_path, names!("control_path")),
+            (&mut ssh.control_path_dir, names!("control_path_dir")),
+            (&mut ssh.remote_tmp, names!("remote_tmp")),
+            (&mut ssh.agent_path, names!("callsheet_agent_path")),
+        ] {
+            *setting = self.text(names)?.or(setting.take());
+        }
+        for (setting, names) in [
+            (&mut ssh.executable, names!("ssh_executable")),
+            (&mut ssh.common_args, names!("ssh_common_args")),
+            (&mut ssh.extra_args, names!("ssh_extra_args")),
+        ] {
+            if let Some(text) = self.text(names)? {
+                *setting = text;
+            }
+        }
+        Ok(ssh)
+    }
+
+    fn escalation(&self, step: &Step, method: &str, text: &dyn Fn(&'static [Str], Keyword) -> Result<Option<String>, Error>) -> Result<Escalation, Error> {
+        let config = &step.engine.config;
+        let is_su = method == "su";
+        let [user, executable, flags, password] = if is_su {
+            [names!("su_user", "become_user"), names!("su_exe", "become_exe"), names!("su_flags", "become_flags"), names!("su_pass", "become_pass", "become_password")]
+        } else {
+            [names!("sudo_user", "become_user"), names!("sudo_exe", "become_exe"), names!("sudo_flags", "become_flags"), names!("sudo_pass", "become_pass", "become_password")]
+        };
+        let setting = |option: &str| {
+            let names = [format!("{}.{option}", if is_su { "su" } else { "sudo" }), format!("DEFAULT_{}", option.to_uppercase())];
+            names.iter().find(|name| config.get(name).is_some() && config.is_set(name)).and_then(|name| config.text(name))
+        };
+        Ok(Escalation {
+            method: method.to_owned(),
+            user: text(user, Keyword::BecomeUser)?.or_else(|| setting("become_user")).unwrap_or_else(|| "root".into()),
+            password: (self.text(password)?.or_else(|| step.engine.defaults.become_password.clone()).or_else(|| setting("become_pass")))
+                .filter(|password| !password.is_empty())
+                .map(Password),
+            executable: text(executable, Keyword::BecomeExe)?.or_else(|| setting("become_exe")),
+            flags: text(flags, Keyword::BecomeFlags)?.or_else(|| setting("become_flags")),
+        })
+    }
+}
+
+fn whole<T: std::str::FromStr>(field: &str, value: Option<Value>) -> Result<Option<T>, Error> {
+    value.map(|value| value.to_text().trim().parse().map_err(|_| invalid(field, &value, "an integer"))).transpose()
+}

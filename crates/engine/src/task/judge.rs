@@ -1,0 +1,152 @@
+//! From a reply to a verdict: `changed_when`, `failed_when`, `until`, and the facts that it brings.
+
+use callsheet_events::Event;
+use callsheet_search::Found;
+use callsheet_source::Diagnostic;
+use callsheet_templar::{Error, Scope};
+use callsheet_value::{Dict, Str, Trust, Value, dict};
+
+use super::reply::is_set;
+use super::resolve::unmet;
+use super::{Call, Effect, Plan, Reply, Step, number};
+use crate::actions;
+use crate::vars::Facts;
+
+impl Step {
+    /// The variables that `register` makes of a result.
+    pub(super) fn registered(&self, scope: &Scope, result: &Dict) -> Result<Dict, Error> {
+        let Some(register) = &self.task.register else { return Ok(Dict::new()) };
+        let keeps_trust = matches!(self.task.native(), Some("set_fact" | "include_vars"));
+        let result = if keeps_trust { result.clone().into() } else { Value::from(result.clone()).with_trust(Trust::Unsafe) };
+        let Value::Dict(projections) = register else { return Ok(dict! { register => result }) };
+        let scope = scope.with(dict! { "_task" => dict! { "result" => &result, "loop_result" => &result, "polymorphic_result" => &result } });
+        let project = |(name, expression): (&Value, &Value)| match expression {
+            Value::Str(expression) => Ok((name.clone(), scope.evaluate(expression)?)),
+            other => Ok((name.clone(), other.clone())),
+        };
+        projections.iter().map(project).collect()
+    }
+}
+
+impl Call<'_> {
+    /// Whether the task may run more than once.
+    pub(super) fn repeats(&self) -> bool {
+        !self.task().until.is_empty() || self.task().retries.is_some()
+    }
+
+    pub(super) fn plan(&self) -> Plan {
+        actions::plan(self).unwrap_or_else(|error| self.explained(error).into())
+    }
+
+    pub(super) fn explained(&self, error: Error) -> Reply {
+        Reply::explained(error.at(self.task().span).into_diagnostic())
+    }
+
+    /// Acts and judges, as often as `until` and `retries` ask.
+    pub(super) fn attempts(&self, mut plan: Plan) -> Result<Reply, Error> {
+        let task = self.task();
+        let retries = number(&self.scope, "retries", task.retries.as_ref())?.map(|retries| retries.max(0.0) as u32);
+        let retries = retries.unwrap_or(if task.until.is_empty() { 0 } else { 3 });
+        let mut attempt = 1;
+        loop {
+            let mut reply = self.carry_out(plan).unwrap_or_else(|error| self.explained(error));
+            if retries > 0 && !reply.aborted {
+                reply.result.insert("attempts", attempt);
+            }
+            self.judge(&mut reply)?;
+            if retries == 0 || reply.aborted || self.engine().is_interrupted() {
+                return Ok(reply);
+            }
+            let done = if task.until.is_empty() { !reply.is_failed() } else { unmet(&self.seeing(&reply)?, &task.until)?.is_none() };
+            if done {
+                return Ok(reply);
+            }
+            if attempt > retries {
+                reply.result.insert("attempts", retries);
+                reply.result.insert("failed", true);
+                return Ok(reply);
+            }
+            reply.result.insert("retries", retries + 1);
+            self.engine().emit(&Event::Retrying { outcome: &self.outcome(&reply), left: retries + 1 - attempt });
+            let delay = number(&self.scope, "delay", task.delay.as_ref())?.unwrap_or(5.0);
+            self.engine().sleep(if delay < 0.0 { 1.0 } else { delay });
+            attempt += 1;
+            plan = self.plan();
+        }
+    }
+
+    pub(super) fn judge(&self, reply: &mut Reply) -> Result<(), Error> {
+        if reply.aborted || is_set(&reply.result, "unreachable") {
+            reply.aborted = true;
+            return Ok(());
+        }
+        self.pass_on_warnings(&reply.result);
+        if !reply.result.contains("failed") {
+            let code = reply.result.get("rc");
+            reply.result.insert("failed", code.is_some_and(|code| *code != 0.into() && code.as_str() != Some("0")));
+        }
+        if !reply.result.contains("changed") {
+            reply.result.insert("changed", false);
+        }
+        let sets_its_own = matches!(self.action.found, Found::Native("set_fact" | "include_vars" | "debug"));
+        if let Some(Value::Dict(facts)) = reply.result.get("ansible_facts").filter(|_| !sets_its_own) {
+            let facts = Facts::of(facts.clone(), self.step.layers.world.inject);
+            reply.effects.push(Effect::Facts { host: self.facts_for, facts });
+        }
+        if is_set(&reply.result, "skipped") {
+            return Ok(());
+        }
+        for (conditions, key, record) in [(&self.task().changed_when, "changed", "changed_when_result"), (&self.task().failed_when, "failed", "failed_when_result")] {
+            if conditions.is_empty() {
+                continue;
+            }
+            match unmet(&self.seeing(reply)?, conditions).map(|unmet| unmet.is_none()) {
+                Ok(holds) => {
+                    reply.result.insert(key, holds);
+                    reply.result.extend((key == "failed").then_some((record, holds)));
+                    reply.problem.take_if(|_| key == "failed" && !holds);
+                }
+                Err(error) => {
+                    reply.result.insert("failed", true);
+                    reply.result.insert(record, Str::new(error.message(), Trust::Unsafe, None));
+                    reply.problem = Some(error.into_diagnostic());
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The scope with what a reply sets, as its own conditions see it.
+    fn seeing(&self, reply: &Reply) -> Result<Scope, Error> {
+        let mut seen = Dict::new();
+        self.step.foresee(self.host, &reply.effects, &mut seen);
+        let scope = self.scope.with(seen);
+        Ok(scope.with(self.step.registered(&scope, &reply.result)?))
+    }
+
+    fn pass_on_warnings(&self, result: &Dict) {
+        let listed = |key| result.get(key).and_then(Value::as_list).filter(|_| !self.mode.no_log).unwrap_or_default();
+        let text = |entry: &Value| entry.as_dict().and_then(|entry| entry.get("msg")).unwrap_or(entry).to_text();
+        listed("warnings").iter().for_each(|warning| self.engine().warn(Diagnostic::new(text(warning))));
+        listed("deprecations").iter().for_each(|deprecation| self.engine().deprecate(&text(deprecation)));
+    }
+}
+
+impl Step {
+    /// Adds the variables that effects will give the task's own host, for its conditions and later items.
+    pub(super) fn foresee(&self, own: callsheet_inventory::HostId, effects: &[Effect], seen: &mut Dict) {
+        for effect in effects {
+            match effect {
+                Effect::Set { host: None, values } | Effect::Load { host: None, values } => seen.extend(values.iter()),
+                Effect::Facts { host: None, facts } => {
+                    let before = seen.get("ansible_facts").and_then(Value::as_dict).cloned();
+                    let before = before.unwrap_or_else(|| self.layers.world.learned(own).facts.namespaced.clone());
+                    seen.extend(facts.injected.iter());
+                    seen.insert("ansible_facts", before.merged(&facts.namespaced, false));
+                }
+                _ => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,214 @@
+//! A loop's items in turn. Those that don't depend on each other's results share one round trip.
+
+use std::sync::Arc;
+
+use callsheet_events::{Event, Outcome, Status};
+use callsheet_inventory::HostId;
+use callsheet_link::{Login, Request};
+use callsheet_playbook::Loop;
+use callsheet_source::Diagnostic;
+use callsheet_templar::Scope;
+use callsheet_value::{Dict, Value, dict};
+
+use super::connection::Target;
+use super::items::Items;
+use super::lookahead::{self, Watched};
+use super::reply::is_set;
+use super::resolve::unmet;
+use super::run::{Ended, Prepared};
+use super::{Call, Effect, Plan, Reply, Step};
+
+/// How many items may wait to be sent together, since each may hold a rendered file.
+const MOST_AHEAD: usize = 256;
+
+/// A loop in progress.
+pub(super) struct Looping<'a> {
+    step: &'a Step,
+    control: &'a Loop,
+    host: HostId,
+    own: Target,
+    items: Items,
+    /// What earlier items have set or registered.
+    seen: Dict,
+    /// Items whose requests will travel together.
+    ahead: Vec<(usize, Box<Call<'a>>, Request)>,
+    skipped_ahead: Vec<(usize, Reply)>,
+    results: Vec<Value>,
+    shown_results: Vec<Value>,
+    sum: Ended,
+    statuses: Vec<Status>,
+    problems: Vec<Diagnostic>,
+    broken: bool,
+}
+
+impl<'a> Looping<'a> {
+    pub fn new(step: &'a Step, control: &'a Loop, host: HostId, own: Target, items: Items) -> Self {
+        let sum = Ended { reply: Reply::default(), delegate: None, hidden: false, ignored: true, notify: Vec::new() };
+        if own.variables.defined(&items.name).is_some() {
+            let warning = format!("The loop variable '{}' is already in use", items.name);
+            step.engine.warn(Diagnostic::new(warning).at(step.task.span).hint("give this loop another `loop_var` under `loop_control`"));
+        }
+        let (seen, ahead, skipped_ahead, results, shown_results, statuses, problems) = Default::default();
+        Self { step, control, host, own, items, seen, ahead, skipped_ahead, results, shown_results, sum, statuses, problems, broken: false }
+    }
+
+    /// Gives the sum, the items' results as they may be shown, and their problems.
+    pub fn run(mut self) -> (Ended, Vec<Value>, Vec<Diagnostic>) {
+        for index in 0..self.items.values.len() {
+            if self.broken || self.step.engine.is_interrupted() {
+                break;
+            }
+            self.step.engine.sleep(if index > 0 { self.items.pause_seconds } else { 0.0 });
+            if self.ahead.is_empty() || !self.join_ahead(index) {
+                self.send_ahead();
+                self.start(index);
+            }
+        }
+        self.send_ahead();
+        self.summed()
+    }
+
+    fn target(&self, index: usize, base: &Scope) -> Target {
+        let variables = self.items.variables(index);
+        let scope = if self.seen.is_empty() { base.clone() } else { base.with(self.seen.clone()) }.with(variables.clone());
+        Target { scope, overlay: variables, ..self.own.clone() }
+    }
+
+    fn start(&mut self, index: usize) {
+        let target = self.target(index, &self.own.scope);
+        let scope = target.scope.clone();
+        match self.step.prepare(self.host, target) {
+            Prepared::Ready(call, Plan::Module(request)) if self.can_wait(&call, &request) => self.ahead.push((index, call, *request)),
+            prepared => {
+                let ended = self.step.finish(prepared, &scope);
+                self.record(index, ended, scope);
+            }
+        }
+    }
+
+    /// Whether later items may be prepared before this one has run.
+    fn can_wait(&self, call: &Call<'_>, request: &Request) -> bool {
+        let task = &self.step.task;
+        let is_plain = !call.repeats() && call.mode.async_seconds == 0 && self.control.break_when.is_empty() && self.items.pause_seconds <= 0.0;
+        let judges_alone = task.register.as_ref().is_none_or(|name| name.as_str().is_some());
+        // On the controller's own machine an item may write what the next one reads, and a round trip costs nothing.
+        let is_remote = call.endpoint().is_ok_and(|endpoint| *endpoint.login != Login::Local);
+        is_plain && judges_alone && is_remote && lookahead::gives_no_facts(&request.call.program)
+    }
+
+    /// Prepares an item while earlier ones have not run. False if it turns out to need them.
+    fn join_ahead(&mut self, index: usize) -> bool {
+        let name = self.step.task.register.as_ref().and_then(Value::as_text);
+        if self.ahead.len() >= MOST_AHEAD {
+            return false;
+        }
+        // The previous item's result is not known yet; sending what waits puts it back.
+        if let Some(name) = name {
+            self.seen.remove(name);
+        }
+        let watched = Watched { variables: self.own.variables.clone(), name: name.cloned() };
+        let target = self.target(index, &self.step.layers.scope(&self.step.engine, Arc::new(watched)));
+        match lookahead::independently(|| self.step.prepare(self.host, target)) {
+            Some(Prepared::Ready(call, Plan::Module(request))) if self.can_wait(&call, &request) && call.endpoint().ok() == self.ahead[0].1.endpoint().ok() => {
+                self.ahead.push((index, call, *request));
+                true
+            }
+            Some(Prepared::Settled(reply)) if reply.status() == Status::Skipped => {
+                self.skipped_ahead.push((index, reply));
+                true
+            }
+            _ => false,
+        }
+    }
+
+    fn send_ahead(&mut self) {
+        let (mut calls, mut requests) = (Vec::new(), Vec::new());
+        for (index, call, request) in self.ahead.drain(..) {
+            calls.push((index, call));
+            requests.push(request);
+        }
+        let Some((_, first)) = calls.first() else { return };
+        let answers = first.send_all(requests).unwrap_or_default();
+        let mut skipped = std::mem::take(&mut self.skipped_ahead).into_iter().peekable();
+        for ((index, mut call), answer) in calls.into_iter().zip(answers) {
+            while let Some((index, reply)) = skipped.next_if(|(at, _)| *at < index) {
+                self.record_skip(index, reply);
+            }
+            let scope = self.target(index, &self.own.scope).scope;
+            call.scope = scope.clone();
+            let reply = call.received(answer).unwrap_or_else(|error| call.explained(error));
+            let ended = self.step.finish(Prepared::Ready(call, reply.into()), &scope);
+            self.record(index, ended, scope);
+        }
+        skipped.for_each(|(index, reply)| self.record_skip(index, reply));
+    }
+
+    fn record_skip(&mut self, index: usize, reply: Reply) {
+        let scope = self.target(index, &self.own.scope).scope;
+        self.record(index, self.step.ended(reply, None, &scope), scope);
+    }
+
+    fn record(&mut self, index: usize, ended: Ended, scope: Scope) {
+        let Ended { mut reply, delegate, hidden, ignored, notify } = ended;
+        let step = self.step;
+        let variables = self.items.variables(index);
+        let label = match &self.control.label {
+            _ if hidden => Value::None,
+            None => self.items.values[index].clone(),
+            Some(label) => scope.render(label).unwrap_or_else(|error| {
+                reply = step.aborted(error);
+                self.items.values[index].clone()
+            }),
+        };
+        reply.result.extend(variables.iter());
+        let registered = step.registered(&scope, &reply.result).unwrap_or_default();
+        // With no scope left to share it, `seen` grows in place.
+        drop(scope);
+        step.foresee(self.host, &reply.effects, &mut self.seen);
+        self.seen.extend(registered.iter());
+        if !self.control.break_when.is_empty() {
+            match unmet(&self.target(index, &self.own.scope).scope, &self.control.break_when) {
+                Ok(unmet) => self.broken = unmet.is_none(),
+                Err(error) => {
+                    reply.result.extend(dict! { "failed" => true, "break_when_result" => error.message() }.iter());
+                    (reply.problem, self.broken) = (Some(error.into_diagnostic()), true);
+                }
+            }
+        }
+        let outcome = Outcome { delegate: delegate.clone(), ignored, label: Some(label.clone()), ..step.outcome(self.host, &reply, hidden) };
+        step.engine.emit(&Event::Item(&outcome));
+        if !outcome.status.is_bad() {
+            for mut effect in reply.effects {
+                if let Effect::Include { loop_vars, label: shown, .. } = &mut effect {
+                    (*loop_vars, *shown) = (variables.clone(), Some(label.clone()));
+                }
+                self.sum.reply.effects.push(effect);
+            }
+        }
+        self.sum.ignored &= ignored || !outcome.status.is_bad();
+        self.sum.hidden |= hidden;
+        self.sum.delegate = delegate;
+        self.sum.notify.extend(notify);
+        self.statuses.push(outcome.status);
+        self.problems.extend(reply.problem.filter(|problem| !hidden && !self.problems.contains(problem)));
+        self.shown_results.push(outcome.result.into());
+        self.results.push(reply.result.into());
+    }
+
+    fn summed(mut self) -> (Ended, Vec<Value>, Vec<Diagnostic>) {
+        let any = |status| self.statuses.contains(&status);
+        let skipped = self.statuses.iter().all(|status| *status == Status::Skipped);
+        let changed = self.results.iter().filter_map(Value::as_dict).any(|result| is_set(result, "changed"));
+        let mut sum = dict! { "results" => self.results, "skipped" => skipped, "changed" => changed };
+        let message = match (any(Status::Failed), skipped) {
+            (true, _) => "One or more items failed",
+            (_, true) => "All items skipped",
+            _ => "All items completed",
+        };
+        sum.extend([("failed", Status::Failed), ("unreachable", Status::Unreachable)].into_iter().filter(|(_, status)| any(*status)).map(|(key, _)| (key, true)));
+        sum.insert("msg", message);
+        self.sum.reply.result = sum;
+        self.sum.ignored &= self.sum.reply.is_failed();
+        (self.sum, self.shown_results, self.problems)
+    }
+}

@@ -1,0 +1,151 @@
+//! What an action gives back, and what a task leaves for the scheduler.
+
+use callsheet_events::Status;
+use callsheet_inventory::HostId;
+use callsheet_link::{LinkError, Request};
+use callsheet_source::Diagnostic;
+use callsheet_value::{Dict, Str, Trust, Value, dict, json};
+
+use crate::vars::Facts;
+
+/// A change to the run's state. Without a `host`, it is for the task's own, or for all of them under `run_once`.
+#[derive(Clone)]
+pub(crate) enum Effect {
+    Set { host: Option<HostId>, values: Dict },
+    Load { host: Option<HostId>, values: Dict },
+    Facts { host: Option<HostId>, facts: Facts },
+    AddHost { name: Str, groups: Vec<String>, vars: Dict },
+    Join { group: String, parents: Vec<String> },
+    Stats { data: Dict, per_host: bool, aggregate: bool },
+    Include { args: Dict, loop_vars: Dict, label: Option<Value> },
+}
+
+/// The result of acting once.
+#[derive(Default)]
+pub struct Reply {
+    pub result: Dict,
+    /// Whether the result is the task's whole point, as with `debug`.
+    pub shown: bool,
+    /// The task never got as far as a result, so `failed_when` and `until` have no say.
+    pub aborted: bool,
+    pub(crate) effects: Vec<Effect>,
+    /// Our explanation, beside the result's `msg`.
+    pub problem: Option<Diagnostic>,
+}
+
+pub(crate) enum Plan {
+    Done(Reply),
+    /// All that is left is one native module, whose result is the task's.
+    Module(Box<Request>),
+}
+
+pub(crate) struct Report {
+    pub status: Status,
+    pub changed: bool,
+    pub ignored: bool,
+    /// Kept only for a failure, which `rescue` may read.
+    pub failure: Option<Dict>,
+    pub registered: Dict,
+    pub effects: Vec<Effect>,
+    pub notify: Vec<String>,
+    pub problems: Vec<Diagnostic>,
+}
+
+impl From<Dict> for Reply {
+    fn from(result: Dict) -> Self {
+        Self { result, ..Self::default() }
+    }
+}
+
+impl From<Reply> for Plan {
+    fn from(reply: Reply) -> Self {
+        Self::Done(reply)
+    }
+}
+
+impl From<Dict> for Plan {
+    fn from(result: Dict) -> Self {
+        Self::Done(result.into())
+    }
+}
+
+pub(crate) fn is_set(result: &Dict, key: &str) -> bool {
+    result.get(key).is_some_and(Value::is_truthy)
+}
+
+impl Reply {
+    pub fn failed(message: impl Into<String>) -> Self {
+        dict! { "failed" => true, "msg" => Str::new(message.into(), Trust::Unsafe, None) }.into()
+    }
+
+    /// A failure that has more to say than its message.
+    pub fn explained(problem: Diagnostic) -> Self {
+        Self { problem: Some(problem.clone()), ..Self::failed(problem.message.clone()) }
+    }
+
+    pub fn shown(self) -> Self {
+        Self { shown: true, ..self }
+    }
+
+    pub(crate) fn with(mut self, effect: Effect) -> Self {
+        self.effects.push(effect);
+        self
+    }
+
+    pub fn is_failed(&self) -> bool {
+        is_set(&self.result, "failed") || is_set(&self.result, "unreachable")
+    }
+
+    pub(crate) fn status(&self) -> Status {
+        [("unreachable", Status::Unreachable), ("failed", Status::Failed), ("skipped", Status::Skipped), ("changed", Status::Changed)]
+            .into_iter()
+            .find_map(|(key, status)| is_set(&self.result, key).then_some(status))
+            .unwrap_or(Status::Ok)
+    }
+
+    /// What a module printed. None of its text is ever a template, and none of its keys steers the run.
+    pub fn of_module(output: &[u8]) -> Self {
+        let Ok(Value::Dict(mut result)) = json::parse(&String::from_utf8_lossy(output), Trust::Unsafe) else {
+            return Self::failed("the module's result is not a JSON object");
+        };
+        let is_internal = |key: &Value| key.as_str().is_some_and(|key| key.starts_with("_ansible_") || matches!(key, "add_host" | "add_group"));
+        if result.keys().any(is_internal) {
+            result.retain(|key, _| !is_internal(key));
+        }
+        add_lines(&mut result);
+        result.into()
+    }
+
+    pub fn of_error(error: LinkError, action: &str, timeout_seconds: u64) -> Self {
+        let mut reply = match error {
+            LinkError::Unreachable(why) => {
+                dict! { "unreachable" => true, "msg" => Str::new(why, Trust::Unsafe, None), "changed" => false }.into()
+            }
+            LinkError::Failed(why) | LinkError::NoAgent(why) => Self::failed(why),
+            LinkError::TimedOut => {
+                let mut reply = Self::failed(format!(
+                    "The {action} action failed to execute in the expected time frame ({timeout_seconds}) and was terminated"
+                ));
+                reply.result.extend(dict! { "changed" => false, "timedout" => dict! { "period" => timeout_seconds as i64 } }.iter());
+                reply
+            }
+        };
+        reply.aborted = true;
+        reply
+    }
+}
+
+/// Adds `stdout_lines` and `stderr_lines`, split as Python's `splitlines` does.
+pub(crate) fn add_lines(result: &mut Dict) {
+    for (whole, lines) in [("stdout", "stdout_lines"), ("stderr", "stderr_lines")] {
+        let Some(text) = result.get(whole).and_then(Value::as_text).filter(|_| !result.contains(lines)).cloned() else { continue };
+        let is_break = |c| matches!(c, '\n'..='\r' | '\x1c'..='\x1e' | '\u{85}' | '\u{2028}' | '\u{2029}');
+        let (mut parts, mut rest) = (Vec::new(), text.as_str());
+        while !rest.is_empty() {
+            let (line, after) = rest.split_at(rest.find(is_break).unwrap_or(rest.len()));
+            parts.push(Value::from(text.derive(line)));
+            rest = after.strip_prefix("\r\n").or(after.strip_prefix(is_break)).unwrap_or(after);
+        }
+        result.insert(lines, parts);
+    }
+}

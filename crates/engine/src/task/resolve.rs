@@ -1,0 +1,151 @@
+//! From a task as written to a call: its condition, delegate, mode and arguments.
+
+use std::sync::{Arc, OnceLock};
+
+use callsheet_events::Delegate;
+use callsheet_inventory::HostId;
+use callsheet_playbook::{Keyword, parse_pairs};
+use callsheet_search::{Found, Resolved};
+use callsheet_templar::{Error, Scope, is_template};
+use callsheet_value::{Dict, Str, Value, dict};
+
+use super::connection::Target;
+use super::step::keyword;
+use super::{Call, Mode, Step, flag, number};
+
+/// The first condition that does not hold.
+pub(crate) fn unmet<'c>(scope: &Scope, conditions: &'c [Value]) -> Result<Option<&'c Value>, Error> {
+    for condition in conditions {
+        let holds = scope.condition(condition).map_err(|error| {
+            error.explain(|mut cause| {
+                cause.message = format!("The conditional check '{condition}' failed. The error was: {}", cause.message);
+                cause.at(condition.span())
+            })
+        })?;
+        if !holds {
+            return Ok(Some(condition));
+        }
+    }
+    Ok(None)
+}
+
+pub(super) fn skipped(condition: &Value) -> Dict {
+    dict! { "changed" => false, "skipped" => true, "skip_reason" => "Conditional result was False", "false_condition" => condition }
+}
+
+impl Step {
+    /// When it cannot be told, the result is hidden.
+    pub(super) fn hides(&self, scope: &Scope) -> Result<bool, Error> {
+        Ok(flag(scope, &self.task.context, Keyword::NoLog)?.unwrap_or(self.engine.defaults.no_log))
+    }
+
+    pub(crate) fn call(&self, host: HostId, own: Target) -> Result<Call<'_>, Error> {
+        let (task, options) = (&self.task, &self.engine.options);
+        let mut scope = own.scope.clone();
+        let seconds = |field, value| Ok::<_, Error>(number(&scope, field, value)?.map(|seconds| seconds as u64));
+        let mode = Mode {
+            check: flag(&scope, &task.context, Keyword::CheckMode)?.unwrap_or(options.check),
+            diff: flag(&scope, &task.context, Keyword::Diff)?.unwrap_or(options.diff),
+            no_log: self.hides(&scope)?,
+            timeout_seconds: seconds("timeout", keyword(&scope, &task.context, Keyword::Timeout)?.as_ref())?.unwrap_or(self.engine.defaults.task_timeout),
+            async_seconds: seconds("async", task.async_limit.as_ref())?.unwrap_or(0),
+        };
+        let (mut target, mut delegate, mut facts_for) = (own, None, None);
+        if let Some(name) = keyword(&scope, &task.context, Keyword::DelegateTo)?.filter(Value::is_truthy) {
+            let id;
+            let has_address = ["ansible_host", "ansible_ssh_host"].iter().any(|name| target.variables.defined(&(*name).into()).is_some());
+(target, id) = self.delegate(name.to_text().into(), &target)?;
+let address = target.address().ok().flatten().filter(|address| *address != *target.name);
+// Where a host has no `ansible_host` of its own, a delegated task reads the delegate's under that name.
+if !has_address {
+    let address = address.as_deref().unwrap_or(&target.name);
+    scope = scope.with(dict! { "ansible_host" => address, "ansible_ssh_host" => address });
+}
+            facts_for = id.filter(|_| flag(&scope, &task.context, Keyword::DelegateFacts).is_ok_and(|moves| moves == Some(true)));
+            delegate = Some(Delegate { name: target.name.clone(), address });
+        }
+        let action = match &task.resolved {
+            Some(resolved) => resolved.clone(),
+            None => self.engine.project.catalog.action(&scope.render(&(&task.action).into())?.to_text(), &task.context.collections)?,
+        };
+        let args = self.arguments(&scope, &action)?;
+        Ok(Call { step: self, host, scope, mode, action, args, target, delegate, facts_for, route: OnceLock::new() })
+    }
+
+    /// A delegate sees the play's and the task's variables over its own. One that is in no inventory has those of `all`.
+    fn delegate(&self, name: Str, own: &Target) -> Result<(Target, Option<HostId>), Error> {
+        let world = &self.layers.world;
+        let id = world.inventory.host(&name);
+        let mut variables = self.layers.variables(&self.engine, id.map(|id| world.host(id)))?;
+if id.is_none() {
+    variables.of_all = Some(world.inventory.group_variables("all")?);
+}
+let variables = Arc::new(variables);
+        let mut overlay = own.overlay.clone();
+        // Facts that earlier items set belong to the task's own host.
+        overlay.retain(|name, _| !name.as_str().is_some_and(|name| name.starts_with("ansible_") && !name.starts_with("ansible_loop")));
+        overlay.insert("inventory_hostname", &name);
+        let scope = self.layers.scope(&self.engine, variables.clone()).with(overlay.clone());
+        Ok((Target { name, variables, scope, overlay }, id))
+    }
+
+    
+
+    fn arguments(&self, scope: &Scope, action: &Resolved) -> Result<Dict, Error> {
+        let task = &self.task;
+        let mut written = task.args.clone();
+        // Expressions and specifications are rendered by the action, if at all.
+        let kept_raw: &[&str] = match action.found {
+            Found::Native("assert") => &["that"],
+            Found::Native("include_tasks" | "include_role") => &["apply"],
+            Found::Native("validate_argument_spec") => &["argument_spec"],
+            _ => &[],
+        };
+        let raw: Dict = kept_raw.iter().filter_map(|name| Some((*name, written.remove(name)?))).collect();
+        let mut args = scope.render_args(&written)?;
+        if args.keys().any(|name| name.as_text().is_some_and(is_template)) {
+            args = args.iter().map(|(name, value)| Ok((scope.render(name)?, value))).collect::<Result<_, Error>>()?;
+        }
+        let mut weaker = self.module_defaults(scope, action)?;
+        for template in &task.arg_templates {
+            match scope.render(template)? {
+                Value::Dict(more) => weaker.extend(more.iter().filter(|(_, value)| !matches!(value, Value::Omit))),
+                Value::Omit => {}
+                Value::Str(text) if text.trust() == callsheet_value::Trust::Trusted && text.contains('=') => weaker.extend(parse_pairs(&text, false)?.iter()),
+                other => return Err(Error::new(format!("invalid or malformed argument: '{other}'")).at(template.span())),
+            }
+        }
+        // An argument that is omitted takes its default away with it.
+        if !weaker.is_empty() {
+            weaker.retain(|name, _| task.args.get_any(name).is_none());
+            args = weaker.merged(&args, false);
+        }
+        if !raw.is_empty() {
+            args.extend(raw.iter());
+        }
+        Ok(args)
+    }
+
+    pub(crate) fn module_defaults(&self, scope: &Scope, action: &Resolved) -> Result<Dict, Error> {
+        let (context, catalog) = (&self.task.context, &self.engine.project.catalog);
+        // By group, then for the module itself. An inner entry replaces the outer one whole.
+        let (mut groups, mut own) = (Dict::new(), None);
+        for (key, defaults) in context.module_defaults.iter().flat_map(Dict::iter) {
+            let name = key.to_text();
+            match name.strip_prefix("group/") {
+                Some(group) if catalog.action_group(group).contains(&action.name) => drop(groups.insert(key, defaults)),
+                None if catalog.action(&name, &context.collections).is_ok_and(|named| named.name == action.name) => own = Some(defaults),
+                _ => {}
+            }
+        }
+        let mut merged = Dict::new();
+        for defaults in groups.values().chain(own) {
+            let rendered = match defaults {
+                Value::Dict(defaults) => scope.render_args(defaults)?.into(),
+                template => scope.render(template)?,
+            };
+            merged.extend(rendered.as_dict().into_iter().flat_map(Dict::iter));
+        }
+        Ok(merged)
+    }
+}

@@ -1,0 +1,166 @@
+//! A task's way through its items on one host, to a report.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use callsheet_events::{Delegate, Event, Outcome, Status};
+use callsheet_inventory::HostId;
+use callsheet_playbook::Keyword;
+use callsheet_source::Diagnostic;
+use callsheet_templar::{Error, Scope};
+use callsheet_value::{Dict, Str, Value, dict};
+
+use super::connection::Target;
+use super::items::Items;
+use super::looping::Looping;
+use super::reply::is_set;
+use super::resolve::{skipped, unmet};
+use super::step::keyword;
+use super::{Call, Effect, Plan, Reply, Report, Step, flag};
+
+const HIDDEN: &str = "the output has been hidden due to the fact that 'no_log: true' was specified for this result";
+
+/// How far an item got before anything was changed.
+pub(super) enum Prepared<'a> {
+    Settled(Reply),
+    Ready(Box<Call<'a>>, Plan),
+}
+
+/// What is known once an item has ended.
+pub(super) struct Ended {
+    pub reply: Reply,
+    pub delegate: Option<Delegate>,
+    pub hidden: bool,
+    pub ignored: bool,
+    pub notify: Vec<String>,
+}
+
+impl Step {
+    pub fn target(&self, host: HostId) -> Result<Target, Diagnostic> {
+        let world = &self.layers.world;
+        let variables = Arc::new(self.layers.variables(&self.engine, Some(world.host(host)))?);
+        let scope = self.layers.scope(&self.engine, variables.clone());
+        Ok(Target { name: world.inventory.name(host).clone(), variables, scope, overlay: Dict::new() })
+    }
+
+    pub fn run(&self, host: HostId) -> Result<Report, Diagnostic> {
+        let began = Instant::now();
+        let own = self.target(host)?;
+        self.engine.emit(&Event::HostStarted { task: &self.info, host: &own.name });
+        let scope = own.scope.clone();
+        let (ended, looped) = match self.task.looping.as_ref().map(|control| (control, Items::new(self, control, &scope))) {
+            None => (self.finish(self.prepare(host, own), &scope), None),
+            Some((control, Ok(items))) if !items.values.is_empty() => {
+                let (ended, shown, problems) = Looping::new(self, control, host, own, items).run();
+                (ended, Some((shown, problems)))
+            }
+            Some((_, items)) => {
+                let reply = match (items, unmet(&scope, &self.task.context.when)) {
+                    (Ok(_), _) => dict! { "changed" => false, "skipped" => true, "skipped_reason" => "No items in the list", "results" => Vec::new() }.into(),
+                    // `when: x is defined` guards `loop: "{{ x }}"`.
+                    (Err(error), Ok(Some(condition))) if error.is_undefined() => skipped(condition).into(),
+                    (Err(error), _) => self.aborted(error),
+                };
+                (self.ended(reply, None, &scope), None)
+            }
+        };
+        Ok(self.report(host, &scope, ended, looped, began.elapsed()))
+    }
+
+    fn report(&self, host: HostId, scope: &Scope, mut ended: Ended, looped: Option<(Vec<Value>, Vec<Diagnostic>)>, elapsed: Duration) -> Report {
+        let registered = self.registered(scope, &ended.reply.result).unwrap_or_else(|error| {
+            ended.reply = self.aborted(error);
+            Dict::new()
+        });
+        let Ended { mut reply, delegate, hidden, ignored, notify } = ended;
+        let mut outcome = Outcome { delegate, ignored, elapsed, looped: looped.is_some(), ..self.outcome(host, &reply, hidden) };
+        let mut problems = Vec::from_iter(reply.problem.take().filter(|_| !hidden));
+        if let Some((shown, of_items)) = looped {
+            outcome.result.insert("results", shown);
+            problems = of_items;
+        }
+        if !self.engine.is_interrupted() {
+            self.engine.emit(&Event::Finished(&outcome));
+        }
+        let Outcome { status, .. } = outcome;
+        if !matches!(status, Status::Ok | Status::Changed) {
+            reply.effects.retain(|effect| status == Status::Failed && ignored && matches!(effect, Effect::Include { .. }));
+        }
+        let changed = is_set(&reply.result, "changed");
+        Report { status, changed, ignored, failure: status.is_bad().then_some(reply.result), registered, effects: reply.effects, notify, problems }
+    }
+
+    pub fn outcome(&self, host: HostId, reply: &Reply, hidden: bool) -> Outcome {
+        let mut result = reply.result.clone();
+        if hidden {
+            let kept = result.iter().filter(|(key, _)| matches!(key.as_str(), Some("attempts" | "changed" | "retries")));
+            result = dict! { "censored" => HIDDEN }.iter().chain(kept).collect();
+        } else if self.info.is_builtin("debug") && !self.engine.rules.debug_shows_loop_var {
+            result.remove("ansible_loop_var");
+        }
+        let name = self.layers.world.inventory.name(host);
+Outcome { shown: reply.shown && !hidden, ..Outcome::new(&self.info, name, reply.status(), result) }
+    }
+
+    pub(super) fn aborted(&self, error: Error) -> Reply {
+        let mut reply = Reply::explained(error.at(self.task.span).into_diagnostic());
+        reply.result.extend(self.engine.rules.errors_say_unchanged.then_some(("changed", false)));
+        reply.aborted = true;
+        reply
+    }
+
+    pub(super) fn prepare(&self, host: HostId, own: Target) -> Prepared<'_> {
+        let call = match unmet(&own.scope, &self.task.context.when) {
+            Ok(Some(condition)) => return Prepared::Settled(skipped(condition).into()),
+            Ok(None) => self.call(host, own),
+            Err(error) => Err(error),
+        };
+        match call {
+            Ok(call) => {
+                let plan = call.plan();
+                Prepared::Ready(Box::new(call), plan)
+            }
+            Err(mut error) => {
+                if error.is_undefined() && !error.message().starts_with("The conditional") {
+                    let lead = "The task includes an option with an undefined variable. The error was: ";
+                    let mut reply = self.aborted(error.clone());
+                    reply.result.insert("msg", Str::new([lead, error.message()].concat(), callsheet_value::Trust::Unsafe, None));
+                    return Prepared::Settled(reply);
+                }
+                error = error.at(self.task.span);
+                Prepared::Settled(self.aborted(error))
+            }
+        }
+    }
+
+    pub(super) fn finish(&self, prepared: Prepared<'_>, scope: &Scope) -> Ended {
+        match prepared {
+            Prepared::Settled(reply) => self.ended(reply, None, scope),
+            Prepared::Ready(call, plan) => {
+                let reply = call.attempts(plan).unwrap_or_else(|error| self.aborted(error));
+                self.ended(reply, call.delegate.clone(), scope)
+            }
+        }
+    }
+
+    /// Renders the keywords that matter only once the result is known.
+    pub(super) fn ended(&self, mut reply: Reply, delegate: Option<Delegate>, scope: &Scope) -> Ended {
+        let context = &self.task.context;
+        let mut notify = Vec::new();
+        if reply.status() == Status::Changed {
+            match keyword(scope, context, Keyword::Notify) {
+                Ok(Some(Value::List(names))) => notify.extend(names.iter().filter(|name| !matches!(name, Value::Omit)).map(Value::to_text)),
+                Ok(name) => notify.extend(name.map(|name| name.to_text())),
+                Err(error) => reply = self.aborted(error),
+            }
+        }
+        let excuse = match reply.status() {
+            Status::Failed => Some(Keyword::IgnoreErrors),
+            Status::Unreachable => Some(Keyword::IgnoreUnreachable),
+            _ => None,
+        };
+        let ignored = excuse.is_some_and(|excuse| flag(scope, context, excuse).is_ok_and(|ignored| ignored == Some(true)));
+        Ended { reply, delegate, hidden: self.hides(scope).unwrap_or(true), ignored, notify }
+    }
+}
+

@@ -1,0 +1,77 @@
+//! A task about to run, with what is the same for all its hosts.
+
+use std::sync::Arc;
+
+use callsheet_events::TaskInfo;
+use callsheet_inventory::HostId;
+use callsheet_playbook::{Context, Keyword, Task};
+use callsheet_source::Diagnostic;
+use callsheet_templar::{Error, Scope};
+use callsheet_value::{Dict, Value};
+
+use crate::Engine;
+use crate::vars::{Layers, PlayVars};
+
+pub(crate) struct Step {
+    pub engine: Arc<Engine>,
+    pub task: Arc<Task>,
+    pub layers: Arc<Layers>,
+    pub info: Arc<TaskInfo>,
+}
+
+impl Step {
+    /// Its name is rendered as `first` sees it. Gives that host's scope too.
+    pub fn new(engine: &Arc<Engine>, play: Arc<PlayVars>, task: &Arc<Task>, tags: Vec<String>, first: HostId) -> Result<(Self, Scope), Diagnostic> {
+        let context = &task.context;
+        let layers = Layers::new(engine, play, context, task.search_path.clone());
+        let scope = layers.scope(engine, Arc::new(layers.variables(engine, Some(layers.world.host(first)))?));
+        let name = task.name.as_ref().and_then(|name| scope.render(&name.into()).ok()).filter(|name| name.to_text() != "" && !name.is_none());
+        let hidden = flag(&scope, context, Keyword::NoLog).map_or(true, |hidden| hidden.unwrap_or(engine.defaults.no_log));
+        let info = TaskInfo {
+            id: task.id,
+            name: task.titled(name.map_or_else(|| task.own_title(), |name| name.to_text())),
+            action: task.action.to_string(),
+            resolved_action: task.resolved.as_ref().map_or_else(|| task.action.to_string(), |resolved| resolved.name.clone()),
+            span: task.span,
+            role: context.role.as_ref().map(|role| role.definition.full_name.clone()),
+            handler: context.handlers,
+            check: flag(&scope, context, Keyword::CheckMode).ok().flatten().unwrap_or(engine.options.check),
+            args: if hidden { Dict::new() } else { task.args.clone() },
+            tags,
+        };
+        Ok((Self { engine: engine.clone(), task: task.clone(), layers, info: Arc::new(info) }, scope))
+    }
+}
+
+/// The nearest level's value for a keyword, rendered.
+pub(crate) fn keyword(scope: &Scope, context: &Context, keyword: Keyword) -> Result<Option<Value>, Error> {
+    for written in context.values(keyword) {
+        let value = scope.render(written).map_err(|error| error.explain(|cause| cause.note(format!("needed by the `{}` keyword", keyword.name()))))?;
+        match value {
+            Value::Omit => {}
+            Value::None => return Ok(None),
+            value => return Ok(Some(value)),
+        }
+    }
+    Ok(None)
+}
+
+pub(crate) fn invalid(field: &str, value: &Value, kind: &str) -> Error {
+    Error::new(format!("the field '{field}' has an invalid value ({}), and could not be converted to {kind}", value.repr())).at(value.span())
+}
+
+pub(crate) fn flag(scope: &Scope, context: &Context, name: Keyword) -> Result<Option<bool>, Error> {
+    let value = keyword(scope, context, name)?;
+    value.map(|value| value.as_bool_like().ok_or_else(|| invalid(name.name(), &value, "a boolean"))).transpose()
+}
+
+/// A keyword that takes a number, or text that spells one.
+pub(crate) fn number(scope: &Scope, field: &str, written: Option<&Value>) -> Result<Option<f64>, Error> {
+    match written.map(|written| scope.render(written)).transpose()? {
+        None | Some(Value::None | Value::Omit) => Ok(None),
+        Some(value) => {
+            let spelled = || value.as_str()?.trim().trim_end_matches('%').parse().ok();
+            value.as_float().or_else(spelled).map(Some).ok_or_else(|| invalid(field, &value, "a number"))
+        }
+    }
+}

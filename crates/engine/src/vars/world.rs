@@ -1,0 +1,214 @@
+//! What is known of every host, whatever play or task is running.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use callsheet_config::Config;
+use callsheet_inventory::{HostId, Inventory};
+use callsheet_playbook::combine;
+use callsheet_source::{Result, Span};
+use callsheet_templar::{Hosts, Variables};
+use callsheet_value::{Dict, List, Str, Undefined, Value, dict};
+use parking_lot::RwLock;
+
+use super::{CachePlugin, Facts, Onward, Search, names_in};
+use crate::Options;
+use crate::rules::Rules;
+
+/// What tasks have found out about a host, or set for it.
+#[derive(Clone, Default)]
+pub(crate) struct Learned {
+    pub facts: Facts,
+    /// From `include_vars`.
+    pub included: Dict,
+    /// From `set_fact` and `register`.
+    pub set: Dict,
+}
+
+/// Replaced when the inventory changes. What is learned of a host changes in place, in its slot.
+#[derive(Clone)]
+pub(crate) struct World {
+    pub inventory: Arc<Inventory>,
+    /// By host id. Filled on first use, so that only the cached facts that are needed get read.
+    slots: Vec<Arc<OnceLock<RwLock<Arc<Learned>>>>>,
+    pub extra: Dict,
+    /// The magic variables of the whole run.
+    pub magic: Dict,
+    pub folder: PathBuf,
+    pub merge: bool,
+    pub inject: bool,
+    cache: Option<Arc<dyn CachePlugin>>,
+}
+
+impl World {
+    pub fn new(inventory: Inventory, config: &Config, options: &Options, rules: &Rules, forks: usize, cache: Option<Arc<dyn CachePlugin>>) -> Self {
+        let mut world = Self {
+            inventory: Arc::new(inventory),
+            slots: Vec::new(),
+            extra: options.extra_vars.clone(),
+            magic: run_variables(config, options, rules, forks),
+            folder: PathBuf::new(),
+            merge: config.text("DEFAULT_HASH_BEHAVIOUR").as_deref() == Some("merge"),
+            inject: config.flag("INJECT_FACTS_AS_VARS"),
+            cache,
+        };
+        world.change_inventory(|_| ());
+        world
+    }
+
+    pub fn change_inventory<T>(&mut self, change: impl FnOnce(&mut Inventory) -> T) -> T {
+        let changed = change(Arc::make_mut(&mut self.inventory));
+        self.slots.resize_with(self.inventory.id_count(), Arc::default);
+        changed
+    }
+
+    pub fn enter_folder(&mut self, folder: &Path) {
+        self.folder = folder.to_owned();
+        self.magic.insert("playbook_dir", folder.display().to_string());
+        self.change_inventory(|inventory| inventory.set_playbook_dir(folder));
+    }
+
+    fn slot(&self, id: HostId) -> &RwLock<Arc<Learned>> {
+        self.slots[id.0 as usize].get_or_init(|| {
+            let cached = self.cache.as_ref().and_then(|cache| cache.load(self.inventory.name(id)));
+            let facts = cached.map(|raw| Facts::of(raw, self.inject)).unwrap_or_default();
+            RwLock::new(Arc::new(Learned { facts, ..Learned::default() }))
+        })
+    }
+
+    pub fn learned(&self, id: HostId) -> Arc<Learned> {
+        self.slot(id).read().clone()
+    }
+
+    pub fn learn(&self, id: HostId, change: impl FnOnce(&mut Learned)) {
+        change(Arc::make_mut(&mut self.slot(id).write()));
+    }
+
+    pub fn add_facts(&self, id: HostId, new: &Facts) -> Result<()> {
+        self.learn(id, |Learned { facts, .. }| {
+            facts.raw = combine(&facts.raw, &new.raw, false);
+            facts.namespaced = combine(&facts.namespaced, &new.namespaced, false);
+            facts.injected = combine(&facts.injected, &new.injected, false);
+        });
+        self.cache.as_ref().map_or(Ok(()), |cache| cache.store(self.inventory.name(id), &self.learned(id).facts.raw))
+    }
+
+    pub fn clear_facts(&self, id: HostId) {
+        self.cache.iter().for_each(|cache| cache.forget(self.inventory.name(id)));
+        self.learn(id, |learned| learned.facts = Facts::default());
+    }
+
+    pub fn host(self: &Arc<Self>, id: HostId) -> HostVars {
+        HostVars { learned: self.learned(id), world: self.clone(), id }
+    }
+
+    pub fn everyone(self: &Arc<Self>) -> Arc<dyn Hosts> {
+        Arc::new(Everyone(self.clone()))
+    }
+}
+
+fn run_variables(config: &Config, options: &Options, rules: &Rules, forks: usize) -> Dict {
+    let [major, minor, revision] = rules.version;
+    let full = format!("{major}.{minor}.{revision}");
+    let path = |path: &Path| path.display().to_string();
+    let texts = |texts: &[String]| Value::list(texts.iter().map(String::as_str));
+    let mut magic = dict! {
+        "ansible_version" => dict! {
+            "string" => full.as_str(), "full" => full.as_str(), "major" => major, "minor" => minor, "revision" => revision,
+        },
+        "ansible_check_mode" => options.check,
+        "ansible_diff_mode" => options.diff,
+        "ansible_forks" => forks,
+        "ansible_verbosity" => i64::from(options.verbosity),
+        "ansible_inventory_sources" => texts(&options.inventory_sources),
+        "ansible_run_tags" => texts(&options.tags),
+        "ansible_skip_tags" => texts(&options.skip_tags),
+        "ansible_config_file" => config.file().map(path),
+        "ansible_playbook_python" => callsheet_config::python(config).as_deref().map_or("/usr/bin/python3".into(), path),
+    };
+    magic.extend(options.limit.as_deref().map(|limit| ("ansible_limit", limit)));
+    magic
+}
+
+struct Everyone(Arc<World>);
+
+impl Hosts for Everyone {
+    fn names(&self) -> List {
+        self.0.inventory.host_names()
+    }
+
+    fn variables(&self, host: &str) -> Option<Arc<dyn Variables>> {
+        Some(Arc::new(self.0.host(self.0.inventory.host(host)?)))
+    }
+}
+
+/// One host's variables at one moment, without those of any play: what `hostvars` shows.
+#[derive(Clone)]
+pub(crate) struct HostVars {
+    pub world: Arc<World>,
+    pub id: HostId,
+    pub learned: Arc<Learned>,
+}
+
+impl HostVars {
+    pub(super) const COMPUTED: [&str; 5] = ["inventory_hostname", "inventory_hostname_short", "group_names", "groups", "ansible_facts"];
+
+    pub(super) fn identity(&self, name: &str) -> Option<Value> {
+        let inventory = &self.world.inventory;
+        Some(match name {
+            "groups" => inventory.groups().into(),
+            "group_names" => inventory.group_names(self.id).into(),
+            "inventory_hostname" => inventory.name(self.id).into(),
+            "inventory_hostname_short" => inventory.short_name(self.id).into(),
+            _ => return None,
+        })
+    }
+
+    pub(super) fn search_set(&self, search: &mut Search<'_>) -> Onward {
+        search.layers([&self.learned.set, &self.learned.included])
+    }
+
+    pub(super) fn search_known(&self, search: &mut Search<'_>) -> Onward {
+        search.layer(&self.learned.facts.injected)?;
+        if search.name.as_str() == "ansible_facts" {
+            search.offer(Some(&self.learned.facts.namespaced.clone().into()))?;
+        }
+        match self.world.inventory.layers(self.id) {
+    Ok(layers) => search.layers(layers.iter().rev()),
+    Err(unreadable) => search.offer(Some(&Undefined::deferred(unreadable.into()))),
+}
+    }
+
+    /// The weakest first.
+    pub(super) fn known(&self) -> impl DoubleEndedIterator<Item = &Dict> {
+        self.world.inventory.layers(self.id).unwrap_or_default().iter().chain([&self.learned.facts.injected])
+    }
+
+    fn stack(&self) -> impl DoubleEndedIterator<Item = &Dict> {
+        self.known().chain([&self.learned.included, &self.learned.set, &self.world.extra, &self.world.magic])
+    }
+
+    fn search(&self, search: &mut Search<'_>) -> Onward {
+        search.layers([&self.world.magic, &self.world.extra])?;
+        self.search_set(search)?;
+        self.search_known(search)
+    }
+}
+
+impl Variables for HostVars {
+    fn get(&self, name: &Str) -> Option<Value> {
+        self.identity(name).or_else(|| {
+            let mut search = Search { name, merge: self.world.merge, found: None };
+            self.search(&mut search);
+            search.found
+        })
+    }
+
+    fn names(&self) -> Vec<Str> {
+        names_in(self.stack(), &Self::COMPUTED)
+    }
+
+    fn origin(&self, name: &str) -> Option<Span> {
+        self.stack().rev().find_map(|layer| layer.entry(name))?.0.span()
+    }
+}

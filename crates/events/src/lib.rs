@@ -1,0 +1,160 @@
+//! What happens in a run. Every output is a sink of this one stream, and no event holds what `no_log` hides.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use callsheet_source::{Diagnostic, Span};
+use callsheet_value::{Dict, Str, Value};
+
+pub trait Sink: Send {
+    fn emit(&mut self, event: &Event<'_>);
+}
+
+impl Sink for Vec<Box<dyn Sink>> {
+    fn emit(&mut self, event: &Event<'_>) {
+        self.iter_mut().for_each(|sink| sink.emit(event));
+    }
+}
+
+#[derive(Debug)]
+pub enum Event<'a> {
+    PlaybookStarted { path: &'a Path, plays: usize },
+    /// Once for each batch of a play.
+    PlayStarted(&'a PlayInfo),
+    NoHostsMatched,
+    NoHostsLeft,
+    /// Without lockstep, once for each host.
+    TaskStarted { task: &'a Arc<TaskInfo>, hosts: usize },
+    HostStarted { task: &'a Arc<TaskInfo>, host: &'a Str },
+    /// One item of a loop has ended.
+    Item(&'a Outcome),
+    Retrying { outcome: &'a Outcome, left: u32 },
+    /// What is known of an `async` job. It has ended if the result says `finished`.
+    Polled(&'a Outcome),
+    /// A task has ended on a host.
+    Finished(&'a Outcome),
+    /// Every host has ended the task.
+    TaskEnded(&'a Arc<TaskInfo>),
+    Included { what: &'a str, hosts: &'a [Str], label: Option<&'a Value> },
+    Notified { handler: &'a str, host: &'a Str },
+    /// Why a task failed, said once for all the hosts on which it failed that way.
+    Explained { diagnostic: &'a Diagnostic, task: &'a Arc<TaskInfo>, hosts: &'a [Str] },
+    /// A line for standard output, as Ansible prints it.
+    Said(&'a str),
+    /// A line of our own, for those who asked for this verbosity.
+    Noted { verbosity: u8, text: &'a str },
+    Warning(&'a Diagnostic),
+    Deprecation(&'a str),
+    Recap(&'a Recap),
+}
+
+#[derive(Clone, Debug)]
+pub struct PlayInfo {
+    pub name: String,
+    pub pattern: String,
+    pub hosts: Vec<Str>,
+    pub span: Option<Span>,
+    pub check: bool,
+    /// Whether every host ends a task before any starts the next.
+    pub lockstep: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct TaskInfo {
+    pub id: u64,
+    /// As its header shows it.
+    pub name: String,
+    pub action: String,
+    pub resolved_action: String,
+    pub span: Option<Span>,
+    pub role: Option<String>,
+    pub handler: bool,
+    pub check: bool,
+    /// As written; empty under `no_log`.
+    pub args: Dict,
+    pub tags: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Status {
+    Ok,
+    Changed,
+    Skipped,
+    Failed,
+    Unreachable,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Delegate {
+    pub name: Str,
+    /// Its `ansible_host`, where that is not its name.
+    pub address: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    pub task: Arc<TaskInfo>,
+    pub host: Str,
+    pub delegate: Option<Delegate>,
+    pub status: Status,
+    pub result: Dict,
+    /// What a loop's item is shown as.
+    pub label: Option<Value>,
+    /// Whether it sums up items that were each reported.
+    pub looped: bool,
+    /// Whether `ignore_errors` or `ignore_unreachable` excuses it.
+    pub ignored: bool,
+    /// Whether the result is the task's whole point, as with `debug`.
+    pub shown: bool,
+    pub elapsed: Duration,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    pub ok: u64,
+    pub changed: u64,
+    pub unreachable: u64,
+    pub failed: u64,
+    pub skipped: u64,
+    pub rescued: u64,
+    pub ignored: u64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Recap {
+    pub hosts: BTreeMap<String, Tally>,
+    /// From `set_stats`, by host; `_run` holds those of the whole run.
+    pub custom: BTreeMap<String, Dict>,
+    pub check: bool,
+}
+
+impl Status {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Changed => "changed",
+            Self::Skipped => "skipped",
+            Self::Failed => "failed",
+            Self::Unreachable => "unreachable",
+        }
+    }
+
+    pub fn is_bad(self) -> bool {
+        matches!(self, Self::Failed | Self::Unreachable)
+    }
+}
+
+impl Outcome {
+    pub fn new(task: &Arc<TaskInfo>, host: &Str, status: Status, result: Dict) -> Self {
+        let (task, host, elapsed) = (task.clone(), host.clone(), Duration::ZERO);
+        Self { task, host, delegate: None, status, result, label: None, looped: false, ignored: false, shown: false, elapsed }
+    }
+}
+
+impl TaskInfo {
+    pub fn is_builtin(&self, name: &str) -> bool {
+        self.resolved_action.strip_prefix("ansible.builtin.") == Some(name)
+    }
+}
