@@ -43,7 +43,7 @@ pub struct Options {
     pub skip_tags: Vec<String>,
     pub start_at_task: Option<String>,
     pub step: bool,
-    pub flush_cache: bool,
+
     pub password: Option<String>,
     pub become_password: Option<String>,
 }
@@ -201,7 +201,9 @@ impl Engine {
     pub(crate) fn sleep(&self, seconds: f64) {
         let duration = Duration::try_from_secs_f64(seconds.min(1e9)).unwrap_or_default();
         if !duration.is_zero() {
-            blocking(|| self.sleepers.1.wait_while_for(&mut self.sleepers.0.lock(), |()| !self.is_interrupted(), duration));
+            blocking(|| {
+                self.sleepers.1.wait_while_for(&mut self.sleepers.0.lock(), |()| !self.is_interrupted(), duration)
+            });
         }
     }
 
@@ -210,7 +212,8 @@ impl Engine {
         if self.forks != DEFAULT_FORKS {
             return run();
         }
-        let gate = self.machines.lock().entry(login.clone()).or_insert_with(|| Arc::new(Gate::new(DELEGATED_AT_ONCE))).clone();
+        let gate =
+            self.machines.lock().entry(login.clone()).or_insert_with(|| Arc::new(Gate::new(DELEGATED_AT_ONCE))).clone();
         gate.pass(run)
     }
 }

@@ -36,7 +36,10 @@ pub(crate) struct Offered {
 impl Offered {
     pub fn of(bytes: impl Into<Arc<[u8]>>) -> Self {
         let bytes = bytes.into();
-        Self { offer: Offer { size: bytes.len() as u64, sha1: hex::encode(Sha1::digest(&bytes)) }, content: Content::Bytes(bytes) }
+        Self {
+            offer: Offer { size: bytes.len() as u64, sha1: hex::encode(Sha1::digest(&bytes)) },
+            content: Content::Bytes(bytes),
+        }
     }
 }
 
@@ -47,7 +50,8 @@ pub(crate) fn unreadable(path: &Path, error: &io::Error) -> Diagnostic {
 /// A task's source file, or Ansible's words for its absence.
 pub(crate) fn needle(search_path: &[PathBuf], kind: &str, name: &str) -> Result<PathBuf> {
     find_file(search_path, kind, name).ok_or_else(|| {
-        let tried: Vec<_> = candidates(search_path, kind, name).iter().map(|path| format!("\n\t{}", path.display())).collect();
+        let tried: Vec<_> =
+            candidates(search_path, kind, name).iter().map(|path| format!("\n\t{}", path.display())).collect();
         let searched = if tried.len() > 1 { format!("\nSearched in:{}", tried.concat()) } else { String::new() };
         Diagnostic::new(format!(
             "Could not find or access '{name}'{searched} on the Ansible Controller.\nIf you are using a module and \
@@ -96,11 +100,16 @@ impl Files {
     pub fn offer(&self, path: &Path, loader: Option<&Loader>) -> Result<(Offered, Metadata)> {
         cached(if loader.is_some() { &self.decrypted } else { &self.plain }, path, || {
             let mut head = Vec::new();
-            File::open(path).and_then(|file| file.take(256).read_to_end(&mut head)).map_err(|error| unreadable(path, &error))?;
+            File::open(path)
+                .and_then(|file| file.take(256).read_to_end(&mut head))
+                .map_err(|error| unreadable(path, &error))?;
             if let Some(loader) = loader.filter(|_| vault::is_encrypted(&head)) {
                 return Ok(Offered::of(loader.bytes(path)?));
             }
-            Ok(Offered { offer: digest(path).map_err(|error| unreadable(path, &error))?, content: Content::File(path.to_owned()) })
+            Ok(Offered {
+                offer: digest(path).map_err(|error| unreadable(path, &error))?,
+                content: Content::File(path.to_owned()),
+            })
         })
     }
 }

@@ -68,7 +68,12 @@ impl Pool {
     }
 
     /// Runs `job` for each number below `count`, starting them in order, at most `limit` at once.
-    pub fn map<T: Send + 'static>(&self, count: usize, limit: usize, job: impl Fn(usize) -> T + Send + Sync + 'static) -> Vec<T> {
+    pub fn map<T: Send + 'static>(
+        &self,
+        count: usize,
+        limit: usize,
+        job: impl Fn(usize) -> T + Send + Sync + 'static,
+    ) -> Vec<T> {
         if count == 1 || limit == 1 {
             return (0..count).map(job).collect();
         }

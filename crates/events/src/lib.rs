@@ -20,31 +20,57 @@ impl Sink for Vec<Box<dyn Sink>> {
 
 #[derive(Debug)]
 pub enum Event<'a> {
-    PlaybookStarted { path: &'a Path, plays: usize },
+    PlaybookStarted {
+        path: &'a Path,
+        plays: usize,
+    },
     /// Once for each batch of a play.
     PlayStarted(&'a PlayInfo),
     NoHostsMatched,
     NoHostsLeft,
     /// Without lockstep, once for each host.
-    TaskStarted { task: &'a Arc<TaskInfo>, hosts: usize },
-    HostStarted { task: &'a Arc<TaskInfo>, host: &'a Str },
+    TaskStarted {
+        task: &'a Arc<TaskInfo>,
+        hosts: usize,
+    },
+    HostStarted {
+        task: &'a Arc<TaskInfo>,
+        host: &'a Str,
+    },
     /// One item of a loop has ended.
     Item(&'a Outcome),
-    Retrying { outcome: &'a Outcome, left: u32 },
+    Retrying {
+        outcome: &'a Outcome,
+        left: u32,
+    },
     /// What is known of an `async` job. It has ended if the result says `finished`.
     Polled(&'a Outcome),
     /// A task has ended on a host.
     Finished(&'a Outcome),
     /// Every host has ended the task.
     TaskEnded(&'a Arc<TaskInfo>),
-    Included { what: &'a str, hosts: &'a [Str], label: Option<&'a Value> },
-    Notified { handler: &'a str, host: &'a Str },
+    Included {
+        what: &'a str,
+        hosts: &'a [Str],
+        label: Option<&'a Value>,
+    },
+    Notified {
+        handler: &'a str,
+        host: &'a Str,
+    },
     /// Why a task failed, said once for all the hosts on which it failed that way.
-    Explained { diagnostic: &'a Diagnostic, task: &'a Arc<TaskInfo>, hosts: &'a [Str] },
+    Explained {
+        diagnostic: &'a Diagnostic,
+        task: &'a Arc<TaskInfo>,
+        hosts: &'a [Str],
+    },
     /// A line for standard output, as Ansible prints it.
     Said(&'a str),
     /// A line of our own, for those who asked for this verbosity.
-    Noted { verbosity: u8, text: &'a str },
+    Noted {
+        verbosity: u8,
+        text: &'a str,
+    },
     Warning(&'a Diagnostic),
     Deprecation(&'a str),
     Recap(&'a Recap),
@@ -108,6 +134,8 @@ pub struct Outcome {
     pub ignored: bool,
     /// Whether the result is the task's whole point, as with `debug`.
     pub shown: bool,
+    /// Whether its `diff` was asked for.
+    pub diffed: bool,
     pub elapsed: Duration,
 }
 
@@ -149,7 +177,19 @@ impl Status {
 impl Outcome {
     pub fn new(task: &Arc<TaskInfo>, host: &Str, status: Status, result: Dict) -> Self {
         let (task, host, elapsed) = (task.clone(), host.clone(), Duration::ZERO);
-        Self { task, host, delegate: None, status, result, label: None, looped: false, ignored: false, shown: false, elapsed }
+        Self {
+            task,
+            host,
+            delegate: None,
+            status,
+            result,
+            label: None,
+            looped: false,
+            ignored: false,
+            shown: false,
+            diffed: false,
+            elapsed,
+        }
     }
 }
 

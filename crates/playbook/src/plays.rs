@@ -10,8 +10,8 @@ use callsheet_value::{Dict, Value, dict};
 use crate::arguments::short_name;
 use crate::context::{given, listed, vars_of};
 use crate::load::Loaded;
-use crate::{Context, Keyword, LoadError, Loading, Node, Play, PlayHead, Playbook, Prompt, Task, keywords};
 use crate::model::handler_groups;
+use crate::{Context, Keyword, LoadError, Loading, Node, Play, PlayHead, Playbook, Prompt, Task, keywords};
 
 /// What the `import_playbook` entries that led to a file add to its plays.
 #[derive(Clone, Default)]

@@ -9,9 +9,9 @@ use callsheet_value::{Dict, Str, Value, dict};
 
 use crate::context::{given, listed, vars_of};
 use crate::load::Loaded;
+use crate::model::handler_groups;
 use crate::tasks::included_context;
 use crate::{Context, LoadError, Loading, Node, RoleBody, Task, combine, keywords};
-use crate::model::handler_groups;
 
 const ENDINGS: [&str; 3] = ["yml", "yaml", "json"];
 

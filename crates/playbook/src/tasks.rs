@@ -113,8 +113,8 @@ impl Loading<'_> {
         let span = entry.keys().find_map(Value::span).or(outer.play.span);
         let field = |key| given(entry, key).cloned();
         static IDS: AtomicU64 = AtomicU64::new(1);
-Ok(Task {
- id: IDS.fetch_add(1, Ordering::Relaxed),
+        Ok(Task {
+            id: IDS.fetch_add(1, Ordering::Relaxed),
             name: field("name")
                 .map(|name| name.as_text().cloned().unwrap_or_else(|| name.to_text().into()))
                 .filter(|name| !name.is_empty()),

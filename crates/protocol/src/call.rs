@@ -29,6 +29,14 @@ pub struct ModuleCall {
     pub offers: Vec<Offer>,
 }
 
+impl ModuleCall {
+    /// A call for real, in the login's own surroundings.
+    pub fn new(program: Program, args: String) -> Self {
+        let (check, diff, no_log, verbosity, environment, directory, background, offers) = Default::default();
+        Self { program, args, check, diff, no_log, verbosity, environment, directory, background, offers }
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Background {
     pub limit_seconds: u64,

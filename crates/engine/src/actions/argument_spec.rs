@@ -10,7 +10,9 @@ use crate::task::{Call, Plan};
 pub(super) fn validate(call: &Call<'_>, args: Args) -> Result<Plan, Error> {
     let written = args.get("argument_spec").ok_or_else(|| Error::new("\"argument_spec\" arg is required in args"))?;
     let spec = if written.as_dict().is_some() { written.clone() } else { call.scope.render(written)? };
-    let wrong_type = |name, value: &Value| Error::new(format!("Incorrect type for {name}, expected dict and got <class '{}'>", value.type_name()));
+    let wrong_type = |name, value: &Value| {
+        Error::new(format!("Incorrect type for {name}, expected dict and got <class '{}'>", value.type_name()))
+    };
     let options = spec.as_dict().ok_or_else(|| wrong_type("argument_spec", &spec))?;
     let mut given = Dict::new();
     for name in options.keys() {
@@ -47,7 +49,9 @@ fn place(within: &str) -> String {
 
 impl Check<'_> {
     fn field(&self, spec: &Dict, name: &str) -> Option<Value> {
-        spec.get(name).map(|value| self.scope.render(value).unwrap_or_else(|_| value.clone())).filter(|value| !value.is_none())
+        spec.get(name)
+            .map(|value| self.scope.render(value).unwrap_or_else(|_| value.clone()))
+            .filter(|value| !value.is_none())
     }
 
     /// `parent` is the option that holds these, with its rules about them; `within` names it.
@@ -57,10 +61,15 @@ impl Check<'_> {
         for (name, spec) in options.iter() {
             let (name, spec) = (name.to_text(), spec.as_dict().cloned().unwrap_or_default());
             let names: Vec<_> = [name.clone()].into_iter().chain(Args(spec.clone()).texts("aliases")).collect();
-            let (is_required, default) = (self.field(&spec, "required").and_then(|it| it.as_bool_like()) == Some(true), self.field(&spec, "default"));
+            let (is_required, default) = (
+                self.field(&spec, "required").and_then(|it| it.as_bool_like()) == Some(true),
+                self.field(&spec, "default"),
+            );
             match names.iter().find_map(|name| given.get(name)).cloned().or(default.clone()) {
                 None if is_required => missing.push(name),
-                Some(value) if !value.is_none() || is_required || default.is_some() => present.push((name, spec, value)),
+                Some(value) if !value.is_none() || is_required || default.is_some() => {
+                    present.push((name, spec, value))
+                }
                 _ => {}
             }
             known.extend(names);
@@ -72,14 +81,20 @@ impl Check<'_> {
         }
         present.iter().for_each(|(name, spec, value)| self.option(name, spec, value, within));
         let prefix = if within.is_empty() { String::new() } else { format!("{}.", within.replace(" -> ", ".")) };
-        let unknown: Vec<_> = given.keys().map(Value::to_text).filter(|name| !known.contains(name)).map(|name| format!("{prefix}{name}")).collect();
+        let unknown: Vec<_> = given
+            .keys()
+            .map(Value::to_text)
+            .filter(|name| !known.contains(name))
+            .map(|name| format!("{prefix}{name}"))
+            .collect();
         if !unknown.is_empty() {
             self.errors.push(format!("{}. Supported parameters include: {}.", unknown.join(", "), known.join(", ")));
         }
     }
 
     fn relations(&mut self, rules: &Dict, given: &Dict, place: &str) {
-        let groups = |rule| rules.get(rule).and_then(Value::as_list).unwrap_or_default().iter().filter_map(Value::as_list);
+        let groups =
+            |rule| rules.get(rule).and_then(Value::as_list).unwrap_or_default().iter().filter_map(Value::as_list);
         let present = |names: &[Value]| names.iter().filter(|name| given.get_any(name).is_some()).count();
         for names in groups("mutually_exclusive").filter(|names| present(names) > 1) {
             self.errors.push(format!("parameters are mutually exclusive: {}{place}", joined(names, "|")));
@@ -92,10 +107,12 @@ impl Check<'_> {
         }
         for rule in groups("required_if") {
             let [name, value, Value::List(needed), any @ ..] = rule else { continue };
-            let (word, least) = if any.first().is_some_and(Value::is_truthy) { ("any", 1) } else { ("all", needed.len()) };
+            let (word, least) =
+                if any.first().is_some_and(Value::is_truthy) { ("any", 1) } else { ("all", needed.len()) };
             if given.get_any(name) == Some(value) && present(needed) < least {
                 let missing = joined(needed.iter().filter(|name| given.get_any(name).is_none()), ", ");
-                self.errors.push(format!("{name} is {value} but {word} of the following are missing: {missing}{place}"));
+                self.errors
+                    .push(format!("{name} is {value} but {word} of the following are missing: {missing}{place}"));
             }
         }
         for (name, needed) in rules.get("required_by").and_then(Value::as_dict).into_iter().flat_map(Dict::iter) {
@@ -110,19 +127,42 @@ impl Check<'_> {
         let found_in = if within.is_empty() { String::new() } else { format!(" found in '{within}'") };
         let kind = self.field(spec, "type").map_or("str".into(), |kind| kind.to_text());
         let Some(mut value) = converted(value, &kind) else {
-            return self.errors.push(format!("argument '{name}' is of type {}{found_in} and we were unable to convert to {kind}", value.type_name()));
+            return self.errors.push(format!(
+                "argument '{name}' is of type {}{found_in} and we were unable to convert to {kind}",
+                value.type_name()
+            ));
         };
         if let (Value::List(items), Some(kind)) = (&value, self.field(spec, "elements").map(|kind| kind.to_text())) {
-            let refused = |item: &Value| format!("Elements value for option '{name}'{found_in} is of type {} and we were unable to convert to {kind}", item.type_name());
-            value = Value::list(items.iter().filter_map(|item| converted(item, &kind).ok_or_else(|| self.errors.push(refused(item))).ok()));
+            let refused = |item: &Value| {
+                format!(
+                    "Elements value for option '{name}'{found_in} is of type {} and we were unable to convert to {kind}",
+                    item.type_name()
+                )
+            };
+            value = Value::list(
+                items
+                    .iter()
+                    .filter_map(|item| converted(item, &kind).ok_or_else(|| self.errors.push(refused(item))).ok()),
+            );
         }
         let members = value.as_list().unwrap_or(std::slice::from_ref(&value));
         if let Some(Value::List(choices)) = self.field(spec, "choices") {
-            let means = |choice: &Value, member: &Value| choice == member || matches!(member.as_str(), Some("True" | "False")) && choice.as_bool_like() == member.as_bool_like();
-            let wrong: Vec<_> = members.iter().filter(|member| !choices.iter().any(|choice| means(choice, member))).collect();
-            let (how_many, got) = if value.as_list().is_some() { ("one or more", ". Got no match for") } else { ("one", ", got") };
+            let means = |choice: &Value, member: &Value| {
+                choice == member
+                    || matches!(member.as_str(), Some("True" | "False"))
+                        && choice.as_bool_like() == member.as_bool_like()
+            };
+            let wrong: Vec<_> =
+                members.iter().filter(|member| !choices.iter().any(|choice| means(choice, member))).collect();
+            let (how_many, got) =
+                if value.as_list().is_some() { ("one or more", ". Got no match for") } else { ("one", ", got") };
             if !wrong.is_empty() {
-                self.errors.push(format!("value of {name} must be {how_many} of: {}{got}: {}{}", joined(choices.iter(), ", "), joined(wrong, ", "), place(within)));
+                self.errors.push(format!(
+                    "value of {name} must be {how_many} of: {}{got}: {}{}",
+                    joined(choices.iter(), ", "),
+                    joined(wrong, ", "),
+                    place(within)
+                ));
             }
         }
         if let Some(Value::Dict(options)) = spec.get("options") {
@@ -136,7 +176,10 @@ impl Check<'_> {
 fn converted(value: &Value, kind: &str) -> Option<Value> {
     let number = || value.as_float().or_else(|| value.as_str()?.trim().parse().ok());
     match (kind, value) {
-        ("raw", _) | ("list", Value::List(_)) | ("dict", Value::Dict(_)) | ("int", Value::Int(_) | Value::BigInt(_)) => Some(value.clone()),
+        ("raw", _)
+        | ("list", Value::List(_))
+        | ("dict", Value::Dict(_))
+        | ("int", Value::Int(_) | Value::BigInt(_)) => Some(value.clone()),
         (_, Value::None) => None,
         ("str" | "path", _) => Some(value.to_text().into()),
         ("bool", _) => value.as_bool_like().map(Value::from),
@@ -144,8 +187,12 @@ fn converted(value: &Value, kind: &str) -> Option<Value> {
         ("float", _) => number().map(Value::from),
         ("list", Value::Str(text)) => Some(Value::list(text.split(','))),
         ("list", Value::Int(_) | Value::Float(_) | Value::Bool(_)) => Some(Value::list([value.to_text()])),
-        ("dict", Value::Str(text)) if text.starts_with('{') => json::parse(text, Trust::Plain).ok().or_else(|| literal::parse(text, Trust::Plain)),
-        ("dict", Value::Str(text)) if text.contains('=') => parse_pairs(&text.replace(',', " ").into(), false).ok().map(Value::from),
+        ("dict", Value::Str(text)) if text.starts_with('{') => {
+            json::parse(text, Trust::Plain).ok().or_else(|| literal::parse(text, Trust::Plain))
+        }
+        ("dict", Value::Str(text)) if text.contains('=') => {
+            parse_pairs(&text.replace(',', " ").into(), false).ok().map(Value::from)
+        }
         ("json" | "jsonarg", Value::Str(_) | Value::List(_) | Value::Dict(_)) => Some(value.clone()),
         ("bytes" | "bits", _) => value.to_text().starts_with(|c: char| c.is_ascii_digit()).then(|| value.clone()),
         _ => None,

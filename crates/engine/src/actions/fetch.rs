@@ -20,22 +20,32 @@ pub(super) fn fetch(call: &Call<'_>, args: Args) -> Result<Plan, Error> {
         return Err(Error::new("src and dest are required, and must be strings"));
     };
     let destination = destination(call, source, folder, args.flag("flat", false)?)?;
-    let failed = |error: std::io::Error| Error::new(format!("Failed to fetch the file to {}: {}", destination.display(), reason(&error)));
-    let known = digest(&destination).ok().map(|offer| offer.sha1);
-    let mut request = match call.module("fetch", dict! { "src" => source, "_known_checksum" => known.as_deref() }, Vec::new())? {
-        Plan::Module(request) => request,
-        handed_over => return Ok(handed_over),
+    let failed = |error: std::io::Error| {
+        Error::new(format!("Failed to fetch the file to {}: {}", destination.display(), reason(&error)))
     };
+    let known = digest(&destination).ok().map(|offer| offer.sha1);
+    let mut request =
+        match call.module("fetch", dict! { "src" => source, "_known_checksum" => known.as_deref() }, Vec::new())? {
+            Plan::Module(request) => request,
+            handed_over => return Ok(handed_over),
+        };
     // A missing source must leave no folders behind, so the draft starts in one that exists.
     let existing = destination.ancestors().skip(1).find(|folder| folder.is_dir()).unwrap_or(Path::new("/"));
-    let draft = tempfile::Builder::new().prefix(".callsheet-").permissions(PermissionsExt::from_mode(0o666)).tempfile_in(existing).map_err(failed)?;
+    let draft = tempfile::Builder::new()
+        .prefix(".callsheet-")
+        .permissions(PermissionsExt::from_mode(0o666))
+        .tempfile_in(existing)
+        .map_err(failed)?;
     request.download = Some(Box::new(draft.as_file().try_clone().map_err(failed)?));
     let reply = call.carry_out(Plan::Module(request))?;
     // With `dest`, Python has done all of it.
     if reply.is_failed() || reply.result.contains("dest") {
         return Ok(reply.into());
     }
-    for (key, problem) in [("missing", "the remote file does not exist"), ("is_directory", "remote path is a directory, fetch cannot work on directories")] {
+    for (key, problem) in [
+        ("missing", "the remote file does not exist"),
+        ("is_directory", "remote path is a directory, fetch cannot work on directories"),
+    ] {
         if is_set(&reply.result, key) {
             let fails = args.flag("fail_on_missing", true)?;
             let message = format!("{problem}, not transferring{}", if fails { "" } else { ", ignored" });
@@ -66,7 +76,9 @@ fn destination(call: &Call<'_>, source: &str, folder: &str, flat: bool) -> Resul
     let top = absolute(call.task().context.play.folder.join(expand_home(folder)));
     let (floor, below) = match (flat, folder.ends_with('/')) {
         (true, false) if top.is_dir() => {
-            return Err(Error::new("dest is an existing directory, use a trailing slash if you want to fetch src into that directory"));
+            return Err(Error::new(
+                "dest is an existing directory, use a trailing slash if you want to fetch src into that directory",
+            ));
         }
         (true, false) => return Ok(top),
         (true, true) => (top.clone(), source.rsplit('/').next().unwrap_or(source)),
@@ -74,7 +86,11 @@ fn destination(call: &Call<'_>, source: &str, folder: &str, flat: bool) -> Resul
     };
     let whole = absolute(floor.join(below));
     if !whole.starts_with(&floor) || !whole.starts_with(&top) || whole == top {
-        return Err(Error::new(format!("Detected directory traversal, expected to be contained in '{}' but got '{}'", top.display(), whole.display())));
+        return Err(Error::new(format!(
+            "Detected directory traversal, expected to be contained in '{}' but got '{}'",
+            top.display(),
+            whole.display()
+        )));
     }
     Ok(whole)
 }

@@ -35,12 +35,16 @@ pub(super) fn add_host(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
 
     let inventory = &call.step.layers.world.inventory;
     let is_unchanged = |host: HostId| {
-        let has = |(key, value): (&Value, &Value)| inventory.definitions(host, &key.to_text()).is_ok_and(|all| all.iter().any(|known| known.value == *value));
+        let has = |(key, value): (&Value, &Value)| {
+            inventory.definitions(host, &key.to_text()).is_ok_and(|all| all.iter().any(|known| known.value == *value))
+        };
         groups.iter().all(|group| is_in(inventory, host, group)) && vars.iter().all(has)
     };
     let changed = !inventory.host(name).is_some_and(is_unchanged);
     let added = dict! { "host_name" => name, "groups" => listed(&groups), "host_vars" => vars.clone() };
-    Ok(Reply::from(dict! { "changed" => changed, "add_host" => added }).with(Effect::AddHost { name: name.into(), groups, vars }).into())
+    Ok(Reply::from(dict! { "changed" => changed, "add_host" => added })
+        .with(Effect::AddHost { name: name.into(), groups, vars })
+        .into())
 }
 
 pub(super) fn group_by(call: &Call<'_>, args: Args) -> Result<Plan, Error> {

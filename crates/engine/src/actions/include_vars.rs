@@ -11,7 +11,8 @@ use super::Args;
 use crate::files::needle;
 use crate::task::{Call, Effect, Plan, Reply};
 
-pub(super) const OPTIONS: &str = "file _raw_params name hash_behaviour dir depth files_matching ignore_files extensions ignore_unknown_extensions";
+pub(super) const OPTIONS: &str =
+    "file _raw_params name hash_behaviour dir depth files_matching ignore_files extensions ignore_unknown_extensions";
 
 pub(super) fn include_vars(call: &Call<'_>, args: Args) -> Result<Plan, Error> {
     let (mut loaded, mut files) = (Dict::new(), Vec::new());
@@ -40,10 +41,11 @@ pub(super) fn include_vars(call: &Call<'_>, args: Args) -> Result<Plan, Error> {
         loaded = dict! { name => loaded };
     }
     if merge {
-        let merged = |(name, new): (&Value, &Value)| match (name.as_text().and_then(|name| call.scope.stored(name)), new) {
-            (Some(Value::Dict(old)), Value::Dict(new)) => (name.clone(), old.merged(new, true).into()),
-            _ => (name.clone(), new.clone()),
-        };
+        let merged =
+            |(name, new): (&Value, &Value)| match (name.as_text().and_then(|name| call.scope.stored(name)), new) {
+                (Some(Value::Dict(old)), Value::Dict(new)) => (name.clone(), old.merged(new, true).into()),
+                _ => (name.clone(), new.clone()),
+            };
         loaded = loaded.iter().map(merged).collect();
     }
     let result = dict! { "ansible_included_var_files" => files, "ansible_facts" => loaded.clone() };
@@ -54,7 +56,9 @@ fn chosen_files(call: &Call<'_>, args: &Args) -> Result<Vec<PathBuf>, Error> {
     let file = args.text("file").or(args.text("_raw_params"));
     let of_folders = OPTIONS.split(' ').skip_while(|option| *option != "dir").any(|option| args.get(option).is_some());
     match (file, args.text("dir")) {
-        (Some(_), _) if of_folders => Err(Error::new("You are mixing file only and dir only arguments, these are incompatible")),
+        (Some(_), _) if of_folders => {
+            Err(Error::new("You are mixing file only and dir only arguments, these are incompatible"))
+        }
         (Some(file), _) => Ok(vec![needle(call.scope.search_path(), "vars", file.trim())?]),
         (None, Some(folder)) => folder_files(&folder_path(call, &folder), args),
         (None, None) => Err(Error::new("include_vars needs a file or a dir")),
@@ -73,12 +77,27 @@ fn folder_path(call: &Call<'_>, name: &str) -> PathBuf {
 
 fn folder_files(top: &Path, args: &Args) -> Result<Vec<PathBuf>, Error> {
     if !top.is_dir() {
-        return Err(Error::new(format!("{} {}", top.display(), if top.exists() { "is not a directory" } else { "directory does not exist" })));
+        return Err(Error::new(format!(
+            "{} {}",
+            top.display(),
+            if top.exists() { "is not a directory" } else { "directory does not exist" }
+        )));
     }
-    let compile = |pattern: &str| Regex::new(pattern).map_err(|error| Error::new(format!("Invalid regular expression: {pattern}: {error}")));
+    let compile = |pattern: &str| {
+        Regex::new(pattern).map_err(|error| Error::new(format!("Invalid regular expression: {pattern}: {error}")))
+    };
     let matching = args.text("files_matching").map(|pattern| compile(&pattern)).transpose()?;
-    let ignored = args.texts("ignore_files").iter().flat_map(|text| text.split_whitespace()).map(|pattern| compile(&format!("{pattern}$"))).collect::<Result<Vec<_>, _>>()?;
-    let endings = if args.get("extensions").is_some() { args.texts("extensions") } else { ["yaml", "yml", "json"].map(String::from).to_vec() };
+    let ignored = args
+        .texts("ignore_files")
+        .iter()
+        .flat_map(|text| text.split_whitespace())
+        .map(|pattern| compile(&format!("{pattern}$")))
+        .collect::<Result<Vec<_>, _>>()?;
+    let endings = if args.get("extensions").is_some() {
+        args.texts("extensions")
+    } else {
+        ["yaml", "yml", "json"].map(String::from).to_vec()
+    };
     let mut paths = Vec::new();
     walk(top, args.number("depth")?.map(|depth| depth as usize).filter(|depth| *depth > 0).unwrap_or(64), &mut paths);
     paths.sort_by_key(|path| (path.parent().map(|folder| folder.as_os_str().to_owned()), path.clone()));
@@ -92,7 +111,11 @@ fn folder_files(top: &Path, args: &Args) -> Result<Vec<PathBuf>, Error> {
         if path.extension().is_some_and(|ending| endings.iter().any(|known| ending == known.as_str())) {
             chosen.push(path);
         } else if !args.flag("ignore_unknown_extensions", false)? {
-            return Err(Error::new(format!("{} does not have a valid extension: {}", path.display(), endings.join(", "))));
+            return Err(Error::new(format!(
+                "{} does not have a valid extension: {}",
+                path.display(),
+                endings.join(", ")
+            )));
         }
     }
     Ok(chosen)

@@ -29,12 +29,18 @@ pub(super) fn debug(call: &Call<'_>, args: Args) -> Result<Plan, Error> {
 fn evaluated(call: &Call<'_>, expression: &Str) -> Result<Value, Error> {
     let rules = &call.engine().rules;
     // A bare name from a loop or a host can only show a variable; anything more could run a lookup.
-    let is_harmless = || expression.trust() == Trust::Plain || expression.chars().all(|c| c.is_alphanumeric() || "_.[]'\"-".contains(c));
+    let is_harmless = || {
+        expression.trust() == Trust::Plain || expression.chars().all(|c| c.is_alphanumeric() || "_.[]'\"-".contains(c))
+    };
     if expression.trust() != Trust::Trusted && !(rules.results_are_trusted && is_harmless()) {
-        return Err(Error::new("Error while resolving `var` expression: Encountered untrusted template or expression."));
+        return Err(Error::new(
+            "Error while resolving `var` expression: Encountered untrusted template or expression.",
+        ));
     }
     match call.scope.evaluate(&expression.with_trust(Trust::Trusted)) {
-        Err(error) if error.is_undefined() => Ok(rules.undefined_placeholder.map_or_else(|| format!("<< error 1 - {} >>", error.message()).into(), Value::from)),
+        Err(error) if error.is_undefined() => Ok(rules
+            .undefined_placeholder
+            .map_or_else(|| format!("<< error 1 - {} >>", error.message()).into(), Value::from)),
         value => value,
     }
 }
@@ -42,14 +48,18 @@ fn evaluated(call: &Call<'_>, expression: &Str) -> Result<Value, Error> {
 pub(super) fn assert(call: &Call<'_>, args: Args) -> Result<Plan, Error> {
     let mut that = args.get("that").cloned().ok_or_else(|| Error::new("missing required arguments: that"))?;
     // One template may stand for the whole list of conditions.
-    if let Some(text) = that.as_text().filter(|text| is_template(text) && text.trim().starts_with("{{") && text.trim().ends_with("}}")) {
+    if let Some(text) =
+        that.as_text().filter(|text| is_template(text) && text.trim().starts_with("{{") && text.trim().ends_with("}}"))
+    {
         match call.scope.stored(&text.trim().trim_matches(['{', '}', ' ']).into()) {
             Some(list @ Value::List(_)) => that = list,
             _ => that = call.scope.render(&that).ok().filter(|rendered| rendered.as_list().is_some()).unwrap_or(that),
         }
     }
     let mut reply = Reply::from(match unmet(&call.scope, that.as_list().unwrap_or(std::slice::from_ref(&that)))? {
-        None => dict! { "changed" => false, "msg" => args.get("success_msg").cloned().unwrap_or_else(|| "All assertions passed".into()) },
+        None => {
+            dict! { "changed" => false, "msg" => args.get("success_msg").cloned().unwrap_or_else(|| "All assertions passed".into()) }
+        }
         Some(condition) => dict! {
             "failed" => true, "evaluated_to" => false, "assertion" => condition.with_trust(Trust::Unsafe),
             "msg" => args.get("fail_msg").or(args.get("msg")).cloned().unwrap_or_else(|| "Assertion failed".into()),
@@ -66,14 +76,16 @@ pub(super) fn fail(_: &Call<'_>, args: Args) -> Result<Plan, Error> {
 pub(super) fn pause(call: &Call<'_>, args: Args) -> Result<Plan, Error> {
     let engine = call.engine();
     let echo = args.flag("echo", true)?;
-    let now = || jiff::Zoned::now().strftime("%Y-%m-%d %H:%M:%S%.6f").to_string();
+    let now = || jiff::ZonedDateTime::now().strftime("%Y-%m-%d %H:%M:%S%.6f").to_string();
     let (start, began) = (now(), Instant::now());
     let prompt = args.text("prompt").unwrap_or_else(|| "Press enter to continue, Ctrl+C to interrupt".into());
     let prompt = format!("[{}]\n{prompt}{}:", call.info().name, if echo { "" } else { " (output is hidden)" });
     let mut typed = String::new();
     match (args.number("minutes")?, args.number("seconds")?) {
         (Some(_), Some(_)) => return Err(Error::new("parameters are mutually exclusive: minutes|seconds")),
-        (None, None) if engine.console.is_interactive() => typed = engine.console.ask(&format!("{prompt}\n"), echo).unwrap_or_default(),
+        (None, None) if engine.console.is_interactive() => {
+            typed = engine.console.ask(&format!("{prompt}\n"), echo).unwrap_or_default()
+        }
         (None, None) => engine.warn(Diagnostic::new("Not waiting for response to prompt as stdin is not interactive")),
         (minutes, seconds) => {
             let seconds = minutes.map(|minutes| minutes.trunc() * 60.0).or(seconds).unwrap_or(0.0).trunc().max(1.0);

@@ -80,7 +80,9 @@ pub(crate) fn plan(call: &Call<'_>) -> Result<Plan, Error> {
         let error = Diagnostic::new(format!("Invalid options for {}: {key}", call.task().action)).at(key.span());
         return Err(error.suggest(&key.to_text(), options.split(' ')).into());
     }
-    if matches!(name, "raw" | "reboot" | "wait_for_connection") && let Some(plugin) = call.foreign_plugin()? {
+    if matches!(name, "raw" | "reboot" | "wait_for_connection")
+        && let Some(plugin) = call.foreign_plugin()?
+    {
         return Ok(call.hand_over(&format!("the plugin `{plugin}`"))?.into());
     }
     action(call, Args(call.args.clone()))
@@ -104,13 +106,17 @@ impl Args {
 
     pub fn flag(&self, name: &str, default: bool) -> Result<bool, Error> {
         let Some(value) = self.get(name) else { return Ok(default) };
-        value.as_bool_like().ok_or_else(|| Error::new(format!("argument '{name}' is {}, which is not a valid boolean", value.repr())).at(value.span()))
+        value.as_bool_like().ok_or_else(|| {
+            Error::new(format!("argument '{name}' is {}, which is not a valid boolean", value.repr())).at(value.span())
+        })
     }
 
     pub fn number(&self, name: &str) -> Result<Option<f64>, Error> {
         let convert = |value: &Value| {
             let number = value.as_float().or_else(|| value.as_str()?.trim().parse().ok());
-            number.ok_or_else(|| Error::new(format!("argument '{name}' is {}, which is not a number", value.repr())).at(value.span()))
+            number.ok_or_else(|| {
+                Error::new(format!("argument '{name}' is {}, which is not a number", value.repr())).at(value.span())
+            })
         };
         self.get(name).map(convert).transpose()
     }
@@ -120,7 +126,9 @@ impl Args {
         match self.get(name) {
             None => Vec::new(),
             Some(Value::List(items) | Value::Tuple(items)) => items.iter().map(Value::to_text).collect(),
-            Some(text) => text.to_text().split(',').map(|part| part.trim().to_owned()).filter(|part| !part.is_empty()).collect(),
+            Some(text) => {
+                text.to_text().split(',').map(|part| part.trim().to_owned()).filter(|part| !part.is_empty()).collect()
+            }
         }
     }
 }
@@ -185,11 +193,15 @@ fn gather_facts(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
         let module = engine.project.catalog.action(if name == "smart" { "ansible.legacy.setup" } else { name }, &[])?;
         let mut args = call.step.module_defaults(&call.scope, &module)?.merged(&args.0, false);
         if !module.name.ends_with("setup") {
-            args.retain(|key, _| !matches!(key.as_str(), Some("gather_subset" | "gather_timeout" | "fact_path" | "filter")));
+            args.retain(|key, _| {
+                !matches!(key.as_str(), Some("gather_subset" | "gather_timeout" | "fact_path" | "filter"))
+            });
         }
         let reply = match module.found {
             Found::Native(name) => call.carry_out(call.module(name, args, Vec::new())?)?,
-            Found::Foreign { .. } => call.hand_over_as(&module, args, &format!("`{}`, which is not native", module.name))?,
+            Found::Foreign { .. } => {
+                call.hand_over_as(&module, args, &format!("`{}`, which is not native", module.name))?
+            }
         };
         if reply.is_failed() {
             return Ok(reply.into());

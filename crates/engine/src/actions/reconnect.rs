@@ -14,7 +14,12 @@ pub(super) const REBOOT_OPTIONS: &str = "boot_time_command connect_timeout msg p
     reboot_command reboot_timeout search_paths test_command";
 
 /// Tries on a new login each time until `attempt` finds no fault. Gives the last one if time runs out.
-fn persist(call: &Call<'_>, seconds: f64, pause: f64, mut attempt: impl FnMut() -> Result<Option<String>, Error>) -> Result<Option<String>, Error> {
+fn persist(
+    call: &Call<'_>,
+    seconds: f64,
+    pause: f64,
+    mut attempt: impl FnMut() -> Result<Option<String>, Error>,
+) -> Result<Option<String>, Error> {
     let began = Instant::now();
     loop {
         let Some(failure) = attempt()? else { return Ok(None) };
@@ -42,10 +47,17 @@ pub(super) fn wait_for_connection(call: &Call<'_>, args: Args) -> Result<Plan, E
         let reply = call.carry_out(call.module("ping", Dict::new(), Vec::new())?)?;
         Ok(reply.is_failed().then(|| reply.result.get("msg").map(Value::to_text).unwrap_or_default()))
     };
-    Ok(match persist(call, args.number("timeout")?.unwrap_or(600.0), args.number("sleep")?.unwrap_or(1.0).max(0.1), ping)? {
-        Some(failure) => timed_out(format!("timed out waiting for ping module test: {failure}"), began),
-        None => dict! { "elapsed" => began.elapsed().as_secs() as i64 }.into(),
-    })
+    Ok(
+        match persist(
+            call,
+            args.number("timeout")?.unwrap_or(600.0),
+            args.number("sleep")?.unwrap_or(1.0).max(0.1),
+            ping,
+        )? {
+            Some(failure) => timed_out(format!("timed out waiting for ping module test: {failure}"), began),
+            None => dict! { "elapsed" => began.elapsed().as_secs() as i64 }.into(),
+        },
+    )
 }
 
 pub(super) fn reboot(call: &Call<'_>, args: Args) -> Result<Plan, Error> {
@@ -62,21 +74,31 @@ pub(super) fn reboot(call: &Call<'_>, args: Args) -> Result<Plan, Error> {
     let boot_time = args.text("boot_time_command").unwrap_or_else(|| "cat /proc/sys/kernel/random/boot_id".into());
     let before = match run(&boot_time) {
         Ok(output) if output.status == 0 => output.stdout,
-        Ok(output) => return Err(Error::new(format!("reboot: failed to get host boot time info, {}", described(&output)))),
+        Ok(output) => {
+            return Err(Error::new(format!("reboot: failed to get host boot time info, {}", described(&output))));
+        }
         Err(error) => return Ok(call.failed_link(error).into()),
     };
     let began = Instant::now();
     match run(&shutdown_command(&args)?) {
-        Ok(output) if (1..128).contains(&output.status) => return Err(Error::new(format!("Reboot command failed. Error was: '{}'", described(&output)))),
+        Ok(output) if (1..128).contains(&output.status) => {
+            return Err(Error::new(format!("Reboot command failed. Error was: '{}'", described(&output))));
+        }
         Err(error @ LinkError::Failed(_)) => return Ok(call.failed_link(error).into()),
         _ => {}
     }
     call.engine().sleep(args.number("post_reboot_delay")?.unwrap_or(0.0));
     let seconds = args.number("reboot_timeout")?.unwrap_or(600.0);
     let test = args.text("test_command").unwrap_or_else(|| "whoami".into());
-    for (command, stage, stale) in [(&boot_time, "last boot time check", Some(&before)), (&test, "post-reboot test command", None)] {
-        let is_back = |output: RawOutput| output.status == 0 && stale.is_none_or(|old| *old != output.stdout && !output.stdout.is_empty());
-        if let Some(stage) = persist(call, seconds, 1.0, || Ok((!run(command).is_ok_and(is_back)).then(|| stage.to_owned())))? {
+    for (command, stage, stale) in
+        [(&boot_time, "last boot time check", Some(&before)), (&test, "post-reboot test command", None)]
+    {
+        let is_back = |output: RawOutput| {
+            output.status == 0 && stale.is_none_or(|old| *old != output.stdout && !output.stdout.is_empty())
+        };
+        if let Some(stage) =
+            persist(call, seconds, 1.0, || Ok((!run(command).is_ok_and(is_back)).then(|| stage.to_owned())))?
+        {
             return Ok(timed_out(format!("Timed out waiting for {stage} (timeout={seconds})"), began));
         }
     }
@@ -103,5 +125,7 @@ fn shutdown_command(args: &Args) -> Result<String, Error> {
     }
     let paths = folders.iter().map(|folder| quoted(&format!("{folder}/{program}"))).collect::<Vec<_>>().join(" ");
     let missing = quoted(&format!("Unable to find command \"{program}\" in search paths: {}", folders.join(", ")));
-    Ok(format!("for p in {paths}; do if [ -x \"$p\" ]; then \"$p\" {rest}\nexit; fi; done; echo {missing} >&2; exit 127"))
+    Ok(format!(
+        "for p in {paths}; do if [ -x \"$p\" ]; then \"$p\" {rest}\nexit; fi; done; echo {missing} >&2; exit 127"
+    ))
 }

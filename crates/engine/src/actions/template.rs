@@ -17,7 +17,9 @@ use crate::task::{Call, Plan};
 
 pub(super) fn template(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
     let engine = call.engine();
-    let (Some(source), Some(destination)) = (args.take("src"), args.text("dest")) else { return Err(Error::new("src and dest are required")) };
+    let (Some(source), Some(destination)) = (args.take("src"), args.text("dest")) else {
+        return Err(Error::new("src and dest are required"));
+    };
     if args.get("state").is_some() {
         return Err(Error::new("'state' cannot be specified on a template"));
     }
@@ -32,7 +34,9 @@ pub(super) fn template(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
         other => other.to_text().into(),
     };
     let encoding = args.take("output_encoding").map_or("utf-8".into(), |name| name.to_text());
-    let Some(bytes) = encoded(&rendered, &encoding)? else { return Ok(call.hand_over(&format!("the encoding `{encoding}`"))?.into()) };
+    let Some(bytes) = encoded(&rendered, &encoding)? else {
+        return Ok(call.hand_over(&format!("the encoding `{encoding}`"))?.into());
+    };
     preserve_mode(&mut args, &metadata);
     args.take("remote_src");
     args.0.extend(dict! { "_offer" => 0, "_original_basename" => file_name(&path) }.iter());
@@ -42,7 +46,12 @@ pub(super) fn template(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
 /// `None` for an encoding that only Python knows.
 fn encoded(text: &str, encoding: &str) -> Result<Option<Vec<u8>>, Error> {
     let narrow = |limit: u32| {
-        let byte = |c: char| u8::try_from(c).ok().filter(|_| u32::from(c) < limit).ok_or_else(|| Error::new(format!("'{encoding}' codec can't encode character {c:?}")));
+        let byte = |c: char| {
+            u8::try_from(c)
+                .ok()
+                .filter(|_| u32::from(c) < limit)
+                .ok_or_else(|| Error::new(format!("'{encoding}' codec can't encode character {c:?}")))
+        };
         text.chars().map(byte).collect::<Result<Vec<_>, _>>()
     };
     let wide = || text.encode_utf16().flat_map(u16::to_le_bytes);
@@ -64,7 +73,8 @@ pub(crate) fn template_options(args: &mut Args, path: &Path, scope: &Scope) -> R
     let mut take = |name| args.take(name).map(|value| value.to_text());
     take("trim_blocks");
     take("lstrip_blocks");
-    let newline_sequence = take("newline_sequence").map_or("\n".into(), |newline| newline.replace("\\r", "\r").replace("\\n", "\n"));
+    let newline_sequence =
+        take("newline_sequence").map_or("\n".into(), |newline| newline.replace("\\r", "\r").replace("\\n", "\n"));
     if !matches!(newline_sequence.as_str(), "\n" | "\r" | "\r\n") {
         return Err(Error::new("newline_sequence needs to be one of: \n, \r or \r\n"));
     }
@@ -85,16 +95,23 @@ pub(crate) fn template_options(args: &mut Args, path: &Path, scope: &Scope) -> R
 }
 
 /// What a template file knows of itself. `file` is its name as given, its path and its metadata.
-pub(crate) fn template_variables(engine: &Engine, scope: &Scope, file: (&str, &Path, &Metadata), destination: Option<&str>) -> Dict {
-    static NODE: LazyLock<Str> = LazyLock::new(|| rustix::system::uname().nodename().to_string_lossy().into_owned().into());
+pub(crate) fn template_variables(
+    engine: &Engine,
+    scope: &Scope,
+    file: (&str, &Path, &Metadata),
+    destination: Option<&str>,
+) -> Dict {
+    static NODE: LazyLock<Str> =
+        LazyLock::new(|| rustix::system::uname().nodename().to_string_lossy().into_owned().into());
     static ACCOUNTS: LazyLock<String> = LazyLock::new(|| std::fs::read_to_string("/etc/passwd").unwrap_or_default());
     let (name, path, metadata) = file;
     let uid = metadata.uid().to_string();
-    let owner = ACCOUNTS.lines().find(|line| line.split(':').nth(2) == Some(&uid)).and_then(|line| line.split(':').next());
+    let owner =
+        ACCOUNTS.lines().find(|line| line.split(':').nth(2) == Some(&uid)).and_then(|line| line.split(':').next());
     let owner = owner.map_or(metadata.uid().into(), Value::from);
-    let local = |time: SystemTime| jiff::Zoned::try_from(time).unwrap_or_default();
+    let local = |time: SystemTime| jiff::ZonedDateTime::try_from(time).unwrap_or_default();
     let modified = local(metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH));
-    let moment = |time: &jiff::Zoned| Value::from(Moment::DateTime(time.datetime(), None));
+    let moment = |time: &jiff::ZonedDateTime| Value::from(Moment::DateTime(time.datetime(), None));
     let mut variables = dict! {
         "template_host" => &*NODE,
         "template_path" => name,
@@ -108,7 +125,10 @@ pub(crate) fn template_variables(engine: &Engine, scope: &Scope, file: (&str, &P
         let mut managed = engine.config.text("DEFAULT_MANAGED_STR").unwrap_or_default();
         if managed.contains(['{', '%']) {
             // A file's name stays text, even if it looks like a template or a date format.
-            managed = managed.replace("{host}", &NODE).replace("{uid}", &owner.to_text()).replace("{file}", "{{{{ template_path }}}}");
+            managed = managed
+                .replace("{host}", &NODE)
+                .replace("{uid}", &owner.to_text())
+                .replace("{file}", "{{{{ template_path }}}}");
             managed = managed.replace("{{", "{").replace("}}", "}");
             managed = jiff::fmt::strtime::format(&managed, &modified).unwrap_or(managed);
         }

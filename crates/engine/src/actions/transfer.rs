@@ -82,7 +82,9 @@ pub(super) fn copy(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
     args.take("remote_src");
     if let Some(content) = content {
         let bytes = match &content {
-            Value::Dict(_) | Value::List(_) | Value::Tuple(_) => json::dump(&content, &json::Options::default()).into_bytes(),
+            Value::Dict(_) | Value::List(_) | Value::Tuple(_) => {
+                json::dump(&content, &json::Options::default()).into_bytes()
+            }
             Value::Bytes(bytes) => bytes.to_vec(),
             other => other.to_text().into_bytes(),
         };
@@ -113,7 +115,8 @@ struct Tree<'a> {
 
 impl Tree<'_> {
     fn add(&mut self, relative: &Path, kind: &str, more: Dict) {
-        self.entries.push(dict! { "path" => relative.display().to_string(), "kind" => kind }.merged(&more, false).into());
+        self.entries
+            .push(dict! { "path" => relative.display().to_string(), "kind" => kind }.merged(&more, false).into());
     }
 
     fn add_folder(&mut self, folder: &Path, relative: &Path) -> Result<(), Error> {
@@ -124,9 +127,14 @@ impl Tree<'_> {
         self.above.push(folder.canonicalize().map_err(failed)?);
         for path in listing(folder)? {
             let relative = relative.join(file_name(&path));
-            let can_follow = || self.follow_links && path.canonicalize().is_ok_and(|real| !self.above.iter().any(|folder| folder.starts_with(&real)));
+            let can_follow = || {
+                self.follow_links
+                    && path.canonicalize().is_ok_and(|real| !self.above.iter().any(|folder| folder.starts_with(&real)))
+            };
             match path.read_link() {
-                Ok(target) if !can_follow() => self.add(&relative, "link", dict! { "target" => target.display().to_string() }),
+                Ok(target) if !can_follow() => {
+                    self.add(&relative, "link", dict! { "target" => target.display().to_string() })
+                }
                 _ if path.is_dir() => self.add_folder(&path, &relative)?,
                 _ => {
                     let (offered, metadata) = self.sources.offer(&path)?;
@@ -141,7 +149,9 @@ impl Tree<'_> {
 }
 
 fn listing(folder: &Path) -> Result<Vec<PathBuf>, Error> {
-    let entries = folder.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>());
+    let entries = folder
+        .read_dir()
+        .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>());
     let mut paths = entries.map_err(|error| unreadable(folder, &error))?;
     paths.sort();
     Ok(paths)
@@ -149,7 +159,9 @@ fn listing(folder: &Path) -> Result<Vec<PathBuf>, Error> {
 
 pub(super) fn assemble(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
     let sources = Sources::new(call, &mut args)?;
-    let (Some(source), Some(_)) = (args.text("src"), args.get("dest")) else { return Err(Error::new("src and dest are required")) };
+    let (Some(source), Some(_)) = (args.text("src"), args.get("dest")) else {
+        return Err(Error::new("src and dest are required"));
+    };
     if args.flag("remote_src", true)? {
         return call.module("assemble", args.0, Vec::new());
     }
@@ -157,19 +169,33 @@ pub(super) fn assemble(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
     if !folder.is_dir() {
         return Err(Error::new(format!("Source ({}) is not a directory", folder.display())));
     }
-    let pattern = args.text("regexp").map(|pattern| Regex::new(&pattern)).transpose().map_err(|error| Error::new(error.to_string()))?;
-    let delimiter = args.text("delimiter").filter(|text| !text.is_empty()).map(|text| callsheet_value::literal::unescape(&text).unwrap_or(text));
+    let pattern = args
+        .text("regexp")
+        .map(|pattern| Regex::new(&pattern))
+        .transpose()
+        .map_err(|error| Error::new(error.to_string()))?;
+    let delimiter = args
+        .text("delimiter")
+        .filter(|text| !text.is_empty())
+        .map(|text| callsheet_value::literal::unescape(&text).unwrap_or(text));
     let (hidden_too, mut whole, mut is_first) = (!args.flag("ignore_hidden", false)?, Vec::new(), true);
     for path in listing(&folder)? {
         let name = file_name(&path);
-        if !path.is_file() || name.starts_with('.') && !hidden_too || pattern.as_ref().is_some_and(|pattern| !pattern.is_found(&name).unwrap_or(false)) {
+        if !path.is_file()
+            || name.starts_with('.') && !hidden_too
+            || pattern.as_ref().is_some_and(|pattern| !pattern.is_found(&name).unwrap_or(false))
+        {
             continue;
         }
         for piece in [None, delimiter.as_deref()].into_iter().filter(|_| !is_first) {
             whole.extend(piece.unwrap_or_default().bytes());
             whole.extend((whole.last() != Some(&b'\n')).then_some(b'\n'));
         }
-        whole.extend(if sources.decrypt { call.engine().project.loader.bytes(&path)? } else { callsheet_source::read_bytes(&path)? });
+        whole.extend(if sources.decrypt {
+            call.engine().project.loader.bytes(&path)?
+        } else {
+            callsheet_source::read_bytes(&path)?
+        });
         is_first = false;
     }
     for name in ["src", "remote_src", "regexp", "delimiter", "ignore_hidden"] {
@@ -189,7 +215,9 @@ pub(super) fn unarchive(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> 
         args.take("copy");
         args.0.insert("remote_src", is_remote);
     }
-    let (Some(source), Some(_)) = (args.text("src"), args.get("dest")) else { return Err(Error::new("src (or content) and dest are required")) };
+    let (Some(source), Some(_)) = (args.text("src"), args.get("dest")) else {
+        return Err(Error::new("src (or content) and dest are required"));
+    };
     if args.flag("remote_src", false)? {
         return call.module("unarchive", args.0, Vec::new());
     }
@@ -198,9 +226,16 @@ pub(super) fn unarchive(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> 
         (Ok(path), _) => sources.send("unarchive", args, &path),
         // An archive that was cleaned away is no fault once it is unpacked.
         (Err(missing), Some(creates)) => {
-            let seen = call.carry_out(call.module("stat", dict! { "path" => creates.as_str(), "get_checksum" => false }, Vec::new())?)?;
-            let exists = seen.result.get("stat").and_then(|stat| stat.as_dict()?.get("exists")).is_some_and(Value::is_truthy);
-            exists.then(|| dict! { "skipped" => true, "msg" => format!("skipped, since {creates} exists") }.into()).ok_or(missing)
+            let seen = call.carry_out(call.module(
+                "stat",
+                dict! { "path" => creates.as_str(), "get_checksum" => false },
+                Vec::new(),
+            )?)?;
+            let exists =
+                seen.result.get("stat").and_then(|stat| stat.as_dict()?.get("exists")).is_some_and(Value::is_truthy);
+            exists
+                .then(|| dict! { "skipped" => true, "msg" => format!("skipped, since {creates} exists") }.into())
+                .ok_or(missing)
         }
         (Err(missing), None) => Err(missing),
     }
@@ -214,7 +249,8 @@ pub(super) fn script(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
         (None, None) => return Err(Error::new("one of the following is required: _raw_params, cmd")),
     };
     let line = line.trim();
-    let first = split_words(line).ok().and_then(|words| words.first().copied()).or(line.split(' ').next()).unwrap_or_default();
+    let first =
+        split_words(line).ok().and_then(|words| words.first().copied()).or(line.split(' ').next()).unwrap_or_default();
     let name = shlex::split(first).and_then(|words| words.into_iter().next()).unwrap_or_else(|| first.to_owned());
     args.0.insert("_arguments", line[first.len()..].trim_start());
     sources.send("script", args, &sources.find(&name)?)
@@ -224,8 +260,13 @@ pub(super) fn uri(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
     let sources = Sources::new(call, &mut args)?;
     let is_remote = args.flag("remote_src", false)?;
     let Some(source) = args.text("src").filter(|_| !is_remote) else {
-        let names_files = |body: &Dict| body.values().filter_map(Value::as_dict).any(|part| part.contains("filename") && !part.contains("content"));
-        if !is_remote && args.text("body_format").as_deref() == Some("form-multipart") && args.get("body").and_then(Value::as_dict).is_some_and(names_files) {
+        let names_files = |body: &Dict| {
+            body.values().filter_map(Value::as_dict).any(|part| part.contains("filename") && !part.contains("content"))
+        };
+        if !is_remote
+            && args.text("body_format").as_deref() == Some("form-multipart")
+            && args.get("body").and_then(Value::as_dict).is_some_and(names_files)
+        {
             return Ok(call.hand_over("a multipart body that names files")?.into());
         }
         return call.module("uri", args.0, Vec::new());

@@ -8,7 +8,10 @@ use crate::task::{Call, Effect, Plan, Reply};
 use crate::vars::Facts;
 
 fn check_names(values: &Dict) -> Result<(), Error> {
-    let is_valid = |name: &str| callsheet_playbook::is_identifier(name) && !matches!(name, "true" | "false" | "none" | "True" | "False" | "None" | "not");
+    let is_valid = |name: &str| {
+        callsheet_playbook::is_identifier(name)
+            && !matches!(name, "true" | "false" | "none" | "True" | "False" | "None" | "not")
+    };
     match values.keys().find(|name| !name.as_str().is_some_and(is_valid)) {
         None => Ok(()),
         Some(name) => Err(Error::new(format!(
@@ -28,20 +31,33 @@ pub(super) fn set_fact(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
     }
     check_names(&values)?;
     if call.engine().rules.facts_read_booleans {
-        let spelled = |value: &Value| ["yes", "no", "true", "false"].iter().any(|word| value.as_str().is_some_and(|text| text.eq_ignore_ascii_case(word)));
+        let spelled = |value: &Value| {
+            ["yes", "no", "true", "false"]
+                .iter()
+                .any(|word| value.as_str().is_some_and(|text| text.eq_ignore_ascii_case(word)))
+        };
         values = values.try_map(|value| Ok::<_, Error>(spelled(value).then(|| value.as_bool_like().into())))?;
     }
     let mut reply = Reply::from(dict! { "ansible_facts" => values.clone() });
     if cacheable {
-        reply = reply.with(Effect::Facts { host: call.facts_for, facts: Facts::of(values.clone(), call.step.layers.world.inject) });
+        reply = reply.with(Effect::Facts {
+            host: call.facts_for,
+            facts: Facts::of(values.clone(), call.step.layers.world.inject),
+        });
     }
     Ok(reply.with(Effect::Set { host: call.facts_for, values }).into())
 }
 
 pub(super) fn set_stats(_: &Call<'_>, args: Args) -> Result<Plan, Error> {
-    let data = args.get("data").and_then(Value::as_dict).ok_or_else(|| Error::new("The 'data' option needs to be a dictionary/hash"))?.clone();
+    let data = args
+        .get("data")
+        .and_then(Value::as_dict)
+        .ok_or_else(|| Error::new("The 'data' option needs to be a dictionary/hash"))?
+        .clone();
     check_names(&data)?;
     let (per_host, aggregate) = (args.flag("per_host", false)?, args.flag("aggregate", true)?);
     let stats = dict! { "data" => data.clone(), "per_host" => per_host, "aggregate" => aggregate };
-    Ok(Reply::from(dict! { "changed" => false, "ansible_stats" => stats }).with(Effect::Stats { data, per_host, aggregate }).into())
+    Ok(Reply::from(dict! { "changed" => false, "ansible_stats" => stats })
+        .with(Effect::Stats { data, per_host, aggregate })
+        .into())
 }

@@ -50,7 +50,11 @@ fn lists(query: &Query<'_>, name: &str) -> Result<Vec<Vec<Value>>, Error> {
     if query.terms.is_empty() {
         return Err(Error::lookup(format!("with_{name} requires at least one element in the nested list")));
     }
-    Ok(query.terms.iter().map(|term| term.as_dict().map_or_else(|| members(term).to_vec(), |dict| dict.keys().cloned().collect())).collect())
+    Ok(query
+        .terms
+        .iter()
+        .map(|term| term.as_dict().map_or_else(|| members(term).to_vec(), |dict| dict.keys().cloned().collect()))
+        .collect())
 }
 
 pub(super) fn nested(query: Query<'_>) -> Result<Vec<Value>, Error> {
@@ -71,11 +75,18 @@ pub(super) fn together(query: Query<'_>) -> Result<Vec<Value>, Error> {
 }
 
 pub(super) fn subelements(query: Query<'_>) -> Result<Vec<Value>, Error> {
-    let usage = |problem: &str| Error::lookup(format!("subelements lookup expects a list of two or three items, {problem}"));
+    let usage =
+        |problem: &str| Error::lookup(format!("subelements lookup expects a list of two or three items, {problem}"));
     let (owners, path, flags) = match query.terms {
         [owners, Value::Str(path)] => (owners, path, None),
-        [owners, Value::Str(path), Value::Dict(flags)] if flags.keys().all(|key| key.as_str() == Some("skip_missing")) => (owners, path, Some(flags)),
-        [_, Value::Str(_), _] => return Err(usage("the optional third item must be a dict with flags ['skip_missing']")),
+        [owners, Value::Str(path), Value::Dict(flags)]
+            if flags.keys().all(|key| key.as_str() == Some("skip_missing")) =>
+        {
+            (owners, path, Some(flags))
+        }
+        [_, Value::Str(_), _] => {
+            return Err(usage("the optional third item must be a dict with flags ['skip_missing']"));
+        }
         _ => return Err(usage("first a dict or a list, second a string pointing to the subkey")),
     };
     let skips = flags.and_then(|flags| flags.get("skip_missing")?.as_bool_like()) == Some(true);
@@ -88,13 +99,18 @@ pub(super) fn subelements(query: Query<'_>) -> Result<Vec<Value>, Error> {
     };
     let mut pairs = Vec::new();
     for owner in owners {
-        let mut owner = owner.as_dict().ok_or_else(|| Error::lookup(format!("subelements lookup expects a dictionary, got '{owner}'")))?.clone();
+        let mut owner = owner
+            .as_dict()
+            .ok_or_else(|| Error::lookup(format!("subelements lookup expects a dictionary, got '{owner}'")))?
+            .clone();
         if is_skipped(&owner) {
             continue;
         }
         let shown = Value::from(owner.clone());
         match take_path(&mut owner, path) {
-            Some(Value::List(parts)) => pairs.extend(parts.iter().map(|part| Value::tuple([&owner.clone().into(), part]))),
+            Some(Value::List(parts)) => {
+                pairs.extend(parts.iter().map(|part| Value::tuple([&owner.clone().into(), part])))
+            }
             Some(other) => return Err(Error::lookup(format!("the key {path} should point to a list, got '{other}'"))),
             None if skips => {}
             None => return Err(Error::lookup(format!("could not find '{path}' key in iterated item '{shown}'"))),
@@ -124,15 +140,25 @@ pub(super) fn sequence(query: Query<'_>) -> Result<Vec<Value>, Error> {
             return Err(Error::lookup(format!("unrecognized arguments to with_sequence: {extra}")));
         }
         let number = |name| {
-            let parse = |text: String| literal::integer(&text, 0).or(literal::integer(&text, 10)).and_then(|number| number.as_int()).map(i128::from).ok_or_else(|| Error::lookup(format!("can't parse {name}={text} as integer")));
+            let parse = |text: String| {
+                literal::integer(&text, 0)
+                    .or(literal::integer(&text, 10))
+                    .and_then(|number| number.as_int())
+                    .map(i128::from)
+                    .ok_or_else(|| Error::lookup(format!("can't parse {name}={text} as integer")))
+            };
             options.text(name).map(parse).transpose()
         };
         let (start, stride) = (number("start")?.unwrap_or(1), number("stride")?.unwrap_or(1));
         let count = match (number("end")?, number("count")?) {
             (Some(_), Some(_)) => return Err(Error::lookup("can't specify both count and end in with_sequence")),
             (None, None) => return Err(Error::lookup("must specify count or end in with_sequence")),
-            (Some(end), _) if stride > 0 && end < start => return Err(Error::lookup("to count backwards make stride negative")),
-            (Some(end), _) if stride < 0 && end > start => return Err(Error::lookup("to count forward don't make stride negative")),
+            (Some(end), _) if stride > 0 && end < start => {
+                return Err(Error::lookup("to count backwards make stride negative"));
+            }
+            (Some(end), _) if stride < 0 && end > start => {
+                return Err(Error::lookup("to count forward don't make stride negative"));
+            }
             _ if stride == 0 => 0,
             (Some(end), _) => (end - start) / stride + 1,
             (_, Some(count)) => count,
@@ -147,7 +173,14 @@ pub(super) fn sequence(query: Query<'_>) -> Result<Vec<Value>, Error> {
         let (format, expression) = (Value::from(format), Str::new("format % number", Trust::Trusted, None));
         for index in 0..count {
             let number = (start + index * stride) as i64;
-            all.push(query.scope.with(dict! { "format" => &format, "number" => number }).evaluate(&expression)?.to_text().into());
+            all.push(
+                query
+                    .scope
+                    .with(dict! { "format" => &format, "number" => number })
+                    .evaluate(&expression)?
+                    .to_text()
+                    .into(),
+            );
         }
     }
     Ok(all)

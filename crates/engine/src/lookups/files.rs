@@ -11,7 +11,11 @@ use crate::actions::{Args, template_options, template_variables};
 
 impl Query<'_> {
     pub(super) fn find(&self, kind: &str, name: &str) -> Result<PathBuf, Error> {
-        let missing = || Error::lookup(format!("Unable to access the file '{name}': file not found, use -vvvvv to see paths searched"));
+        let missing = || {
+            Error::lookup(format!(
+                "Unable to access the file '{name}': file not found, use -vvvvv to see paths searched"
+            ))
+        };
         find_file(self.scope.search_path(), kind, name).ok_or_else(missing)
     }
 
@@ -42,7 +46,8 @@ pub(super) fn template(mut query: Query<'_>) -> Result<Vec<Value>, Error> {
     let converts = query.options.flag("convert_data", true)? || !engine.rules.template_lookup_converts;
     let render = |name: String| {
         let path = find_file(query.scope.search_path(), "templates", &name);
-        let path = path.ok_or_else(|| Error::lookup(format!("the template file {name} could not be found for the lookup")))?;
+        let path =
+            path.ok_or_else(|| Error::lookup(format!("the template file {name} could not be found for the lookup")))?;
         let (text, metadata) = engine.files.template(&path, &engine.project.loader)?;
         let mut options = template_options(&mut Args(query.options.0.clone()), &path, query.scope)?;
         options.typed = converts;
@@ -57,13 +62,25 @@ pub(super) fn fileglob(query: Query<'_>) -> Result<Vec<Value>, Error> {
     let mut found = Vec::new();
     for term in query.texts() {
         let (folders, pattern) = match term.rsplit_once('/') {
-            Some((folder, pattern)) => (Vec::from_iter(find_file(search_path, "files", if folder.is_empty() { "/" } else { folder })), pattern),
-            None => (search_path.iter().flat_map(|folder| [folder.join("files"), folder.clone()]).collect(), term.as_str()),
+            Some((folder, pattern)) => {
+                (Vec::from_iter(find_file(search_path, "files", if folder.is_empty() { "/" } else { folder })), pattern)
+            }
+            None => {
+                (search_path.iter().flat_map(|folder| [folder.join("files"), folder.clone()]).collect(), term.as_str())
+            }
         };
         let matches = |folder: &PathBuf| {
-            let is_match = |name: &String| callsheet_regex::fnmatch(pattern, name) && (!name.starts_with('.') || pattern.starts_with('.'));
-            let names = folder.read_dir().into_iter().flatten().flatten().filter_map(|entry| entry.file_name().into_string().ok());
-            let mut paths: Vec<_> = names.filter(is_match).map(|name| folder.join(name)).filter(|path| path.is_file()).collect();
+            let is_match = |name: &String| {
+                callsheet_regex::fnmatch(pattern, name) && (!name.starts_with('.') || pattern.starts_with('.'))
+            };
+            let names = folder
+                .read_dir()
+                .into_iter()
+                .flatten()
+                .flatten()
+                .filter_map(|entry| entry.file_name().into_string().ok());
+            let mut paths: Vec<_> =
+                names.filter(is_match).map(|name| folder.join(name)).filter(|path| path.is_file()).collect();
             paths.sort();
             (!paths.is_empty()).then_some(paths)
         };
@@ -112,11 +129,20 @@ fn add_candidates(terms: &[Value], options: &mut Args, names: &mut Vec<String>) 
                 parts(options.get("files"), &[',', ';'])
             }
             Value::Str(_) => parts(Some(term), &[',', ';']),
-            other => return Err(Error::lookup(format!("Invalid term supplied, can handle string, mapping or list of strings but got: {}", other.type_name()))),
+            other => {
+                return Err(Error::lookup(format!(
+                    "Invalid term supplied, can handle string, mapping or list of strings but got: {}",
+                    other.type_name()
+                )));
+            }
         };
         match parts(options.get("paths"), &[',', ':', ';']).as_slice() {
             [] => names.extend(files),
-            paths => names.extend(paths.iter().flat_map(|path| files.iter().map(move |file| expand_home(path).join(file).display().to_string()))),
+            paths => names.extend(
+                paths
+                    .iter()
+                    .flat_map(|path| files.iter().map(move |file| expand_home(path).join(file).display().to_string())),
+            ),
         }
     }
     Ok(())

@@ -68,10 +68,20 @@ pub fn lookup_names() -> impl Iterator<Item = &'static str> {
     LOOKUPS.iter().map(|(name, ..)| *name)
 }
 
-pub(crate) fn run(engine: &Engine, name: &str, terms: &[Value], options: &Dict, scope: &Scope) -> Result<Looked, Error> {
-    let short = match name.strip_prefix("ansible.builtin.").or(name.strip_prefix("community.general.").filter(|short| *short == "flattened")) {
+pub(crate) fn run(
+    engine: &Engine,
+    name: &str,
+    terms: &[Value],
+    options: &Dict,
+    scope: &Scope,
+) -> Result<Looked, Error> {
+    let short = match name
+        .strip_prefix("ansible.builtin.")
+        .or(name.strip_prefix("community.general.").filter(|short| *short == "flattened"))
+    {
         Some(short) => Some(short),
-        None => Some(name.trim_start_matches("ansible.legacy.")).filter(|short| !engine.project.catalog.local("lookup").contains_key(*short)),
+        None => Some(name.trim_start_matches("ansible.legacy."))
+            .filter(|short| !engine.project.catalog.local("lookup").contains_key(*short)),
     };
     let native = LOOKUPS.iter().find(|(known, ..)| Some(*known) == short);
     if native.is_none_or(|(_, reads, _)| *reads == Reads::Outside) && lookahead::must_wait() {
@@ -81,7 +91,8 @@ pub(crate) fn run(engine: &Engine, name: &str, terms: &[Value], options: &Dict, 
         let values = lookup(Query { engine, terms, options: Args(options.clone()), scope })?;
         return Ok(Looked { values: values.into(), repeatable: *reads == Reads::Nothing });
     }
-    let missing = || Err(Diagnostic::new(format!("lookup plugin ({name}) not found")).suggest(name, lookup_names()).into());
+    let missing =
+        || Err(Diagnostic::new(format!("lookup plugin ({name}) not found")).suggest(name, lookup_names()).into());
     engine.bridge().and_then(|bridge| bridge.lookup(name, terms, options, scope)).unwrap_or_else(missing)
 }
 

@@ -36,34 +36,57 @@ fn one(query: &Query<'_>, term: &str) -> Result<Value, Error> {
             stored.password = generated(&alphabet(&options), length, options.get("seed"))?;
         }
         if let Some(scheme) = options.text("encrypt") {
-            let size = if scheme.contains("bcrypt") { 22 } else if scheme.starts_with("md5") { 8 } else { 16 };
-            stored.salt = Some(stored.salt.map_or_else(|| generated(&[LOWER, &LOWER.to_uppercase(), DIGITS, "./"].concat(), size, None), Ok)?);
+            let size = if scheme.contains("bcrypt") {
+                22
+            } else if scheme.starts_with("md5") {
+                8
+            } else {
+                16
+            };
+            stored.salt =
+                Some(stored.salt.map_or_else(
+                    || generated(&[LOWER, &LOWER.to_uppercase(), DIGITS, "./"].concat(), size, None),
+                    Ok,
+                )?);
             stored.ident = stored.ident.or(options.text("ident"));
         }
         Ok(stored)
     };
     let stored = if path == Path::new("/dev/null") { complete(Stored::default())? } else { kept(&path, complete)? };
     let Some(scheme) = options.get("encrypt") else { return Ok(stored.password.into()) };
-    let given = dict! { "password" => stored.password, "scheme" => scheme, "salt" => stored.salt, "ident" => stored.ident };
-    query.scope.with(given).evaluate(&Str::new("password | ansible.builtin.password_hash(scheme, salt=salt, ident=ident)", Trust::Trusted, None))
+    let given =
+        dict! { "password" => stored.password, "scheme" => scheme, "salt" => stored.salt, "ident" => stored.ident };
+    query.scope.with(given).evaluate(&Str::new(
+        "password | ansible.builtin.password_hash(scheme, salt=salt, ident=ident)",
+        Trust::Trusted,
+        None,
+    ))
 }
 
 /// Reads, completes and writes the file under a lock, so that all hosts and runs get one password.
 fn kept(path: &Path, complete: impl FnOnce(Stored) -> Result<Stored, Error>) -> Result<Stored, Error> {
-    let failed = |error: io::Error| Error::lookup(format!("could not keep a password in {}: {}", path.display(), callsheet_source::reason(&error)));
-    path.parent().map_or(Ok(()), |folder| DirBuilder::new().recursive(true).mode(0o700).create(folder)).map_err(failed)?;
+    let failed = |error: io::Error| {
+        Error::lookup(format!("could not keep a password in {}: {}", path.display(), callsheet_source::reason(&error)))
+    };
+    path.parent()
+        .map_or(Ok(()), |folder| DirBuilder::new().recursive(true).mode(0o700).create(folder))
+        .map_err(failed)?;
     let writable = OpenOptions::new().read(true).write(true).create(true).truncate(false).mode(0o600).open(path);
     let mut file = writable.or_else(|error| std::fs::File::open(path).map_err(|_| error)).map_err(failed)?;
     let mut bytes = Vec::new();
     file.lock().and_then(|()| file.read_to_end(&mut bytes)).map_err(failed)?;
     let text = callsheet_source::decode(bytes);
-    let cut = |text: &str, mark| text.rsplit_once(mark).map_or((text.to_owned(), None), |(rest, value)| (rest.to_owned(), Some(value.to_owned())));
+    let cut = |text: &str, mark| {
+        text.rsplit_once(mark)
+            .map_or((text.to_owned(), None), |(rest, value)| (rest.to_owned(), Some(value.to_owned())))
+    };
     let (rest, ident) = cut(text.trim_end(), " ident=");
     let (password, salt) = cut(&rest, " salt=");
     let before = Stored { password, salt, ident };
     let after = complete(before.clone())?;
     if after != before {
-        let field = |mark: &str, value: &Option<String>| value.as_ref().map(|value| [mark, value].concat()).unwrap_or_default();
+        let field =
+            |mark: &str, value: &Option<String>| value.as_ref().map(|value| [mark, value].concat()).unwrap_or_default();
         let line = format!("{}{}{}\n", after.password, field(" salt=", &after.salt), field(" ident=", &after.ident));
         file.rewind().and_then(|()| file.write_all(line.as_bytes())).map_err(failed)?;
     }
@@ -73,7 +96,9 @@ fn kept(path: &Path, complete: impl FnOnce(Stored) -> Result<Stored, Error>) -> 
 fn alphabet(options: &Args) -> String {
     let sets = match options.get("chars") {
         None => vec!["ascii_letters".into(), "digits".into(), ".,:-_".into()],
-        Some(Value::Str(text)) => text.contains(",,").then(|| ",".to_owned()).into_iter().chain(options.texts("chars")).collect(),
+        Some(Value::Str(text)) => {
+            text.contains(",,").then(|| ",".to_owned()).into_iter().chain(options.texts("chars")).collect()
+        }
         Some(_) => options.texts("chars"),
     };
     let punctuation = || ('!'..='~').filter(char::is_ascii_punctuation).collect::<String>();
@@ -99,8 +124,8 @@ fn generated(alphabet: &str, length: usize, seed: Option<&Value>) -> Result<Stri
         return Err(Error::lookup("a password needs some characters to choose from, and a sensible length"));
     }
     if let Some(seed) = seed {
-        let mut random = callsheet_filters::Random::seeded(seed)?;
-        return Ok((0..length).map(|_| alphabet[random.below(alphabet.len())]).collect());
+        let mut random = callsheet_filters::random::Random::seeded(seed)?;
+        return Ok((0..length).map(|_| alphabet[random.index(alphabet.len())]).collect());
     }
     // 64 bits for each character leave no bias worth the name.
     let pick = |_| getrandom::u64().map(|bits| alphabet[(bits % alphabet.len() as u64) as usize]);

@@ -17,7 +17,9 @@ pub(super) fn env(query: Query<'_>) -> Result<Vec<Value>, Error> {
         let name = term.split_whitespace().next().unwrap_or_default();
         match (std::env::vars_os().find(|(known, _)| known == name), query.options.0.get("default")) {
             (Some((_, value)), _) => Ok(value.to_string_lossy().into_owned().into()),
-            (None, Some(Value::Undefined(_))) => Err(Error::undefined(format!("The \"env\" lookup, found an undefined variable: {name}"))),
+            (None, Some(Value::Undefined(_))) => {
+                Err(Error::undefined(format!("The \"env\" lookup, found an undefined variable: {name}")))
+            }
             (None, default) => Ok(default.cloned().unwrap_or_else(|| "".into())),
         }
     };
@@ -29,13 +31,19 @@ pub(super) fn config(query: Query<'_>) -> Result<Vec<Value>, Error> {
     let prefix = match (options.get("plugin_type"), options.text("plugin_name")) {
         (None, None) => String::new(),
         (Some(_), Some(plugin)) => format!("{}.", plugin.trim_start_matches("ansible.builtin.")),
-        _ => return Err(Error::lookup("Both plugin_type and plugin_name are required, cannot use one without the other")),
+        _ => {
+            return Err(Error::lookup(
+                "Both plugin_type and plugin_name are required, cannot use one without the other",
+            ));
+        }
     };
     let mut values = Vec::new();
     for name in query.texts().map(|name| format!("{prefix}{name}")) {
         let missing = format!("Unable to find setting {name}");
         match (config.get(&name), options.text("on_missing").unwrap_or_default().to_lowercase().as_str()) {
-            (Some(value), _) if options.flag("show_origin", false)? => values.push(Value::tuple([value, &config.origin(&name).to_string().into()])),
+            (Some(value), _) if options.flag("show_origin", false)? => {
+                values.push(Value::tuple([value, &config.origin(&name).to_string().into()]))
+            }
             (Some(value), _) => values.push(value.clone()),
             (None, "skip") => {}
             (None, "warn") => query.engine.warn(Diagnostic::new(missing)),
@@ -47,8 +55,12 @@ pub(super) fn config(query: Query<'_>) -> Result<Vec<Value>, Error> {
 
 pub(super) fn vars(query: Query<'_>) -> Result<Vec<Value>, Error> {
     let value = |term: &Value| {
-        let name = term.as_str().ok_or_else(|| Error::lookup(format!("Invalid setting identifier, \"{term}\" is not a string")))?;
-        let found = query.scope.variable(name).and_then(|value| value.ok_or_else(|| Error::undefined(format!("No variable found with this name: {name}"))));
+        let name = term
+            .as_str()
+            .ok_or_else(|| Error::lookup(format!("Invalid setting identifier, \"{term}\" is not a string")))?;
+        let found = query.scope.variable(name).and_then(|value| {
+            value.ok_or_else(|| Error::undefined(format!("No variable found with this name: {name}")))
+        });
         match (found, query.options.get("default")) {
             (Err(error), Some(default)) if error.is_undefined() => Ok(default.clone()),
             (found, _) => found,
@@ -60,8 +72,11 @@ pub(super) fn vars(query: Query<'_>) -> Result<Vec<Value>, Error> {
 pub(super) fn varnames(query: Query<'_>) -> Result<Vec<Value>, Error> {
     let (names, mut found) = (query.scope.variable_names(), Vec::new());
     for term in query.terms {
-        let text = term.as_str().ok_or_else(|| Error::lookup(format!("Invalid setting identifier, \"{term}\" is not a string")))?;
-        let pattern = Regex::new(text).map_err(|error| Error::lookup(format!("Unable to use \"{term}\" as a search parameter: {error}")))?;
+        let text = term
+            .as_str()
+            .ok_or_else(|| Error::lookup(format!("Invalid setting identifier, \"{term}\" is not a string")))?;
+        let pattern = Regex::new(text)
+            .map_err(|error| Error::lookup(format!("Unable to use \"{term}\" as a search parameter: {error}")))?;
         found.extend(names.iter().filter(|name| pattern.is_found(name).unwrap_or(false)).map(Value::from));
     }
     Ok(found)
@@ -69,8 +84,19 @@ pub(super) fn varnames(query: Query<'_>) -> Result<Vec<Value>, Error> {
 
 pub(super) fn inventory_hostnames(query: Query<'_>) -> Result<Vec<Value>, Error> {
     let inventory = query.engine.inventory();
-    let patterns: Vec<_> = query.terms.iter().flat_map(|term| term.as_list().unwrap_or(std::slice::from_ref(term))).map(Value::to_text).collect();
-    Ok(inventory.select_all(&patterns).map(|found| found.hosts).unwrap_or_default().iter().map(|host| inventory.name(*host).into()).collect())
+    let patterns: Vec<_> = query
+        .terms
+        .iter()
+        .flat_map(|term| term.as_list().unwrap_or(std::slice::from_ref(term)))
+        .map(Value::to_text)
+        .collect();
+    Ok(inventory
+        .select_all(&patterns)
+        .map(|found| found.hosts)
+        .unwrap_or_default()
+        .iter()
+        .map(|host| inventory.name(*host).into())
+        .collect())
 }
 
 fn output(query: &Query<'_>, lookup: &str, command: &str) -> Result<String, Error> {
@@ -79,9 +105,13 @@ fn output(query: &Query<'_>, lookup: &str, command: &str) -> Result<String, Erro
     if let Some(folder) = query.scope.variable("playbook_dir")? {
         shell.current_dir(folder.to_text());
     }
-    let output = blocking(|| shell.output()).map_err(|error| Error::lookup(format!("could not run /bin/sh: {error}")))?;
+    let output =
+        blocking(|| shell.output()).map_err(|error| Error::lookup(format!("could not run /bin/sh: {error}")))?;
     if !output.status.success() {
-        return Err(Error::lookup(format!("lookup_plugin.{lookup}({command}) returned {}", output.status.code().unwrap_or(-1))));
+        return Err(Error::lookup(format!(
+            "lookup_plugin.{lookup}({command}) returned {}",
+            output.status.code().unwrap_or(-1)
+        )));
     }
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
@@ -118,12 +148,20 @@ pub(super) fn url(mut query: Query<'_>) -> Result<Vec<Value>, Error> {
     query.options.take("split_lines");
     let mut args = dict! { "return_content" => true, "timeout" => 10, "follow_redirects" => "urllib2", "status_code" => Value::list(200..300) };
     for (name, value) in query.options.0.iter().filter(|(_, value)| !value.is_none()) {
-        args.insert(if matches!(name.as_str(), Some("username" | "password")) { format!("url_{name}").into() } else { name.clone() }, value);
+        args.insert(
+            if matches!(name.as_str(), Some("username" | "password")) {
+                format!("url_{name}").into()
+            } else {
+                name.clone()
+            },
+            value,
+        );
     }
     let mut values = Vec::new();
     for address in query.texts() {
         args.insert("url", address.as_str());
-        let call = ModuleCall::plain(Program::Native("uri".into()), json::dump(&args.clone().into(), &json::Options::default()));
+        let call =
+            ModuleCall::new(Program::Native("uri".into()), json::dump(&args.clone().into(), &json::Options::default()));
         let result = blocking(|| callsheet_modules::run("uri", &call, &mut Unconnected));
         let reply = Reply::of_module(serde_json::Value::from(result).to_string().as_bytes());
         let text = |key| reply.result.get(key).map(Value::to_text).unwrap_or_default();

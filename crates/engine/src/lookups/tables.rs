@@ -22,24 +22,43 @@ pub(super) fn csvfile(query: Query<'_>) -> Result<Vec<Value>, Error> {
         let column = |name, default| Ok::<_, Error>(options.number(name)?.map_or(default, |column| column as isize));
         let (key_column, value_column) = (column("keycol", 0)?, column("col", 1)?);
         let text = query.read(&options.text("file").unwrap_or_else(|| "ansible.csv".into()))?;
-        let mut reader = csv::ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(text.as_bytes());
-        let cell = |row: &csv::StringRecord, column: isize| row.get(if column < 0 { row.len().checked_add_signed(column)? } else { column as usize }).map(str::to_owned);
+        let mut reader = csv::ReaderBuilder::new()
+            .delimiter(delimiter)
+            .has_headers(false)
+            .flexible(true)
+            .from_reader(text.as_bytes());
+        let cell = |row: &csv::StringRecord, column: isize| {
+            row.get(if column < 0 { row.len().checked_add_signed(column)? } else { column as usize }).map(str::to_owned)
+        };
         match reader.records().flatten().find(|row| cell(row, key_column).as_ref() == Some(&key)) {
-            Some(row) => found.push(cell(&row, value_column).ok_or_else(|| Error::lookup("csvfile: list index out of range"))?.into()),
-            None => found.extend(options.get("default").into_iter().flat_map(|default| default.as_list().unwrap_or(std::slice::from_ref(default))).cloned()),
+            Some(row) => found.push(
+                cell(&row, value_column).ok_or_else(|| Error::lookup("csvfile: list index out of range"))?.into(),
+            ),
+            None => found.extend(
+                options
+                    .get("default")
+                    .into_iter()
+                    .flat_map(|default| default.as_list().unwrap_or(std::slice::from_ref(default)))
+                    .cloned(),
+            ),
         }
     }
     Ok(found)
 }
 
-const INI_OPTIONS: &str = "type file section re encoding default case_sensitive allow_no_value allow_none interpolation";
+const INI_OPTIONS: &str =
+    "type file section re encoding default case_sensitive allow_no_value allow_none interpolation";
 
 pub(super) fn ini(query: Query<'_>) -> Result<Vec<Value>, Error> {
     let mut found = Vec::new();
     for term in query.texts() {
         let (key, options) = query.split(&term, INI_OPTIONS)?;
         let is_properties = options.text("type").as_deref() == Some("properties");
-        let section = if is_properties { "java_properties".into() } else { options.text("section").unwrap_or_else(|| "global".into()) };
+        let section = if is_properties {
+            "java_properties".into()
+        } else {
+            options.text("section").unwrap_or_else(|| "global".into())
+        };
         let text = query.read(&options.text("file").unwrap_or_else(|| "ansible.ini".into()))?;
         let entries = entries(&text, &section, is_properties, &options)?;
         let expand = |value: &Option<String>| match (value, options.flag("interpolation", true)?) {
@@ -66,7 +85,10 @@ type Entries = Vec<(String, Option<String>)>;
 
 /// A section's entries, then those of `DEFAULT` that it lacks.
 fn entries(text: &str, wanted: &str, headless: bool, options: &Args) -> Result<Entries, Error> {
-    let (keeps_case, bare_keys) = (options.flag("case_sensitive", false)?, options.flag("allow_no_value", false)? || options.flag("allow_none", false)?);
+    let (keeps_case, bare_keys) = (
+        options.flag("case_sensitive", false)?,
+        options.flag("allow_no_value", false)? || options.flag("allow_none", false)?,
+    );
     let mut sections: Vec<(&str, Entries)> = Vec::from_iter(headless.then(|| (wanted, Vec::new())));
     let mut key_indent = usize::MAX;
     for (number, line) in text.lines().enumerate() {
@@ -75,14 +97,18 @@ fn entries(text: &str, wanted: &str, headless: bool, options: &Args) -> Result<E
         if content.is_empty() || content.starts_with(['#', ';']) {
             continue;
         }
-        if indent > key_indent && let Some((_, Some(value))) = sections.last_mut().and_then(|(_, entries)| entries.last_mut()) {
+        if indent > key_indent
+            && let Some((_, Some(value))) = sections.last_mut().and_then(|(_, entries)| entries.last_mut())
+        {
             *value = format!("{value}\n{content}");
         } else if let Some((name, _)) = content.strip_prefix('[').and_then(|rest| rest.rsplit_once(']')) {
             sections.push((name, Vec::new()));
             key_indent = usize::MAX;
         } else {
             let (_, entries) = sections.last_mut().ok_or_else(|| invalid("no section header"))?;
-            let (key, value) = content.split_once(['=', ':']).map_or((content, None), |(key, value)| (key.trim(), Some(value.trim().to_owned())));
+            let (key, value) = content
+                .split_once(['=', ':'])
+                .map_or((content, None), |(key, value)| (key.trim(), Some(value.trim().to_owned())));
             let key = if keeps_case { key.to_owned() } else { key.to_lowercase() };
             if value.is_none() && !bare_keys {
                 return Err(invalid("a key without a value"));
@@ -96,7 +122,8 @@ fn entries(text: &str, wanted: &str, headless: bool, options: &Args) -> Result<E
     }
     let mut take = |name: &str| Some(sections.swap_remove(sections.iter().position(|(known, _)| *known == name)?).1);
     let mut own = take(wanted).ok_or_else(|| Error::lookup(format!("No section '{wanted}' in the ini file")))?;
-    let inherited: Entries = take("DEFAULT").into_iter().flatten().filter(|(name, _)| own.iter().all(|(known, _)| known != name)).collect();
+    let inherited: Entries =
+        take("DEFAULT").into_iter().flatten().filter(|(name, _)| own.iter().all(|(known, _)| known != name)).collect();
     own.extend(inherited);
     Ok(own)
 }
@@ -108,8 +135,15 @@ fn interpolated(value: &str, entries: &Entries, depth: usize) -> Result<String, 
     let (filled, rest) = match after.strip_prefix('%') {
         Some(rest) => ("%".to_owned(), rest),
         None => {
-            let (name, rest) = after.strip_prefix('(').and_then(|rest| rest.split_once(")s")).filter(|_| depth > 0).ok_or_else(invalid)?;
-            let named = entries.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).and_then(|(_, value)| value.as_ref());
+            let (name, rest) = after
+                .strip_prefix('(')
+                .and_then(|rest| rest.split_once(")s"))
+                .filter(|_| depth > 0)
+                .ok_or_else(invalid)?;
+            let named = entries
+                .iter()
+                .find(|(known, _)| known.eq_ignore_ascii_case(name))
+                .and_then(|(_, value)| value.as_ref());
             (interpolated(named.ok_or_else(invalid)?, entries, depth - 1)?, rest)
         }
     };

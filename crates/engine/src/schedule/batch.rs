@@ -37,7 +37,10 @@ impl Strategy {
             "linear" | "mitogen" => Ok(Self::Linear),
             "free" => Ok(Self::Free),
             "host_pinned" => Ok(Self::HostPinned),
-            _ => Err(Diagnostic::new(format!("callsheet has no `{name}` strategy")).hint("use linear, free or host_pinned")),
+            _ => {
+                Err(Diagnostic::new(format!("callsheet has no `{name}` strategy"))
+                    .hint("use linear, free or host_pinned"))
+            }
         }
     }
 }
@@ -68,8 +71,12 @@ impl Roster {
         let (inventory, mut ledger) = (engine.inventory(), engine.ledger.lock());
         let dropped = std::mem::take(&mut ledger.dropped);
         ledger.failed.extend(dropped);
-        let left = hosts.iter().filter(|host| ledger.is_out(**host)).map(|host| inventory.name(*host).clone()).collect();
-        Self { all: hosts.iter().map(|host| inventory.name(*host)).collect(), standing: Mutex::new(Standing { left, names: None }) }
+        let left =
+            hosts.iter().filter(|host| ledger.is_out(**host)).map(|host| inventory.name(*host).clone()).collect();
+        Self {
+            all: hosts.iter().map(|host| inventory.name(*host)).collect(),
+            standing: Mutex::new(Standing { left, names: None }),
+        }
     }
 }
 
@@ -113,7 +120,14 @@ pub(super) struct Batch {
 }
 
 impl Batch {
-    pub fn new(engine: &Arc<Engine>, play: &Arc<Play>, terms: Terms, variables: Arc<PlayVars>, roster: Arc<Roster>, hosts: &[HostId]) -> Self {
+    pub fn new(
+        engine: &Arc<Engine>,
+        play: &Arc<Play>,
+        terms: Terms,
+        variables: Arc<PlayVars>,
+        roster: Arc<Roster>,
+        hosts: &[HostId],
+    ) -> Self {
         let inventory = engine.inventory();
         let state = BatchState {
             seats: hosts.iter().map(|_| SeatState::default()).collect(),
@@ -200,10 +214,13 @@ impl Batch {
                 }
             }
         };
-        let most = if self.terms.strategy == Strategy::Free { MOST_WALKERS.max(self.engine.forks) } else { self.engine.forks };
+        let most =
+            if self.terms.strategy == Strategy::Free { MOST_WALKERS.max(self.engine.forks) } else { self.engine.forks };
         std::thread::scope(|threads| {
             // Where no more threads can be had, those that exist take the remaining hosts.
-            let _ = (1..seats.len().min(most)).try_for_each(|_| std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(threads, walk).map(drop));
+            let _ = (1..seats.len().min(most)).try_for_each(|_| {
+                std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(threads, walk).map(drop)
+            });
             walk();
         });
         self.state.lock().stop.take().map_or(Ok(()), Err)
@@ -216,7 +233,10 @@ impl Batch {
         let failures = self.state.lock().failures;
         if !exceeded(failures) {
             if exceeded(failures + unreachable) {
-                self.engine.warn(Diagnostic::new("unreachable hosts do not count towards max_fail_percentage, so the play goes on").at(self.play.head.span));
+                self.engine.warn(
+                    Diagnostic::new("unreachable hosts do not count towards max_fail_percentage, so the play goes on")
+                        .at(self.play.head.span),
+                );
             }
             return Ok(());
         }

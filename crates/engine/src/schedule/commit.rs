@@ -61,7 +61,11 @@ impl<'a> Writes<'a> {
     /// What a `rescue` may read.
     pub fn set_failure(&mut self, host: HostId, task: &Task, info: &TaskInfo, result: Dict) {
         let result = Value::from(result).with_trust(Trust::Unsafe);
-        self.set(host, &dict! { "ansible_failed_task" => described(task, info), "ansible_failed_result" => result }, false);
+        self.set(
+            host,
+            &dict! { "ansible_failed_task" => described(task, info), "ansible_failed_result" => result },
+            false,
+        );
     }
 
     /// `sharers` are the hosts that the task ran for.
@@ -69,7 +73,10 @@ impl<'a> Writes<'a> {
         match &effect {
             Effect::Set { host, values } | Effect::Load { host, values } => {
                 let loaded = matches!(effect, Effect::Load { .. });
-                host.as_ref().map_or(sharers, std::slice::from_ref).iter().for_each(|host| self.set(*host, values, loaded));
+                host.as_ref()
+                    .map_or(sharers, std::slice::from_ref)
+                    .iter()
+                    .for_each(|host| self.set(*host, values, loaded));
             }
             Effect::Facts { host, facts } => {
                 for host in host.as_ref().map_or(sharers, std::slice::from_ref) {
@@ -81,11 +88,15 @@ impl<'a> Writes<'a> {
             Effect::Stats { data, per_host, aggregate } => {
                 let mut ledger = self.engine.ledger.lock();
                 match per_host {
-                    true => sharers.iter().for_each(|host| ledger.add_stats(self.world.inventory.name(*host), data, *aggregate)),
+                    true => sharers
+                        .iter()
+                        .for_each(|host| ledger.add_stats(self.world.inventory.name(*host), data, *aggregate)),
                     false => ledger.add_stats("_run", data, *aggregate),
                 }
             }
-            Effect::AddHost { .. } | Effect::Join { .. } | Effect::Include { .. } => self.regroupings.push((sharers[0], effect)),
+            Effect::AddHost { .. } | Effect::Join { .. } | Effect::Include { .. } => {
+                self.regroupings.push((sharers[0], effect))
+            }
         }
     }
 
@@ -110,7 +121,14 @@ impl<'a> Writes<'a> {
 
 impl Walker<'_> {
     /// `reports` are those of the first hosts of `seats`: of all, or of one.
-    pub fn commit(&mut self, task: &Task, info: &Arc<TaskInfo>, occasion: Occasion, seats: Vec<Seat>, mut reports: Vec<Report>) -> Flow<(Passage, Vec<Wanted>)> {
+    pub fn commit(
+        &mut self,
+        task: &Task,
+        info: &Arc<TaskInfo>,
+        occasion: Occasion,
+        seats: Vec<Seat>,
+        mut reports: Vec<Report>,
+    ) -> Flow<(Passage, Vec<Wanted>)> {
         let (batch, engine) = (self.batch, &self.batch.engine);
         self.explain(info, &seats, &mut reports);
         let mut writes = Writes::new(engine);
@@ -122,7 +140,9 @@ impl Walker<'_> {
             let wanted_before = includes.len();
             for effect in report.effects.drain(..) {
                 match effect {
-                    Effect::Include { args, loop_vars, label } => includes.push(Wanted { seat, args, loop_vars, label }),
+                    Effect::Include { args, loop_vars, label } => {
+                        includes.push(Wanted { seat, args, loop_vars, label })
+                    }
                     Effect::Join { .. } => writes.apply(effect, &[host]),
                     effect => writes.apply(effect, sharers),
                 }
@@ -178,7 +198,9 @@ impl Walker<'_> {
             }
         }
         drop(ledger);
-        if let Some(role) = task.context.role.as_ref().filter(|_| !matches!(report.status, Status::Skipped | Status::Unreachable)) {
+        if let Some(role) =
+            task.context.role.as_ref().filter(|_| !matches!(report.status, Status::Skipped | Status::Unreachable))
+        {
             let roles = &mut batch.state.lock().seats[seat].roles;
             if !roles.contains_key(&role.definition.key) {
                 roles.insert(role.definition.key.clone(), false);
@@ -207,9 +229,16 @@ impl Walker<'_> {
         }
         if self.rescuing && !others.is_empty() {
             let shown: Vec<_> = others.iter().take(10).map(|seat| batch.names[*seat].as_str()).collect();
-            let more = if others.len() > shown.len() { format!(" and {} more", others.len() - shown.len()) } else { String::new() };
+            let more = if others.len() > shown.len() {
+                format!(" and {} more", others.len() - shown.len())
+            } else {
+                String::new()
+            };
             let fate = if doomed { "left the play without a rescue" } else { "will miss later plays, even if rescued" };
-            let warning = format!("{}{more} {fate}, because a task that is fatal for all failed on another host", shown.join(", "));
+            let warning = format!(
+                "{}{more} {fate}, because a task that is fatal for all failed on another host",
+                shown.join(", ")
+            );
             batch.engine.warn(Diagnostic::new(warning).at(task.span));
         }
     }

@@ -50,7 +50,11 @@ impl Handlers {
                 };
                 let name = handler.name.as_ref().and_then(|name| rendered(&name.into()));
                 if let Some(name) = &name {
-                    let roles = handler.context.role.iter().flat_map(|role| [&role.definition.name, &role.definition.full_name]);
+                    let roles = handler
+                        .context
+                        .role
+                        .iter()
+                        .flat_map(|role| [&role.definition.name, &role.definition.full_name]);
                     let qualified = roles.map(|role| format!("{role} : {name}"));
                     self.named.extend(qualified.chain([name.clone()]).map(|name| (name, first + offset)));
                 }
@@ -78,7 +82,9 @@ impl Walker<'_> {
             state.handlers.index(engine, &state.variables);
             let handlers = &state.handlers;
             if !handlers.named.contains_key(notification) && !handlers.listening.contains_key(notification) {
-                let message = format!("The requested handler '{notification}' was not found in either the main handlers list nor in the listening handlers list");
+                let message = format!(
+                    "The requested handler '{notification}' was not found in either the main handlers list nor in the listening handlers list"
+                );
                 let known = handlers.named.keys().chain(handlers.listening.keys()).map(String::as_str);
                 let missing = Diagnostic::new(message).at(by.span).suggest(notification, known);
                 if engine.config.flag("ERROR_ON_MISSING_HANDLER") {

@@ -47,7 +47,13 @@ fn grouped(wanted: Vec<Wanted>) -> Vec<Group> {
 }
 
 impl Walker<'_> {
-    pub fn include(&mut self, task: &Task, info: &Arc<TaskInfo>, wanted: Vec<Wanted>, mut passage: Passage) -> Flow<Passage> {
+    pub fn include(
+        &mut self,
+        task: &Task,
+        info: &Arc<TaskInfo>,
+        wanted: Vec<Wanted>,
+        mut passage: Passage,
+    ) -> Flow<Passage> {
         if wanted.is_empty() {
             return Ok(passage);
         }
@@ -91,7 +97,10 @@ impl Walker<'_> {
         loading.warnings.into_iter().for_each(|warning| engine.warn(warning));
         let mut state = batch.state.lock();
         state.handlers.add(loading.handlers);
-        let is_new = |role: &Arc<Role>| role.definition.public && state.variables.roles.last().is_none_or(|last| last.definition.key != role.definition.key);
+        let is_new = |role: &Arc<Role>| {
+            role.definition.public
+                && state.variables.roles.last().is_none_or(|last| last.definition.key != role.definition.key)
+        };
         let public: Vec<_> = loading.roles.drain(known_count..).filter(is_new).collect();
         if !public.is_empty() {
             Arc::make_mut(&mut state.variables).add_roles(&public, engine.project.settings.merge);
@@ -109,7 +118,14 @@ impl Walker<'_> {
     }
 
     /// `ignore_errors` does not excuse a file that is missing.
-    fn could_not_load(&self, task: &Task, info: &Arc<TaskInfo>, error: LoadError, seats: &[Seat], passage: &mut Passage) -> Flow<()> {
+    fn could_not_load(
+        &self,
+        task: &Task,
+        info: &Arc<TaskInfo>,
+        error: LoadError,
+        seats: &[Seat],
+        passage: &mut Passage,
+    ) -> Flow<()> {
         let (batch, engine) = (self.batch, &self.batch.engine);
         let result = dict! { "changed" => false, "failed" => true, "reason" => error.diagnostic.message.as_str() };
         let mut writes = Writes::new(engine);

@@ -67,6 +67,13 @@ impl Engine {
         let name = |host: &HostId| inventory.name(*host).to_string();
         let hosts = ledger.tallies.iter().map(|(host, tally)| (name(host), *tally)).collect();
         self.emit(&Event::Recap(&Recap { hosts, custom: ledger.custom.clone(), check: self.options.check }));
-        Ending { failed: ledger.failed.iter().map(name).collect(), unreachable: ledger.unreachable.iter().map(name).collect() }
+        drop(ledger);
+        self.ending()
+    }
+
+    pub fn ending(&self) -> Ending {
+        let (inventory, ledger) = (self.inventory(), self.ledger.lock());
+        let names = |hosts: &HashSet<HostId>| hosts.iter().map(|host| inventory.name(*host).to_string()).collect();
+        Ending { failed: names(&ledger.failed), unreachable: names(&ledger.unreachable) }
     }
 }

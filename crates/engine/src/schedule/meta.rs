@@ -37,7 +37,9 @@ impl Walker<'_> {
         let target = step.target(batch.hosts[seat])?;
         if action == "reset_connection" {
             engine.link.reset(&step.call(batch.hosts[seat], target)?.endpoint()?.login);
-        } else if !matches!(action, "noop" | "refresh_inventory") && unmet(&target.scope, &step.task.context.when)?.is_some() {
+        } else if !matches!(action, "noop" | "refresh_inventory")
+            && unmet(&target.scope, &step.task.context.when)?.is_some()
+        {
             let reason = format!("{action} conditional evaluated to False");
             let result = dict! { "msg" => action, "changed" => false, "skipped" => true, "skip_reason" => reason };
             engine.emit(&Event::Finished(&Outcome::new(&step.info, &batch.names[seat], Status::Skipped, result)));
@@ -54,7 +56,9 @@ impl Walker<'_> {
         let problem = match action.as_str() {
             "flush_handlers" if self.in_handlers => Diagnostic::new("flush_handlers cannot be used as a handler"),
             "end_role" if self.in_handlers => Diagnostic::new("Cannot execute 'end_role' from a handler"),
-            "end_role" if task.context.role.is_none() => Diagnostic::new("Cannot execute 'end_role' from outside of a role"),
+            "end_role" if task.context.role.is_none() => {
+                Diagnostic::new("Cannot execute 'end_role' from outside of a role")
+            }
             name if known().any(|known| known == name) => return Ok(action),
             name => Diagnostic::new(format!("invalid meta action requested: {name}")).suggest(name, known()),
         };
@@ -85,7 +89,9 @@ impl Walker<'_> {
             "clear_host_errors" => {
                 let ledger = &mut *engine.ledger.lock();
                 for out in [&mut ledger.failed, &mut ledger.unreachable, &mut ledger.dropped] {
-                    batch.hosts.iter().for_each(|host| drop(out.remove(host)));
+                    for host in &batch.hosts {
+                        out.remove(host);
+                    }
                 }
             }
             _ => {}

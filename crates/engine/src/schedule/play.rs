@@ -19,7 +19,9 @@ impl Engine {
     /// Runs the plays until one leaves no host of a batch standing. The recap is the caller's to ask for.
     pub fn run(self: &Arc<Self>, playbook: &Playbook) -> Result<(), Halt> {
         // A strategy that we lack is refused before any host is changed.
-        for name in playbook.plays.iter().filter_map(|play| play.strategy.as_ref()?.as_text()).filter(|name| !name.has_braces()) {
+        for name in
+            playbook.plays.iter().filter_map(|play| play.strategy.as_ref()?.as_text()).filter(|name| !name.has_braces())
+        {
             Strategy::named(name).map_err(|error| error.at(name.span()))?;
         }
         self.emit(&Event::PlaybookStarted { path: &playbook.path, plays: playbook.plays.len() });
@@ -34,7 +36,13 @@ impl Engine {
     /// Forgets the facts of every host, for `--flush-cache`.
     pub fn flush_cache(&self) {
         let world = self.world();
-        world.inventory.hosts().iter().copied().chain(world.inventory.host("localhost")).for_each(|host| world.clear_facts(host));
+        world
+            .inventory
+            .hosts()
+            .iter()
+            .copied()
+            .chain(world.inventory.host("localhost"))
+            .for_each(|host| world.clear_facts(host));
     }
 
     /// The play's variables, and the scope in which its own keywords are rendered.
@@ -44,7 +52,8 @@ impl Engine {
             self.templar.new_epoch();
         }
         let variables = Arc::new(PlayVars::new(play.head.clone(), prompted, &play.roles, self.project.settings.merge));
-        let scope = Layers::new(self, variables.clone(), &play.context, [play.head.folder.clone()].into()).hostless_scope(self)?;
+        let scope = Layers::new(self, variables.clone(), &play.context, [play.head.folder.clone()].into())
+            .hostless_scope(self)?;
         Ok((variables, scope))
     }
 
@@ -55,9 +64,18 @@ impl Engine {
         Ok((patterns, hosts.iter().map(|host| inventory.name(*host).clone()).collect()))
     }
 
+    pub fn play_name(&self, play: &Play) -> Result<Option<String>, Diagnostic> {
+        Ok(rendered_name(play, &self.open(play, &Dict::new())?.1))
+    }
+
     fn ordered_hosts(&self, play: &Play, scope: &Scope) -> Result<(Vec<String>, Vec<HostId>), Halt> {
         let mut patterns = Vec::new();
-        flatten(&scope.render(&play.head.hosts).map_err(|error| error.explain(|cause| cause.note("needed by the play's `hosts`")))?, &mut patterns);
+        flatten(
+            &scope
+                .render(&play.head.hosts)
+                .map_err(|error| error.explain(|cause| cause.note("needed by the play's `hosts`")))?,
+            &mut patterns,
+        );
         let inventory = self.inventory();
         let selection = inventory.select_all(&patterns).map_err(|error| error.at(play.head.hosts.span()))?;
         for pattern in &selection.unmatched {
@@ -75,7 +93,10 @@ impl Engine {
             "shuffle" => fastrand::shuffle(&mut hosts),
             _ => {
                 let error = Diagnostic::new(format!("Invalid 'order' specified for inventory hosts: {order}"));
-                return Err(error.at(play.order.as_ref().and_then(Value::span)).hint("use inventory, reverse_inventory, sorted, reverse_sorted or shuffle").into());
+                return Err(error
+                    .at(play.order.as_ref().and_then(Value::span))
+                    .hint("use inventory, reverse_inventory, sorted, reverse_sorted or shuffle")
+                    .into());
             }
         }
         if order.starts_with("reverse") {
@@ -90,9 +111,9 @@ impl Engine {
         let (patterns, hosts) = self.ordered_hosts(play, &scope)?;
         self.pass_on_warnings();
         let terms = self.terms(play, &scope)?;
-        let name = play.head.name.as_ref().map(|name| scope.render(name).unwrap_or_else(|_| name.clone()).to_text());
+
         let mut info = PlayInfo {
-            name: name.filter(|name| !name.is_empty()).unwrap_or_else(|| patterns.join(",")),
+            name: rendered_name(play, &scope).unwrap_or_else(|| patterns.join(",")),
             pattern: patterns.join(","),
             hosts: Vec::new(),
             span: play.head.span,
@@ -130,13 +151,18 @@ impl Engine {
 
     fn terms(&self, play: &Play, scope: &Scope) -> Result<Terms, Halt> {
         let switch = |name: &str, value: &Option<Value>| {
-            let invalid = |value: &str| Error::new(format!("`{name}` must be a boolean, not '{value}'")).at(play.head.span);
-            text(scope, value.as_ref())?.map(|value| Value::from(value.as_str()).as_bool_like().ok_or_else(|| invalid(&value))).transpose()
+            let invalid =
+                |value: &str| Error::new(format!("`{name}` must be a boolean, not '{value}'")).at(play.head.span);
+            text(scope, value.as_ref())?
+                .map(|value| Value::from(value.as_str()).as_bool_like().ok_or_else(|| invalid(&value)))
+                .transpose()
         };
-        let strategy = text(scope, play.strategy.as_ref())?.or(self.config.text("DEFAULT_STRATEGY")).unwrap_or_default();
+        let strategy =
+            text(scope, play.strategy.as_ref())?.or(self.config.text("DEFAULT_STRATEGY")).unwrap_or_default();
         Ok(Terms {
             strategy: Strategy::named(&strategy).map_err(|error| error.at(play.head.span))?,
-            force_handlers: switch("force_handlers", &play.force_handlers)?.unwrap_or(self.config.flag("DEFAULT_FORCE_HANDLERS")),
+            force_handlers: switch("force_handlers", &play.force_handlers)?
+                .unwrap_or(self.config.flag("DEFAULT_FORCE_HANDLERS")),
             gather_facts: switch("gather_facts", &play.gather_facts)?,
             max_fail_percentage: number(scope, "max_fail_percentage", play.max_fail_percentage.as_ref())?,
         })
@@ -162,7 +188,10 @@ impl Engine {
         let (mut typed, echo) = (None, !is_on("private", true));
         while self.console.is_interactive() {
             typed = self.console.ask(&question, echo);
-            if typed.is_none() || !is_on("confirm", false) || typed == self.console.ask(&format!("confirm {question}"), echo) {
+            if typed.is_none()
+                || !is_on("confirm", false)
+                || typed == self.console.ask(&format!("confirm {question}"), echo)
+            {
                 break;
             }
             self.emit(&Event::Said("***** VALUES ENTERED DO NOT MATCH ****"));
@@ -175,16 +204,29 @@ impl Engine {
             (_, default) => default.cloned().unwrap_or_default().to_text(),
         };
         let Some(scheme) = option("encrypt") else {
-            return Ok(Str::new(answer, if is_on("unsafe", false) { Trust::Unsafe } else { Trust::Trusted }, None).into());
+            return Ok(
+                Str::new(answer, if is_on("unsafe", false) { Trust::Unsafe } else { Trust::Trusted }, None).into()
+            );
         };
-        let given = dict! { "answer" => answer, "scheme" => scheme, "salt" => option("salt"), "size" => option("salt_size") };
-        let hashing = Str::new("answer | ansible.builtin.password_hash(scheme, salt=salt, salt_size=size)", Trust::Trusted, None);
+        let given =
+            dict! { "answer" => answer, "scheme" => scheme, "salt" => option("salt"), "size" => option("salt_size") };
+        let hashing =
+            Str::new("answer | ansible.builtin.password_hash(scheme, salt=salt, salt_size=size)", Trust::Trusted, None);
         Ok(scope.with(given).evaluate(&hashing)?)
     }
 }
 
 fn text(scope: &Scope, value: Option<&Value>) -> Result<Option<String>, Error> {
-    Ok(value.map(|value| scope.render(value)).transpose()?.filter(|value| !matches!(value, Value::Omit | Value::None)).map(|value| value.to_text()))
+    Ok(value
+        .map(|value| scope.render(value))
+        .transpose()?
+        .filter(|value| !matches!(value, Value::Omit | Value::None))
+        .map(|value| value.to_text()))
+}
+
+fn rendered_name(play: &Play, scope: &Scope) -> Option<String> {
+    let name = play.head.name.as_ref()?;
+    Some(scope.render(name).unwrap_or_else(|_| name.clone()).to_text()).filter(|name| !name.is_empty())
 }
 
 fn flatten(hosts: &Value, patterns: &mut Vec<String>) {

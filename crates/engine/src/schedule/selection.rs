@@ -53,7 +53,8 @@ impl Engine {
     }
 
     pub fn listing(&self, play: &Play) -> Result<Listing, Diagnostic> {
-        let variables = Arc::new(PlayVars::new(play.head.clone(), &Dict::new(), &play.roles, self.project.settings.merge));
+        let variables =
+            Arc::new(PlayVars::new(play.head.clone(), &Dict::new(), &play.roles, self.project.settings.merge));
         let (mut written, mut tasks) = (Vec::new(), Vec::new());
         play.sections.iter().for_each(|nodes| walk_tasks(nodes, false, &mut |task| written.push(task.clone())));
         for task in written {

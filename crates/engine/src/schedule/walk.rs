@@ -92,7 +92,10 @@ impl<'a> Walker<'a> {
         if !batch.terms.gather_facts.unwrap_or(policy != "explicit") {
             return Ok(Passage::of(seats));
         }
-        let is_known = |seat: &Seat| policy == "smart" && engine.world().learned(batch.hosts[*seat]).facts.raw.contains("_ansible_facts_gathered");
+        let is_known = |seat: &Seat| {
+            policy == "smart"
+                && engine.world().learned(batch.hosts[*seat]).facts.raw.contains("_ansible_facts_gathered")
+        };
         let (known, unknown): (Vec<_>, Vec<_>) = seats.into_iter().partition(is_known);
         let start = self.start.take();
         let mut passage = Passage::of(unknown);
@@ -124,7 +127,8 @@ impl<'a> Walker<'a> {
             return Ok(passage);
         }
         let mut state = self.batch.state.lock();
-        let mut doomed: Vec<_> = passage.failed.extract_if(.., |seat| std::mem::take(&mut state.seats[*seat].doomed)).collect();
+        let mut doomed: Vec<_> =
+            passage.failed.extract_if(.., |seat| std::mem::take(&mut state.seats[*seat].doomed)).collect();
         drop(state);
         if !block.rescue.is_empty() {
             let mut failed = std::mem::take(&mut passage.failed);
@@ -141,7 +145,9 @@ impl<'a> Walker<'a> {
         let definition = &body.role.definition;
         let mut passage = self.nodes(&body.dependencies, seats)?;
         let state = self.batch.state.lock();
-        let has_run = |seat: &mut Seat| !definition.allow_duplicates && state.seats[*seat].roles.get(&definition.key) == Some(&true);
+        let has_run = |seat: &mut Seat| {
+            !definition.allow_duplicates && state.seats[*seat].roles.get(&definition.key) == Some(&true)
+        };
         let done: Vec<_> = passage.going.extract_if(.., has_run).collect();
         drop(state);
         passage.then(|seats| self.nodes(&body.tasks, seats))?;
@@ -196,18 +202,29 @@ impl<'a> Walker<'a> {
         let (engine, task, context) = (&step.engine, &step.task, &step.task.context);
         let bypasses = matches!(task.native(), Some("add_host" | "pause"));
         let run_once = flag(scope, context, Keyword::RunOnce)? == Some(true);
-        let fatal = flag(scope, context, Keyword::AnyErrorsFatal)?.unwrap_or_else(|| engine.config.flag("ANY_ERRORS_FATAL"));
+        let fatal =
+            flag(scope, context, Keyword::AnyErrorsFatal)?.unwrap_or_else(|| engine.config.flag("ANY_ERRORS_FATAL"));
         let throttle = number(scope, "throttle", keyword(scope, context, Keyword::Throttle)?.as_ref())?;
-        let limit = throttle.filter(|throttle| *throttle >= 1.0).map_or(engine.forks, |throttle| engine.forks.min(throttle as usize));
+        let limit = throttle
+            .filter(|throttle| *throttle >= 1.0)
+            .map_or(engine.forks, |throttle| engine.forks.min(throttle as usize));
         if self.batch.is_lockstep() {
             return Ok((Occasion { once: run_once || bypasses, run_once, fatal }, limit));
         }
         if bypasses {
-            let error = format!("The '{}' module bypasses the host loop, which is not supported in the free strategy", task.action);
+            let error = format!(
+                "The '{}' module bypasses the host loop, which is not supported in the free strategy",
+                task.action
+            );
             return Err(Diagnostic::new(error).at(task.span).hint("move it to a play with the linear strategy"));
         }
         for keyword in [run_once.then_some("run_once"), fatal.then_some("any_errors_fatal")].into_iter().flatten() {
-            engine.warn(Diagnostic::new(format!("Using {keyword} with the free strategy is not supported; each host runs on its own")).at(task.span));
+            engine.warn(
+                Diagnostic::new(format!(
+                    "Using {keyword} with the free strategy is not supported; each host runs on its own"
+                ))
+                .at(task.span),
+            );
         }
         Ok((Occasion::default(), limit))
     }
@@ -221,7 +238,13 @@ impl<'a> Walker<'a> {
             if limit == engine.forks {
                 return Ok(vec![run()?]);
             }
-            let throttle = batch.state.lock().throttles.entry(step.task.span).or_insert_with(|| Arc::new(Gate::new(limit))).clone();
+            let throttle = batch
+                .state
+                .lock()
+                .throttles
+                .entry(step.task.span)
+                .or_insert_with(|| Arc::new(Gate::new(limit)))
+                .clone();
             return Ok(vec![throttle.pass(run)?]);
         }
         let reports = engine.pool.map(hosts.len(), limit, move |index| {
@@ -236,7 +259,10 @@ impl<'a> Walker<'a> {
         if !engine.options.step || !engine.ledger.lock().stepping {
             return true;
         }
-        let answer = engine.console.ask(&format!("Perform task: TASK: {name} (N)o/(y)es/(c)ontinue: "), true).unwrap_or_default();
+        let answer = engine
+            .console
+            .ask(&format!("Perform task: TASK: {name} (N)o/(y)es/(c)ontinue: "), true)
+            .unwrap_or_default();
         let answer = answer.trim().to_lowercase();
         let continues = matches!(answer.as_str(), "c" | "continue");
         engine.ledger.lock().stepping = !continues;

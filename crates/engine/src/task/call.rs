@@ -103,7 +103,11 @@ impl Call<'_> {
                 Ok(Value::Dict(level)) => merged.extend(level.iter()),
                 Ok(Value::List(levels)) => merged.extend(levels.iter().filter_map(Value::as_dict).flat_map(Dict::iter)),
                 Ok(other) if !other.is_truthy() => {}
-                Ok(other) => return Err(Error::new(format!("environment must be a dictionary, received {other}")).at(level.span())),
+                Ok(other) => {
+                    return Err(
+                        Error::new(format!("environment must be a dictionary, received {other}")).at(level.span())
+                    );
+                }
                 Err(error) => return Err(error),
             }
         }
@@ -134,7 +138,12 @@ impl Call<'_> {
             },
             offers: Vec::new(),
         };
-        Ok(Request { call, contents: Vec::new(), download: None, timeout: self.timeout().filter(|_| timeout_seconds > 0) })
+        Ok(Request {
+            call,
+            contents: Vec::new(),
+            download: None,
+            timeout: self.timeout().filter(|_| timeout_seconds > 0),
+        })
     }
 
     fn timeout(&self) -> Option<Duration> {
@@ -148,7 +157,8 @@ impl Call<'_> {
         }
         args.insert("_dialect", self.engine().dialect.name());
         let mut request = self.request(Program::Native(name.to_owned()), &args)?;
-        let lacking = callsheet_modules::find(name).and_then(|spec| spec.unsupported(&serde_json::from_str(&request.call.args).ok()?));
+        let lacking = callsheet_modules::find(name)
+            .and_then(|spec| spec.unsupported(&serde_json::from_str(&request.call.args).ok()?));
         if let Some(option) = lacking {
             return Ok(self.hand_over(&option)?.into());
         }
@@ -222,7 +232,9 @@ impl Call<'_> {
     /// The end of the `async` job that a reply says has started, unless `poll` is 0.
     pub fn awaited(&self, started: Reply) -> Result<Reply, Error> {
         let limit = self.mode.async_seconds as f64;
-        let Some(job) = started.result.get("ansible_job_id").filter(|_| limit > 0.0 && !started.is_failed()) else { return Ok(started) };
+        let Some(job) = started.result.get("ansible_job_id").filter(|_| limit > 0.0 && !started.is_failed()) else {
+            return Ok(started);
+        };
         let interval = number(&self.scope, "poll", self.task().poll.as_ref())?;
         let interval = interval.unwrap_or(self.engine().config.int("DEFAULT_POLL_INTERVAL").unwrap_or(15) as f64);
         if interval <= 0.0 {
@@ -232,7 +244,9 @@ impl Call<'_> {
             let args = dict! { "jid" => job, "mode" => mode, "_async_dir" => self.async_folder()?, "_dialect" => self.engine().dialect.name() };
             let mut request = self.request(Program::Native("async_status".into()), &args)?;
             (request.call.background, request.call.check) = (None, false);
-            Ok::<_, Error>(self.send(request)?.map_or_else(|error| self.failed_link(error), |output| Reply::of_module(&output)))
+            Ok::<_, Error>(
+                self.send(request)?.map_or_else(|error| self.failed_link(error), |output| Reply::of_module(&output)),
+            )
         };
         // Asking early and often ends a short job sooner; only Ansible's own polls are shown.
         let (began, mut pause, mut polls) = (std::time::Instant::now(), 0.02_f64, 1.0);
@@ -241,7 +255,8 @@ impl Call<'_> {
             pause *= 1.5;
             let mut reply = ask("status")?;
             let elapsed = began.elapsed().as_secs_f64();
-            let ended = is_set(&reply.result, "finished") || is_set(&reply.result, "failed") || self.engine().is_interrupted();
+            let ended =
+                is_set(&reply.result, "finished") || is_set(&reply.result, "failed") || self.engine().is_interrupted();
             if !ended && elapsed >= limit {
                 if !reply.aborted {
                     reply = Reply::failed(format!("async task did not complete within the requested time - {limit}s"));

@@ -23,7 +23,6 @@ pub(crate) struct ConnectionDefaults {
     escalates: bool,
     become_method: String,
     become_password: Option<String>,
-    local_user: Option<String>,
 }
 
 /// The machine that a task is aimed at.
@@ -45,7 +44,9 @@ pub(crate) struct Route {
 impl ConnectionDefaults {
     pub fn new(config: &Config, options: &Options) -> Self {
         // The plugin's own setting, unless only the general one was given.
-        let either = |own, general| if config.is_set(own) || !config.is_set(general) { config.value(own) } else { config.value(general) };
+        let either = |own, general| {
+            if config.is_set(own) || !config.is_set(general) { config.value(own) } else { config.value(general) }
+        };
         let text = |value: Value| (!value.is_none()).then(|| value.to_text());
         let chosen = |name| config.text(name).filter(|_| config.is_set(name));
         let ssh = Ssh {
@@ -68,7 +69,8 @@ impl ConnectionDefaults {
             ..Ssh::default()
         };
         let connection = config.text("DEFAULT_TRANSPORT").unwrap_or_default();
-        let mut variables = dict! { "ansible_connection" => connection.as_str(), "ansible_timeout" => ssh.timeout_seconds };
+        let mut variables =
+            dict! { "ansible_connection" => connection.as_str(), "ansible_timeout" => ssh.timeout_seconds };
         for (names, value) in [
             (["ansible_user", "ansible_ssh_user"], Value::from(ssh.user.as_deref())),
             (["ansible_port", "ansible_ssh_port"], ssh.port.map(u32::from).into()),
@@ -85,7 +87,6 @@ impl ConnectionDefaults {
             escalates: config.flag("DEFAULT_BECOME"),
             become_method: config.text("DEFAULT_BECOME_METHOD").unwrap_or_default(),
             become_password: options.become_password.clone(),
-            local_user: rustix::process::geteuid().is_root().then(|| "root".into()),
         }
     }
 }
@@ -105,7 +106,9 @@ fn short(plugin: &str) -> &str {
 impl Target {
     fn value(&self, names: &[Str]) -> Result<Option<Value>, Error> {
         for name in names {
-            let Some(stored) = self.overlay.get_text(name).cloned().or_else(|| self.variables.defined(name)) else { continue };
+            let Some(stored) = self.overlay.get_text(name).cloned().or_else(|| self.variables.defined(name)) else {
+                continue;
+            };
             match self.scope.render(&stored)? {
                 Value::None | Value::Omit => {}
                 value => return Ok(Some(value)),
@@ -119,7 +122,9 @@ impl Target {
     }
 
     fn flag(&self, names: &[Str]) -> Result<Option<bool>, Error> {
-        self.value(names)?.map(|value| value.as_bool_like().ok_or_else(|| invalid(&names[0], &value, "a boolean"))).transpose()
+        self.value(names)?
+            .map(|value| value.as_bool_like().ok_or_else(|| invalid(&names[0], &value, "a boolean")))
+            .transpose()
     }
 
     pub fn address(&self) -> Result<Option<String>, Error> {
@@ -133,21 +138,27 @@ impl Target {
             None => keyword(own, context, name),
             value => Ok(value),
         };
-        let text = |names, name| Ok::<_, Error>(either(names, name)?.map(|value| value.to_text()).filter(|text| !text.is_empty()));
-        let connection = text(names!("connection"), Keyword::Connection)?.unwrap_or_else(|| defaults.connection.clone());
+        let text = |names, name| {
+            Ok::<_, Error>(either(names, name)?.map(|value| value.to_text()).filter(|text| !text.is_empty()))
+        };
+        let connection =
+            text(names!("connection"), Keyword::Connection)?.unwrap_or_else(|| defaults.connection.clone());
         let shadowed = |kind, name: &str| step.engine.project.catalog.local(kind).contains_key(name);
-        let mut foreign = (!matches!(short(&connection), "local" | "ssh" | "smart") || shadowed("connection", &connection)).then(|| connection.clone());
-        let (login, user) = match short(&connection) {
-            "local" => (Login::Local, defaults.local_user.clone()),
+        let mut foreign = (!matches!(short(&connection), "local" | "ssh" | "smart")
+            || shadowed("connection", &connection))
+        .then(|| connection.clone());
+        let login = match short(&connection) {
+            "local" => Login::Local,
             _ => {
                 let mut ssh = self.ssh(&defaults.ssh)?;
                 ssh.user = text(names!("ssh_user", "user"), Keyword::RemoteUser)?.or(ssh.user);
                 ssh.port = whole("port", either(names!("ssh_port", "port"), Keyword::Port)?)?.or(ssh.port);
-                let user = ssh.user.clone();
-                (Login::Ssh(Box::new(ssh)), user)
+                Login::Ssh(Box::new(ssh))
             }
         };
-        if let Some(shell) = self.text(names!("shell_type"))?.filter(|shell| matches!(short(shell), "powershell" | "cmd")) {
+        if let Some(shell) =
+            self.text(names!("shell_type"))?.filter(|shell| matches!(short(shell), "powershell" | "cmd"))
+        {
             foreign = Some(shell);
         }
         let escalates = match self.flag(names!("become"))? {
@@ -156,12 +167,12 @@ impl Target {
         };
         let mut escalation = None;
         if escalates {
-            let method = text(names!("become_method"), Keyword::BecomeMethod)?.unwrap_or_else(|| defaults.become_method.clone());
+            let method =
+                text(names!("become_method"), Keyword::BecomeMethod)?.unwrap_or_else(|| defaults.become_method.clone());
             if !matches!(short(&method), "sudo" | "su") || shadowed("become", &method) {
                 foreign = Some(method.clone());
             }
-            escalation = Some(self.escalation(step, short(&method), &text)?)
-                .filter(|escalation| user.as_ref() != Some(&escalation.user) || step.engine.config.flag("BECOME_ALLOW_SAME_USER"));
+            escalation = Some(self.escalation(step, short(&method), &text)?);
         }
         Ok(Route { endpoint: Endpoint { login: Arc::new(login), escalation }, connection, foreign })
     }
@@ -169,9 +180,15 @@ impl Target {
     fn ssh(&self, defaults: &Ssh) -> Result<Ssh, Error> {
         let mut ssh = defaults.clone();
         ssh.host = self.address()?.unwrap_or_else(|| self.name.to_string());
-        ssh.password = self.text(names!("ssh_password", "ssh_pass", "password"))?.map(Password).or(ssh.password).filter(|it| !it.0.is_empty());
-        ssh.host_key_checking = self.flag(names!("ssh_host_key_checking", "host_key_checking"))?.unwrap_or(ssh.host_key_checking);
-        ssh.timeout_seconds = whole("timeout", self.value(names!("ssh_timeout", "timeout"))?)?.unwrap_or(ssh.timeout_seconds);
+        ssh.password = self
+            .text(names!("ssh_password", "ssh_pass", "password"))?
+            .map(Password)
+            .or(ssh.password)
+            .filter(|it| !it.0.is_empty());
+        ssh.host_key_checking =
+            self.flag(names!("ssh_host_key_checking", "host_key_checking"))?.unwrap_or(ssh.host_key_checking);
+        ssh.timeout_seconds =
+            whole("timeout", self.value(names!("ssh_timeout", "timeout"))?)?.unwrap_or(ssh.timeout_seconds);
         ssh.retries = whole("retries", self.value(names!("ssh_retries"))?)?.unwrap_or(ssh.retries);
         for (setting, names) in [
             (&mut ssh.private_key_file, names!("ssh_private_key_file", "private_key_file")),
@@ -195,24 +212,48 @@ impl Target {
         Ok(ssh)
     }
 
-    fn escalation(&self, step: &Step, method: &str, text: &dyn Fn(&'static [Str], Keyword) -> Result<Option<String>, Error>) -> Result<Escalation, Error> {
+    fn escalation(
+        &self,
+        step: &Step,
+        method: &str,
+        text: &dyn Fn(&'static [Str], Keyword) -> Result<Option<String>, Error>,
+    ) -> Result<Escalation, Error> {
         let config = &step.engine.config;
         let is_su = method == "su";
         let [user, executable, flags, password] = if is_su {
-            [names!("su_user", "become_user"), names!("su_exe", "become_exe"), names!("su_flags", "become_flags"), names!("su_pass", "become_pass", "become_password")]
+            [
+                names!("su_user", "become_user"),
+                names!("su_exe", "become_exe"),
+                names!("su_flags", "become_flags"),
+                names!("su_pass", "become_pass", "become_password"),
+            ]
         } else {
-            [names!("sudo_user", "become_user"), names!("sudo_exe", "become_exe"), names!("sudo_flags", "become_flags"), names!("sudo_pass", "become_pass", "become_password")]
+            [
+                names!("sudo_user", "become_user"),
+                names!("sudo_exe", "become_exe"),
+                names!("sudo_flags", "become_flags"),
+                names!("sudo_pass", "become_pass", "become_password"),
+            ]
         };
         let setting = |option: &str| {
-            let names = [format!("{}.{option}", if is_su { "su" } else { "sudo" }), format!("DEFAULT_{}", option.to_uppercase())];
-            names.iter().find(|name| config.get(name).is_some() && config.is_set(name)).and_then(|name| config.text(name))
+            let names = [
+                format!("{}.{option}", if is_su { "su" } else { "sudo" }),
+                format!("DEFAULT_{}", option.to_uppercase()),
+            ];
+            names
+                .iter()
+                .find(|name| config.get(name).is_some() && config.is_set(name))
+                .and_then(|name| config.text(name))
         };
         Ok(Escalation {
             method: method.to_owned(),
             user: text(user, Keyword::BecomeUser)?.or_else(|| setting("become_user")).unwrap_or_else(|| "root".into()),
-            password: (self.text(password)?.or_else(|| step.engine.defaults.become_password.clone()).or_else(|| setting("become_pass")))
-                .filter(|password| !password.is_empty())
-                .map(Password),
+            password: (self
+                .text(password)?
+                .or_else(|| step.engine.defaults.become_password.clone())
+                .or_else(|| setting("become_pass")))
+            .filter(|password| !password.is_empty())
+            .map(Password),
             executable: text(executable, Keyword::BecomeExe)?.or_else(|| setting("become_exe")),
             flags: text(flags, Keyword::BecomeFlags)?.or_else(|| setting("become_flags")),
         })

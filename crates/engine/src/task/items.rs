@@ -20,10 +20,18 @@ pub(super) struct Items {
 impl Items {
     pub fn new(step: &Step, looping: &Loop, scope: &Scope) -> Result<Self, Error> {
         let rendered = |value: &Option<Value>| {
-            Ok::<_, Error>(value.as_ref().map(|value| scope.render(value)).transpose()?.filter(|value| !matches!(value, Value::Omit)))
+            Ok::<_, Error>(
+                value
+                    .as_ref()
+                    .map(|value| scope.render(value))
+                    .transpose()?
+                    .filter(|value| !matches!(value, Value::Omit)),
+            )
         };
         let name = |value| Ok::<_, Error>(rendered(value)?.map(|name| Str::from(name.to_text())));
-        let flag = |field, value| rendered(value)?.map(|it| it.as_bool_like().ok_or_else(|| invalid(field, &it, "a boolean"))).transpose();
+        let flag = |field, value| {
+            rendered(value)?.map(|it| it.as_bool_like().ok_or_else(|| invalid(field, &it, "a boolean"))).transpose()
+        };
         Ok(Self {
             values: values(step, looping, scope)?,
             pause_seconds: number(scope, "pause", looping.pause.as_ref())?.unwrap_or(0.0),
@@ -60,16 +68,23 @@ fn values(step: &Step, looping: &Loop, scope: &Scope) -> Result<List, Error> {
     let Some(lookup) = &looping.lookup else {
         return match scope.render(&looping.items)? {
             Value::List(items) => Ok(items),
-            other => Err(Error::new(format!("Invalid data passed to 'loop', it requires a list, got this instead: {other}."))
-                .explain(|error| error.hint("use `query` rather than `lookup`, or `dict2items` for a dictionary"))
-                .at(looping.items.span())),
+            other => Err(Error::new(format!(
+                "Invalid data passed to 'loop', it requires a list, got this instead: {other}."
+            ))
+            .explain(|error| error.hint("use `query` rather than `lookup`, or `dict2items` for a dictionary"))
+            .at(looping.items.span())),
         };
     };
     let finds_files = lookup.ends_with("first_found");
-    let terms = if finds_files { defined_parts(&looping.items, scope)?.unwrap_or(Value::List(List::default())) } else { scope.render(&looping.items)? };
+    let terms = if finds_files {
+        defined_parts(&looping.items, scope)?.unwrap_or(Value::List(List::default()))
+    } else {
+        scope.render(&looping.items)?
+    };
     let terms = terms.as_list().unwrap_or(std::slice::from_ref(&terms));
     let found = if finds_files {
-        let kind = [("template", "templates"), ("var", "vars")].into_iter().find(|(word, _)| step.task.action.contains(word));
+        let kind =
+            [("template", "templates"), ("var", "vars")].into_iter().find(|(word, _)| step.task.action.contains(word));
         lookups::first_found_in(kind.map_or("files", |(_, kind)| kind), terms, &Dict::new(), scope)?.into()
     } else {
         lookups::run(&step.engine, lookup, terms, &Dict::new(), scope)?.values
@@ -92,7 +107,9 @@ fn defined_parts(value: &Value, scope: &Scope) -> Result<Option<Value>, Error> {
             Some(parts.collect::<Result<Vec<_>, _>>()?.into())
         }
         Value::Dict(dict) => {
-            let parts = dict.iter().filter_map(|(key, member)| Some(defined_parts(member, scope).transpose()?.map(|member| (key, member))));
+            let parts = dict.iter().filter_map(|(key, member)| {
+                Some(defined_parts(member, scope).transpose()?.map(|member| (key, member)))
+            });
             Some(parts.collect::<Result<Dict, _>>()?.into())
         }
         Value::Str(_) => None,

@@ -17,7 +17,8 @@ impl Step {
     pub(super) fn registered(&self, scope: &Scope, result: &Dict) -> Result<Dict, Error> {
         let Some(register) = &self.task.register else { return Ok(Dict::new()) };
         let keeps_trust = matches!(self.task.native(), Some("set_fact" | "include_vars"));
-        let result = if keeps_trust { result.clone().into() } else { Value::from(result.clone()).with_trust(Trust::Unsafe) };
+        let result =
+            if keeps_trust { result.clone().into() } else { Value::from(result.clone()).with_trust(Trust::Unsafe) };
         let Value::Dict(projections) = register else { return Ok(dict! { register => result }) };
         let scope = scope.with(dict! { "_task" => dict! { "result" => &result, "loop_result" => &result, "polymorphic_result" => &result } });
         let project = |(name, expression): (&Value, &Value)| match expression {
@@ -57,7 +58,11 @@ impl Call<'_> {
             if retries == 0 || reply.aborted || self.engine().is_interrupted() {
                 return Ok(reply);
             }
-            let done = if task.until.is_empty() { !reply.is_failed() } else { unmet(&self.seeing(&reply)?, &task.until)?.is_none() };
+            let done = if task.until.is_empty() {
+                !reply.is_failed()
+            } else {
+                unmet(&self.seeing(&reply)?, &task.until)?.is_none()
+            };
             if done {
                 return Ok(reply);
             }
@@ -81,6 +86,7 @@ impl Call<'_> {
             return Ok(());
         }
         self.pass_on_warnings(&reply.result);
+        reply.diffed = self.mode.diff;
         if !reply.result.contains("failed") {
             let code = reply.result.get("rc");
             reply.result.insert("failed", code.is_some_and(|code| *code != 0.into() && code.as_str() != Some("0")));
@@ -96,7 +102,10 @@ impl Call<'_> {
         if is_set(&reply.result, "skipped") {
             return Ok(());
         }
-        for (conditions, key, record) in [(&self.task().changed_when, "changed", "changed_when_result"), (&self.task().failed_when, "failed", "failed_when_result")] {
+        for (conditions, key, record) in [
+            (&self.task().changed_when, "changed", "changed_when_result"),
+            (&self.task().failed_when, "failed", "failed_when_result"),
+        ] {
             if conditions.is_empty() {
                 continue;
             }

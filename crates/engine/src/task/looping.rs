@@ -46,10 +46,29 @@ impl<'a> Looping<'a> {
         let sum = Ended { reply: Reply::default(), delegate: None, hidden: false, ignored: true, notify: Vec::new() };
         if own.variables.defined(&items.name).is_some() {
             let warning = format!("The loop variable '{}' is already in use", items.name);
-            step.engine.warn(Diagnostic::new(warning).at(step.task.span).hint("give this loop another `loop_var` under `loop_control`"));
+            step.engine.warn(
+                Diagnostic::new(warning)
+                    .at(step.task.span)
+                    .hint("give this loop another `loop_var` under `loop_control`"),
+            );
         }
         let (seen, ahead, skipped_ahead, results, shown_results, statuses, problems) = Default::default();
-        Self { step, control, host, own, items, seen, ahead, skipped_ahead, results, shown_results, sum, statuses, problems, broken: false }
+        Self {
+            step,
+            control,
+            host,
+            own,
+            items,
+            seen,
+            ahead,
+            skipped_ahead,
+            results,
+            shown_results,
+            sum,
+            statuses,
+            problems,
+            broken: false,
+        }
     }
 
     /// Gives the sum, the items' results as they may be shown, and their problems.
@@ -70,7 +89,8 @@ impl<'a> Looping<'a> {
 
     fn target(&self, index: usize, base: &Scope) -> Target {
         let variables = self.items.variables(index);
-        let scope = if self.seen.is_empty() { base.clone() } else { base.with(self.seen.clone()) }.with(variables.clone());
+        let scope =
+            if self.seen.is_empty() { base.clone() } else { base.with(self.seen.clone()) }.with(variables.clone());
         Target { scope, overlay: variables, ..self.own.clone() }
     }
 
@@ -78,7 +98,9 @@ impl<'a> Looping<'a> {
         let target = self.target(index, &self.own.scope);
         let scope = target.scope.clone();
         match self.step.prepare(self.host, target) {
-            Prepared::Ready(call, Plan::Module(request)) if self.can_wait(&call, &request) => self.ahead.push((index, call, *request)),
+            Prepared::Ready(call, Plan::Module(request)) if self.can_wait(&call, &request) => {
+                self.ahead.push((index, call, *request))
+            }
             prepared => {
                 let ended = self.step.finish(prepared, &scope);
                 self.record(index, ended, scope);
@@ -89,7 +111,10 @@ impl<'a> Looping<'a> {
     /// Whether later items may be prepared before this one has run.
     fn can_wait(&self, call: &Call<'_>, request: &Request) -> bool {
         let task = &self.step.task;
-        let is_plain = !call.repeats() && call.mode.async_seconds == 0 && self.control.break_when.is_empty() && self.items.pause_seconds <= 0.0;
+        let is_plain = !call.repeats()
+            && call.mode.async_seconds == 0
+            && self.control.break_when.is_empty()
+            && self.items.pause_seconds <= 0.0;
         let judges_alone = task.register.as_ref().is_none_or(|name| name.as_str().is_some());
         // On the controller's own machine an item may write what the next one reads, and a round trip costs nothing.
         let is_remote = call.endpoint().is_ok_and(|endpoint| *endpoint.login != Login::Local);
@@ -109,7 +134,9 @@ impl<'a> Looping<'a> {
         let watched = Watched { variables: self.own.variables.clone(), name: name.cloned() };
         let target = self.target(index, &self.step.layers.scope(&self.step.engine, Arc::new(watched)));
         match lookahead::independently(|| self.step.prepare(self.host, target)) {
-            Some(Prepared::Ready(call, Plan::Module(request))) if self.can_wait(&call, &request) && call.endpoint().ok() == self.ahead[0].1.endpoint().ok() => {
+            Some(Prepared::Ready(call, Plan::Module(request)))
+                if self.can_wait(&call, &request) && call.endpoint().ok() == self.ahead[0].1.endpoint().ok() =>
+            {
                 self.ahead.push((index, call, *request));
                 true
             }
@@ -175,7 +202,12 @@ impl<'a> Looping<'a> {
                 }
             }
         }
-        let outcome = Outcome { delegate: delegate.clone(), ignored, label: Some(label.clone()), ..step.outcome(self.host, &reply, hidden) };
+        let outcome = Outcome {
+            delegate: delegate.clone(),
+            ignored,
+            label: Some(label.clone()),
+            ..step.outcome(self.host, &reply, hidden)
+        };
         step.engine.emit(&Event::Item(&outcome));
         if !outcome.status.is_bad() {
             for mut effect in reply.effects {
@@ -205,7 +237,12 @@ impl<'a> Looping<'a> {
             (_, true) => "All items skipped",
             _ => "All items completed",
         };
-        sum.extend([("failed", Status::Failed), ("unreachable", Status::Unreachable)].into_iter().filter(|(_, status)| any(*status)).map(|(key, _)| (key, true)));
+        sum.extend(
+            [("failed", Status::Failed), ("unreachable", Status::Unreachable)]
+                .into_iter()
+                .filter(|(_, status)| any(*status))
+                .map(|(key, _)| (key, true)),
+        );
         sum.insert("msg", message);
         self.sum.reply.result = sum;
         self.sum.ignored &= self.sum.reply.is_failed();

@@ -14,7 +14,7 @@ mod step;
 
 pub use call::{Call, Mode};
 pub(crate) use connection::ConnectionDefaults;
+pub use reply::Reply;
 pub(crate) use reply::{Effect, Plan, Report, add_lines, is_set};
 pub(crate) use resolve::unmet;
-pub use reply::Reply;
 pub(crate) use step::{Step, flag, keyword, number};

@@ -26,6 +26,7 @@ pub struct Reply {
     pub result: Dict,
     /// Whether the result is the task's whole point, as with `debug`.
     pub shown: bool,
+    pub(crate) diffed: bool,
     /// The task never got as far as a result, so `failed_when` and `until` have no say.
     pub aborted: bool,
     pub(crate) effects: Vec<Effect>,
@@ -97,10 +98,15 @@ impl Reply {
     }
 
     pub(crate) fn status(&self) -> Status {
-        [("unreachable", Status::Unreachable), ("failed", Status::Failed), ("skipped", Status::Skipped), ("changed", Status::Changed)]
-            .into_iter()
-            .find_map(|(key, status)| is_set(&self.result, key).then_some(status))
-            .unwrap_or(Status::Ok)
+        [
+            ("unreachable", Status::Unreachable),
+            ("failed", Status::Failed),
+            ("skipped", Status::Skipped),
+            ("changed", Status::Changed),
+        ]
+        .into_iter()
+        .find_map(|(key, status)| is_set(&self.result, key).then_some(status))
+        .unwrap_or(Status::Ok)
     }
 
     /// What a module printed. None of its text is ever a template, and none of its keys steers the run.
@@ -108,7 +114,9 @@ impl Reply {
         let Ok(Value::Dict(mut result)) = json::parse(&String::from_utf8_lossy(output), Trust::Unsafe) else {
             return Self::failed("the module's result is not a JSON object");
         };
-        let is_internal = |key: &Value| key.as_str().is_some_and(|key| key.starts_with("_ansible_") || matches!(key, "add_host" | "add_group"));
+        let is_internal = |key: &Value| {
+            key.as_str().is_some_and(|key| key.starts_with("_ansible_") || matches!(key, "add_host" | "add_group"))
+        };
         if result.keys().any(is_internal) {
             result.retain(|key, _| !is_internal(key));
         }
@@ -126,7 +134,9 @@ impl Reply {
                 let mut reply = Self::failed(format!(
                     "The {action} action failed to execute in the expected time frame ({timeout_seconds}) and was terminated"
                 ));
-                reply.result.extend(dict! { "changed" => false, "timedout" => dict! { "period" => timeout_seconds as i64 } }.iter());
+                reply.result.extend(
+                    dict! { "changed" => false, "timedout" => dict! { "period" => timeout_seconds as i64 } }.iter(),
+                );
                 reply
             }
         };
@@ -138,7 +148,9 @@ impl Reply {
 /// Adds `stdout_lines` and `stderr_lines`, split as Python's `splitlines` does.
 pub(crate) fn add_lines(result: &mut Dict) {
     for (whole, lines) in [("stdout", "stdout_lines"), ("stderr", "stderr_lines")] {
-        let Some(text) = result.get(whole).and_then(Value::as_text).filter(|_| !result.contains(lines)).cloned() else { continue };
+        let Some(text) = result.get(whole).and_then(Value::as_text).filter(|_| !result.contains(lines)).cloned() else {
+            continue;
+        };
         let is_break = |c| matches!(c, '\n'..='\r' | '\x1c'..='\x1e' | '\u{85}' | '\u{2028}' | '\u{2029}');
         let (mut parts, mut rest) = (Vec::new(), text.as_str());
         while !rest.is_empty() {

@@ -47,26 +47,34 @@ impl Step {
             check: flag(&scope, &task.context, Keyword::CheckMode)?.unwrap_or(options.check),
             diff: flag(&scope, &task.context, Keyword::Diff)?.unwrap_or(options.diff),
             no_log: self.hides(&scope)?,
-            timeout_seconds: seconds("timeout", keyword(&scope, &task.context, Keyword::Timeout)?.as_ref())?.unwrap_or(self.engine.defaults.task_timeout),
+            timeout_seconds: seconds("timeout", keyword(&scope, &task.context, Keyword::Timeout)?.as_ref())?
+                .unwrap_or(self.engine.defaults.task_timeout),
             async_seconds: seconds("async", task.async_limit.as_ref())?.unwrap_or(0),
         };
         let (mut target, mut delegate, mut facts_for) = (own, None, None);
         if let Some(name) = keyword(&scope, &task.context, Keyword::DelegateTo)?.filter(Value::is_truthy) {
             let id;
-            let has_address = ["ansible_host", "ansible_ssh_host"].iter().any(|name| target.variables.defined(&(*name).into()).is_some());
-(target, id) = self.delegate(name.to_text().into(), &target)?;
-let address = target.address().ok().flatten().filter(|address| *address != *target.name);
-// Where a host has no `ansible_host` of its own, a delegated task reads the delegate's under that name.
-if !has_address {
-    let address = address.as_deref().unwrap_or(&target.name);
-    scope = scope.with(dict! { "ansible_host" => address, "ansible_ssh_host" => address });
-}
-            facts_for = id.filter(|_| flag(&scope, &task.context, Keyword::DelegateFacts).is_ok_and(|moves| moves == Some(true)));
+            let has_address = ["ansible_host", "ansible_ssh_host"]
+                .iter()
+                .any(|name| target.variables.defined(&(*name).into()).is_some());
+            (target, id) = self.delegate(name.to_text().into(), &target)?;
+            let address = target.address().ok().flatten().filter(|address| *address != *target.name);
+            // Where a host has no `ansible_host` of its own, a delegated task reads the delegate's under that name.
+            if !has_address {
+                let address = address.as_deref().unwrap_or(&target.name);
+                scope = scope.with(dict! { "ansible_host" => address, "ansible_ssh_host" => address });
+            }
+            facts_for = id
+                .filter(|_| flag(&scope, &task.context, Keyword::DelegateFacts).is_ok_and(|moves| moves == Some(true)));
             delegate = Some(Delegate { name: target.name.clone(), address });
         }
         let action = match &task.resolved {
             Some(resolved) => resolved.clone(),
-            None => self.engine.project.catalog.action(&scope.render(&(&task.action).into())?.to_text(), &task.context.collections)?,
+            None => self
+                .engine
+                .project
+                .catalog
+                .action(&scope.render(&(&task.action).into())?.to_text(), &task.context.collections)?,
         };
         let args = self.arguments(&scope, &action)?;
         Ok(Call { step: self, host, scope, mode, action, args, target, delegate, facts_for, route: OnceLock::new() })
@@ -77,19 +85,19 @@ if !has_address {
         let world = &self.layers.world;
         let id = world.inventory.host(&name);
         let mut variables = self.layers.variables(&self.engine, id.map(|id| world.host(id)))?;
-if id.is_none() {
-    variables.of_all = Some(world.inventory.group_variables("all")?);
-}
-let variables = Arc::new(variables);
+        if id.is_none() {
+            variables.of_all = Some(world.inventory.group_variables("all")?);
+        }
+        let variables = Arc::new(variables);
         let mut overlay = own.overlay.clone();
         // Facts that earlier items set belong to the task's own host.
-        overlay.retain(|name, _| !name.as_str().is_some_and(|name| name.starts_with("ansible_") && !name.starts_with("ansible_loop")));
+        overlay.retain(|name, _| {
+            !name.as_str().is_some_and(|name| name.starts_with("ansible_") && !name.starts_with("ansible_loop"))
+        });
         overlay.insert("inventory_hostname", &name);
         let scope = self.layers.scope(&self.engine, variables.clone()).with(overlay.clone());
         Ok((Target { name, variables, scope, overlay }, id))
     }
-
-    
 
     fn arguments(&self, scope: &Scope, action: &Resolved) -> Result<Dict, Error> {
         let task = &self.task;
@@ -111,8 +119,12 @@ let variables = Arc::new(variables);
             match scope.render(template)? {
                 Value::Dict(more) => weaker.extend(more.iter().filter(|(_, value)| !matches!(value, Value::Omit))),
                 Value::Omit => {}
-                Value::Str(text) if text.trust() == callsheet_value::Trust::Trusted && text.contains('=') => weaker.extend(parse_pairs(&text, false)?.iter()),
-                other => return Err(Error::new(format!("invalid or malformed argument: '{other}'")).at(template.span())),
+                Value::Str(text) if text.trust() == callsheet_value::Trust::Trusted && text.contains('=') => {
+                    weaker.extend(parse_pairs(&text, false)?.iter())
+                }
+                other => {
+                    return Err(Error::new(format!("invalid or malformed argument: '{other}'")).at(template.span()));
+                }
             }
         }
         // An argument that is omitted takes its default away with it.
@@ -134,7 +146,9 @@ let variables = Arc::new(variables);
             let name = key.to_text();
             match name.strip_prefix("group/") {
                 Some(group) if catalog.action_group(group).contains(&action.name) => drop(groups.insert(key, defaults)),
-                None if catalog.action(&name, &context.collections).is_ok_and(|named| named.name == action.name) => own = Some(defaults),
+                None if catalog.action(&name, &context.collections).is_ok_and(|named| named.name == action.name) => {
+                    own = Some(defaults)
+                }
                 _ => {}
             }
         }

@@ -48,7 +48,12 @@ impl Step {
         let own = self.target(host)?;
         self.engine.emit(&Event::HostStarted { task: &self.info, host: &own.name });
         let scope = own.scope.clone();
-        let (ended, looped) = match self.task.looping.as_ref().map(|control| (control, Items::new(self, control, &scope))) {
+        let (ended, looped) = match self
+            .task
+            .looping
+            .as_ref()
+            .map(|control| (control, Items::new(self, control, &scope)))
+        {
             None => (self.finish(self.prepare(host, own), &scope), None),
             Some((control, Ok(items))) if !items.values.is_empty() => {
                 let (ended, shown, problems) = Looping::new(self, control, host, own, items).run();
@@ -67,13 +72,21 @@ impl Step {
         Ok(self.report(host, &scope, ended, looped, began.elapsed()))
     }
 
-    fn report(&self, host: HostId, scope: &Scope, mut ended: Ended, looped: Option<(Vec<Value>, Vec<Diagnostic>)>, elapsed: Duration) -> Report {
+    fn report(
+        &self,
+        host: HostId,
+        scope: &Scope,
+        mut ended: Ended,
+        looped: Option<(Vec<Value>, Vec<Diagnostic>)>,
+        elapsed: Duration,
+    ) -> Report {
         let registered = self.registered(scope, &ended.reply.result).unwrap_or_else(|error| {
             ended.reply = self.aborted(error);
             Dict::new()
         });
         let Ended { mut reply, delegate, hidden, ignored, notify } = ended;
-        let mut outcome = Outcome { delegate, ignored, elapsed, looped: looped.is_some(), ..self.outcome(host, &reply, hidden) };
+        let mut outcome =
+            Outcome { delegate, ignored, elapsed, looped: looped.is_some(), ..self.outcome(host, &reply, hidden) };
         let mut problems = Vec::from_iter(reply.problem.take().filter(|_| !hidden));
         if let Some((shown, of_items)) = looped {
             outcome.result.insert("results", shown);
@@ -84,22 +97,38 @@ impl Step {
         }
         let Outcome { status, .. } = outcome;
         if !matches!(status, Status::Ok | Status::Changed) {
-            reply.effects.retain(|effect| status == Status::Failed && ignored && matches!(effect, Effect::Include { .. }));
+            reply
+                .effects
+                .retain(|effect| status == Status::Failed && ignored && matches!(effect, Effect::Include { .. }));
         }
         let changed = is_set(&reply.result, "changed");
-        Report { status, changed, ignored, failure: status.is_bad().then_some(reply.result), registered, effects: reply.effects, notify, problems }
+        Report {
+            status,
+            changed,
+            ignored,
+            failure: status.is_bad().then_some(reply.result),
+            registered,
+            effects: reply.effects,
+            notify,
+            problems,
+        }
     }
 
     pub fn outcome(&self, host: HostId, reply: &Reply, hidden: bool) -> Outcome {
         let mut result = reply.result.clone();
         if hidden {
-            let kept = result.iter().filter(|(key, _)| matches!(key.as_str(), Some("attempts" | "changed" | "retries")));
-            result = dict! { "censored" => HIDDEN }.iter().chain(kept).collect();
+            let kept =
+                result.iter().filter(|(key, _)| matches!(key.as_str(), Some("attempts" | "changed" | "retries")));
+            result = dict! { "censored" => HIDDEN }.merged(&kept.collect(), false);
         } else if self.info.is_builtin("debug") && !self.engine.rules.debug_shows_loop_var {
             result.remove("ansible_loop_var");
         }
         let name = self.layers.world.inventory.name(host);
-Outcome { shown: reply.shown && !hidden, ..Outcome::new(&self.info, name, reply.status(), result) }
+        Outcome {
+            shown: reply.shown && !hidden,
+            diffed: reply.diffed,
+            ..Outcome::new(&self.info, name, reply.status(), result)
+        }
     }
 
     pub(super) fn aborted(&self, error: Error) -> Reply {
@@ -124,7 +153,10 @@ Outcome { shown: reply.shown && !hidden, ..Outcome::new(&self.info, name, reply.
                 if error.is_undefined() && !error.message().starts_with("The conditional") {
                     let lead = "The task includes an option with an undefined variable. The error was: ";
                     let mut reply = self.aborted(error.clone());
-                    reply.result.insert("msg", Str::new([lead, error.message()].concat(), callsheet_value::Trust::Unsafe, None));
+                    reply.result.insert(
+                        "msg",
+                        Str::new([lead, error.message()].concat(), callsheet_value::Trust::Unsafe, None),
+                    );
                     return Prepared::Settled(reply);
                 }
                 error = error.at(self.task.span);
@@ -149,7 +181,9 @@ Outcome { shown: reply.shown && !hidden, ..Outcome::new(&self.info, name, reply.
         let mut notify = Vec::new();
         if reply.status() == Status::Changed {
             match keyword(scope, context, Keyword::Notify) {
-                Ok(Some(Value::List(names))) => notify.extend(names.iter().filter(|name| !matches!(name, Value::Omit)).map(Value::to_text)),
+                Ok(Some(Value::List(names))) => {
+                    notify.extend(names.iter().filter(|name| !matches!(name, Value::Omit)).map(Value::to_text))
+                }
                 Ok(name) => notify.extend(name.map(|name| name.to_text())),
                 Err(error) => reply = self.aborted(error),
             }
@@ -159,8 +193,8 @@ Outcome { shown: reply.shown && !hidden, ..Outcome::new(&self.info, name, reply.
             Status::Unreachable => Some(Keyword::IgnoreUnreachable),
             _ => None,
         };
-        let ignored = excuse.is_some_and(|excuse| flag(scope, context, excuse).is_ok_and(|ignored| ignored == Some(true)));
+        let ignored =
+            excuse.is_some_and(|excuse| flag(scope, context, excuse).is_ok_and(|ignored| ignored == Some(true)));
         Ended { reply, delegate, hidden: self.hides(scope).unwrap_or(true), ignored, notify }
     }
 }
-

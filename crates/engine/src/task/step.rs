@@ -21,17 +21,31 @@ pub(crate) struct Step {
 
 impl Step {
     /// Its name is rendered as `first` sees it. Gives that host's scope too.
-    pub fn new(engine: &Arc<Engine>, play: Arc<PlayVars>, task: &Arc<Task>, tags: Vec<String>, first: HostId) -> Result<(Self, Scope), Diagnostic> {
+    pub fn new(
+        engine: &Arc<Engine>,
+        play: Arc<PlayVars>,
+        task: &Arc<Task>,
+        tags: Vec<String>,
+        first: HostId,
+    ) -> Result<(Self, Scope), Diagnostic> {
         let context = &task.context;
         let layers = Layers::new(engine, play, context, task.search_path.clone());
         let scope = layers.scope(engine, Arc::new(layers.variables(engine, Some(layers.world.host(first)))?));
-        let name = task.name.as_ref().and_then(|name| scope.render(&name.into()).ok()).filter(|name| name.to_text() != "" && !name.is_none());
-        let hidden = flag(&scope, context, Keyword::NoLog).map_or(true, |hidden| hidden.unwrap_or(engine.defaults.no_log));
+        let name = task
+            .name
+            .as_ref()
+            .and_then(|name| scope.render(&name.into()).ok())
+            .filter(|name| name.to_text() != "" && !name.is_none());
+        let hidden =
+            flag(&scope, context, Keyword::NoLog).map_or(true, |hidden| hidden.unwrap_or(engine.defaults.no_log));
         let info = TaskInfo {
             id: task.id,
             name: task.titled(name.map_or_else(|| task.own_title(), |name| name.to_text())),
             action: task.action.to_string(),
-            resolved_action: task.resolved.as_ref().map_or_else(|| task.action.to_string(), |resolved| resolved.name.clone()),
+            resolved_action: task
+                .resolved
+                .as_ref()
+                .map_or_else(|| task.action.to_string(), |resolved| resolved.name.clone()),
             span: task.span,
             role: context.role.as_ref().map(|role| role.definition.full_name.clone()),
             handler: context.handlers,
@@ -46,7 +60,9 @@ impl Step {
 /// The nearest level's value for a keyword, rendered.
 pub(crate) fn keyword(scope: &Scope, context: &Context, keyword: Keyword) -> Result<Option<Value>, Error> {
     for written in context.values(keyword) {
-        let value = scope.render(written).map_err(|error| error.explain(|cause| cause.note(format!("needed by the `{}` keyword", keyword.name()))))?;
+        let value = scope.render(written).map_err(|error| {
+            error.explain(|cause| cause.note(format!("needed by the `{}` keyword", keyword.name())))
+        })?;
         match value {
             Value::Omit => {}
             Value::None => return Ok(None),
@@ -57,7 +73,11 @@ pub(crate) fn keyword(scope: &Scope, context: &Context, keyword: Keyword) -> Res
 }
 
 pub(crate) fn invalid(field: &str, value: &Value, kind: &str) -> Error {
-    Error::new(format!("the field '{field}' has an invalid value ({}), and could not be converted to {kind}", value.repr())).at(value.span())
+    Error::new(format!(
+        "the field '{field}' has an invalid value ({}), and could not be converted to {kind}",
+        value.repr()
+    ))
+    .at(value.span())
 }
 
 pub(crate) fn flag(scope: &Scope, context: &Context, name: Keyword) -> Result<Option<bool>, Error> {

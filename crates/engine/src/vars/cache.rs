@@ -27,12 +27,17 @@ pub(crate) struct FactCache {
 }
 
 impl FactCache {
-    pub fn configured(config: &Config, rules: &Rules, foreign: Option<Arc<dyn CachePlugin>>) -> Result<Option<Arc<dyn CachePlugin>>> {
+    pub fn configured(
+        config: &Config,
+        rules: &Rules,
+        foreign: Option<Arc<dyn CachePlugin>>,
+    ) -> Result<Option<Arc<dyn CachePlugin>>> {
         let plugin = config.text("CACHE_PLUGIN").unwrap_or_default();
         match plugin.trim_start_matches("ansible.builtin.").trim_start_matches("ansible.legacy.") {
             "memory" => Ok(None),
             "jsonfile" => {
-                let missing = || Diagnostic::new("the jsonfile fact cache needs a folder").hint("set fact_caching_connection");
+                let missing =
+                    || Diagnostic::new("the jsonfile fact cache needs a folder").hint("set fact_caching_connection");
                 Ok(Some(Arc::new(Self {
                     folder: config.path("jsonfile._uri").ok_or_else(missing)?,
                     prefix: config.text("jsonfile._prefix").unwrap_or_default(),
@@ -41,7 +46,8 @@ impl FactCache {
                 })))
             }
             _ if foreign.is_some() => Ok(foreign),
-            _ => Err(Diagnostic::new(format!("the fact cache `{plugin}` needs Python with ansible-core")).hint("use `jsonfile`")),
+            _ => Err(Diagnostic::new(format!("the fact cache `{plugin}` needs Python with ansible-core"))
+                .hint("use `jsonfile`")),
         }
     }
 
@@ -85,7 +91,9 @@ impl CachePlugin for FactCache {
             draft.as_file().set_permissions(PermissionsExt::from_mode(0o644))?;
             draft.persist(self.file(host, wrapped)).map(drop).map_err(|failure| failure.error)
         };
-        write().map_err(|error| Diagnostic::new(format!("could not write the fact cache in {}: {}", self.folder.display(), reason(&error))))
+        write().map_err(|error| {
+            Diagnostic::new(format!("could not write the fact cache in {}: {}", self.folder.display(), reason(&error)))
+        })
     }
 
     fn forget(&self, host: &str) {
@@ -98,7 +106,8 @@ impl CachePlugin for FactCache {
 /// Drops the wrappers in which Ansible stores a value's marks. Nothing from a cache is trusted.
 fn untagged(value: &Value) -> Value {
     if let Some(dict) = value.as_dict() {
-        let inner = dict.get("__ansible_unsafe").or(dict.get("__ansible_type").and(dict.get("value").or(dict.get("iso8601"))));
+        let inner =
+            dict.get("__ansible_unsafe").or(dict.get("__ansible_type").and(dict.get("value").or(dict.get("iso8601"))));
         if let Some(inner) = inner {
             return untagged(inner);
         }

@@ -53,7 +53,8 @@ impl PlayVars {
             self.roles.push(role.clone());
         }
         let listed: Vec<&str> = self.roles.iter().map(|role| role.definition.full_name.as_str()).collect();
-        let mut pending: Vec<&Arc<RoleDefinition>> = self.roles.iter().flat_map(|role| &role.definition.dependencies).collect();
+        let mut pending: Vec<&Arc<RoleDefinition>> =
+            self.roles.iter().flat_map(|role| &role.definition.dependencies).collect();
         let mut needed = std::collections::BTreeSet::new();
         while let Some(role) = pending.pop() {
             if needed.insert(role.full_name.as_str()) {
@@ -87,24 +88,24 @@ impl Layers {
     pub fn new(engine: &Engine, play: Arc<PlayVars>, context: &Context, search_path: Arc<[PathBuf]>) -> Arc<Self> {
         let world = engine.world();
         let role = context.role.as_deref();
-        let kept = |layers: &mut dyn Iterator<Item = &Dict>| layers.filter(|layer| !layer.is_empty()).cloned().collect();
+        let kept =
+            |layers: &mut dyn Iterator<Item = &Dict>| layers.filter(|layer| !layer.is_empty()).cloned().collect();
         let magic = task_variables(role, &search_path);
         let fixed = [&magic, &play.magic, &world.magic, &world.extra];
+        let above_set =
+            kept(&mut fixed.into_iter().chain(context.params.iter().rev()).chain(role.map(|role| &role.params)));
+        let above_files =
+            kept(&mut context.vars.iter().rev().chain(role.map(|role| &role.vars)).chain([&play.role_vars]));
         let implied = implied_variables(engine, context);
-        Arc::new(Self {
-            above_set: kept(&mut fixed.into_iter().chain(context.params.iter().rev()).chain(role.map(|role| &role.params))),
-            above_files: kept(&mut context.vars.iter().rev().chain(role.map(|role| &role.vars)).chain([&play.role_vars])),
-            below_inventory: kept(&mut role.map(|role| &role.defaults).into_iter().chain([&play.role_defaults, &implied])),
-            world,
-            play,
-            search_path,
-        })
+        let below_inventory =
+            kept(&mut role.map(|role| &role.defaults).into_iter().chain([&play.role_defaults, &implied]));
+        Arc::new(Self { above_set, above_files, below_inventory, world, play, search_path })
     }
 
     /// The variables of a host, or with `None` those that need no host.
     pub fn variables(self: &Arc<Self>, engine: &Engine, host: Option<HostVars>) -> Result<TaskVars, Diagnostic> {
         host.iter().try_for_each(|host| self.world.inventory.layers(host.id).map(drop))?;
-let mut variables = TaskVars { layers: self.clone(), host, of_all: None, files: None, loading_files: false };
+        let mut variables = TaskVars { layers: self.clone(), host, of_all: None, files: None, loading_files: false };
         if !self.play.head.vars_files.is_empty() {
             variables.files = Some(self.play.files.load(engine, &variables)?);
         }
@@ -147,7 +148,8 @@ fn implied_variables(engine: &Engine, context: &Context) -> Dict {
         (Keyword::Port, &["ansible_port", "ansible_ssh_port"]),
     ] {
         // A keyword such as `remote_user: "{{ ansible_user }}"` must not be defined by itself.
-        let names_itself = |value: &Value| value.as_str().is_some_and(|text| names.iter().any(|name| text.contains(name)));
+        let names_itself =
+            |value: &Value| value.as_str().is_some_and(|text| names.iter().any(|name| text.contains(name)));
         if let Some(value) = context.values(keyword).find(|value| !names_itself(value)) {
             implied.extend(names.iter().map(|name| (*name, value)));
         }
@@ -161,8 +163,8 @@ pub(crate) struct TaskVars {
     pub layers: Arc<Layers>,
     pub host: Option<HostVars>,
     /// The variables of `all`, for a delegate that is in no inventory.
-pub of_all: Option<Dict>,
-/// From `vars_files`.
+    pub of_all: Option<Dict>,
+    /// From `vars_files`.
     pub(super) files: Option<Dict>,
     /// The name of a variables file sees extra variables, and nothing else that is stronger than the files.
     pub(super) loading_files: bool,
@@ -199,7 +201,8 @@ impl TaskVars {
         let layers = &*self.layers;
         (layers.below_inventory.iter().rev())
             .chain(self.host.iter().flat_map(HostVars::known))
-            .chain([&layers.play.vars]).chain(&self.files)
+            .chain([&layers.play.vars])
+            .chain(&self.files)
             .chain(layers.above_files.iter().rev())
             .chain(self.host.iter().flat_map(|host| [&host.learned.included, &host.learned.set]))
             .chain(layers.above_set.iter().rev())
@@ -209,7 +212,11 @@ impl TaskVars {
 impl Variables for TaskVars {
     fn get(&self, name: &Str) -> Option<Value> {
         let Some(host) = &self.host else {
-            return if name.as_str() == "groups" { Some(self.layers.world.inventory.groups().into()) } else { self.find(name, true) };
+            return if name.as_str() == "groups" {
+                Some(self.layers.world.inventory.groups().into())
+            } else {
+                self.find(name, true)
+            };
         };
         host.identity(name).or_else(|| self.find(name, true)).or_else(|| match name.as_str() {
             "ansible_host" | "ansible_ssh_host" if !self.loading_files => {

@@ -29,14 +29,21 @@ impl PlayFiles {
                     merged = known.clone();
                     break;
                 }
-                let Some(path) = find_file(std::slice::from_ref(&head.folder), "vars", &chosen[chosen.len() - 1]) else {
+                let Some(path) = find_file(std::slice::from_ref(&head.folder), "vars", &chosen[chosen.len() - 1])
+                else {
                     chosen.pop();
                     continue;
                 };
                 match engine.project.loader.load(&path)? {
                     Value::None => {}
                     Value::Dict(more) => merged = combine(&merged, &more, variables.layers.world.merge),
-                    other => return Err(Diagnostic::new(format!("{} must contain a dictionary of variables", path.display())).at(other.span())),
+                    other => {
+                        return Err(Diagnostic::new(format!(
+                            "{} must contain a dictionary of variables",
+                            path.display()
+                        ))
+                        .at(other.span()));
+                    }
                 }
                 self.0.lock().insert(chosen.clone(), merged.clone());
                 break;
@@ -58,6 +65,9 @@ fn rendered(engine: &Engine, variables: &TaskVars, earlier: &Dict, name: &Value)
         }
         _ => name.clone(),
     };
-    let invalid = || Diagnostic::new(format!("Invalid vars_files entry found: {}", name.repr())).hint("give a file's name, or a list of alternatives");
+    let invalid = || {
+        Diagnostic::new(format!("Invalid vars_files entry found: {}", name.repr()))
+            .hint("give a file's name, or a list of alternatives")
+    };
     name.as_str().map(|name| Some(name.to_owned())).ok_or_else(|| invalid().at(variables.layers.play.head.span))
 }

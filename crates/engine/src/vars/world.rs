@@ -41,7 +41,14 @@ pub(crate) struct World {
 }
 
 impl World {
-    pub fn new(inventory: Inventory, config: &Config, options: &Options, rules: &Rules, forks: usize, cache: Option<Arc<dyn CachePlugin>>) -> Self {
+    pub fn new(
+        inventory: Inventory,
+        config: &Config,
+        options: &Options,
+        rules: &Rules,
+        forks: usize,
+        cache: Option<Arc<dyn CachePlugin>>,
+    ) -> Self {
         let mut world = Self {
             inventory: Arc::new(inventory),
             slots: Vec::new(),
@@ -151,7 +158,8 @@ pub(crate) struct HostVars {
 }
 
 impl HostVars {
-    pub(super) const COMPUTED: [&str; 5] = ["inventory_hostname", "inventory_hostname_short", "group_names", "groups", "ansible_facts"];
+    pub(super) const COMPUTED: [&str; 5] =
+        ["inventory_hostname", "inventory_hostname_short", "group_names", "groups", "ansible_facts"];
 
     pub(super) fn identity(&self, name: &str) -> Option<Value> {
         let inventory = &self.world.inventory;
@@ -174,9 +182,9 @@ impl HostVars {
             search.offer(Some(&self.learned.facts.namespaced.clone().into()))?;
         }
         match self.world.inventory.layers(self.id) {
-    Ok(layers) => search.layers(layers.iter().rev()),
-    Err(unreadable) => search.offer(Some(&Undefined::deferred(unreadable.into()))),
-}
+            Ok(layers) => search.layers(layers.iter().rev()),
+            Err(unreadable) => search.offer(Some(&Undefined::deferred(unreadable.into()))),
+        }
     }
 
     /// The weakest first.

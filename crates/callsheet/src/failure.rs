@@ -1,0 +1,61 @@
+//! How a command ends, with Ansible's exit codes.
+
+use callsheet_engine::Halt;
+use callsheet_playbook::{Fault, LoadError};
+use callsheet_report::explain;
+use callsheet_source::Diagnostic;
+
+pub const ERROR: u8 = 1;
+pub const HOSTS_FAILED: u8 = 2;
+pub const UNREACHABLE: u8 = 4;
+pub const INVALID: u8 = 4;
+pub const BAD_OPTIONS: u8 = 5;
+pub const INTERRUPTED: u8 = 99;
+pub const CRASHED: u8 = 250;
+
+/// An exit code, or a failure that is still to be explained.
+pub type Exit = Result<u8, Failure>;
+
+#[derive(Debug)]
+pub struct Failure {
+    pub code: u8,
+    pub diagnostic: Diagnostic,
+}
+
+impl Failure {
+    pub fn new(code: u8, diagnostic: Diagnostic) -> Self {
+        Self { code, diagnostic }
+    }
+
+    pub fn options(message: impl Into<String>) -> Self {
+        Self::new(BAD_OPTIONS, Diagnostic::new(message))
+    }
+
+    pub fn report(self) -> u8 {
+        use std::io::Write;
+        let _ = std::io::stderr().write_all(explain("error", &self.diagnostic).as_bytes());
+        self.code
+    }
+}
+
+impl From<Diagnostic> for Failure {
+    fn from(diagnostic: Diagnostic) -> Self {
+        Self::new(ERROR, diagnostic)
+    }
+}
+
+impl From<LoadError> for Failure {
+    fn from(error: LoadError) -> Self {
+        Self::new(if error.fault == Fault::Missing { ERROR } else { INVALID }, error.diagnostic)
+    }
+}
+
+impl From<Halt> for Failure {
+    fn from(halt: Halt) -> Self {
+        match halt {
+            Halt::Invalid(diagnostic) => Self::new(INVALID, diagnostic),
+            Halt::Error(diagnostic) => diagnostic.into(),
+            Halt::Interrupted => Self::new(INTERRUPTED, Diagnostic::new("User interrupted execution")),
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! The command line. Called by one of Ansible's names, it acts as that program.
+
+mod adhoc;
+mod console;
+mod failure;
+mod flags;
+mod listing;
+mod output;
+mod playbook;
+mod run;
+mod setup;
+mod version;
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use crate::failure::Exit;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Runs Ansible playbooks unchanged, about as fast as SSH can log in.
+#[derive(Parser)]
+#[command(name = "callsheet", infer_long_args = true, args_override_self = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run playbooks, as ansible-playbook does
+    Playbook(playbook::Flags),
+    /// Run one task on some hosts, as ansible does
+    Adhoc(adhoc::Flags),
+}
+
+impl Command {
+    fn run(self) -> Exit {
+        match self {
+            Self::Playbook(flags) => playbook::run(&flags),
+            Self::Adhoc(flags) => adhoc::run(&flags),
+        }
+    }
+}
+
+fn start() -> u8 {
+    let mut args: Vec<OsString> = std::env::args_os().collect();
+    let called = args.first().and_then(|path| Path::new(path).file_name()?.to_str()).unwrap_or("callsheet").to_owned();
+    let subcommand = if called == "ansible" { Some("adhoc") } else { called.strip_prefix("ansible-") };
+    if let Some(subcommand) = subcommand {
+        args.insert(1, subcommand.into());
+    }
+    let exit = if args.iter().take_while(|arg| *arg != "--").any(|arg| arg == "--version") {
+        version::show(&called)
+    } else {
+        let command = Cli::command().mut_subcommands(|command| command.infer_long_args(true).args_override_self(true));
+        Cli::from_arg_matches(&command.get_matches_from(args)).unwrap_or_else(|error| error.exit()).command.run()
+    };
+    exit.unwrap_or_else(|failure| failure.report())
+}
+
+fn main() -> ExitCode {
+    if let Some(code) = callsheet_transport::askpass_main() {
+        return code;
+    }
+    // Templates, includes and roles recurse further than the main thread's stack allows.
+    let thread = std::thread::Builder::new().stack_size(callsheet_engine::STACK_BYTES).spawn(start);
+    ExitCode::from(thread.map_or_else(|_| start(), |thread| thread.join().unwrap_or(failure::CRASHED)))
+}

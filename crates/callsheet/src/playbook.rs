@@ -1,0 +1,126 @@
+//! `callsheet playbook`, or `ansible-playbook`.
+
+use std::sync::Arc;
+
+use callsheet_engine::{Engine, Options};
+use callsheet_events::Event;
+use callsheet_playbook::Playbook;
+use callsheet_report::Tone;
+use callsheet_search::absolute;
+use clap::Args;
+
+use crate::failure::{self, Exit, Failure};
+use crate::flags::Running;
+use crate::setup::Setup;
+use crate::{listing, output, run};
+
+#[derive(Args)]
+pub struct Flags {
+    /// The playbooks to run, in order
+    #[arg(required = true)]
+    pub playbook: Vec<String>,
+    /// Only tasks with these tags
+    #[arg(short, long)]
+    pub tags: Vec<String>,
+    /// No tasks with these tags
+    #[arg(long, value_name = "TAGS")]
+    pub skip_tags: Vec<String>,
+    /// Run notified handlers on hosts that failed too
+    #[arg(long)]
+    pub force_handlers: bool,
+    /// Load the playbooks, and run nothing
+    #[arg(long)]
+    pub syntax_check: bool,
+    /// List the tasks that would run
+    #[arg(long)]
+    pub list_tasks: bool,
+    /// List the tags
+    #[arg(long)]
+    pub list_tags: bool,
+    /// Ask before each task
+    #[arg(long)]
+    pub step: bool,
+    /// Start at the first task with this name
+    #[arg(long, value_name = "NAME")]
+    pub start_at_task: Option<String>,
+    #[command(flatten)]
+    pub running: Running,
+}
+
+pub fn run(flags: &Flags) -> Exit {
+    let mut config = run::config(&flags.running)?;
+    if flags.force_handlers {
+        config.set("DEFAULT_FORCE_HANDLERS", true);
+    }
+    let setup = Setup::new(config, &flags.running.general, &flags.running.vault)?;
+    setup.conclude(run_with(&setup, flags))
+}
+
+fn tags(setup: &Setup, setting: &str, given: &[String]) -> Vec<String> {
+    let all = setup.config.list(setting).into_iter().chain(given.iter().cloned());
+    let split = all.flat_map(|tags| tags.split(',').map(|tag| tag.trim().to_owned()).collect::<Vec<_>>());
+    split.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+}
+
+fn run_with(setup: &Setup, flags: &Flags) -> Exit {
+    let only_lists = flags.syntax_check || flags.list_tasks || flags.list_tags || flags.running.list_hosts;
+    // Plugins beside a playbook serve its inventory and callbacks too.
+    for path in flags.playbook.iter().map(absolute).filter(|path| path.is_file()) {
+        path.parent().into_iter().for_each(|folder| setup.catalog.add_playbook_folder(folder));
+    }
+    let options = Options {
+        tags: Some(tags(setup, "TAGS_RUN", &flags.tags))
+            .filter(|tags| !tags.is_empty())
+            .unwrap_or_else(|| vec!["all".into()]),
+        skip_tags: tags(setup, "TAGS_SKIP", &flags.skip_tags),
+        start_at_task: flags.start_at_task.clone(),
+        step: flags.step,
+        ..Options::default()
+    };
+    let callback =
+        setup.config.text("DEFAULT_STDOUT_CALLBACK").filter(|_| !only_lists).unwrap_or_else(|| "default".into());
+    let engine = run::engine(
+        setup,
+        &flags.running,
+        options,
+        output::sinks(setup, &callback, flags.running.check)?,
+        !only_lists,
+    )?;
+    let playbooks = flags.playbook.iter().map(|name| load(&engine, name)).collect::<Result<Vec<_>, _>>()?;
+    if only_lists {
+        for (name, playbook) in flags.playbook.iter().zip(&playbooks) {
+            listing::show(&engine, &setup.notices.screen, flags, name, playbook)?;
+        }
+        return Ok(0);
+    }
+    if setup.verbosity > 0 {
+        let file = setup.config.file().map_or("No config file found; using defaults".into(), |file| {
+            format!("Using {} as config file", file.display())
+        });
+        setup.notices.screen.line(Tone::Verbose, &file);
+        engine.emit(&Event::Noted { verbosity: 1, text: &crate::version::dialect_line(&setup.config) });
+    }
+    let exit = run_all(setup, &engine, &playbooks);
+    engine.link.close();
+    exit
+}
+
+pub fn load(engine: &Engine, name: &str) -> Result<Playbook, Failure> {
+    let mut loading = engine.loading();
+    let playbook = loading.playbook(name);
+    loading.warnings.into_iter().for_each(|warning| engine.warn(warning));
+    engine.pass_on_warnings();
+    Ok(playbook?)
+}
+
+fn run_all(setup: &Setup, engine: &Arc<Engine>, playbooks: &[Playbook]) -> Exit {
+    for playbook in playbooks {
+        engine.run(playbook)?;
+        run::write_retry_file(setup, &playbook.path, &engine.ending());
+        let code = run::exit_code(&engine.recap());
+        if code != 0 {
+            return Ok(code);
+        }
+    }
+    Ok(if engine.is_interrupted() { failure::INTERRUPTED } else { 0 })
+}

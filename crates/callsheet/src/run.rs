@@ -1,0 +1,199 @@
+//! From flags to an engine, and from its ending to an exit code.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use callsheet_config::Config;
+use callsheet_engine::{Ending, Engine, Options, Parts};
+use callsheet_events::Sink;
+use callsheet_playbook::{Project, Settings};
+use callsheet_report::Masked;
+use callsheet_search::{absolute, expand_home};
+use callsheet_source::Diagnostic;
+use callsheet_transport::Transport;
+use callsheet_value::Value;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+use crate::console::{self, Terminal};
+use crate::failure::{self, Failure};
+use crate::flags::Running;
+use crate::setup::{self, Setup};
+
+/// The settings, with the flags that override them.
+pub fn config(flags: &Running) -> Result<Config, Failure> {
+    let mut config = setup::config(&flags.general)?;
+    let connection = &flags.connection;
+    let path = |path: &PathBuf| absolute(expand_home(&path.to_string_lossy())).display().to_string();
+    let modules = flags
+        .module_path
+        .iter()
+        .flat_map(|folders| folders.split(':'))
+        .map(PathBuf::from)
+        .chain(config.paths("DEFAULT_MODULE_PATH"));
+    let modules = Value::list(modules.map(|folder| path(&folder)));
+    let overrides: [(&[&'static str], Value); 12] = [
+        (&["DEFAULT_FORKS"], flags.forks.into()),
+        (&["DEFAULT_MODULE_PATH"], if flags.module_path.is_empty() { Value::None } else { modules }),
+        (&["ssh.private_key_file"], connection.private_key.as_ref().map(path).into()),
+        (&["ssh.remote_user"], connection.user.as_deref().into()),
+        (&["DEFAULT_TRANSPORT"], connection.connection.as_deref().into()),
+        (&["ssh.timeout"], connection.timeout.into()),
+        (&["ssh.ssh_common_args"], connection.ssh_common_args.as_deref().into()),
+        (&["ssh.ssh_extra_args"], connection.ssh_extra_args.as_deref().into()),
+        (&["DEFAULT_BECOME"], connection.becomes.then_some(true).into()),
+        (&["DEFAULT_BECOME_METHOD"], connection.become_method.as_deref().into()),
+        (&["DEFAULT_BECOME_USER", "sudo.become_user", "su.become_user"], connection.become_user.as_deref().into()),
+        (&["DIFF_ALWAYS"], flags.diff.then_some(true).into()),
+    ];
+    for (names, value) in overrides.into_iter().filter(|(_, value)| !value.is_none()) {
+        names.iter().for_each(|name| config.set(name, value.clone()));
+    }
+    Ok(config)
+}
+
+/// The login password and the become password, asked for as ansible-runner expects.
+fn passwords(setup: &Setup, flags: &Running) -> Result<[Option<String>; 2], Diagnostic> {
+    let (config, connection) = (&setup.config, &flags.connection);
+    let from = |file: &Option<PathBuf>, setting| {
+        file.clone().or(config.path(setting)).map(|file| setup.password_from(&file)).transpose()
+    };
+    let asks = connection.ask_pass || config.flag("DEFAULT_ASK_PASS");
+    let login = if asks {
+        console::ask("SSH password: ", false)
+    } else {
+        from(&connection.connection_password_file, "CONNECTION_PASSWORD_FILE")?
+    };
+    let escalation = if connection.ask_become_pass || config.flag("DEFAULT_BECOME_ASK_PASS") {
+        let method = if config.flag("AGNOSTIC_BECOME_PROMPT") {
+            "BECOME".into()
+        } else {
+            config.text("DEFAULT_BECOME_METHOD").unwrap_or_default().to_uppercase()
+        };
+        let typed = console::ask(
+            &format!("{method} password{}: ", if asks { "[defaults to SSH password]" } else { "" }),
+            false,
+        );
+        typed.filter(|typed| !typed.is_empty()).or(login.clone().filter(|_| asks))
+    } else {
+        from(&connection.become_password_file, "BECOME_PASSWORD_FILE")?
+    };
+    let passwords = [login, escalation].map(|password| password.filter(|password| !password.is_empty()));
+    passwords.iter().flatten().for_each(|password| setup.loader.keyring().remember(password));
+    Ok(passwords)
+}
+
+/// `options` holds what is particular to the command. Without `connects`, no password is asked for.
+pub fn engine(
+    setup: &Setup,
+    flags: &Running,
+    mut options: Options,
+    sinks: Vec<Box<dyn Sink>>,
+    connects: bool,
+) -> Result<Arc<Engine>, Failure> {
+    let config = &setup.config;
+    if connects {
+        [options.password, options.become_password] = passwords(setup, flags)?;
+    }
+    options.extra_vars = setup.extra_vars(&flags.hosts)?;
+    let inventory = setup.inventory(&flags.hosts, &options.extra_vars)?;
+    if inventory.hosts().is_empty() && config.flag("LOCALHOST_WARNING") {
+        setup.notices.warning(&Diagnostic::new("provided hosts list is empty, only localhost is available. Note that the implicit localhost does not match 'all'"));
+    }
+    if let Some(limit) = flags.hosts.limit.as_ref().filter(|limit| !limit.is_empty()) {
+        let allowed = inventory.limit(limit)?;
+        allowed.unmatched.iter().for_each(|pattern| {
+            setup
+                .notices
+                .warning(&Diagnostic::new(format!("Could not match supplied host pattern, ignoring: {pattern}")))
+        });
+        if !inventory.hosts().is_empty() && !allowed.hosts.iter().any(|host| inventory.hosts().contains(host)) {
+            return Err(no_hosts());
+        }
+        options.limit = Some(limit.clone());
+    }
+    options.inventory_sources = inventory.sources().to_vec();
+    (options.check, options.diff, options.verbosity) = (flags.check, config.flag("DIFF_ALWAYS"), setup.verbosity);
+    let settings = Settings {
+        roles_path: config.paths("DEFAULT_ROLES_PATH"),
+        merge: config.text("DEFAULT_HASH_BEHAVIOUR").as_deref() == Some("merge"),
+        private_role_vars: config.flag("DEFAULT_PRIVATE_ROLE_VARS"),
+        strict_includes: config.flag("INVALID_TASK_ATTRIBUTE_FAILED"),
+        most_depth: config.int("CALLSHEET_MAX_INCLUDE_DEPTH").unwrap_or(0).max(1) as usize,
+    };
+    let transport = Transport::new(callsheet_transport::Options {
+        become_same_user: config.flag("BECOME_ALLOW_SAME_USER"),
+        raw_terminal: config.flag("ssh.use_tty"),
+        largest_reply: (config.int("CALLSHEET_MAX_REPLY_MB").unwrap_or(0).clamp(1, 1 << 20) as usize) << 20,
+        ..Default::default()
+    });
+    let engine = Engine::new(Parts {
+        config: config.clone(),
+        dialect: setup.dialect,
+        options,
+        project: Project { loader: setup.loader.clone(), catalog: setup.catalog.clone(), settings },
+        inventory,
+        link: Arc::new(transport),
+        console: Box::new(Terminal(setup.notices.screen.clone())),
+        sink: Box::new(Masked::new(sinks, setup.loader.keyring().clone())),
+        cache: None,
+    })?;
+    if flags.hosts.flush_cache {
+        engine.flush_cache();
+    }
+    stop_on_signals(&engine, setup);
+    Ok(engine)
+}
+
+pub fn no_hosts() -> Failure {
+    Diagnostic::new("Specified inventory, host pattern and/or --limit leaves us with no hosts to target.").into()
+}
+
+fn stop_on_signals(engine: &Arc<Engine>, setup: &Setup) {
+    let Ok(mut signals) = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGHUP]) else { return };
+    let (engine, screen) = (engine.clone(), setup.notices.screen.clone());
+    std::thread::spawn(move || {
+        signals.forever().next();
+        console::restore_echo();
+        engine.interrupt();
+        // The run ends by itself unless it is waiting for input or a lookup.
+        std::thread::sleep(std::time::Duration::from_secs(2));
+        screen.flush();
+        std::process::exit(failure::INTERRUPTED.into());
+    });
+}
+
+pub fn exit_code(ending: &Ending) -> u8 {
+    match (ending.unreachable.is_empty(), ending.failed.is_empty()) {
+        (false, _) => failure::UNREACHABLE,
+        (_, false) => failure::HOSTS_FAILED,
+        _ => 0,
+    }
+}
+
+/// Lists the hosts to try again, where `retry_files_enabled` asks for it.
+pub fn write_retry_file(setup: &Setup, playbook: &Path, ending: &Ending) {
+    let hosts: String = ending.failed.union(&ending.unreachable).map(|host| format!("{host}\n")).collect();
+    if hosts.is_empty() || !setup.config.flag("RETRY_FILES_ENABLED") {
+        return;
+    }
+    let beside = playbook.with_extension("retry");
+    let file = setup
+        .config
+        .path("RETRY_FILES_SAVE_PATH")
+        .map_or(beside.clone(), |folder| folder.join(beside.file_name().unwrap_or_default()));
+    let folder = file.parent().unwrap_or(Path::new("."));
+    let written = std::fs::create_dir_all(folder).and_then(|()| {
+        let draft = tempfile::NamedTempFile::new_in(folder)?;
+        std::fs::write(draft.path(), hosts)?;
+        draft.persist(&file).map_err(|failure| failure.error)
+    });
+    match written {
+        Ok(_) => setup
+            .notices
+            .screen
+            .line(callsheet_report::Tone::Plain, &format!("\tto retry, use: --limit @{}", file.display())),
+        Err(error) => setup
+            .notices
+            .warning(&Diagnostic::new(format!("Could not create retry file '{}': {error}", file.display()))),
+    }
+}

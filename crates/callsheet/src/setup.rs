@@ -1,0 +1,187 @@
+//! What most commands start with: settings, vault passwords, extra variables and the inventory.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use callsheet_config::Config;
+use callsheet_inventory::Inventory;
+use callsheet_playbook::{combine, parse_pairs};
+use callsheet_report::{Masked, Notices};
+use callsheet_search::{Catalog, Places, absolute, expand_home};
+use callsheet_source::Diagnostic;
+use callsheet_value::{Dialect, Dict, Str, Trust, Value};
+use callsheet_yaml::vault::{Key, Keyring, split_vault_id};
+use callsheet_yaml::{DuplicateKeys, Limits, Loader};
+
+use crate::failure::{Exit, Failure};
+use crate::{console, flags, output};
+
+pub struct Setup {
+    pub config: Arc<Config>,
+    pub dialect: Dialect,
+    pub verbosity: u8,
+    pub loader: Arc<Loader>,
+    pub catalog: Arc<Catalog>,
+    pub notices: Notices,
+}
+
+/// The settings, with `--dialect` in force.
+pub fn config(general: &flags::General) -> Result<Config, Failure> {
+    let mut around = callsheet_config::Surroundings::of_process();
+    around.variables.extend(general.dialect.clone().map(|dialect| ("CALLSHEET_DIALECT".to_owned(), dialect)));
+    let config = Config::read(around).map_err(|error| Failure::new(crate::failure::BAD_OPTIONS, error))?;
+    match config.refusals().first() {
+        Some(refusal) => Err(Failure::new(crate::failure::BAD_OPTIONS, refusal.clone())),
+        None => Ok(config),
+    }
+}
+
+/// The vault passwords that the settings and flags name, asking where they say to.
+pub fn keyring(config: &Config, flags: &flags::Vault, notices: &Notices) -> Result<Keyring, Failure> {
+    let default_id = config.text("DEFAULT_VAULT_IDENTITY").unwrap_or_default();
+    let mut sources = [config.list("DEFAULT_VAULT_IDENTITY_LIST"), flags.vault_id.clone()].concat();
+    let files = flags.vault_password_file.iter().cloned().chain(config.text("DEFAULT_VAULT_PASSWORD_FILE"));
+    sources.extend(files.map(|file| format!("{default_id}@{file}")));
+    let asks = flags.ask_vault_password || config.flag("DEFAULT_ASK_VAULT_PASS");
+    let mut keyring = Keyring::new();
+    keyring.match_ids = config.flag("DEFAULT_VAULT_ID_MATCH");
+    let prompted = |id: &str, prompt: &str| Key::new(id, console::ask(prompt, false).unwrap_or_default().trim());
+    let mut last_failure = None;
+    for (id, source) in sources.iter().map(|source| split_vault_id(source)) {
+        let id = id.unwrap_or(&default_id);
+        match source {
+            "prompt" => keyring.add(prompted(id, &format!("Vault password ({id}): "))?),
+            file => {
+                if let Err(error) = keyring.add_file(id, &absolute(expand_home(file))) {
+                    last_failure.replace(error).iter().for_each(|earlier| notices.warning(earlier));
+                }
+            }
+        }
+    }
+    if asks {
+        keyring.add(prompted(&default_id, "Vault password: ")?);
+    }
+    match last_failure {
+        Some(error) if keyring.keys().is_empty() => return Err(error.into()),
+        Some(error) => notices.warning(&error),
+        None => {}
+    }
+    Ok(keyring)
+}
+
+impl Setup {
+    pub fn new(config: Config, general: &flags::General, vault: &flags::Vault) -> Result<Self, Failure> {
+        let verbosity = if general.verbose > 0 {
+            general.verbose
+        } else {
+            config.int("DEFAULT_VERBOSITY").unwrap_or(0).clamp(0, 6) as u8
+        };
+        let notices = output::notices(&config, verbosity);
+        config.warnings().iter().for_each(|warning| notices.warning(warning));
+        let (dialect, _) = callsheet_config::dialect(&config);
+        let limit = |name| config.int(name).unwrap_or(0).max(1);
+        Limits {
+            depth: limit("CALLSHEET_MAX_YAML_DEPTH") as usize,
+            aliased_values: limit("CALLSHEET_MAX_YAML_ALIASES") as u64,
+        }
+        .apply();
+        let duplicates = match config.text("DUPLICATE_YAML_DICT_KEY").as_deref() {
+            Some("error") => DuplicateKeys::Error,
+            Some("ignore") => DuplicateKeys::Ignore,
+            _ => DuplicateKeys::Warn,
+        };
+        let loader = Arc::new(
+            Loader::new(Arc::new(keyring(&config, vault, &notices)?), dialect).with_duplicate_keys(duplicates),
+        );
+        let catalog = Arc::new(Catalog::new(places(&config), loader.clone(), callsheet_engine::native));
+        Ok(Self { config: Arc::new(config), dialect, verbosity, loader, catalog, notices })
+    }
+
+    /// Explains a failure without the secrets met so far, and writes out what is pending.
+    pub fn conclude(&self, exit: Exit) -> Exit {
+        let code = exit.unwrap_or_else(|failure| {
+            self.notices.error(&Masked::new((), self.loader.keyring().clone()).diagnostic(&failure.diagnostic));
+            failure.code
+        });
+        self.notices.screen.flush();
+        Ok(code)
+    }
+
+    pub fn extra_vars(&self, flags: &flags::Hosts) -> Result<Dict, Failure> {
+        let merge = self.config.text("DEFAULT_HASH_BEHAVIOUR").as_deref() == Some("merge");
+        let mut all = Dict::new();
+        for given in flags.extra_vars.iter().filter(|given| !given.is_empty()) {
+            let invalid = |diagnostic| Failure::new(crate::failure::INVALID, diagnostic);
+            let value = match given.strip_prefix('@').map(|file| absolute(expand_home(file))) {
+                Some(file) if file.is_file() => self.loader.load(&file).map_err(invalid)?,
+                Some(file) => self.loader.load(&file)?,
+                None if given.starts_with(['/', '.']) => {
+                    return Err(Failure::options(format!("Please prepend extra_vars filename '{given}' with '@'")));
+                }
+                None if given.starts_with(['[', '{']) => {
+                    self.loader.load_text("<command line>", given).map_err(invalid)?
+                }
+                None => parse_pairs(&Str::new(given.as_str(), Trust::Trusted, None), false).map_err(invalid)?.into(),
+            };
+            match value {
+                Value::Dict(more) => all = combine(&all, &more, merge),
+                _ => {
+                    return Err(Failure::options(format!(
+                        "Invalid extra vars option supplied. '{given}' could not be made into a dictionary"
+                    )));
+                }
+            }
+        }
+        Ok(all)
+    }
+
+    pub fn inventory(&self, flags: &flags::Hosts, extra_vars: &Dict) -> Result<Inventory, Failure> {
+        let configured =
+            || self.config.paths("DEFAULT_HOST_LIST").iter().map(|path| path.display().to_string()).collect();
+        let sources: Vec<String> = if flags.inventory.is_empty() { configured() } else { flags.inventory.clone() };
+        let options = callsheet_inventory::Options {
+            loader: self.loader.clone(),
+            config: self.config.clone(),
+            dialect: self.dialect,
+            extra_vars: extra_vars.clone(),
+            foreign: None,
+        };
+        let inventory = Inventory::load(&sources, &options)?;
+        inventory
+            .take_warnings()
+            .iter()
+            .chain(&self.loader.take_warnings())
+            .for_each(|warning| self.notices.warning(warning));
+        Ok(inventory)
+    }
+
+    /// The first line of a file, or what it prints if it is a program. `-` is standard input.
+    pub fn password_from(&self, file: &Path) -> Result<String, Diagnostic> {
+        if file == Path::new("-") {
+            return Ok(std::io::read_to_string(std::io::stdin())
+                .unwrap_or_default()
+                .trim_end_matches(['\r', '\n'])
+                .to_owned());
+        }
+        Ok(String::from_utf8_lossy(Key::from_file("", file, self.loader.keyring())?.password()).into_owned())
+    }
+}
+
+fn places(config: &Config) -> Places {
+    let kinds = ["action", "cache", "callback", "connection", "filter", "inventory", "lookup", "test", "vars"];
+    let settings = kinds.map(|kind| (kind, format!("DEFAULT_{}_PLUGIN_PATH", kind.to_uppercase())));
+    let others = [
+        ("modules", "DEFAULT_MODULE_PATH"),
+        ("module_utils", "DEFAULT_MODULE_UTILS_PATH"),
+        ("become", "BECOME_PLUGIN_PATH"),
+    ];
+    let settings = settings.iter().map(|(kind, setting)| (*kind, setting.as_str())).chain(others);
+    let packages: Option<&PathBuf> = callsheet_config::installed(config).map(|installed| &installed.site_packages);
+    let mut collections = config.paths("COLLECTIONS_PATHS");
+    collections.extend(packages.filter(|_| config.flag("COLLECTIONS_SCAN_SYS_PATH")).cloned());
+    Places {
+        plugins: settings.map(|(kind, setting)| (kind.to_owned(), config.paths(setting))).collect(),
+        collections,
+        core: packages.map(|packages| packages.join("ansible")),
+    }
+}
