@@ -285,19 +285,10 @@ impl<'a> Job<'a, '_> {
             });
         } else if args.remote_src {
             args.attributes.with_mode(None).converge(self.host, self.plan, &dest.followed())?;
-        } else if !is_top && !self.holds_files(&dest) {
+        } else if !is_top {
             args.folders().converge(self.host, self.plan, &dest.followed())?;
         }
         Ok(())
-    }
-
-    /// Ansible leaves the attributes of an existing folder alone if it copies files into or below it.
-    fn holds_files(&self, folder: &Path) -> bool {
-        let below = |entry: &Map| {
-            let path = entry.get("path").and_then(Json::as_str).unwrap_or_default();
-            entry.contains_key("offer") && !entry["offer"].is_null() && self.args.dest.join(path).starts_with(folder)
-        };
-        self.args.tree.iter().flatten().any(below)
     }
 
     fn link(&mut self, dest: HostPath, target: PathBuf) -> Result<()> {

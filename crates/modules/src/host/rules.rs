@@ -6,6 +6,8 @@ pub(crate) struct Rules {
     pub reports_disk_usage: bool,
     /// `assemble` predicts in check mode, instead of being skipped.
     pub assembles_in_check_mode: bool,
+    /// `user` reports the groups that the account is in, not those that the task named.
+    pub reports_memberships: bool,
     /// How `command` words an exit code other than zero.
     pub command_failed: &'static str,
 }
@@ -14,6 +16,7 @@ impl Rules {
     pub(super) fn new(modern: bool) -> Self {
         Self {
             reports_disk_usage: modern,
+            reports_memberships: modern,
             assembles_in_check_mode: modern,
             command_failed: if modern {
                 "The command exited with a non-zero return code."

@@ -309,7 +309,11 @@ impl User {
     fn describe(&self, host: &Host) {
         let Some(Account { uid, gid, comment, home, shell, .. }) = host.account(&self.name) else { return };
         host.set_all(json!({"uid": uid, "group": gid, "comment": comment, "home": home, "shell": shell}));
-        if let Some(groups) = &self.groups {
+        if host.rules.reports_memberships {
+            let joined =
+                host.all_groups().into_iter().filter(|group| group.gid != gid && group.members.contains(&self.name));
+            host.set("groups", joined.map(|group| group.name).collect::<Vec<_>>().join(","));
+        } else if let Some(groups) = &self.groups {
             host.set("groups", groups.join(","));
         }
     }
