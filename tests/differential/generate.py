@@ -83,7 +83,7 @@ STATEMENTS = [
     "{% set x %}<body>{% endset %}",
     "{% with x = <any> %}<body>{% endwith %}",
     "{% macro m(x=<int>) <->%}<body>{%<-> endmacro %}{{ m() }}",
-    "{% set o = <list> %}{% set p = o %}{{ p.append(<int>) }}{{ o }}",
+    "{% set o = <list> + [] %}{% set p = o %}{{ p.append(<int>) }}{{ o }}",
     "{% set o = {'k': []} %}{% set x = o.k %}{{ x.extend(<list>) }}{{ o }}",
     "{#<-> note <->#}",
     "{%<-> raw <->%} {{ a }} {%<-> endraw <->%}",

@@ -62,7 +62,7 @@ pub trait Context: Any {
 
     fn limits(&self) -> &Limits;
 
-    /// Asked once for each name in a render.
+    /// Asked only once in a render, unless reading it had effects.
     fn variable(&self, name: &Str) -> Result<Option<Value>>;
 
     /// What is there when no variable has the name, even for a template imported without context.
@@ -82,6 +82,9 @@ pub trait Context: Any {
 
     /// To be called before reading anything but the arguments, such as the clock or a file.
     fn reads_outside(&self) -> Result<()>;
+
+    /// How often `reads_outside` has been called on this thread.
+    fn effects(&self) -> u64;
 
     fn warn(&self, warning: Diagnostic);
 }

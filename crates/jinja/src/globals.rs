@@ -3,14 +3,14 @@
 use callsheet_value::{Dict, Value};
 use parking_lot::Mutex;
 
-use crate::call::{Builtin, Named, Rest, Unforced};
+use crate::call::{Builtin, Convert, Named, Rest, Unforced};
 use crate::methods::containers::pairs;
 use crate::objects::{Cycler, Function, Joiner, Namespace, Range};
 use crate::{Context, Result, bail, builtins};
 
 pub const GLOBALS: &[Builtin] = builtins![
     "range" => range(context, first, second, step = 1),
-    "dict" => dict(sources, named),
+    "dict" => dict(context, sources, named),
     "namespace" => namespace(sources, named),
     "cycler" => cycler(items),
     "joiner" => joiner(sep = ", "),
@@ -29,12 +29,13 @@ fn range(context: &dyn Context, first: i64, second: Option<i64>, step: i64) -> R
     Ok(Value::object(Range { start, stop, step, limits: *context.limits() }))
 }
 
-fn dict(sources: Rest, named: Named) -> Result<Dict> {
+fn dict(context: &dyn Context, sources: Rest, named: Named) -> Result<Dict> {
+    named.0.iter().try_for_each(|(_, value)| Unforced::convert(value, context).map(drop))?;
     Ok(pairs(sources, named)?.into_iter().collect())
 }
 
 fn namespace(sources: Rest, named: Named) -> Result<Value> {
-    Ok(Value::object(Namespace(Mutex::new(dict(sources, named)?))))
+    Ok(Value::object(Namespace(Mutex::new(pairs(sources, named)?.into_iter().collect()))))
 }
 
 fn cycler(items: Rest) -> Result<Value> {

@@ -20,6 +20,8 @@ pub struct Rules {
     /// A filter, test or call that fails gives a value, which fails when it is used. Few of them
     /// accept an undefined argument.
     pub failures_wait: bool,
+    /// A variable that only a loop's body or a macro names is read afresh for each turn or call.
+    pub rereads_in_scopes: bool,
     /// An unknown filter fails even in a branch that is not taken.
     pub checks_dead_branches: bool,
     /// `'dict object' has no attribute 'x'`, and not `object of type 'dict' has no attribute 'x'`.
@@ -29,6 +31,11 @@ pub struct Rules {
 impl Rules {
     pub fn of(dialect: Dialect) -> Self {
         let classic = dialect == Dialect::Classic;
-        Self { failures_wait: !classic, checks_dead_branches: classic, jinja_wording: classic }
+        Self {
+            failures_wait: !classic,
+            rereads_in_scopes: classic,
+            checks_dead_branches: classic,
+            jinja_wording: classic,
+        }
     }
 }

@@ -18,6 +18,8 @@ struct Scope {
     parent: Option<ScopeId>,
     frame: usize,
     names: Vec<(Str, usize)>,
+    /// The outside names that it uses, and no scope around it does.
+    globals: Vec<usize>,
 }
 
 /// A slot, so many frames outwards.
@@ -35,12 +37,17 @@ pub(crate) struct Binding {
 
 impl Scopes {
     pub(crate) fn open(&mut self, parent: ScopeId) -> ScopeId {
-        self.scopes.push(Scope { parent: Some(parent), frame: self.scopes[parent].frame, names: Vec::new() });
+        self.scopes.push(Scope {
+            parent: Some(parent),
+            frame: self.scopes[parent].frame,
+            names: Vec::new(),
+            globals: Vec::new(),
+        });
         self.scopes.len() - 1
     }
 
     pub(crate) fn open_frame(&mut self, parent: Option<ScopeId>) -> ScopeId {
-        self.scopes.push(Scope { parent, frame: self.frames.len(), names: Vec::new() });
+        self.scopes.push(Scope { parent, frame: self.frames.len(), names: Vec::new(), globals: Vec::new() });
         self.frames.push(Vec::new());
         self.scopes.len() - 1
     }
@@ -79,6 +86,18 @@ impl Scopes {
             self.frames[*frame][local.slot] = true;
         }
         found.into_iter().map(|(local, _)| local).collect()
+    }
+
+    /// To be called for the scopes in the order in which they were opened.
+    pub(crate) fn uses_global(&mut self, scope: ScopeId, global: usize) {
+        let mut outwards = std::iter::successors(Some(&self.scopes[scope]), |inner| Some(&self.scopes[inner.parent?]));
+        if !outwards.any(|scope| scope.globals.contains(&global)) {
+            self.scopes[scope].globals.push(global);
+        }
+    }
+
+    pub(crate) fn globals(&self, scope: ScopeId) -> &[usize] {
+        &self.scopes[scope].globals
     }
 
     pub(crate) fn is_read(&self, scope: ScopeId, slot: usize) -> bool {

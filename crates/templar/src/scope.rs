@@ -177,6 +177,10 @@ impl Context for Scope {
         trail::reads_outside()
     }
 
+    fn effects(&self) -> u64 {
+        trail::effects()
+    }
+
     fn warn(&self, warning: Diagnostic) {
         self.0.templar.plugins.warn(warning);
     }

@@ -21,15 +21,17 @@ pub(crate) struct Step {
     marks: Holds,
     /// `None` once its result cannot be shared.
     pub(crate) record: Option<Record>,
-    /// What was rendered in looking for a shared result, so that nothing is rendered twice.
-    replayed: VecDeque<(Str, Result<Value>)>,
+    /// What was rendered in looking for a shared result, so that nothing is rendered twice,
+    /// with how many effects it had.
+    replayed: VecDeque<(Str, Result<Value>, u64)>,
     delegating: bool,
     pub(crate) claim: Option<Claim>,
 }
 
 thread_local! {
     static TRAIL: RefCell<Vec<Step>> = const { RefCell::new(Vec::new()) };
-    static SPECULATING: Cell<bool> = const { Cell::new(false) };
+    static EFFECTS: Cell<u64> = const { Cell::new(0) };
+static SPECULATING: Cell<bool> = const { Cell::new(false) };
 }
 
 /// A render in progress. It leaves the trail when dropped.
@@ -142,11 +144,15 @@ pub(crate) fn saw_elsewhere(elsewhere: &Elsewhere) {
 pub(crate) fn observe(scope: &Scope, text: &Str, render: impl FnOnce() -> Result<Value>) -> Result<Value> {
     let replayed = with_current(|step| {
         let is_own = step.scope == scope.identity() && !step.delegating;
-        let replayed = step.replayed.pop_front_if(|(known, _)| is_own && known == text);
+        let replayed = step.replayed.pop_front_if(|(known, ..)| is_own && known == text);
         (is_own && step.record.is_some(), replayed)
     });
     match replayed {
-        Some((_, Some((_, result)))) => result,
+        Some((_, Some((_, result, had)))) => {
+            // The render is only now counting them.
+            EFFECTS.set(effects() + had);
+            result
+        }
         Some((true, None)) => delegate(text, render),
         _ => render(),
     }
@@ -173,8 +179,9 @@ pub(crate) fn replay(scope: &Scope, read: &Read) -> Option<u128> {
         Read::Stored(name) => drop(scope.stored(name)),
         Read::Names => saw_names(scope),
         Read::Rendered(text) => {
+            let before = effects();
             let result = delegate(text, || scope.render_unobserved(text));
-            with_current(|step| step.replayed.push_back((text.clone(), result)));
+            with_current(|step| step.replayed.push_back((text.clone(), result, effects() - before)));
         }
     }
     with_current(|step| step.record.as_ref()?.own.last().filter(|(last, _)| last == read).map(|(_, found)| *found))?
@@ -187,6 +194,7 @@ pub(crate) fn share_nothing() {
 
 /// To be called before reading the clock, a file or anything else that is not a variable.
 pub(crate) fn reads_outside() -> Result<()> {
+    EFFECTS.set(effects() + 1);
     share_nothing();
     if is_speculating() { Err(Error::limit("a value that nobody has asked for must not have effects")) } else { Ok(()) }
 }
@@ -195,6 +203,10 @@ pub(crate) fn reads_outside() -> Result<()> {
 pub(crate) fn may_block() -> Result<()> {
     TRAIL.with_borrow_mut(|trail| trail.iter_mut().for_each(|step| step.claim = None));
     if is_speculating() { reads_outside() } else { Ok(()) }
+}
+
+pub(crate) fn effects() -> u64 {
+    EFFECTS.get()
 }
 
 pub(crate) fn is_speculating() -> bool {

@@ -79,6 +79,7 @@ impl Run<'_> {
             let (unit, Loaded { template, .. }) = self.revisit(closure.place)?;
             let definition = &template.macros[closure.place.index];
             self.in_frame(unit, closure.place.frame, definition.inner.scope, |run| {
+                run.clear(&template, definition.inner.scope);
                 run.bind(&template, definition, given)?;
                 run.collect(|run, out| run.nodes(&template, &definition.inner.body, out).map(drop))
             })

@@ -22,6 +22,8 @@ pub struct Run<'a> {
     joining: Joining,
     /// Whether lists and dictionaries are made cells as they are met.
     thaws: bool,
+    /// Whether reading a variable again could give something else, and the dialect does read it again.
+    rereads: bool,
     /// Zero until a macro needs it.
     serial: u64,
     /// The variables read so far, which all of the render's templates share.
@@ -75,6 +77,7 @@ impl<'a> Run<'a> {
             loader,
             joining,
             thaws: false,
+            rereads: false,
             serial: 0,
             variables,
             units,
@@ -210,12 +213,30 @@ impl<'a> Run<'a> {
 
     fn variable(&mut self, name: &Str) -> Result<Option<Value>> {
         if let Some((_, value)) = self.variables.iter().find(|(known, _)| known == name) {
-            return Ok(Some(value.clone()));
+            return Ok(Some(self.thaw(value.clone())));
         }
-        let value = self.context.variable(name)?.map(|value| self.thaw(value));
-        if self.thaws || !self.unit().loaded.template.blocks.is_empty() {
-            self.variables.extend(value.iter().map(|value| (name.clone(), value.clone())));
+        let effects = self.context.effects();
+        let Some(mut value) = self.context.variable(name)? else { return Ok(None) };
+        let had_effects = self.context.effects() != effects;
+        if self.context.rules().rereads_in_scopes {
+            self.rereads |= had_effects || self.thaws;
+            if had_effects {
+                return Ok(Some(self.thaw(value)));
+            }
+        } else {
+            value = self.thaw(value);
         }
-        Ok(value)
+        self.variables.push((name.clone(), value.clone()));
+        Ok(Some(self.thaw(value)))
+    }
+
+    /// Starts a turn of a loop, a call of a macro or the like, with none of its names set.
+    #[inline]
+    fn clear(&mut self, template: &Template, scope: ScopeId) {
+        let slots = &mut self.frames[self.frame].slots;
+        template.scopes.slots(scope).for_each(|slot| slots[slot] = None);
+        if self.rereads {
+            template.scopes.globals(scope).iter().for_each(|global| self.unit_mut().globals[*global] = None);
+        }
     }
 }

@@ -9,7 +9,7 @@ use crate::ast::{Expr, For, Node, Scoped, Statement, Target};
 use crate::objects::{Loop, Namespace};
 use crate::output::Output;
 use crate::parser::line_of;
-use crate::scopes::ScopeId;
+
 use crate::{Result, Template, bail};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -91,12 +91,6 @@ impl Run<'_> {
             self.assign(template, target, value)?;
         }
         self.nodes(template, &inner.body, out)
-    }
-
-    #[inline]
-    fn clear(&mut self, template: &Template, scope: ScopeId) {
-        let slots = &mut self.frames[self.frame].slots;
-        template.scopes.slots(scope).for_each(|slot| slots[slot] = None);
     }
 
     fn assign(&mut self, template: &Template, target: &Target, value: Value) -> Result<()> {

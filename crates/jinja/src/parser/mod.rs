@@ -84,14 +84,17 @@ impl<'a> Parser<'a> {
                 return self.fail(format!("unexpected '{}' after the expression", self.peek().describe()));
             }
         }
-        let mut template = self.template;
+        let (mut template, mut used) = (self.template, Vec::new());
         for (name, scope) in self.uses {
             let global = template.globals.iter().position(|known| **known == *name).unwrap_or_else(|| {
                 template.globals.push(name.into());
                 template.globals.len() - 1
             });
             template.bindings.push(Binding { locals: template.scopes.resolve(scope, name), global });
+            used.push((scope, global));
         }
+        used.sort_unstable();
+        used.into_iter().for_each(|(scope, global)| template.scopes.uses_global(scope, global));
         Ok(template)
     }
 

@@ -168,6 +168,7 @@ impl Dice {
         match self.below(5) {
             0 => dict! { "a" => trusted(&format!("{{{{ {a} }}}}")), "b" => trusted(&format!("{{{{ {b} }}}}")) }.into(),
             1 => trusted(&format!("{{% set l = [{a}] %}}{{% set _ = l.append({b}) %}}{{{{ l }}}}")),
+            2 => trusted(&format!("{{% for _ in 'ab' %}}{{{{ {b} }}}}{{% endfor %}}")),
             _ => trusted(&format!("{{{{ {a} }}}}")),
         }
     }
