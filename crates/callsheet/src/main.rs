@@ -1,14 +1,18 @@
 //! The command line. Called by one of Ansible's names, it acts as that program.
 
 mod adhoc;
+mod config;
 mod console;
 mod failure;
 mod flags;
+mod inventory;
 mod listing;
 mod output;
+mod pager;
 mod playbook;
 mod run;
 mod setup;
+mod vault;
 mod version;
 
 use std::ffi::OsString;
@@ -36,6 +40,12 @@ enum Command {
     Playbook(playbook::Flags),
     /// Run one task on some hosts, as ansible does
     Adhoc(adhoc::Flags),
+    /// Show hosts, groups and their variables, as ansible-inventory does
+    Inventory(inventory::Flags),
+    /// Encrypt, edit and decrypt secrets, as ansible-vault does
+    Vault(vault::Flags),
+    /// Show and check settings, as ansible-config does
+    Config(config::Flags),
 }
 
 impl Command {
@@ -43,6 +53,9 @@ impl Command {
         match self {
             Self::Playbook(flags) => playbook::run(&flags),
             Self::Adhoc(flags) => adhoc::run(&flags),
+Self::Inventory(flags) => inventory::run(&flags),
+Self::Vault(flags) => vault::run(&flags),
+Self::Config(flags) => config::run(&flags),
         }
     }
 }
