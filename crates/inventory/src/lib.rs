@@ -47,7 +47,7 @@ pub struct Options {
 #[derive(Clone)]
 pub struct Inventory {
     options: Arc<Options>,
-    cached_facts: Arc<CachedFacts>,
+    cached_facts: Option<Arc<CachedFacts>>,
     sources: Arc<[String]>,
     graph: Graph,
     source_folders: Vec<Arc<VarsFolder>>,
@@ -75,11 +75,15 @@ pub struct GroupView<'a> {
 impl Inventory {
     /// Reads paths and comma-separated host lists, in order.
     pub fn load(sources: &[String], options: &Options) -> Result<Self> {
-        Self::load_with_facts(sources, options, Arc::new(|_| None))
+        Self::load_with_facts(sources, options, None)
     }
 
     /// As [`Inventory::load`], with a fact cache for `constructed` sources to read.
-    pub fn load_with_facts(sources: &[String], options: &Options, cached_facts: Arc<CachedFacts>) -> Result<Self> {
+    pub fn load_with_facts(
+        sources: &[String],
+        options: &Options,
+        cached_facts: Option<Arc<CachedFacts>>,
+    ) -> Result<Self> {
         let around = options.config.surroundings();
         let absolute = |source: &String| match source.contains(',') && !around.directory.join(source).exists() {
             true => source.clone(),

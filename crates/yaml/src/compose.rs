@@ -157,7 +157,7 @@ impl<'a> Composer<'a> {
         self.aliased = self.aliased.saturating_add(anchored.weight);
         let limit = self.reading.limits.aliased_values;
         if self.aliased > limit {
-            let error = self.problem(format!("the aliases in this YAML stand for more than {limit} values"), at);
+            let error = self.problem(format!("the aliases in this YAML exceed the limit of {limit} values"), at);
             return Err(error.hint("if that is meant, raise CALLSHEET_MAX_YAML_ALIASES"));
         }
         Ok(if place.trust == self.reading.trust { anchored.value } else { anchored.value.with_trust(place.trust) })

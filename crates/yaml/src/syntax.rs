@@ -16,20 +16,23 @@ pub fn explain(error: SyntaxError, text: &str, source: Option<SourceId>) -> Diag
         diagnostic = diagnostic.note(format!("{context} that starts on line {}", at.line + 1));
     }
     let line = text.lines().nth(error.at.line as usize).unwrap_or_default();
-    match hint(&error.problem, line) {
+    let before = text.lines().take(error.at.line as usize).last().unwrap_or_default();
+    match hint(&error.problem, before, line) {
         Some(hint) => diagnostic.hint(hint),
         None => diagnostic,
     }
 }
 
-fn hint(problem: &str, line: &str) -> Option<&'static str> {
+fn hint(problem: &str, before: &str, line: &str) -> Option<&'static str> {
     let content = line.trim_start();
     let indent = &line[..line.len() - content.len()];
     let value = content.split_once(": ").map_or(content.trim_start_matches("- "), |(_, value)| value).trim_start();
     Some(if indent.contains('\t') {
         "indent with spaces; YAML allows no tabs there"
-    } else if indent.contains('\u{a0}') {
-        "this line is indented with non-breaking spaces; type plain ones"
+    } else if line.contains('\u{a0}') || before.contains('\u{a0}') {
+        "this line or the one before it holds a non-breaking space; type a plain one"
+    } else if content.starts_with("```") {
+        "this is a Markdown fence; remove it, and the one at the end"
     } else if ["<<<<<<<", "=======", ">>>>>>>"].iter().any(|marker| line.starts_with(marker)) {
         "this looks like an unresolved merge conflict"
     } else if value.starts_with("{{") {

@@ -31,6 +31,10 @@ pub fn read(inventory: &mut Inventory, path: &Path) -> Result<()> {
     let shared = inventory.options.clone();
     let options = shared.loader.load(path)?.as_dict().cloned().unwrap_or_default();
     let rules = Rules { strict: flag(&options, "strict", false), options };
+    if inventory.cached_facts.is_none() && shared.config.text("CACHE_PLUGIN").is_some_and(|it| !it.ends_with("memory"))
+    {
+        inventory.graph.warnings.add(Diagnostic::new(format!("{} can't read cached facts", path.display())));
+    }
     // Reading from a copy keeps each host's changes from making everything be worked out again.
     let mut before = inventory.clone();
     before.edit();
@@ -55,7 +59,7 @@ pub fn read(inventory: &mut Inventory, path: &Path) -> Result<()> {
             .layers(host)?
             .iter()
             .cloned()
-            .chain([magic, (before.cached_facts)(before.name(host)).unwrap_or_default()])
+            .chain([magic, before.cached_facts.as_ref().and_then(|facts| facts(before.name(host))).unwrap_or_default()])
         {
             scope = scope.with(layer);
         }

@@ -55,6 +55,8 @@ fn mistakes_are_explained_at_their_line() {
         ("a: 1\nb: {{ c }}/d", 2, "needs quotes"),
         ("a: 1\nb: {{ c }}", 2, "needs quotes"),
         ("a:\n\tb: 1", 2, "no tabs"),
+        ("a:\u{a0}1\nb: 2", 2, "non-breaking"),
+        ("```yaml\na: 1\n```", 1, "Markdown"),
         ("a: *nosuch", 1, "undefined alias"),
         ("a: 1\n---\nb: 2", 2, "single document"),
         ("a: 2024-02-31", 1, "not a valid date"),

@@ -1,0 +1,49 @@
+//! `vault`, `inventory` and `config`, where they promise more than Ansible's recordings show.
+
+use std::process::Command;
+
+/// Runs a script in an empty folder that holds two password files, and gives what it printed.
+fn printed(script: &str) -> String {
+    let folder = tempfile::tempdir().unwrap();
+    let prelude =
+        r#"set -e; cs() { "$PROGRAM" "$@"; }; echo 1st >one; echo 2nd >two; mkdir tmp; export TMPDIR=$PWD/tmp"#;
+    let mut shell = Command::new("/bin/sh");
+    shell.args(["-c", &format!("{prelude}\n{script}")]).current_dir(folder.path());
+    let output = shell.env("HOME", folder.path()).env("PROGRAM", env!("CARGO_BIN_EXE_callsheet")).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    String::from_utf8(output.stdout).unwrap()
+}
+
+#[test]
+fn a_rekey_that_cannot_open_one_file_changes_none() {
+    let script =
+        "echo a >a; echo b >b; cs vault encrypt --vault-id one a; cs vault encrypt --vault-id two b; cp a before
+        cs vault rekey --vault-id one --new-vault-id two a b || echo refused; cmp a before";
+    assert_eq!(printed(script), "refused\n");
+}
+
+#[test]
+fn a_killed_edit_keeps_the_vault_and_leaves_no_plaintext() {
+    let script = r#"echo a >a; cs vault encrypt --vault-id one a; cp a before
+        EDITOR='sh -c "stat -c %a $0; kill -9 $PPID"' cs vault edit --vault-id one a || echo killed
+        timeout 60 sh -c 'until [ -z "$(ls tmp)" ]; do sleep 0.05; done'; cmp a before"#;
+    assert_eq!(printed(script), "600\nkilled\n");
+}
+
+#[test]
+fn an_exported_inventory_reads_back_the_same() {
+    let script = r#"printf '[web]\nw1 n=1\n[web:vars]\nz=a\n[site:children]\nweb\n' >hosts; cs inventory -i hosts --list >before
+        for form in toml yaml; do
+            cs inventory -i hosts --list --export --$form --output again.$form
+            cs inventory -i again.$form --list | cmp - before && echo same
+        done"#;
+    assert_eq!(printed(script), "same\nsame\n");
+}
+
+#[test]
+fn a_new_configuration_is_valid() {
+    assert_eq!(
+        printed("cs config init -t all >new.cfg; cs config validate -c new.cfg"),
+        "All configurations seem valid!\n"
+    );
+}
