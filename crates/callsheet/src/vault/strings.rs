@@ -38,9 +38,10 @@ pub struct Flags {
     pub(super) common: Common,
 }
 
+type NamedText = (Option<String>, Vec<u8>);
+
 impl Flags {
-    /// Each text with its name.
-    fn texts(&self, passwords: &Passwords) -> Result<Vec<(Option<String>, Vec<u8>)>, Failure> {
+    fn texts(&self, passwords: &Passwords) -> Result<Vec<NamedText>, Failure> {
         let (mut texts, mut names) = (Vec::new(), self.name.iter().cloned());
         let given: Vec<_> = self.strings.iter().filter(|text| *text != "-").collect();
         let reads_input =
