@@ -98,6 +98,8 @@ impl Engine {
         let mut settings = Settings::new(dialect);
         settings.jinja2_native = config.flag("DEFAULT_JINJA2_NATIVE");
         settings.allow_broken_conditionals = config.flag("ALLOW_BROKEN_CONDITIONALS");
+        settings.jinja2_extensions = config.list("DEFAULT_JINJA2_EXTENSIONS");
+        settings.allow_embedded_templates = config.flag("ALLOW_EMBEDDED_TEMPLATES");
         settings.memo = config.flag("CALLSHEET_MEMO");
         let rules = Rules::of(dialect, settings.jinja2_native);
         let forks = config.int("DEFAULT_FORKS").filter(|_| config.is_set("DEFAULT_FORKS"));
