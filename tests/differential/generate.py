@@ -93,7 +93,7 @@ BETWEEN = ["", "", "", " ", "\n", "\n\n", "a", " b\n  ", "[", "]", ", "]
 SCALARS = """
     yes No ON off y n ~ null Null 0 -0 010 0o10 0x1F 0b11 1_000 +1 09 1:30 1:60 1.5 1. .5 1e3 1.0e+3 1_0.5 -.inf
     2020-01-02 2020-1-2 2020-01-02T03:04:05Z a a:b a#b -a 1.2.3 'yes' "1" '' 'it''s' "a\\tb" é []
-""".split()  # noqa: SIM905
+""".split()
 
 
 class Generator:

@@ -58,8 +58,10 @@ impl Methods {
             _ => value.type_name(),
         };
         let (_, method) = self.0.iter().find(|(owner, _)| *owner == kind)?;
-        // A view is read-only, so `hostvars[host].update` is a variable.
-        (!matches!(value, Value::Object(object) if object.is_view() && mutates(method.names[0]))).then_some(*method)
+        // `hostvars` is only a mapping, so `hostvars[host].copy` is a variable.
+        let is_mapping = matches!(value, Value::Object(object) if object.is_view() && object.type_name() != "dict");
+        (!is_mapping || ["keys", "values", "items", "get", "__len__", "__contains__"].contains(&method.names[0]))
+            .then_some(*method)
     }
 }
 

@@ -212,3 +212,13 @@ fn generated_runs_are_alike_with_and_without_it() {
         }
     });
 }
+
+#[test]
+fn a_hosts_variable_may_be_named_like_a_method() {
+    for dialect in DIALECTS {
+        let cluster = Cluster::new(Settings::new(dialect), 1, &dict! { "copy" => "a", "update" => "b" });
+        let found =
+            cluster.scope(0).render(&trusted("{{ hostvars.h0.copy ~ hostvars.h0.update ~ hostvars.h0.get('me') }}"));
+        assert_eq!(found.unwrap(), "abh0".into());
+    }
+}
