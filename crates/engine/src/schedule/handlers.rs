@@ -22,6 +22,8 @@ pub(super) struct Handlers {
     tasks: Vec<Arc<Task>>,
     /// Groups whose names are not rendered and indexed yet.
     new: Vec<HandlerGroup>,
+    /// Every name and topic.
+    known: Arc<HashSet<String>>,
     named: HashMap<String, usize>,
     /// For each topic the listeners, with the one that wins a clash of names last.
     listening: HashMap<String, Vec<(Option<String>, usize)>>,
@@ -56,9 +58,13 @@ impl Handlers {
                         .iter()
                         .flat_map(|role| [&role.definition.name, &role.definition.full_name]);
                     let qualified = roles.map(|role| format!("{role} : {name}"));
-                    self.named.extend(qualified.chain([name.clone()]).map(|name| (name, first + offset)));
+                    for name in qualified.chain([name.clone()]) {
+                        Arc::make_mut(&mut self.known).insert(name.clone());
+                        self.named.insert(name, first + offset);
+                    }
                 }
                 for topic in handler.listen.iter().filter_map(rendered) {
+                    Arc::make_mut(&mut self.known).insert(topic.clone());
                     self.listening.entry(topic).or_default().push((name.clone(), first + offset));
                 }
             }
@@ -75,17 +81,22 @@ impl Handlers {
 }
 
 impl Walker<'_> {
+    pub fn known_handlers(&self) -> Arc<HashSet<String>> {
+        let state = &mut *self.batch.state.lock();
+        state.handlers.index(&self.batch.engine, &state.variables);
+        state.handlers.known.clone()
+    }
+
     pub fn notify<'n>(&self, seat: Seat, notifications: impl Iterator<Item = &'n String>, by: &Task) -> Flow<()> {
         let engine = &self.batch.engine;
         for notification in notifications {
-            let state = &mut *self.batch.state.lock();
-            state.handlers.index(engine, &state.variables);
-            let handlers = &state.handlers;
-            if !handlers.named.contains_key(notification) && !handlers.listening.contains_key(notification) {
+            let known = self.known_handlers();
+            let mut state = self.batch.state.lock();
+            if !known.contains(notification) {
                 let message = format!(
                     "The requested handler '{notification}' was not found in either the main handlers list nor in the listening handlers list"
                 );
-                let known = handlers.named.keys().chain(handlers.listening.keys()).map(String::as_str);
+                let known = known.iter().map(String::as_str);
                 let missing = Diagnostic::new(message).at(by.span).suggest(notification, known);
                 if engine.config.flag("ERROR_ON_MISSING_HANDLER") {
                     return Err(missing.into());

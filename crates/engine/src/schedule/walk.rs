@@ -175,7 +175,11 @@ impl<'a> Walker<'a> {
         if self.start.is_some() || !(self.in_handlers || engine.selects(&tags)) {
             return Ok(Passage::of(seats));
         }
-        let (step, scope) = Step::new(engine, variables, task, tags, batch.hosts[seats[0]])?;
+        let (mut step, scope) =
+            Step::new(engine, variables, task, tags, batch.hosts[seats[0]]).map_err(Halt::Invalid)?;
+        if task.context.values(Keyword::Notify).next().is_some() && engine.config.flag("ERROR_ON_MISSING_HANDLER") {
+            step.handlers = Some(self.known_handlers());
+        }
         if task.native() == Some("meta") {
             drop(scope);
             return self.meta(step, seats);
@@ -234,7 +238,7 @@ impl<'a> Walker<'a> {
         let (batch, engine) = (self.batch, &self.batch.engine);
         let hosts: Vec<_> = seats.iter().map(|seat| batch.hosts[*seat]).collect();
         if !batch.is_lockstep() {
-            let run = || batch.in_flight.pass(|| step.run(hosts[0]));
+            let run = || batch.in_flight.pass(|| step.run(hosts[0]).map_err(Halt::Invalid));
             if limit == engine.forks {
                 return Ok(vec![run()?]);
             }
@@ -248,7 +252,11 @@ impl<'a> Walker<'a> {
             return Ok(vec![throttle.pass(run)?]);
         }
         let reports = engine.pool.map(hosts.len(), limit, move |index| {
-            if step.engine.is_interrupted() { Err(Stop::Halt(Halt::Interrupted)) } else { Ok(step.run(hosts[index])?) }
+            if step.engine.is_interrupted() {
+                Err(Stop::Halt(Halt::Interrupted))
+            } else {
+                Ok(step.run(hosts[index]).map_err(Halt::Invalid)?)
+            }
         });
         reports.into_iter().collect()
     }

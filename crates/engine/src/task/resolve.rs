@@ -10,7 +10,7 @@ use callsheet_templar::{Error, Scope, is_template};
 use callsheet_value::{Dict, Str, Value, dict};
 
 use super::connection::Target;
-use super::step::keyword;
+use super::step::{keyword, resolved};
 use super::{Call, Mode, Step, flag, number};
 
 /// The first condition that does not hold.
@@ -68,14 +68,7 @@ impl Step {
                 .filter(|_| flag(&scope, &task.context, Keyword::DelegateFacts).is_ok_and(|moves| moves == Some(true)));
             delegate = Some(Delegate { name: target.name.clone(), address });
         }
-        let action = match &task.resolved {
-            Some(resolved) => resolved.clone(),
-            None => self
-                .engine
-                .project
-                .catalog
-                .action(&scope.render(&(&task.action).into())?.to_text(), &task.context.collections)?,
-        };
+        let action = resolved(&self.engine, task, &scope)?;
         let args = self.arguments(&scope, &action)?;
         Ok(Call { step: self, host, scope, mode, action, args, target, delegate, facts_for, route: OnceLock::new() })
     }

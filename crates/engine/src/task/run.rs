@@ -92,7 +92,9 @@ impl Step {
             outcome.result.insert("results", shown);
             problems = of_items;
         }
-        if !self.engine.is_interrupted() {
+        let ends_run = outcome.status == Status::Changed
+            && self.handlers.as_ref().is_some_and(|known| !notify.iter().all(|name| known.contains(name)));
+        if !ends_run && !self.engine.is_interrupted() {
             self.engine.emit(&Event::Finished(&outcome));
         }
         let Outcome { status, .. } = outcome;
@@ -170,7 +172,10 @@ impl Step {
             Prepared::Settled(reply) => self.ended(reply, None, scope),
             Prepared::Ready(call, plan) => {
                 let reply = call.attempts(plan).unwrap_or_else(|error| self.aborted(error));
-                self.ended(reply, call.delegate.clone(), scope)
+                let mut delegate = call.delegate.clone();
+                // Ansible knows a delegate's address only once it has a result.
+                delegate.iter_mut().filter(|_| reply.aborted).for_each(|delegate| delegate.address = None);
+                self.ended(reply, delegate, scope)
             }
         }
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use callsheet_events::TaskInfo;
 use callsheet_inventory::HostId;
 use callsheet_playbook::{Context, Keyword, Task};
+use callsheet_search::Resolved;
 use callsheet_source::Diagnostic;
 use callsheet_templar::{Error, Scope};
 use callsheet_value::{Dict, Value};
@@ -17,6 +18,8 @@ pub(crate) struct Step {
     pub task: Arc<Task>,
     pub layers: Arc<Layers>,
     pub info: Arc<TaskInfo>,
+    /// What may be notified, where anything else ends the run. Ansible then shows no result.
+    pub handlers: Option<Arc<foldhash::HashSet<String>>>,
 }
 
 impl Step {
@@ -42,10 +45,8 @@ impl Step {
             id: task.id,
             name: task.titled(name.map_or_else(|| task.own_title(), |name| name.to_text())),
             action: task.action.to_string(),
-            resolved_action: task
-                .resolved
-                .as_ref()
-                .map_or_else(|| task.action.to_string(), |resolved| resolved.name.clone()),
+            resolved_action: resolved(engine, task, &scope)
+                .map_or_else(|_| task.action.to_string(), |resolved| resolved.name.clone()),
             span: task.span,
             role: context.role.as_ref().map(|role| role.definition.full_name.clone()),
             handler: context.handlers,
@@ -53,7 +54,17 @@ impl Step {
             args: if hidden { Dict::new() } else { task.args.clone() },
             tags,
         };
-        Ok((Self { engine: engine.clone(), task: task.clone(), layers, info: Arc::new(info) }, scope))
+        Ok((Self { engine: engine.clone(), task: task.clone(), layers, info: Arc::new(info), handlers: None }, scope))
+    }
+}
+
+pub(super) fn resolved(engine: &Engine, task: &Task, scope: &Scope) -> Result<Arc<Resolved>, Error> {
+    match &task.resolved {
+        Some(resolved) => Ok(resolved.clone()),
+        None => Ok(engine
+            .project
+            .catalog
+            .action(&scope.render(&(&task.action).into())?.to_text(), &task.context.collections)?),
     }
 }
 
