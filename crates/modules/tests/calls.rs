@@ -187,3 +187,18 @@ fn large_input_and_output_do_not_block_each_other() {
     let text = "x".repeat(3 << 20);
     assert!(call(Path::new("/"), "command", json!({"argv": ["cat"], "stdin": text}))["stdout"] == text);
 }
+
+#[test]
+fn only_classic_sets_the_mode_of_an_existing_folder_that_a_tree_fills() {
+    for (dialect, wanted) in [("classic", 0o700), ("modern", 0o755)] {
+        let folder = tempfile::tempdir().unwrap();
+        let inner = folder.path().join("a");
+        fs::create_dir(&inner).unwrap();
+        fs::set_permissions(&inner, fs::Permissions::from_mode(0o755)).unwrap();
+        let tree = json!([{"path": "a", "kind": "directory"}, {"path": "a/f", "kind": "file", "offer": 0}]);
+        let args = json!({"dest": ".", "directory_mode": "0700", "_tree": tree, "_dialect": dialect});
+        let mut controller = Controller { content: "hello", ..Controller::default() };
+        assert_eq!(call_with(&mut controller, folder.path(), "copy", args)["changed"], true);
+        assert_eq!(inner.metadata().unwrap().permissions().mode() & 0o777, wanted, "{dialect}");
+    }
+}

@@ -1,3 +1,4 @@
+use std::collections::HashSet;
 use std::os::unix::fs::symlink;
 
 use super::source::Source;
@@ -248,13 +249,16 @@ impl<'a> Job<'a, '_> {
             _ => args.dest.child("").to_string(),
         };
         host.set("dest", shown);
+        let spares = host.rules.spares_filled_folders;
+        let filled = files.iter().filter(|_| spares).flat_map(|file| file.ancestors());
+        let spared: HashSet<PathBuf> = filled.chain([Path::new("")]).map(Path::to_owned).collect();
         if !args.dest.is_dir() {
             self.plan.change(|writer| args.folders().make_folders(writer, &args.dest));
         }
         for (name, entry) in entries {
             let dest = args.dest.child(&name);
             match entry {
-                Entry::Folder(mode) => self.folder(dest, mode, name.as_os_str().is_empty())?,
+                Entry::Folder(mode) => self.folder(dest, mode, spared.contains(&name))?,
                 Entry::File(..) | Entry::Link(_) if !args.force && dest.exists() => {}
                 Entry::File(source, mode) => {
                     let dest = if args.follow { dest.followed() } else { dest };
@@ -273,7 +277,7 @@ impl<'a> Job<'a, '_> {
         Ok(())
     }
 
-    fn folder(&mut self, dest: HostPath, source_mode: Option<Json>, is_top: bool) -> Result<()> {
+    fn folder(&mut self, dest: HostPath, source_mode: Option<Json>, is_spared: bool) -> Result<()> {
         let args = self.args;
         if !dest.is_dir() {
             // The owner must be able to fill it.
@@ -285,7 +289,7 @@ impl<'a> Job<'a, '_> {
             });
         } else if args.remote_src {
             args.attributes.with_mode(None).converge(self.host, self.plan, &dest.followed())?;
-        } else if !is_top {
+        } else if !is_spared {
             args.folders().converge(self.host, self.plan, &dest.followed())?;
         }
         Ok(())

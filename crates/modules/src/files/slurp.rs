@@ -15,18 +15,22 @@ pub(crate) struct Slurp {
     armor: bool,
 }
 
-pub(super) fn unreadable(path: &HostPath, error: &std::io::Error) -> Failure {
-    Failure::new(match error.kind() {
+pub(super) fn unreadable(host: &Host, path: &HostPath, error: &std::io::Error) -> Failure {
+    let mut message = match error.kind() {
         ErrorKind::NotFound => format!("file not found: {path}"),
         ErrorKind::PermissionDenied => format!("file is not readable: {path}"),
         ErrorKind::IsADirectory => format!("source is a directory and must be a file: {path}"),
         _ => format!("unable to slurp file: {}", crate::failure::reason(error)),
-    })
+    };
+    if host.rules.capitalizes_complaints {
+        message[..1].make_ascii_uppercase();
+    }
+    Failure::new(message)
 }
 
 impl Module for Slurp {
     fn plan<'a>(&'a self, host: &'a Host, _: &mut Plan<'a>) -> Result<()> {
-        let bytes = fs::read(&self.src).map_err(|error| unreadable(&self.src, &error))?;
+        let bytes = fs::read(&self.src).map_err(|error| unreadable(host, &self.src, &error))?;
         let (content, encoding) = match self.armor {
             true => (base64::prelude::BASE64_STANDARD.encode(bytes), "base64"),
             false => (bytes.shown(), "utf-8"),

@@ -137,6 +137,7 @@ impl Command<'_> {
         let mut child = self.spawn().map_err(|error| {
             let rc = error.raw_os_error().unwrap_or(257);
             let message = format!("{}: b'{}'", reason(&error), self.argv[0].display());
+            let message = self.host.rules.cannot_execute.map_or(message, str::to_owned);
             Output { rc, stdout: String::new(), stderr: String::new() }.failure(message).with("cmd", self.line())
         })?;
         let mut pipes = Pipes::of(&mut child, self.input.as_deref().unwrap_or_default());

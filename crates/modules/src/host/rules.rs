@@ -8,6 +8,12 @@ pub(crate) struct Rules {
     pub assembles_in_check_mode: bool,
     /// `user` reports the groups that the account is in, not those that the task named.
     pub reports_memberships: bool,
+    /// Copying a tree leaves the attributes of an existing folder alone if files go into or below it.
+    pub spares_filled_folders: bool,
+    /// `slurp` starts its complaints with a capital.
+    pub capitalizes_complaints: bool,
+    /// The message when a program cannot be started, in place of the reason.
+    pub cannot_execute: Option<&'static str>,
     /// How `command` words an exit code other than zero.
     pub command_failed: &'static str,
 }
@@ -16,6 +22,9 @@ impl Rules {
     pub(super) fn new(modern: bool) -> Self {
         Self {
             reports_disk_usage: modern,
+            spares_filled_folders: modern,
+            capitalizes_complaints: modern,
+            cannot_execute: modern.then_some("Error executing command."),
             reports_memberships: modern,
             assembles_in_check_mode: modern,
             command_failed: if modern {
