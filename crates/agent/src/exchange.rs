@@ -34,6 +34,7 @@ pub fn perform(call: &ModuleCall, channel: &mut dyn Channel) -> Outcome {
     match &call.program {
         Program::Native(name) if name == "async_status" => jobs::status(call),
         Program::Native(name) => callsheet_modules::run(name, call, channel),
+        Program::Foreign(foreign) => crate::foreign::run(foreign, call, channel),
     }
 }
 

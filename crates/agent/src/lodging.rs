@@ -38,4 +38,9 @@ fn sweep(folder: &Path, program: &Path) {
             let _ = fs::remove_file(entry.path());
         }
     }
+    // A module's archive and folder are fetched again when they are missing.
+    let modules = folder.join("modules");
+    if is_older(&modules, UNUSED_AGENT) {
+        let _ = fs::remove_dir_all(modules);
+    }
 }

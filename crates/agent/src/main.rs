@@ -1,6 +1,7 @@
 //! The program on a managed host. It serves its standard input, listens on no port, and ends with its connection.
 
 mod exchange;
+mod foreign;
 mod freshness;
 mod jobs;
 mod lodging;

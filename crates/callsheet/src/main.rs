@@ -53,9 +53,9 @@ impl Command {
         match self {
             Self::Playbook(flags) => playbook::run(&flags),
             Self::Adhoc(flags) => adhoc::run(&flags),
-Self::Inventory(flags) => inventory::run(&flags),
-Self::Vault(flags) => vault::run(&flags),
-Self::Config(flags) => config::run(&flags),
+            Self::Inventory(flags) => inventory::run(&flags),
+            Self::Vault(flags) => vault::run(&flags),
+            Self::Config(flags) => config::run(&flags),
         }
     }
 }

@@ -102,6 +102,10 @@ fn run_with(setup: &Setup, flags: &Flags) -> Exit {
     }
     let exit = run_all(setup, &engine, &playbooks);
     engine.link.close();
+    let used = setup.python.used();
+    if !used.is_empty() {
+        engine.emit(&Event::Noted { verbosity: 0, text: &format!("Not native, and so slower: {}", used.join(", ")) });
+    }
     exit
 }
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use callsheet_config::Config;
-use callsheet_engine::{Ending, Engine, Options, Parts};
+use callsheet_engine::{CachePlugin, Ending, Engine, Options, Parts};
 use callsheet_events::Sink;
 use callsheet_playbook::{Project, Settings};
 use callsheet_report::Masked;
@@ -135,13 +135,26 @@ pub fn engine(
         link: Arc::new(transport),
         console: Box::new(Terminal(setup.notices.screen.clone())),
         sink: Box::new(Masked::new(sinks, setup.loader.keyring().clone())),
-        cache: None,
+        cache: foreign_cache(setup)?,
     })?;
+    engine.set_bridge(setup.python.bridge());
     if flags.hosts.flush_cache {
         engine.flush_cache();
     }
     stop_on_signals(&engine, setup);
     Ok(engine)
+}
+
+fn foreign_cache(setup: &Setup) -> Result<Option<Arc<dyn CachePlugin>>, Diagnostic> {
+    let plugin = setup.config.text("CACHE_PLUGIN").unwrap_or_default();
+    if matches!(
+        plugin.trim_start_matches("ansible.builtin.").trim_start_matches("ansible.legacy."),
+        "memory" | "jsonfile"
+    ) {
+        return Ok(None);
+    }
+    setup.python.check_cache()?;
+    Ok(Some(setup.python.clone()))
 }
 
 pub fn no_hosts() -> Failure {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use callsheet_config::Config;
 use callsheet_inventory::Inventory;
 use callsheet_playbook::{combine, parse_pairs};
+use callsheet_python::Python;
 use callsheet_report::{Masked, Notices};
 use callsheet_search::{Catalog, Places, absolute, expand_home};
 use callsheet_source::Diagnostic;
@@ -23,6 +24,7 @@ pub struct Setup {
     pub loader: Arc<Loader>,
     pub catalog: Arc<Catalog>,
     pub notices: Notices,
+    pub python: Arc<Python>,
 }
 
 /// The settings, with `--dialect` in force.
@@ -94,7 +96,9 @@ impl Setup {
             Loader::new(Arc::new(keyring(&config, vault, &notices)?), dialect).with_duplicate_keys(duplicates),
         );
         let catalog = Arc::new(Catalog::new(places(&config), loader.clone(), callsheet_engine::native));
-        Ok(Self { config: Arc::new(config), dialect, verbosity, loader, catalog, notices })
+        let config = Arc::new(config);
+        let python = Python::new(config.clone(), catalog.clone(), loader.keyring().clone(), dialect, verbosity);
+        Ok(Self { config, dialect, verbosity, loader, catalog, notices, python })
     }
 
     /// Explains a failure without the secrets met so far, and writes out what is pending.
@@ -144,7 +148,7 @@ impl Setup {
             config: self.config.clone(),
             dialect: self.dialect,
             extra_vars: extra_vars.clone(),
-            foreign: None,
+            foreign: callsheet_config::python(&self.config).map(|_| self.python.clone() as _),
         };
         let inventory = Inventory::load(&sources, &options)?;
         inventory

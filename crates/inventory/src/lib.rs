@@ -29,6 +29,11 @@ pub trait ForeignSource: Send + Sync {
     /// What `plugin` makes of `source`, as the JSON of an inventory script with `_meta`. `None` if the source is not
     /// for that plugin.
     fn read(&self, plugin: &str, source: &str) -> Result<Option<String>>;
+
+    /// What vars plugins find in a folder for a host or group, as a JSON object. `None` if there are no such plugins.
+    fn variables(&self, _folder: &Path, _name: &str, _is_host: bool) -> Result<Option<String>> {
+        Ok(None)
+    }
 }
 
 /// A host's facts from earlier runs.

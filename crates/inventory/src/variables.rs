@@ -160,10 +160,18 @@ impl Inventory {
 
     fn folders(&self, place: Place) -> &[Arc<VarsFolder>] {
         match place {
-            Place::BesideSource if self.cache().reads_files => &self.source_folders,
-            Place::BesidePlaybook if self.cache().reads_files => &self.playbook_folders,
-            _ => &[],
+            Place::BesideSource => &self.source_folders,
+            Place::BesidePlaybook => &self.playbook_folders,
+            Place::Source => &[],
         }
+    }
+
+    /// The files' variables, then those of vars plugins.
+    fn in_folder(&self, folder: &VarsFolder, kind: Kind, name: &str) -> Result<Vec<Dict>> {
+        let mut found =
+            if self.cache().reads_files { folder.variables(kind, name, &self.options)? } else { Vec::new() };
+        found.extend(folder.of_plugins(kind, name, &self.options)?);
+        Ok(found)
     }
 
     fn of_groups(&self, groups: &[GroupId], place: Place) -> Result<Vec<(GroupId, Dict)>> {
@@ -175,7 +183,7 @@ impl Inventory {
         }
         for folder in self.folders(place) {
             for &group in groups {
-                let files = folder.variables(Kind::Group, &self.graph.group(group).name, &self.options)?;
+                let files = self.in_folder(folder, Kind::Group, &self.graph.group(group).name)?;
                 found.extend(files.into_iter().map(|variables| (group, variables)));
             }
         }
@@ -185,7 +193,7 @@ impl Inventory {
     fn of_host(&self, id: HostId, place: Place) -> Result<Vec<Dict>> {
         let mut found = if place == Place::Source { self.graph.host(id).variables.clone() } else { Vec::new() };
         for folder in self.folders(place) {
-            found.extend(folder.variables(Kind::Host, self.name(id), &self.options)?);
+            found.extend(self.in_folder(folder, Kind::Host, self.name(id))?);
         }
         Ok(found)
     }

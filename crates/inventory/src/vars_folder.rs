@@ -23,6 +23,7 @@ pub struct VarsFolder {
     /// The names in `group_vars` and in `host_vars`, so that ten thousand hosts without files cost no system calls.
     listings: [OnceLock<HashSet<OsString>>; 2],
     loaded: Mutex<HashMap<(Kind, String), Vec<Dict>>>,
+    answered: Mutex<HashMap<(Kind, String), Dict>>,
 }
 
 pub fn sorted_entries(folder: &Path) -> Result<Vec<PathBuf>> {
@@ -35,11 +36,29 @@ pub fn sorted_entries(folder: &Path) -> Result<Vec<PathBuf>> {
 
 impl VarsFolder {
     pub fn new(path: &Path) -> Arc<Self> {
-        Arc::new(Self { path: path.to_owned(), listings: Default::default(), loaded: Mutex::default() })
+        Arc::new(Self {
+            path: path.to_owned(),
+            listings: Default::default(),
+            loaded: Mutex::default(),
+            answered: Mutex::default(),
+        })
     }
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// What vars plugins say, each asked once.
+    pub fn of_plugins(&self, kind: Kind, name: &str, options: &Options) -> Result<Option<Dict>> {
+        let Some(foreign) = &options.foreign else { return Ok(None) };
+        let key = (kind, name.to_owned());
+        if let Some(known) = self.answered.lock().get(&key) {
+            return Ok(Some(known.clone()).filter(|known| !known.is_empty()));
+        }
+        let Some(answer) = foreign.variables(&self.path, name, kind == Kind::Host)? else { return Ok(None) };
+        let variables = options.loader.load_json("<vars plugin>", &answer)?.as_dict().cloned().unwrap_or_default();
+        self.answered.lock().insert(key, variables.clone());
+        Ok(Some(variables).filter(|variables| !variables.is_empty()))
     }
 
     /// The content of each file for this group or host, in order.

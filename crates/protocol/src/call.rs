@@ -8,6 +8,28 @@ use serde::{Deserialize, Serialize};
 pub enum Program {
     /// A module of ours, by its name in the registry.
     Native(String),
+    /// Someone else's, whose file is the call's first offer.
+    Foreign(Foreign),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Foreign {
+    pub style: Style,
+    /// The command that runs it; empty for a binary.
+    pub interpreter: Vec<String>,
+    /// If there are any, the first of these that exists runs it instead.
+    pub candidates: Vec<String>,
+}
+
+/// How a foreign module gets its arguments.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Style {
+    /// A zip with a Python module and what it imports. Those with one `base` can share an interpreter.
+    Python { module: String, base: String },
+    /// From a file named on its command line.
+    File,
+    /// Written into its text.
+    Inline,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

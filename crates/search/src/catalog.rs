@@ -163,6 +163,19 @@ impl Catalog {
         })
     }
 
+    /// Whether ansible-core sends a short name on to a collection.
+    pub fn is_redirected(&self, kind: &str, name: &str) -> bool {
+        matches!(self.collections.route(BUILTIN, kind, name, &self.loader), Some(Route::Redirect(_)))
+    }
+
+    /// Whether a module's collection gives it an action plugin of another name.
+    pub fn names_action(&self, module: &str) -> bool {
+        let routing = split(module)
+            .filter(|(collection, _)| *collection != BUILTIN)
+            .and_then(|(collection, short)| self.collections.routing(collection, "modules", short, &self.loader));
+        routing.is_some_and(|routing| routing.contains("action_plugin"))
+    }
+
     /// What a task that names `name` runs, under the `collections` keyword in force.
     pub fn action(&self, name: &str, collections: &[String]) -> Result<Arc<Resolved>> {
         let key = (name.to_owned(), collections.to_vec());

@@ -65,3 +65,8 @@ impl Templar {
 pub fn is_template(text: &Str) -> bool {
     text.trust() == Trust::Trusted && text.has_braces()
 }
+
+/// Whether a filter or test of this name is built in.
+pub fn is_native(kind: Kind, name: &str) -> bool {
+    callsheet_filters::find(kind, name).is_some()
+}

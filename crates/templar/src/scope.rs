@@ -161,6 +161,7 @@ impl Context for Scope {
         }
         let plain = |value: &Value| match value {
             Value::Undefined(undefined) if self.rules().lazy => Err(undefined.error()),
+            Value::Object(object) if object.is_view() => Ok(value.clone()),
             _ => access::settle_keeping_undefined(value),
         };
         let positional = positional.iter().map(plain).collect::<Result<Vec<_>>>()?;

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use callsheet_events::{Delegate, Event, Outcome, TaskInfo};
 use callsheet_inventory::HostId;
-use callsheet_link::{Endpoint, LinkError, Login, RawOutput, Request};
+use callsheet_link::{Content, Endpoint, LinkError, Login, RawOutput, Request};
 use callsheet_playbook::Task;
-use callsheet_protocol::{Background, ModuleCall, Program};
+use callsheet_protocol::{Background, ModuleCall, Offer, Program};
 use callsheet_search::{Found, Resolved};
 use callsheet_templar::{Error, Scope};
 use callsheet_value::{Dict, Str, Value, dict, json};
@@ -121,7 +121,7 @@ impl Call<'_> {
 
     /// A request to run a program with this task's mode, environment and time limit.
     pub fn request(&self, program: Program, args: &Dict) -> Result<Request, Error> {
-        let Mode { check, diff, no_log, timeout_seconds, async_seconds } = self.mode;
+        let Mode { check, diff, no_log, async_seconds, .. } = self.mode;
         let is_local = *self.endpoint()?.login == Login::Local;
         let call = ModuleCall {
             program,
@@ -138,12 +138,13 @@ impl Call<'_> {
             },
             offers: Vec::new(),
         };
-        Ok(Request {
-            call,
-            contents: Vec::new(),
-            download: None,
-            timeout: self.timeout().filter(|_| timeout_seconds > 0),
-        })
+        Ok(Request { call, contents: Vec::new(), download: None, timeout: self.timeout() })
+    }
+
+    /// A file of the controller's, as it is, for a request.
+    pub fn offer(&self, path: &str) -> Result<(Offer, Content), Error> {
+        let (offered, _) = self.engine().files.offer(path.as_ref(), None)?;
+        Ok((offered.offer, offered.content))
     }
 
     fn timeout(&self) -> Option<Duration> {

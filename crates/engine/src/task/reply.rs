@@ -111,9 +111,13 @@ impl Reply {
 
     /// What a module printed. None of its text is ever a template, and none of its keys steers the run.
     pub fn of_module(output: &[u8]) -> Self {
-        let Ok(Value::Dict(mut result)) = json::parse(&String::from_utf8_lossy(output), Trust::Unsafe) else {
-            return Self::failed("the module's result is not a JSON object");
-        };
+        match json::parse(&String::from_utf8_lossy(output), Trust::Unsafe) {
+            Ok(Value::Dict(result)) => Self::of_result(result),
+            _ => Self::failed("the module's result is not a JSON object"),
+        }
+    }
+
+    pub fn of_result(mut result: Dict) -> Self {
         let is_internal = |key: &Value| {
             key.as_str().is_some_and(|key| key.starts_with("_ansible_") || matches!(key, "add_host" | "add_group"))
         };

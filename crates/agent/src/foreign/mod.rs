@@ -1,0 +1,157 @@
+//! Modules that are not ours. Their files are kept beside the agent, under their hashes.
+
+mod warm;
+
+use std::fs::{DirBuilder, File};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use callsheet_protocol::{Channel, Foreign, ModuleCall, Program, Style};
+use serde_json::{Map, Value, json};
+
+const INLINE_MARK: &str = "<<INCLUDE_ANSIBLE_MODULE_JSON_ARGS>>";
+
+/// What a module's process did.
+struct Output {
+    code: i64,
+    stdout: String,
+    stderr: String,
+}
+
+pub fn run(foreign: &Foreign, call: &ModuleCall, channel: &mut dyn Channel) -> Map<String, Value> {
+    let found = foreign.candidates.iter().find_map(|name| on_path(name, call));
+    let interpreter = match &found {
+        Some(path) => vec![path.clone()],
+        None if foreign.candidates.is_empty() => foreign.interpreter.clone(),
+        None => {
+            return failure(
+                json!({"msg": "this module needs Python on the host, and none was found; install python3, or set ansible_python_interpreter"}),
+            );
+        }
+    };
+    let mut result = match execute(foreign, &interpreter, call, channel) {
+        Ok(output) => parsed(output),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            let message = format!(
+                "The module interpreter '{}' was not found; set the correct one, as with ansible_python_interpreter",
+                interpreter.join(" ")
+            );
+            failure(json!({"msg": message, "rc": 127, "module_stdout": "", "module_stderr": error.to_string()}))
+        }
+        Err(error) => failure(json!({"msg": format!("could not run the module: {error}")})),
+    };
+    if let (Some(path), Value::Object(facts)) = (found, result.entry("ansible_facts").or_insert(json!({}))) {
+        facts.insert("discovered_interpreter_python".into(), path.into());
+    }
+    result.retain(|key, value| key != "ansible_facts" || *value != json!({}));
+    result
+}
+
+fn failure(mut fields: Value) -> Map<String, Value> {
+    fields["failed"] = true.into();
+    fields.as_object().cloned().unwrap_or_default()
+}
+
+fn on_path(name: &str, call: &ModuleCall) -> Option<String> {
+    let own = call.environment.iter().find(|(name, _)| name == "PATH").map(|(_, path)| path.clone());
+    let path = own.or_else(|| std::env::var("PATH").ok()).unwrap_or_default();
+    let is_program = |file: &PathBuf| file.metadata().is_ok_and(|found| found.is_file() && found.mode() & 0o111 != 0);
+    Some(path.split(':').map(|folder| Path::new(folder).join(name)).find(is_program)?.display().to_string())
+}
+
+/// A folder beside the agent, or else in the home, that nobody else may read or replace.
+fn store() -> Option<PathBuf> {
+    let is_ours = |folder: &Path, barred: u32| {
+        folder.symlink_metadata().is_ok_and(|found| {
+            found.is_dir() && found.uid() == rustix::process::geteuid().as_raw() && found.mode() & barred == 0
+        })
+    };
+    let beside = std::env::current_exe()
+        .ok()
+        .and_then(|agent| Some(agent.parent()?.to_owned()))
+        .filter(|folder| is_ours(folder, 0o077));
+    let in_home = || {
+        Some(PathBuf::from(std::env::var_os("HOME")?))
+            .filter(|home| is_ours(home, 0o022))
+            .map(|home| home.join(".cache/callsheet"))
+    };
+    let store = beside.or_else(in_home)?.join("modules");
+    let _ = DirBuilder::new().recursive(true).mode(0o700).create(&store);
+    is_ours(&store, 0o077).then_some(store)
+}
+
+fn execute(
+    foreign: &Foreign,
+    interpreter: &[String],
+    call: &ModuleCall,
+    channel: &mut dyn Channel,
+) -> io::Result<Output> {
+    let (kept, passing);
+    let store = match store() {
+        Some(store) => {
+            kept = true;
+            store
+        }
+        None => {
+            (kept, passing) =
+                (false, tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o700)).tempdir()?);
+            passing.path().to_owned()
+        }
+    };
+    let offer = call
+        .offers
+        .first()
+        .filter(|offer| offer.sha1.bytes().all(|byte| byte.is_ascii_hexdigit()))
+        .ok_or(io::ErrorKind::InvalidInput)?;
+    let file = store.join(&offer.sha1);
+    if !file.exists() {
+        let mut draft = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o700)).tempfile_in(&store)?;
+        channel.receive(0, &mut draft)?;
+        draft.into_temp_path().persist(&file)?;
+    }
+    if let Style::Python { module, base } = &foreign.style {
+        return warm::run(interpreter, &warm::Job { archive: &file, module, base, reusable: kept }, call, channel);
+    }
+    let mut given = tempfile::NamedTempFile::new_in(&store)?;
+    let words = if let Style::Inline = foreign.style {
+        given.write_all(io::read_to_string(File::open(&file)?)?.replace(INLINE_MARK, &call.args).as_bytes())?;
+        vec![given.path()]
+    } else {
+        given.write_all(call.args.as_bytes())?;
+        vec![&file, given.path()]
+    };
+    let words: Vec<_> =
+        interpreter.iter().cloned().chain(words.iter().map(|path| path.display().to_string())).collect();
+    let args = json!({"argv": words, "expand_argument_vars": false, "strip_empty_ends": false}).to_string();
+    let command = ModuleCall {
+        environment: call.environment.clone(),
+        directory: call.directory.clone(),
+        ..ModuleCall::new(Program::Native("command".into()), args)
+    };
+    let result = callsheet_modules::run("command", &command, channel);
+    let text = |key| result.get(key).and_then(Value::as_str).unwrap_or_default().to_owned();
+    let stderr = if result.contains_key("start") && !result["start"].is_null() { text("stderr") } else { text("msg") };
+    Ok(Output { code: result.get("rc").and_then(Value::as_i64).unwrap_or(1), stdout: text("stdout"), stderr })
+}
+
+/// The result is the first JSON object that starts a line. Noise around it is dropped.
+fn parsed(output: Output) -> Map<String, Value> {
+    let mut starts = output
+        .stdout
+        .match_indices('{')
+        .map(|(at, _)| at)
+        .filter(|at| output.stdout[..*at].trim_end_matches(' ').chars().last().is_none_or(|c| c == '\n'));
+    let result =
+        starts.next().and_then(|at| serde_json::Deserializer::from_str(&output.stdout[at..]).into_iter().next()?.ok());
+    result.unwrap_or_else(|| {
+        let mut fields = json!({
+            "msg": "MODULE FAILURE: No start of json char found\nSee stdout/stderr for the exact error",
+            "rc": output.code, "module_stdout": output.stdout, "module_stderr": output.stderr,
+        });
+        if output.stderr.contains("Traceback (most") {
+            fields["exception"] = output.stderr.into();
+        }
+        failure(fields)
+    })
+}

@@ -1,0 +1,1 @@
+"""Runs the user's ansible-core for callsheet. Only `adapter` may use its private names."""

@@ -1,0 +1,85 @@
+"""A whole task, run by Ansible's own executor. Its commands and files go through callsheet's session."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ansible.errors import AnsibleConnectionFailure, AnsibleError
+from ansible.inventory.host import Host
+from ansible.playbook.block import Block
+from ansible.playbook.play import Play
+from ansible.playbook.play_context import PlayContext
+from ansible.playbook.task import Task
+
+from callsheet_bridge import adapter
+from callsheet_bridge.project import Cluster
+from callsheet_bridge.wire import Peer
+
+
+def borrow_session(peer: Peer, connection: Any) -> None:
+    """Turns the real ssh or local plugin into one that asks callsheet, whose agent already runs as the right user."""
+
+    def ask(question: str, **arguments: Any) -> dict[str, Any]:
+        answer: dict[str, Any] = peer.ask(question, **arguments)
+        if answer.get("unreachable"):
+            raise AnsibleConnectionFailure(answer["msg"])
+        if answer.get("failed") and "rc" not in answer:
+            raise AnsibleError(answer["msg"])
+        return answer
+
+    def exec_command(command: Any, in_data: Any = None, sudoable: bool = True) -> tuple[int, bytes, bytes]:
+        command, given = (part.decode() if isinstance(part, bytes) else part for part in (command, in_data))
+        answer = ask("execute", command=command, stdin=given)
+        return answer["rc"], answer.get("stdout", "").encode(), answer.get("stderr", "").encode()
+
+    def put_file(in_path: Any, out_path: Any) -> None:
+        ask("put", source=text(in_path), destination=text(out_path))
+
+    def fetch_file(in_path: Any, out_path: Any) -> None:
+        ask("fetch", source=text(in_path), destination=text(out_path))
+
+    def text(path: Any) -> str:
+        return path.decode() if isinstance(path, bytes) else str(path)
+
+    connection.exec_command, connection.put_file, connection.fetch_file = exec_command, put_file, fetch_file
+    connection.reset = lambda: peer.ask("reset")
+    connection.always_pipeline_modules = True
+    if connection.become:
+        if connection.has_option("remote_user"):
+            connection.set_option("remote_user", connection.become.get_option("become_user"))
+        connection.default_user = connection.become.get_option("become_user")
+        # That user may have no home.
+        connection._shell.set_option("remote_tmp", "/tmp")
+        connection.become = None
+
+
+def run(
+    peer: Peer,
+    host: str,
+    action: str,
+    args: dict[str, Any],
+    keywords: dict[str, Any],
+    variables: dict[str, Any],
+    delegate: list[Any] | None,
+    connection: dict[str, Any],
+    place: dict[str, Any],
+    borrows: bool,
+) -> dict[str, Any]:
+    loader = adapter.data_loader(place["folder"])
+    cluster = Cluster(peer, loader)
+    (delegate[1] if delegate else variables).update(connection)
+    if delegate:
+        keywords["delegate_to"] = delegate[0]
+        cluster.delegated = {delegate[0]: cluster.complete(delegate[1])}
+    play = Play.load({"hosts": "all"}, loader=loader)
+    task = Task.load({action: {}, **keywords}, block=Block(play=play), loader=loader)
+    task.args = adapter.unsafe(args)
+    adapter.place_task(task, place["path"], place["search_path"], place["role"])
+
+    def connected(plugin: Any) -> None:
+        if borrows:
+            borrow_session(peer, plugin)
+
+    result = adapter.execute(Host(host), task, cluster.complete(variables), PlayContext(), loader, cluster, connected)
+    loader.cleanup_all_tmp_files()
+    return result

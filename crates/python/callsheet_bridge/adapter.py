@@ -1,0 +1,293 @@
+"""What differs between the lines of ansible-core, and every private name that the bridge needs."""
+
+from __future__ import annotations
+
+import ast
+import base64
+import contextlib
+import inspect
+import re
+import shutil
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jinja2
+
+VERSION = ""
+# From 2.19 on, text is a template only if it is marked so; before, unless it is marked unsafe.
+MARKS_TRUST = False
+# The descriptor of callsheet's own standard output, for callbacks.
+STANDARD_OUTPUT = 1
+OMIT_TOKEN = "__omit_place_holder__callsheet"
+SECRETS: list[tuple[str, Any]] = []
+
+
+def start(settings: dict[str, Any]) -> None:
+    global VERSION, MARKS_TRUST
+    from ansible import context
+    from ansible.module_utils.common.collections import ImmutableDict
+    from ansible.parsing.vault import VaultSecret
+    from ansible.plugins.loader import init_plugin_loader
+    from ansible.release import __version__
+    from ansible.utils.display import Display
+
+    VERSION = __version__
+    MARKS_TRUST = tuple(map(int, VERSION.split(".")[:2])) >= (2, 19)
+    context.CLIARGS = ImmutableDict(verbosity=settings["verbosity"])
+    Display().verbosity = settings["verbosity"]
+    init_plugin_loader(settings["collections"])
+    SECRETS.extend((name, VaultSecret(base64.b64decode(password))) for name, password in settings["vault"])
+    if MARKS_TRUST:
+        from ansible.parsing.vault import VaultSecretsContext
+
+        VaultSecretsContext.initialize(VaultSecretsContext(SECRETS))
+    # Every worker needs these, so they are imported before any is forked.
+    import ansible.executor.module_common
+    import ansible.template  # noqa: F401
+
+
+def clean_up() -> None:
+    with contextlib.suppress(Exception):
+        from ansible import constants
+
+        shutil.rmtree(constants.DEFAULT_LOCAL_TMP)
+
+
+def trusted(text: str) -> Any:
+    if MARKS_TRUST:
+        from ansible.template import trust_as_template
+
+        return trust_as_template(text)
+    return text
+
+
+def unsafe(value: Any) -> Any:
+    if MARKS_TRUST:
+        return value
+    from ansible.utils.unsafe_proxy import wrap_var
+
+    return wrap_var(value)
+
+
+def is_unsafe(text: str) -> bool:
+    return hasattr(text, "__UNSAFE__")
+
+
+def is_trusted(text: str) -> bool:
+    if MARKS_TRUST:
+        from ansible.template import is_trusted_as_template
+
+        return bool(is_trusted_as_template(text))
+    return not is_unsafe(text)
+
+
+def is_vaulted(value: Any) -> bool:
+    return type(value).__name__ in ("AnsibleVaultEncryptedUnicode", "EncryptedString")
+
+
+def undefined(message: str) -> Any:
+    if MARKS_TRUST:
+        return jinja2.StrictUndefined(hint=message)
+    from ansible.template import AnsibleUndefined
+
+    return AnsibleUndefined(hint=message)
+
+
+def fail_if_undefined(value: Any) -> None:
+    if isinstance(value, jinja2.Undefined):
+        value._fail_with_undefined_error()
+
+
+def omit() -> Any:
+    if MARKS_TRUST:
+        from ansible._internal._templating._utils import Omit
+
+        return Omit
+    return OMIT_TOKEN
+
+
+def error(message: str, is_about_undefined: bool) -> Exception:
+    from ansible.errors import AnsibleError, AnsibleUndefinedVariable
+
+    made: Exception = (AnsibleUndefinedVariable if is_about_undefined else AnsibleError)(message)
+    return made
+
+
+def is_undefined(raised: BaseException) -> bool:
+    from ansible.errors import AnsibleUndefinedVariable
+
+    return isinstance(raised, (AnsibleUndefinedVariable, jinja2.UndefinedError))
+
+
+def is_meant(raised: BaseException) -> bool:
+    """Whether a plugin raised it on purpose, so that its traceback says nothing."""
+    from ansible.errors import AnsibleError
+
+    return isinstance(raised, (AnsibleError, jinja2.TemplateError))
+
+
+def data_loader(folder: str) -> Any:
+    from ansible.parsing.dataloader import DataLoader
+
+    loader = DataLoader()
+    loader.set_basedir(folder)
+    loader.set_vault_secrets(SECRETS)
+    return loader
+
+
+def templar(loader: Any, variables: dict[str, Any]) -> Any:
+    from ansible.template import Templar
+
+    return Templar(loader=loader, variables=variables)
+
+
+def function_names(kind: str) -> list[str]:
+    """The names that the project's and the user's filter or test files define."""
+    import os
+
+    import ansible
+    from ansible.plugins import loader
+
+    plugins = getattr(loader, f"{kind}_loader")
+    builtin = os.path.dirname(ansible.__file__) + os.sep
+    files = [file for file in loader.PluginLoader.all(plugins, _dedupe=False) if not file._original_path.startswith(builtin)]
+    return [name for file in files for name in getattr(file, f"{kind}s")()]
+
+
+def call_function(kind: str, name: str, args: list[Any], options: dict[str, Any], variables: Any, folder: str) -> Any:
+    """`variables` is a mapping of rendered values, for a function that asks for its context."""
+    from ansible.errors import AnsibleError
+    from ansible.plugins import loader
+
+    found = getattr(loader, f"{kind}_loader").get(name)
+    if not found:
+        raise AnsibleError(f"No {kind} named '{name}'.")
+    function = found.j2_function
+    wanted = getattr(getattr(function, "jinja_pass_arg", None), "name", None)
+    with template_context(folder) as environment:
+        context = jinja2.runtime.Context(environment, variables, None, {})
+        first = {"context": [context], "eval_context": [context.eval_ctx], "environment": [environment]}
+        result = function(*first.get(wanted or "", []), *args, **options)
+        return list(result) if isinstance(result, Iterator) else result
+
+
+@contextlib.contextmanager
+def template_context(folder: str) -> Iterator[Any]:
+    """Gives Jinja's environment. From 2.19 on, plugins may only run within a render."""
+    made = templar(data_loader(folder), {})
+    if not MARKS_TRUST:
+        yield made.environment
+        return
+    from ansible._internal._templating._engine import TemplateOptions
+    from ansible._internal._templating._jinja_common import JinjaCallContext
+    from ansible._internal._templating._utils import TemplateContext
+
+    engine = made._engine
+    with TemplateContext(template_value="", templar=engine, options=TemplateOptions.DEFAULT), JinjaCallContext(False):
+        yield engine.environment
+
+
+def run_lookup(name: str, terms: list[Any], options: dict[str, Any], variables: dict[str, Any], loader: Any) -> Any:
+    from ansible.errors import AnsibleError
+    from ansible.plugins.loader import lookup_loader
+
+    made = templar(loader, variables)
+    if MARKS_TRUST:
+        asked = trusted("query(name, *terms, **options)")
+        given = {"__name": name, "__terms": terms, "__options": options}
+        call = re.sub(r"\b(name|terms|options)\b", r"__\1", asked)
+        return made.copy_with_new_env(available_variables=variables | given).evaluate_expression(trusted(call))
+    plugin = lookup_loader.get(name, loader=loader, templar=made)
+    if plugin is None:
+        raise AnsibleError(f"lookup plugin ({name}) not found")
+    return plugin.run(terms, variables=variables, **options)
+
+
+def module_archive(name: str, path: str) -> tuple[str, bytes]:
+    """A module's importable name, and the zip in which Ansible would send it with its module_utils."""
+    from ansible.executor.module_common import modify_module
+
+    made = templar(data_loader("."), {})
+    built = modify_module(
+        module_name=name,
+        module_path=path,
+        module_args={},
+        templar=getattr(made, "_engine", made),
+        task_vars={"ansible_python_interpreter": "/usr/bin/python3"},
+    )
+    wrapper = (built.b_module_data if MARKS_TRUST else built[0]).decode()
+    data = re.findall(r"(?:ZIPDATA = |zip_data=)b?(?:'|\"\"\")([A-Za-z0-9+/=]{100,})", wrapper)[-1]
+    return ast.literal_eval(re.findall(r"(?:mod_name|module_fqn)=('[^']+')", wrapper)[-1]), base64.b64decode(data)
+
+
+def place_task(task: Any, path: str, search_path: list[str], role: dict[str, str] | None) -> None:
+    """Tells a task that was loaded from no file where it stands."""
+
+    class Role:
+        _role_path = role and role["path"]
+        _role_name = role and role["name"]
+        _role_collection = None
+        _metadata = None
+
+        def get_name(self, include_role_fqcn: bool = True) -> Any:
+            return self._role_name
+
+        def __getattr__(self, name: str) -> Any:
+            raise AttributeError(name)
+
+    task.squash()
+    task._role = Role() if role else None
+    type(task).get_search_path = lambda self: list(search_path)
+    type(task).get_path = lambda self: path
+
+
+def execute(host: Any, task: Any, variables: dict[str, Any], play_context: Any, loader: Any, manager: Any, connected: Callable[[Any], None]) -> dict[str, Any]:
+    """Runs a task once, as one of Ansible's workers would. `connected` sees the connection when its options are set."""
+    import os
+
+    from ansible.executor.task_executor import TaskExecutor
+    from ansible.plugins import loader as plugin_loaders
+
+    class Executor(TaskExecutor):  # type: ignore[misc]
+        def _set_connection_options(self, *args: Any, **options: Any) -> Any:
+            names = super()._set_connection_options(*args, **options)
+            connected(self._connection)
+            return names
+
+    class Queue:
+        def __getattr__(self, name: str) -> Callable[..., None]:
+            return lambda *args, **options: None
+
+    offered = {
+        "host": host,
+        "task": task,
+        "job_vars": variables,
+        "play_context": play_context,
+        "new_stdin": open(os.devnull),
+        "loader": loader,
+        "shared_loader_obj": getattr(plugin_loaders, "get_plugin_loader_namespace", lambda: plugin_loaders)(),
+        "final_q": Queue(),
+        "variable_manager": manager,
+    }
+    with contextlib.ExitStack() as contexts:
+        if MARKS_TRUST:
+            from ansible._internal._task import TaskContext
+
+            create = getattr(TaskContext, "create", None)
+            contexts.enter_context(create(task=task, task_vars=variables, host_name=host.name) if create else TaskContext(task))
+        result = Executor(**{name: offered[name] for name in inspect.signature(TaskExecutor).parameters}).run()
+        return plain_result(result.as_result_dict() if hasattr(result, "as_result_dict") else result)
+
+
+def plain_result(result: dict[str, Any]) -> dict[str, Any]:
+    """From 2.19 on, warnings and errors are objects."""
+
+    def text(message: Any) -> Any:
+        return getattr(getattr(message, "event", None), "msg", message)
+
+    for key in ("warnings", "deprecations"):
+        if key in result:
+            result[key] = [text(message) for message in result[key] or []]
+    if event := getattr(result.get("exception"), "event", None):
+        result["exception"] = event.formatted_traceback or event.msg
+    return result

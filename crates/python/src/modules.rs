@@ -1,0 +1,171 @@
+//! Modules that are files: Python ones in the host's warm interpreter, any other as a program.
+
+use std::sync::Arc;
+
+use callsheet_engine::{Call, Reply, blocking};
+use callsheet_link::{Content, LinkError};
+use callsheet_protocol::{Foreign, Offer, Program, Style};
+use callsheet_search::Plugin;
+use callsheet_templar::Error;
+use callsheet_value::{Dict, Str, Value, dict, json};
+use sha1::{Digest, Sha1};
+
+use crate::codec::Codec;
+use crate::worker::no_questions;
+use crate::{Python, output};
+
+const INLINE_MARK: &str = "<<INCLUDE_ANSIBLE_MODULE_JSON_ARGS>>";
+
+pub(crate) struct Module {
+    style: Style,
+    /// The words of its first line, if that starts `#!`.
+    shebang: Vec<String>,
+    content: Arc<[u8]>,
+    sha1: String,
+    /// Whether it takes `key=value` words instead of JSON.
+    is_old_style: bool,
+    /// Of the ansible-core that packed it.
+    version: Option<String>,
+}
+
+fn imports_ansible(text: &str) -> bool {
+    let is_import = |line: &str| {
+        let source = line
+            .trim_start()
+            .strip_prefix("from ")
+            .or(line.trim_start().strip_prefix("import "))
+            .unwrap_or_default()
+            .trim_start();
+        let is_relative = source.starts_with("..") && source.contains("module_utils");
+        is_relative
+            || source.starts_with("ansible.module_utils")
+            || source.starts_with("ansible_collections.") && source.contains(".plugins.module_utils")
+    };
+    text.contains("#<<INCLUDE_ANSIBLE_MODULE_COMMON>>") || text.lines().any(is_import)
+}
+
+impl Python {
+    fn module(&self, plugin: &Plugin) -> Result<Arc<Module>, Error> {
+        let cell = self.modules.lock().entry(plugin.file.clone()).or_default().clone();
+        cell.get().cloned().unwrap_or_else(|| blocking(|| cell.get_or_init(|| self.pack(plugin).map(Arc::new)).clone()))
+    }
+
+    fn pack(&self, plugin: &Plugin) -> Result<Module, Error> {
+        let mut content = callsheet_source::read_bytes(&plugin.file)?;
+        let is_binary = content.iter().take(1024).any(|byte| matches!(byte, 0..=6 | 11 | 14..=26 | 28..=31 | 127));
+        let text = if is_binary { String::new() } else { callsheet_source::decode(&content) };
+        let shebang = text
+            .lines()
+            .next()
+            .and_then(|line| line.strip_prefix("#!"))
+            .unwrap_or_default()
+            .split_whitespace()
+            .map(str::to_owned)
+            .collect();
+        let (mut style, mut version) = (if text.contains(INLINE_MARK) { Style::Inline } else { Style::File }, None);
+        if imports_ansible(&text) {
+            let why = format!("the module `{}`", plugin.name);
+            let arguments = dict! { "name" => plugin.name.as_str(), "path" => plugin.file.display().to_string() };
+            let built = self
+                .ask(&why, "payloads.build", arguments, &Codec::default(), &no_questions)?
+                .as_dict()
+                .cloned()
+                .unwrap_or_default();
+            let field = |key| built.get(key).map(Value::to_text).unwrap_or_default();
+            let Some(Value::Bytes(archive)) = built.get("archive") else {
+                return Err(Error::new(format!("{why} could not be packed")));
+            };
+            content = archive.to_vec();
+            style = Style::Python { module: field("module"), base: field("base") };
+            version = Some(self.zygote(&why)?.version.clone());
+        }
+        let is_old_style = !is_binary && matches!(style, Style::File) && !text.contains("WANT_JSON");
+        Ok(Module {
+            style,
+            shebang,
+            sha1: hex::encode(Sha1::digest(&content)),
+            content: content.into(),
+            is_old_style,
+            version,
+        })
+    }
+
+    /// `None` if the host can run no agent.
+    pub(crate) fn run_module(&self, call: &Call<'_>, plugin: &Plugin, args: &Dict) -> Result<Option<Reply>, Error> {
+        let module = self.module(plugin)?;
+        let args = args.merged(&self.internal_arguments(call, plugin, &module)?, false);
+        let (interpreter, candidates) = self.interpreter(call, &module)?;
+        let foreign = Foreign { style: module.style.clone(), interpreter, candidates };
+        let mut request = call.request(Program::Foreign(foreign), &args)?;
+        if module.is_old_style {
+            request.call.args = args
+                .iter()
+                .map(|(key, value)| format!("{key}='{}' ", value.to_text().replace('\'', r#"'"'"'"#)))
+                .collect();
+        }
+        request.call.offers.push(Offer { size: module.content.len() as u64, sha1: module.sha1.clone() });
+        request.contents.push(Content::Bytes(module.content.clone()));
+        let reply = match call.send(request)? {
+            Ok(answer) => call.awaited(Reply::of_module(&answer))?,
+            Err(LinkError::NoAgent(_)) => return Ok(None),
+            Err(error) => call.failed_link(error),
+        };
+        Ok(Some(output::tidied(reply)))
+    }
+
+    fn internal_arguments(&self, call: &Call<'_>, plugin: &Plugin, module: &Module) -> Result<Dict, Error> {
+        let variable =
+            |name, default: Value| Ok::<_, Error>(call.connection_scope().variable(name)?.unwrap_or(default));
+        let name = if call.task().action.has_braces() { &plugin.name } else { call.task().action.as_str() };
+        Ok(dict! {
+            "_ansible_check_mode" => call.mode.check,
+            "_ansible_diff" => call.mode.diff,
+            "_ansible_no_log" => call.mode.no_log || self.config.flag("DEFAULT_NO_TARGET_SYSLOG"),
+            "_ansible_debug" => false,
+            "_ansible_verbosity" => i64::from(self.verbosity),
+            "_ansible_version" => module.version.clone().unwrap_or_else(|| callsheet_engine::Engine::ansible_version(self.dialect)),
+            "_ansible_module_name" => name,
+            "_ansible_syslog_facility" => variable("ansible_syslog_facility", "LOG_USER".into())?,
+            "_ansible_selinux_special_fs" => self.config.value("DEFAULT_SELINUX_SPECIAL_FS"),
+            "_ansible_shell_executable" => variable("ansible_shell_executable", self.config.value("DEFAULT_EXECUTABLE"))?,
+            "_ansible_keep_remote_files" => false,
+            "_ansible_remote_tmp" => variable("ansible_remote_tmp", self.config.value("sh.remote_tmp"))?,
+            "_ansible_socket" => Value::None,
+            "_ansible_tmpdir" => Value::None,
+        })
+    }
+
+    /// The command that runs a module, or else the Pythons to look for.
+    fn interpreter(&self, call: &Call<'_>, module: &Module) -> Result<(Vec<String>, Vec<String>), Error> {
+        let program = |word: &String| word.rsplit('/').next().unwrap_or_default().to_owned();
+        let is_packed = matches!(module.style, Style::Python { .. });
+        let named = module.shebang.first().map(program).unwrap_or_default();
+        let variable = |name: &str| call.connection_scope().variable(name).map(|value| value.filter(Value::is_truthy));
+        // Under Ansible, `#!/usr/bin/env python3` in a packed module runs nothing.
+        if !(named == "python" || is_packed && matches!(named.as_str(), "" | "env")) {
+            let mut words = module.shebang.clone();
+            if let Some(chosen) = variable(&format!("ansible_{named}_interpreter"))?.filter(|_| !words.is_empty()) {
+                words.splice(..1, chosen.to_text().split_whitespace().map(str::to_owned));
+            }
+            return Ok((words, Vec::new()));
+        }
+        let chosen = variable("ansible_python_interpreter")?
+            .unwrap_or_else(|| self.config.value("INTERPRETER_PYTHON"))
+            .to_text();
+        if !chosen.starts_with("auto") {
+            return Ok((chosen.split_whitespace().map(str::to_owned).collect(), Vec::new()));
+        }
+        let fallback = variable("ansible_interpreter_python_fallback")?
+            .unwrap_or_else(|| self.config.value("INTERPRETER_PYTHON_FALLBACK"));
+        Ok((Vec::new(), fallback.as_list().unwrap_or_default().iter().map(Value::to_text).collect()))
+    }
+}
+
+/// The arguments of a native module that the bridge runs for a plugin.
+pub(crate) fn as_json(args: Dict) -> String {
+    json::dump(&args.into(), &json::Options::default())
+}
+
+pub(crate) fn text_argument(arguments: &Dict, name: &str) -> Str {
+    arguments.get(name).and_then(Value::as_text).cloned().unwrap_or_else(|| "".into())
+}

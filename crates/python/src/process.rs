@@ -1,0 +1,95 @@
+//! The one Python process that has ansible-core imported, from which workers are forked.
+
+use std::io::{BufRead, BufReader, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::Arc;
+
+use base64::prelude::*;
+use callsheet_source::{Diagnostic, reason};
+use callsheet_templar::Error;
+use serde_json::json;
+
+use crate::Python;
+
+macro_rules! sources {
+    ($($name:literal)*) => {
+        &[$((concat!($name, ".py"), include_str!(concat!("../callsheet_bridge/", $name, ".py")))),*]
+    };
+}
+
+const SOURCES: &[(&str, &str)] =
+    sources!("__init__" "__main__" "actions" "adapter" "functions" "payloads" "project" "sources" "wire");
+const START: &str =
+    "import runpy, sys; sys.path[0] = sys.argv[1]; runpy.run_module('callsheet_bridge', run_name='__main__')";
+
+pub(crate) struct Zygote {
+    pub socket: PathBuf,
+    pub version: String,
+    collections: Vec<PathBuf>,
+    /// When this closes, however we end, the process removes its folder and ends its workers.
+    _lifeline: UnixStream,
+}
+
+impl Python {
+    /// `why` names what needs it.
+    pub(crate) fn zygote(&self, why: &str) -> Result<Arc<Zygote>, Error> {
+        let mut running = self.zygote.lock();
+        let collections = self.catalog.collection_roots();
+        if let Some(zygote) = running.as_ref().filter(|zygote| zygote.collections == collections) {
+            return Ok(zygote.clone());
+        }
+        let needed =
+            |problem: &str| {
+                let error = Diagnostic::new(format!("Python with ansible-core is needed for {why}, but {problem}"));
+                Error::from(error.hint(
+                    "install it with `pip install ansible-core`, or name a Python that has it in CALLSHEET_PYTHON",
+                ))
+            };
+        let python = callsheet_config::python(&self.config).ok_or_else(|| needed("there is none"))?;
+        let failed =
+            |error: std::io::Error| needed(&format!("{} could not be started: {}", python.display(), reason(&error)));
+        let folder = tempfile::Builder::new()
+            .prefix("callsheet-python-")
+            .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))
+            .tempdir()
+            .map_err(failed)?;
+        let package = folder.path().join("callsheet_bridge");
+        std::fs::create_dir(&package).map_err(failed)?;
+        SOURCES.iter().try_for_each(|(name, text)| std::fs::write(package.join(name), text)).map_err(failed)?;
+
+        let (mut lifeline, theirs) = UnixStream::pair().map_err(failed)?;
+        let mut child = Command::new(&python)
+            .args(["-c", START])
+            .arg(folder.path())
+            .stdin(OwnedFd::from(theirs))
+            .process_group(0)
+            .spawn()
+            .map_err(failed)?;
+        std::thread::spawn(move || child.wait());
+        let vault: Vec<_> =
+            self.keyring.keys().iter().map(|key| json!([key.id, BASE64_STANDARD.encode(key.password())])).collect();
+        let roots: Vec<_> = collections.iter().map(|root| root.to_string_lossy()).collect();
+        let mut answer = String::new();
+        let _ = writeln!(lifeline, "{}", json!({"verbosity": self.verbosity, "collections": roots, "vault": vault}));
+        let _ = BufReader::new(&lifeline).read_line(&mut answer);
+        let answer: serde_json::Value = serde_json::from_str(&answer).unwrap_or_default();
+        let Some(version) = answer["version"].as_str() else {
+            return Err(needed(&format!(
+                "{} could not load it: {}",
+                python.display(),
+                answer["error"].as_str().unwrap_or("see above")
+            )));
+        };
+        let zygote = Zygote {
+            socket: folder.keep().join("socket"),
+            version: version.to_owned(),
+            collections,
+            _lifeline: lifeline,
+        };
+        Ok(running.insert(Arc::new(zygote)).clone())
+    }
+}
