@@ -60,7 +60,7 @@ fn run_with(setup: &Setup, flags: &Flags) -> Exit {
         .text("DEFAULT_STDOUT_CALLBACK")
         .filter(|_| config.flag("DEFAULT_LOAD_CALLBACK_PLUGINS") && config.is_set("DEFAULT_STDOUT_CALLBACK"));
     let callback = if flags.one_line { "oneline".into() } else { chosen.unwrap_or_else(|| "minimal".into()) };
-    let mut sinks = output::sinks(setup, &callback, flags.running.check)?;
+    let mut sinks = output::sinks(setup, &callback, flags.running.check, config.flag("DEFAULT_LOAD_CALLBACK_PLUGINS"))?;
     if let Some(folder) = &flags.tree {
         sinks.push(Box::new(Tree::new(folder.clone(), setup.notices.clone())));
     }

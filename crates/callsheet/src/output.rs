@@ -2,11 +2,18 @@
 
 use std::fs::OpenOptions;
 use std::io::IsTerminal;
+use std::os::unix::fs::OpenOptionsExt;
 
 use callsheet_config::Config;
 use callsheet_events::Sink;
-use callsheet_report::{Brevity, Brief, Format, Notices, Palette, Screen, Style, Text, TextOptions, Tone};
+use callsheet_python::Callbacks;
+use callsheet_report::{
+    Awx, Brevity, Brief, EventLines, Format, JsonDocument, Junit, JunitOptions, Notices, Palette, Screen, SortOrder,
+    Style, TaskTimes, Text, TextOptions, Timer, Tone,
+};
+use callsheet_search::{absolute, expand_home};
 use callsheet_source::{Diagnostic, reason};
+use callsheet_value::Value;
 
 use crate::setup::Setup;
 
@@ -32,13 +39,22 @@ pub fn notices(config: &Config, verbosity: u8) -> Notices {
     notices
 }
 
-/// The sink for standard output that `name` stands for, and the others that the settings turn on.
-pub fn sinks(setup: &Setup, name: &str, check: bool) -> Result<Vec<Box<dyn Sink>>, Diagnostic> {
-    let (config, screen) = (&setup.config, setup.notices.screen.clone());
-    let short = name
-        .trim_start_matches("ansible.builtin.")
-        .trim_start_matches("ansible.legacy.")
-        .trim_start_matches("community.general.");
+fn short(name: &str) -> &str {
+    let collections = ["ansible.builtin.", "ansible.legacy.", "ansible.posix.", "community.general."];
+    collections.iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name)
+}
+
+/// The native callback that a name stands for, unless the project has one of its own under that name.
+fn native_name<'a>(setup: &Setup, name: &'a str) -> &'a str {
+    if name != "awx_display" && setup.catalog.local("callback").contains_key(name) { "" } else { short(name) }
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok()
+}
+
+fn text_options(setup: &Setup, short: &str, check: bool) -> TextOptions {
+    let config = &setup.config;
     let is_yaml = short == "yaml" || config.text("default.result_format").as_deref() == Some("yaml");
     let style = Style {
         format: if is_yaml { Format::Yaml } else { Format::Json },
@@ -51,7 +67,7 @@ pub fn sinks(setup: &Setup, name: &str, check: bool) -> Result<Vec<Box<dyn Sink>
         verbosity: setup.verbosity,
         diff_context: config.int("DIFF_CONTEXT").unwrap_or(3).max(0) as usize,
     };
-    let options = TextOptions {
+    TextOptions {
         style,
         hide_ok: !config.flag("default.display_ok_hosts"),
         hide_skipped: !config.flag("default.display_skipped_hosts"),
@@ -65,12 +81,89 @@ pub fn sinks(setup: &Setup, name: &str, check: bool) -> Result<Vec<Box<dyn Sink>
         path_on_failure: config.flag("default.show_task_path_on_failure"),
         task_args: config.flag("DISPLAY_ARGS_TO_STDOUT"),
         check,
-    };
-    let main: Box<dyn Sink> = match short {
+    }
+}
+
+fn main_sink(setup: &Setup, name: &str, check: bool) -> Option<Box<dyn Sink>> {
+    let (screen, name) = (setup.notices.screen.clone(), native_name(setup, name));
+    let options = text_options(setup, name, check);
+    Some(match name {
         "default" | "yaml" => Box::new(Text::new(screen, options)),
-        "minimal" => Box::new(Brief { screen, style, brevity: Brevity::Minimal }),
-        "oneline" => Box::new(Brief { screen, style, brevity: Brevity::OneLine }),
-        _ => return Err(Diagnostic::new(format!("Invalid callback for stdout specified: {name}"))),
-    };
-    Ok(vec![main, Box::new(setup.notices.clone())])
+        "minimal" => Box::new(Brief { screen, style: options.style, brevity: Brevity::Minimal }),
+        "oneline" => Box::new(Brief { screen, style: options.style, brevity: Brevity::OneLine }),
+        "json" => {
+            let indent = variable("ANSIBLE_JSON_INDENT")
+                .as_deref()
+                .or(setup.config.raw("defaults", "json_indent"))
+                .and_then(|it| it.parse().ok());
+            Box::new(JsonDocument::new(screen, Some(indent.unwrap_or(4)).filter(|indent| *indent > 0)))
+        }
+        _ => return None,
+    })
+}
+
+fn extra_sink(setup: &Setup, name: &str) -> Option<Box<dyn Sink>> {
+    let screen = setup.notices.screen.clone();
+    let is_on = |value: Option<String>| value.and_then(|value| Value::from(value).as_bool_like());
+    Some(match native_name(setup, name) {
+        "timer" => Box::new(Timer::new(screen)),
+        "profile_tasks" => {
+            let option = |key: &str| {
+                variable(&format!("PROFILE_TASKS_{}", key.to_uppercase()))
+                    .or(setup.config.raw("callback_profile_tasks", key).map(str::to_owned))
+            };
+            let order = match option("sort_order").as_deref() {
+                Some("ascending") => SortOrder::Ascending,
+                Some("none") => SortOrder::AsRun,
+                _ => SortOrder::Descending,
+            };
+            let most = option("task_output_limit").map_or(20, |most| most.parse().unwrap_or(usize::MAX));
+            Box::new(TaskTimes::new(screen, most, order, is_on(option("summary_only")) == Some(true)))
+        }
+        "junit" => {
+            let options = JunitOptions {
+                folder: expand_home(&variable("JUNIT_OUTPUT_DIR").unwrap_or_else(|| "~/.ansible.log".into())),
+                class_is_file: is_on(variable("JUNIT_TASK_CLASS")) == Some(true),
+                relative_to: variable("JUNIT_TASK_RELATIVE_PATH").map(absolute),
+                fail_on_change: is_on(variable("JUNIT_FAIL_ON_CHANGE")) == Some(true),
+                fail_on_ignore: is_on(variable("JUNIT_FAIL_ON_IGNORE")) == Some(true),
+                setup_tasks: is_on(variable("JUNIT_INCLUDE_SETUP_TASKS_IN_REPORT")) != Some(false),
+                task_arguments: is_on(variable("JUNIT_HIDE_TASK_ARGUMENTS")) != Some(true),
+                case_prefix: variable("JUNIT_TEST_CASE_PREFIX").unwrap_or_default(),
+            };
+            Box::new(Junit::new(options, setup.notices.clone()))
+        }
+        _ => return None,
+    })
+}
+
+/// The sink for standard output that `name` stands for and, with `others`, those that the settings turn on.
+pub fn sinks(setup: &Setup, name: &str, check: bool, others: bool) -> Result<Vec<Box<dyn Sink>>, Diagnostic> {
+    // ansible-runner puts its own callback in place of the user's, and names that one here.
+    let (wraps, usual) =
+        (name == "awx_display", if variable("AD_HOC_COMMAND_ID").is_some() { "minimal" } else { "default" });
+    let original = variable("ORIGINAL_STDOUT_CALLBACK").filter(|name| !name.is_empty());
+    let name = if wraps { original.as_deref().unwrap_or(usual) } else { name };
+    let mut sinks = Vec::from_iter(main_sink(setup, name, check));
+    let foreign_main = sinks.is_empty().then(|| name.to_owned());
+    if foreign_main.is_some() && setup.catalog.plugin("callback", name, &[])?.is_none() {
+        return Err(Diagnostic::new(format!("Invalid callback for stdout specified: {name}")));
+    }
+    sinks.push(Box::new(setup.notices.clone()));
+    let mut foreign = Vec::new();
+    for name in setup.config.list("CALLBACKS_ENABLED").into_iter().filter(|_| others) {
+        match extra_sink(setup, &name) {
+            Some(sink) => sinks.push(sink),
+            None if main_sink(setup, &name, check).is_some() => {}
+            None => foreign.push(name),
+        }
+    }
+    sinks.push(Box::new(Callbacks::new(setup.python.clone(), setup.notices.clone(), foreign_main, foreign, others)?));
+    if let Some(path) = setup.config.path("CALLSHEET_EVENTS") {
+        let file = OpenOptions::new().append(true).create(true).mode(0o600).open(&path);
+        sinks.push(Box::new(EventLines(file.map_err(|error| {
+            Diagnostic::new(format!("cannot write events to {}: {}", path.display(), reason(&error)))
+        })?)));
+    }
+    Ok(if wraps { vec![Box::new(Awx::new(setup.notices.screen.clone(), sinks, variable))] } else { sinks })
 }

@@ -83,7 +83,7 @@ fn run_with(setup: &Setup, flags: &Flags) -> Exit {
         setup,
         &flags.running,
         options,
-        output::sinks(setup, &callback, flags.running.check)?,
+        output::sinks(setup, &callback, flags.running.check, !only_lists)?,
         !only_lists,
     )?;
     let playbooks = flags.playbook.iter().map(|name| load(&engine, name)).collect::<Result<Vec<_>, _>>()?;

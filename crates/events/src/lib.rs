@@ -194,6 +194,14 @@ impl Outcome {
 }
 
 impl TaskInfo {
+    /// Its name without the role's.
+    pub fn own_name(&self) -> &str {
+        self.role
+            .as_ref()
+            .and_then(|role| self.name.strip_prefix(role.as_str())?.strip_prefix(" : "))
+            .unwrap_or(&self.name)
+    }
+
     pub fn is_builtin(&self, name: &str) -> bool {
         self.resolved_action.strip_prefix("ansible.builtin.") == Some(name)
     }

@@ -109,7 +109,11 @@ impl Loading<'_> {
         let resolved = (!has_braces(&written.action))
             .then(|| self.project.catalog.action(&written.action, &context.collections))
             .transpose()
-            .map_err(|error| error.at(written.action.span()).highlighting(written.action.as_str()))?;
+            .map_err(|error| {
+                let is_removed = self.project.catalog.plugin("modules", &written.action, &context.collections).is_err();
+                let diagnostic = error.at(written.action.span()).highlighting(written.action.as_str());
+                if is_removed { LoadError::missing(diagnostic) } else { diagnostic.into() }
+            })?;
         let span = entry.keys().find_map(Value::span).or(outer.play.span);
         let field = |key| given(entry, key).cloned();
         static IDS: AtomicU64 = AtomicU64::new(1);

@@ -6,6 +6,7 @@ import ast
 import base64
 import contextlib
 import inspect
+import os
 import re
 import shutil
 from collections.abc import Callable, Iterator
@@ -19,6 +20,7 @@ MARKS_TRUST = False
 # The descriptor of callsheet's own standard output, for callbacks.
 STANDARD_OUTPUT = 1
 OMIT_TOKEN = "__omit_place_holder__callsheet"
+PATHS: dict[str, str] = {}
 SECRETS: list[tuple[str, Any]] = []
 
 
@@ -143,8 +145,6 @@ def templar(loader: Any, variables: dict[str, Any]) -> Any:
 
 def function_names(kind: str) -> list[str]:
     """The names that the project's and the user's filter or test files define."""
-    import os
-
     import ansible
     from ansible.plugins import loader
 
@@ -212,7 +212,7 @@ def module_archive(name: str, path: str) -> tuple[str, bytes]:
         module_name=name,
         module_path=path,
         module_args={},
-        templar=getattr(made, "_engine", made),
+        templar=made,
         task_vars={"ansible_python_interpreter": "/usr/bin/python3"},
     )
     wrapper = (built.b_module_data if MARKS_TRUST else built[0]).decode()
@@ -232,19 +232,19 @@ def place_task(task: Any, path: str, search_path: list[str], role: dict[str, str
         def get_name(self, include_role_fqcn: bool = True) -> Any:
             return self._role_name
 
-        def __getattr__(self, name: str) -> Any:
-            raise AttributeError(name)
+        def __str__(self) -> str:
+            return str(self._role_name)
 
     task.squash()
     task._role = Role() if role else None
+    # On the class and by id, so that copies of the task know too.
+    PATHS[task._uuid] = path
+    type(task).get_path = lambda self: PATHS.get(self._uuid, path)
     type(task).get_search_path = lambda self: list(search_path)
-    type(task).get_path = lambda self: path
 
 
 def execute(host: Any, task: Any, variables: dict[str, Any], play_context: Any, loader: Any, manager: Any, connected: Callable[[Any], None]) -> dict[str, Any]:
     """Runs a task once, as one of Ansible's workers would. `connected` sees the connection when its options are set."""
-    import os
-
     from ansible.executor.task_executor import TaskExecutor
     from ansible.plugins import loader as plugin_loaders
 
@@ -291,3 +291,52 @@ def plain_result(result: dict[str, Any]) -> dict[str, Any]:
     if event := getattr(result.get("exception"), "event", None):
         result["exception"] = event.formatted_traceback or event.msg
     return result
+
+
+def place_playbook(playbook: Any, path: str) -> None:
+    playbook._file_name, playbook._basedir = path, os.path.dirname(path)
+
+
+def place_play(play: Any, path: str) -> None:
+    play.get_path = lambda: path
+
+
+def set_resolved_action(task: Any, name: str) -> None:
+    setattr(task, "_resolved_action" if MARKS_TRUST else "resolved_action", name)
+
+
+class Result:
+    """What callbacks know as a task result, under the names of every line of ansible-core."""
+
+    warnings = deprecations = ()
+    exception = None
+
+    def __init__(self, host: Any, task: Any, status: str, result: dict[str, Any], label: Any, shown: bool) -> None:
+        self.given = (host, task, status, result, label, shown)
+        self.host = self._host = host
+        self.task = self._task = task
+        self.task_name = task.get_name()
+        self.task_fields = self._task_fields = {"name": task.name, "action": task.action, "args": task.args}
+        self.result = self._result = {key: value for key, value in result.items() if key not in ("failed", "skipped")}
+        self.result["_ansible_no_log"] = "censored" in result
+        self.result |= {"_ansible_item_label": label} if label is not None else {}
+        self.result |= {"_ansible_verbose_always": True} if shown else {}
+        self.status = status
+
+    def copy(self) -> Result:
+        """Callbacks change the results that they get."""
+        return Result(*self.given)
+
+    clean_copy = copy
+
+    def is_changed(self) -> bool:
+        return bool(self.given[3].get("changed"))
+
+    def is_failed(self) -> bool:
+        return self.status == "failed"
+
+    def is_skipped(self) -> bool:
+        return self.status == "skipped"
+
+    def is_unreachable(self) -> bool:
+        return self.status == "unreachable"

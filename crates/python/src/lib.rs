@@ -1,6 +1,7 @@
 //! The bridge to the user's ansible-core, which runs in processes of its own and only when a run needs it.
 
 mod actions;
+mod callbacks;
 mod codec;
 mod functions;
 mod modules;
@@ -19,6 +20,8 @@ use callsheet_templar::{Error, Function, Kind, Looked, Scope};
 use callsheet_value::{Dialect, Dict, Value};
 use callsheet_yaml::vault::Keyring;
 use parking_lot::Mutex;
+
+pub use crate::callbacks::Callbacks;
 
 pub struct Python {
     config: Arc<Config>,

@@ -43,6 +43,13 @@ pub(crate) fn no_questions(question: &str, _: &Dict) -> Result<Value, Error> {
 }
 
 impl Python {
+    pub(crate) fn plugin_limit(&self) -> Option<Duration> {
+        self.config
+            .int("CALLSHEET_PLUGIN_TIMEOUT")
+            .filter(|seconds| *seconds > 0)
+            .map(|seconds| Duration::from_secs(seconds as u64))
+    }
+
     /// A worker that nothing has used.
     pub(crate) fn fresh_worker(&self, why: &str) -> Result<Worker, Error> {
         let zygote = self.zygote(why)?;
@@ -73,11 +80,7 @@ impl Python {
         codec: &Codec,
         answerer: Answerer<'_>,
     ) -> Result<Value, Error> {
-        let limit = self
-            .config
-            .int("CALLSHEET_PLUGIN_TIMEOUT")
-            .filter(|seconds| *seconds > 0)
-            .map(|seconds| Duration::from_secs(seconds as u64));
+        let limit = self.plugin_limit();
         if let Some(worker) = WAITING.with_borrow(Clone::clone) {
             return worker.ask(operation, arguments, codec, limit, answerer);
         }

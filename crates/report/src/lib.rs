@@ -1,20 +1,30 @@
 //! Sinks for a run's events. Whatever a host said reaches the user as text, never as a terminal command.
 
+mod awx;
 mod brief;
 mod diagnostics;
 mod diff;
+mod json;
+mod junit;
 mod masking;
 mod notices;
+mod records;
 mod results;
 mod screen;
 mod text;
+mod timing;
 mod tree;
 
+pub use awx::Awx;
 pub use brief::{Brevity, Brief};
 pub use diagnostics::explain;
+pub use json::JsonDocument;
+pub use junit::{Junit, JunitOptions};
 pub use masking::Masked;
 pub use notices::Notices;
+pub use records::{EventLines, record};
 pub use results::{Format, Style};
 pub use screen::{Palette, Screen, Stream, Tone};
 pub use text::{Text, TextOptions};
+pub use timing::{SortOrder, TaskTimes, Timer};
 pub use tree::Tree;

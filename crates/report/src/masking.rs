@@ -1,5 +1,6 @@
 //! Keeps passwords and what came out of vaults from every sink. Only a `debug` task shows them.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use aho_corasick::{AhoCorasick, MatchKind};
@@ -9,13 +10,15 @@ use callsheet_value::{Dict, Value};
 use callsheet_yaml::vault::Keyring;
 
 const MASK: &str = "********";
-/// Masking a shorter value would hide parts of ordinary words, and so give it away.
-const SHORTEST: usize = 5;
+/// A shorter value is masked only where it stands alone: within other text it may be an ordinary word, and hiding
+/// that word everywhere would give it away.
+const SHORTEST: usize = 8;
 
 pub struct Masked<S> {
     inner: S,
     keyring: Arc<Keyring>,
     secrets: Vec<String>,
+    short: HashSet<Arc<str>>,
     /// How many of the keyring's secrets have been taken.
     taken: usize,
     finder: Option<AhoCorasick>,
@@ -23,7 +26,7 @@ pub struct Masked<S> {
 
 impl<S> Masked<S> {
     pub fn new(inner: S, keyring: Arc<Keyring>) -> Self {
-        Self { inner, keyring, secrets: Vec::new(), taken: 0, finder: None }
+        Self { inner, keyring, secrets: Vec::new(), short: HashSet::new(), taken: 0, finder: None }
     }
 
     /// Whether there is anything to mask.
@@ -31,18 +34,21 @@ impl<S> Masked<S> {
         let new = self.keyring.secrets_after(self.taken);
         if !new.is_empty() {
             self.taken += new.len();
+            self.short.extend(new.iter().filter(|secret| (1..SHORTEST).contains(&secret.len())).cloned());
             // A result may hold a secret whole, or line by line.
             let forms = new.iter().flat_map(|secret| {
-                secret.lines().map(str::trim).filter(|line| line.len() > 2 * SHORTEST).chain([&**secret])
+                secret.lines().map(str::trim).filter(|line| line.len() >= SHORTEST).chain([&**secret])
             });
             self.secrets.extend(forms.filter(|secret| secret.len() >= SHORTEST).map(str::to_owned));
             self.finder = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&self.secrets).ok();
         }
-        !self.secrets.is_empty()
+        self.taken > 0
     }
 
     fn text(&self, text: &str) -> String {
-        let Some(finder) = &self.finder else { return MASK.to_owned() };
+        let Some(finder) = self.finder.as_ref().filter(|_| !self.short.contains(text.trim())) else {
+            return MASK.to_owned();
+        };
         let mut masked = String::new();
         finder.replace_all_with(text, &mut masked, |_, _, masked| {
             masked.push_str(MASK);

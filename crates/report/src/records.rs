@@ -1,0 +1,86 @@
+//! Events as plain dictionaries: the lines of `--events`, and what Python callbacks are told.
+
+use std::io::Write;
+
+use callsheet_events::{Event, Outcome, Sink, TaskInfo};
+use callsheet_source::{Diagnostic, Span};
+use callsheet_value::{Dict, Value, dict, json};
+
+/// Raised only when a field goes away or changes its meaning.
+const VERSION: i64 = 1;
+
+fn place(span: Option<Span>) -> Value {
+    span.map(|span| format!("{}:{}", span.path().display(), span.line)).into()
+}
+
+fn task(task: &TaskInfo) -> Dict {
+    dict! {
+        "id" => task.id as i64, "name" => task.own_name(), "role" => task.role.as_deref(), "action" => task.action.as_str(),
+        "resolved_action" => task.resolved_action.as_str(), "path" => place(task.span), "handler" => task.handler, "check" => task.check,
+    }
+}
+
+fn outcome(outcome: &Outcome) -> Dict {
+    dict! {
+        "task" => task(&outcome.task), "host" => &outcome.host, "delegate" => outcome.delegate.as_ref().map(|delegate| &delegate.name),
+        "status" => outcome.status.name(), "ignored" => outcome.ignored, "label" => outcome.label.clone(), "shown" => outcome.shown,
+        "seconds" => outcome.elapsed.as_secs_f64(), "result" => outcome.result.clone(),
+    }
+}
+
+fn problem(diagnostic: &Diagnostic) -> Dict {
+    dict! { "message" => diagnostic.message.as_str(), "path" => place(diagnostic.span), "hint" => diagnostic.hint.as_deref() }
+}
+
+/// An event's name and fields. `None` for one that is only a line for the screen.
+pub fn record(event: &Event<'_>) -> Option<(&'static str, Dict)> {
+    Some(match *event {
+        Event::PlaybookStarted { path, .. } => ("playbook_started", dict! { "path" => path.display().to_string() }),
+        Event::PlayStarted(play) => (
+            "play_started",
+            dict! {
+                "name" => play.name.as_str(), "pattern" => play.pattern.as_str(), "hosts" => Value::list(&play.hosts),
+                "path" => place(play.span), "check" => play.check, "lockstep" => play.lockstep,
+            },
+        ),
+        Event::NoHostsMatched => ("no_hosts_matched", Dict::new()),
+        Event::NoHostsLeft => ("no_hosts_left", Dict::new()),
+        Event::TaskStarted { task: info, .. } => (
+            "task_started",
+            dict! { "task" => task(info), "args" => info.args.clone(), "tags" => Value::list(info.tags.iter().map(String::as_str)) },
+        ),
+        Event::HostStarted { task: info, host } => ("host_started", dict! { "task" => task(info), "host" => host }),
+        Event::Item(item) => ("item", outcome(item)),
+        Event::Retrying { outcome: attempt, .. } => ("retrying", outcome(attempt)),
+        Event::Polled(job) => ("polled", outcome(job)),
+        Event::Finished(ended) => ("finished", outcome(ended)),
+        Event::Included { what, hosts, label } => {
+            ("included", dict! { "what" => what, "hosts" => Value::list(hosts), "label" => label })
+        }
+        Event::Notified { handler, host } => ("notified", dict! { "handler" => handler, "host" => host }),
+        Event::Explained { diagnostic, task: info, hosts } => {
+            ("error", problem(diagnostic).merged(&dict! { "task" => task(info), "hosts" => Value::list(hosts) }, false))
+        }
+        Event::Warning(diagnostic) => ("warning", problem(diagnostic)),
+        Event::Deprecation(message) => ("deprecation", dict! { "message" => message }),
+        Event::Recap(recap) => {
+            let hosts: Dict =
+                recap.hosts.iter().map(|(host, tally)| (host.as_str(), crate::json::summary(tally))).collect();
+            let custom: Dict = recap.custom.iter().map(|(host, stats)| (host.as_str(), stats.clone())).collect();
+            ("recap", dict! { "hosts" => hosts, "custom" => custom })
+        }
+        _ => return None,
+    })
+}
+
+/// One line of JSON for each event.
+pub struct EventLines<W>(pub W);
+
+impl<W: Write + Send> Sink for EventLines<W> {
+    fn emit(&mut self, event: &Event<'_>) {
+        let Some((name, fields)) = record(event) else { return };
+        let line = dict! { "version" => VERSION, "event" => name, "time" => crate::awx::iso(jiff::Timestamp::now()) }
+            .merged(&fields, false);
+        let _ = self.0.write_all((json::dump(&line.into(), &json::Options::default()) + "\n").as_bytes());
+    }
+}
