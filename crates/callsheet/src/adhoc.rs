@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use callsheet_engine::Options;
+use callsheet_engine::{Halt, Options};
 use callsheet_playbook::Playbook;
 use callsheet_report::{Tone, Tree};
 use callsheet_search::absolute;
@@ -71,7 +71,13 @@ fn run_with(setup: &Setup, flags: &Flags) -> Exit {
         entry.insert("tasks", Value::list([task(setup, flags)?]));
     }
     let play = engine.loading().lone_play(&entry, &folder)?;
-    let (_, hosts) = engine.play_hosts(&play)?;
+    let hosts = match engine.play_hosts(&play) {
+        Err(Halt::Error(problem)) if flags.running.hosts.limit.is_none() => {
+            engine.warn(problem);
+            Vec::new()
+        }
+        found => found?.1,
+    };
     if hosts.is_empty() && flags.running.hosts.limit.is_some() && !engine.inventory().hosts().is_empty() {
         return Err(run::no_hosts());
     }

@@ -57,4 +57,8 @@ impl callsheet_engine::Console for Terminal {
         self.0.flush();
         ask(prompt, echo)
     }
+
+    fn is_gone(&self) -> bool {
+        self.0.is_closed()
+    }
 }

@@ -12,6 +12,7 @@ mod pager;
 mod playbook;
 mod run;
 mod setup;
+mod stragglers;
 mod vault;
 mod version;
 

@@ -87,12 +87,13 @@ pub fn engine(
     setup: &Setup,
     flags: &Running,
     mut options: Options,
-    sinks: Vec<Box<dyn Sink>>,
+    mut sinks: Vec<Box<dyn Sink>>,
     connects: bool,
 ) -> Result<Arc<Engine>, Failure> {
     let config = &setup.config;
     if connects {
         [options.password, options.become_password] = passwords(setup, flags)?;
+        sinks.extend(crate::stragglers::watch(setup));
     }
     options.extra_vars = setup.extra_vars(&flags.hosts)?;
     let inventory = setup.inventory(&flags.hosts, &options.extra_vars)?;

@@ -150,7 +150,8 @@ impl Setup {
             extra_vars: extra_vars.clone(),
             foreign: callsheet_config::python(&self.config).map(|_| self.python.clone() as _),
         };
-        let inventory = Inventory::load(&sources, &options)?;
+        let facts = callsheet_engine::cached_facts(&self.config, self.dialect);
+        let inventory = Inventory::load_with_facts(&sources, &options, facts)?;
         inventory
             .take_warnings()
             .iter()

@@ -12,7 +12,7 @@ use callsheet_inventory::Inventory;
 use callsheet_link::{Link, Login};
 use callsheet_playbook::{Loading, Project};
 use callsheet_source::Diagnostic;
-use callsheet_templar::{Scope, Settings, Templar};
+use callsheet_templar::{Limits, Scope, Settings, Templar};
 use callsheet_value::{Dialect, Dict};
 use parking_lot::{Condvar, Mutex, RwLock};
 
@@ -29,6 +29,8 @@ use crate::vars::{CachePlugin, FactCache, World};
 const DEFAULT_FORKS: usize = 256;
 /// Of those, how many may be delegated to one machine.
 const DELEGATED_AT_ONCE: usize = 32;
+/// What a thread's stack can hold.
+const DEEPEST_TEMPLATE: usize = 1000;
 
 /// What the command line says beyond the settings that it overrides.
 #[derive(Default)]
@@ -54,6 +56,11 @@ pub trait Console: Send + Sync {
 
     /// A line of input, or `None` at its end.
     fn ask(&self, prompt: &str, echo: bool) -> Option<String>;
+
+    /// Whether nobody reads the output any more, as after `| head`.
+    fn is_gone(&self) -> bool {
+        false
+    }
 }
 
 pub struct Parts {
@@ -101,6 +108,13 @@ impl Engine {
         settings.jinja2_extensions = config.list("DEFAULT_JINJA2_EXTENSIONS");
         settings.allow_embedded_templates = config.flag("ALLOW_EMBEDDED_TEMPLATES");
         settings.memo = config.flag("CALLSHEET_MEMO");
+        let limit = |name| config.int(name).unwrap_or(0).max(1) as usize;
+        settings.limits = Limits {
+            recursion: limit("CALLSHEET_MAX_TEMPLATE_DEPTH").min(DEEPEST_TEMPLATE),
+            items: limit("CALLSHEET_MAX_LIST_ITEMS"),
+            text: limit("CALLSHEET_MAX_TEXT_MB").saturating_mul(1 << 20),
+        };
+        callsheet_regex::set_backtrack_limit(limit("CALLSHEET_MAX_REGEX_STEPS"));
         let rules = Rules::of(dialect, settings.jinja2_native);
         let forks = config.int("DEFAULT_FORKS").filter(|_| config.is_set("DEFAULT_FORKS"));
         let forks = forks.map_or(DEFAULT_FORKS, |forks| forks.max(1) as usize);

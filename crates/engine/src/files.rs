@@ -10,7 +10,7 @@ use std::sync::{Arc, OnceLock};
 use callsheet_link::Content;
 use callsheet_protocol::Offer;
 use callsheet_search::{candidates, find_file};
-use callsheet_source::{Diagnostic, Result, SourceId, reason};
+use callsheet_source::{Diagnostic, Result, SourceId, decode, decode_verbatim, reason};
 use callsheet_value::{Str, Trust};
 use callsheet_yaml::{Loader, vault};
 use parking_lot::Mutex;
@@ -22,9 +22,16 @@ type Cache<T> = Mutex<HashMap<PathBuf, (Stamp, Arc<OnceLock<Result<T>>>)>>;
 
 #[derive(Default)]
 pub(crate) struct Files {
-    templates: Cache<Str>,
+    templates: Cache<Template>,
     plain: Cache<Offered>,
     decrypted: Cache<Offered>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Template {
+    pub text: Str,
+    /// The text with its bytes kept, if some are not UTF-8.
+    pub verbatim: Option<Str>,
 }
 
 #[derive(Clone)]
@@ -88,11 +95,13 @@ fn cached<T: Clone>(cache: &Cache<T>, path: &Path, make: impl FnOnce() -> Result
 }
 
 impl Files {
-    pub fn template(&self, path: &Path, loader: &Loader) -> Result<(Str, Metadata)> {
+    pub fn template(&self, path: &Path, loader: &Loader) -> Result<(Template, Metadata)> {
         cached(&self.templates, path, || {
-            let (text, secret) = loader.text(path)?;
+            let (bytes, secret) = loader.open(path)?;
+            let (text, verbatim) = (decode(&bytes), decode_verbatim(&bytes));
             let source = SourceId::register(path, (!secret).then(|| text.as_str().into()));
-            Ok(Str::new(text, Trust::Trusted, Some(source.at(1, 1))))
+            let trusted = |text: String| Str::new(text, Trust::Trusted, Some(source.at(1, 1)));
+            Ok(Template { verbatim: (verbatim != text).then(|| trusted(verbatim)), text: trusted(text) })
         })
     }
 

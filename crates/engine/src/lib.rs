@@ -19,4 +19,4 @@ pub use lookups::lookup_names;
 pub use pool::{STACK_BYTES, blocking};
 pub use schedule::{Ending, Halt, Listing};
 pub use task::{Call, Mode, Reply};
-pub use vars::CachePlugin;
+pub use vars::{CachePlugin, cached_facts};

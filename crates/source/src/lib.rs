@@ -6,4 +6,4 @@ mod text;
 
 pub use diagnostic::{Diagnostic, Result, closest};
 pub use span::{Source, SourceId, Span};
-pub use text::{decode, read_bytes, read_text, reason};
+pub use text::{decode, decode_verbatim, encode_verbatim, read_bytes, read_text, reason};

@@ -9,7 +9,31 @@ use crate::{Diagnostic, Result};
 
 /// Reads UTF-8 or UTF-16, with or without a byte order mark. Bytes that are neither are taken as Latin-1.
 pub fn decode(bytes: impl AsRef<[u8]>) -> String {
-    let bytes = bytes.as_ref();
+    decode_with(bytes.as_ref(), |text, strays| text.push_str(&WINDOWS_1252.decode_without_bom_handling(strays).0))
+}
+
+/// Bytes that are not UTF-8 are kept as this plus their value, in the last private-use plane.
+const STRAYS: u32 = 0x10_FE00;
+
+/// As [`decode`], but [`encode_verbatim`] gives the bytes that are not UTF-8 back unchanged.
+pub fn decode_verbatim(bytes: &[u8]) -> String {
+    decode_with(bytes, |text, strays| {
+        text.extend(strays.iter().filter_map(|byte| char::from_u32(STRAYS + u32::from(*byte))))
+    })
+}
+
+pub fn encode_verbatim(text: &str) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(text.len());
+    for c in text.chars() {
+        match u8::try_from(u32::from(c).wrapping_sub(STRAYS)) {
+            Ok(stray @ 128..) => bytes.push(stray),
+            _ => bytes.extend(c.encode_utf8(&mut [0; 4]).as_bytes()),
+        }
+    }
+    bytes
+}
+
+fn decode_with(bytes: &[u8], add_strays: impl Fn(&mut String, &[u8])) -> String {
     let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or(match bytes {
         [1..=127, 0, 1..=127, 0, ..] => (UTF_16LE, 0),
         [0, 1..=127, 0, 1..=127, ..] => (UTF_16BE, 0),
@@ -23,7 +47,7 @@ pub fn decode(bytes: impl AsRef<[u8]>) -> String {
     let mut text = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {
         text.push_str(chunk.valid());
-        text.push_str(&WINDOWS_1252.decode_without_bom_handling(chunk.invalid()).0);
+        add_strays(&mut text, chunk.invalid());
     }
     text
 }
@@ -45,7 +69,13 @@ pub fn reason(error: &io::Error) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::decode;
+    use super::*;
+
+    #[test]
+    fn stray_bytes_come_back_unchanged() {
+        let bytes = b"\xc3\xa9 \xe9 \x80\xff";
+        assert_eq!(encode_verbatim(&decode_verbatim(bytes)), bytes);
+    }
 
     #[test]
     fn every_usual_encoding_gives_the_same_text() {

@@ -93,7 +93,8 @@ impl Loader {
         std::mem::take(&mut self.warnings.lock())
     }
 
-    fn open(&self, path: &Path) -> Result<(Vec<u8>, bool)> {
+    /// A file's bytes, and whether they came out of a vault.
+    pub fn open(&self, path: &Path) -> Result<(Vec<u8>, bool)> {
         let bytes = read_bytes(path)?;
         if !vault::is_encrypted(&bytes) {
             return Ok((bytes, false));

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::SystemTime;
 
+use callsheet_source::{decode, encode_verbatim};
 use callsheet_templar::{Error, Scope, TemplateOptions};
 use callsheet_value::{Dict, Moment, Str, Trust, Value, dict};
 
@@ -24,17 +25,23 @@ pub(super) fn template(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
         return Err(Error::new("'state' cannot be specified on a template"));
     }
     let path = needle(call.scope.search_path(), "templates", &source.to_text())?;
-    let (text, metadata) = engine.files.template(&path, &engine.project.loader)?;
+    let (template, metadata) = engine.files.template(&path, &engine.project.loader)?;
+    let text = template.verbatim.as_ref().unwrap_or(&template.text);
     let options = template_options(&mut args, &path, &call.scope)?;
     let variables = template_variables(engine, &call.scope, (&source.to_text(), &path, &metadata), Some(&destination));
-    let rendered = call.scope.with(variables).render_template(&text, &options)?;
+    let rendered = call.scope.with(variables).render_template(text, &options)?;
     let rendered = match &rendered {
         Value::None => "".into(),
         Value::Str(text) => text.clone(),
         other => other.to_text().into(),
     };
     let encoding = args.take("output_encoding").map_or("utf-8".into(), |name| name.to_text());
-    let Some(bytes) = encoded(&rendered, &encoding)? else {
+    let bytes = match template.verbatim.map(|_| encode_verbatim(&rendered)) {
+        Some(bytes) if matches!(encoding.to_lowercase().as_str(), "utf-8" | "utf8" | "") => Some(bytes),
+        Some(bytes) => encoded(&decode(bytes), &encoding)?,
+        None => encoded(&rendered, &encoding)?,
+    };
+    let Some(bytes) = bytes else {
         return Ok(call.hand_over(&format!("the encoding `{encoding}`"))?.into());
     };
     preserve_mode(&mut args, &metadata);

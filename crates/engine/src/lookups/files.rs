@@ -48,11 +48,11 @@ pub(super) fn template(mut query: Query<'_>) -> Result<Vec<Value>, Error> {
         let path = find_file(query.scope.search_path(), "templates", &name);
         let path =
             path.ok_or_else(|| Error::lookup(format!("the template file {name} could not be found for the lookup")))?;
-        let (text, metadata) = engine.files.template(&path, &engine.project.loader)?;
+        let (template, metadata) = engine.files.template(&path, &engine.project.loader)?;
         let mut options = template_options(&mut Args(query.options.0.clone()), &path, query.scope)?;
         options.typed = converts;
         let variables = template_variables(engine, query.scope, (&name, &path, &metadata), None);
-        query.scope.with(variables.merged(&own, false)).render_template(&text, &options)
+        query.scope.with(variables.merged(&own, false)).render_template(&template.text, &options)
     };
     query.texts().map(render).collect()
 }

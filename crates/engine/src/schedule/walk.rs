@@ -166,6 +166,9 @@ impl<'a> Walker<'a> {
         if engine.is_interrupted() {
             return Err(Halt::Interrupted.into());
         }
+        if engine.console.is_gone() {
+            return Err(Diagnostic::new("standard output was closed, so no further task was started").into());
+        }
         if let Some(stop) = batch.state.lock().stop.clone() {
             return Err(stop);
         }

@@ -6,9 +6,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use callsheet_config::Config;
+use callsheet_inventory::CachedFacts;
 use callsheet_source::{Diagnostic, Result, reason};
-use callsheet_value::{Dict, Trust, Value, dict, json};
+use callsheet_value::{Dialect, Dict, Trust, Value, dict, json};
 
+use super::Facts;
 use crate::rules::Rules;
 
 /// A fact cache written in Python.
@@ -16,6 +18,12 @@ pub trait CachePlugin: Send + Sync {
     fn load(&self, host: &str) -> Option<Dict>;
     fn store(&self, host: &str, facts: &Dict) -> Result<()>;
     fn forget(&self, host: &str);
+}
+
+/// What earlier runs left in the `jsonfile` cache, for an inventory to read before there is an engine.
+pub fn cached_facts(config: &Config, dialect: Dialect) -> Option<Arc<CachedFacts>> {
+    let cache = FactCache::configured(config, &Rules::of(dialect, false), None).ok()??;
+    Some(Arc::new(move |host: &str| Some(Facts::of(cache.load(host)?, true).injected)))
 }
 
 pub(crate) struct FactCache {

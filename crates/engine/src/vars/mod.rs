@@ -6,7 +6,7 @@ mod layers;
 mod play_files;
 mod world;
 
-pub use cache::CachePlugin;
+pub use cache::{CachePlugin, cached_facts};
 pub(crate) use cache::FactCache;
 pub(crate) use facts::Facts;
 pub(crate) use layers::{Layers, PlayVars, TaskVars};
