@@ -29,7 +29,7 @@ struct Stragglers(Arc<Mutex<Running>>);
 pub fn watch(setup: &Setup) -> Option<Box<dyn Sink>> {
     let patience = setup.config.int("CALLSHEET_SLOW_SECONDS").filter(|seconds| *seconds > 0)? as u64;
     let (running, screen) = (Arc::<Mutex<Running>>::default(), setup.notices.screen.clone());
-    let (watched, masks) = (running.clone(), callsheet_report::Masked::new((), setup.loader.keyring().clone()));
+    let (watched, mut masks) = (running.clone(), callsheet_report::Masked::new((), setup.loader.keyring().clone()));
     let watcher = move || {
         loop {
             std::thread::sleep(Duration::from_secs(1));

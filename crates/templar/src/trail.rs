@@ -54,7 +54,8 @@ pub(crate) fn enter(scope: &Scope, template: usize) -> Result<Entered> {
         return Err(match loops {
             true => Error::new("recursive loop detected in template: a variable needs its own value"),
             false => {
-                Error::limit(format!("recursive loop detected in template: variables nest more than {limit} deep")).explain(|cause| cause.hint("if that is meant, raise CALLSHEET_MAX_TEMPLATE_DEPTH"))
+                Error::limit(format!("recursive loop detected in template: variables nest more than {limit} deep"))
+                    .explain(|cause| cause.hint("if that is meant, raise CALLSHEET_MAX_TEMPLATE_DEPTH"))
             }
         });
     }

@@ -1,18 +1,6 @@
 //! `vault`, `inventory` and `config`, where they promise more than Ansible's recordings show.
 
-use std::process::Command;
-
-/// Runs a script in an empty folder that holds two password files, and gives what it printed.
-fn printed(script: &str) -> String {
-    let folder = tempfile::tempdir().unwrap();
-    let prelude =
-        r#"set -e; cs() { "$PROGRAM" "$@"; }; echo 1st >one; echo 2nd >two; mkdir tmp; export TMPDIR=$PWD/tmp"#;
-    let mut shell = Command::new("/bin/sh");
-    shell.args(["-c", &format!("{prelude}\n{script}")]).current_dir(folder.path());
-    let output = shell.env("HOME", folder.path()).env("PROGRAM", env!("CARGO_BIN_EXE_callsheet")).output().unwrap();
-    assert!(output.status.success(), "{output:?}");
-    String::from_utf8(output.stdout).unwrap()
-}
+use crate::printed;
 
 #[test]
 fn a_rekey_that_cannot_open_one_file_changes_none() {

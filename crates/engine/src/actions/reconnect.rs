@@ -31,10 +31,10 @@ fn persist(
     }
 }
 
-fn timed_out(message: String, began: Instant) -> Plan {
+fn timed_out(message: String, began: Instant) -> Reply {
     let mut reply = Reply::failed(message);
     reply.result.insert("elapsed", began.elapsed().as_secs() as i64);
-    reply.into()
+    reply
 }
 
 pub(super) fn wait_for_connection(call: &Call<'_>, args: Args) -> Result<Plan, Error> {
@@ -54,7 +54,7 @@ pub(super) fn wait_for_connection(call: &Call<'_>, args: Args) -> Result<Plan, E
             args.number("sleep")?.unwrap_or(1.0).max(0.1),
             ping,
         )? {
-            Some(failure) => timed_out(format!("timed out waiting for ping module test: {failure}"), began),
+            Some(failure) => timed_out(format!("timed out waiting for ping module test: {failure}"), began).into(),
             None => dict! { "elapsed" => began.elapsed().as_secs() as i64 }.into(),
         },
     )
@@ -82,7 +82,9 @@ pub(super) fn reboot(call: &Call<'_>, args: Args) -> Result<Plan, Error> {
     let began = Instant::now();
     match run(&shutdown_command(&args)?) {
         Ok(output) if (1..128).contains(&output.status) => {
-            return Err(Error::new(format!("Reboot command failed. Error was: '{}'", described(&output))));
+            let mut reply = Reply::failed(format!("Reboot command failed. Error was: '{}'", described(&output)));
+            reply.result.extend(dict! { "rebooted" => false, "elapsed" => 0 }.iter());
+            return Ok(reply.into());
         }
         Err(error @ LinkError::Failed(_)) => return Ok(call.failed_link(error).into()),
         _ => {}
@@ -99,7 +101,9 @@ pub(super) fn reboot(call: &Call<'_>, args: Args) -> Result<Plan, Error> {
         if let Some(stage) =
             persist(call, seconds, 1.0, || Ok((!run(command).is_ok_and(is_back)).then(|| stage.to_owned())))?
         {
-            return Ok(timed_out(format!("Timed out waiting for {stage} (timeout={seconds})"), began));
+            let mut reply = timed_out(format!("Timed out waiting for {stage} (timeout={seconds})"), began);
+            reply.result.insert("rebooted", true);
+            return Ok(reply.into());
         }
     }
     Ok(dict! { "changed" => true, "rebooted" => true, "elapsed" => began.elapsed().as_secs() as i64 }.into())

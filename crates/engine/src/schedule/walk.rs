@@ -270,10 +270,9 @@ impl<'a> Walker<'a> {
         if !engine.options.step || !engine.ledger.lock().stepping {
             return true;
         }
-        let answer = engine
-            .console
-            .ask(&format!("Perform task: TASK: {name} (N)o/(y)es/(c)ontinue: "), true)
-            .unwrap_or_default();
+        let question = format!("Perform task: TASK: {name} (N)o/(y)es/(c)ontinue: ");
+        let answer = engine.console.ask(&question, true).unwrap_or_default();
+        engine.emit(&Event::Said(&format!("\n{question:*<77}***")));
         let answer = answer.trim().to_lowercase();
         let continues = matches!(answer.as_str(), "c" | "continue");
         engine.ledger.lock().stepping = !continues;

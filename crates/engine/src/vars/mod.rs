@@ -6,8 +6,8 @@ mod layers;
 mod play_files;
 mod world;
 
-pub use cache::{CachePlugin, cached_facts};
 pub(crate) use cache::FactCache;
+pub use cache::{CachePlugin, cached_facts};
 pub(crate) use facts::Facts;
 pub(crate) use layers::{Layers, PlayVars, TaskVars};
 pub(crate) use world::{HostVars, World};
