@@ -59,10 +59,11 @@ impl Brief {
                     ensure_ascii: false,
                     ..Default::default()
                 };
-                format!(
-                    "{host} | {state}{mark} => {}",
-                    json::dump(&self.style.abridged(outcome).into(), &options).replace('\n', "")
-                )
+                let mut shown = self.style.abridged(outcome);
+                if outcome.task.is_builtin("debug") {
+                    shown.insert("changed", outcome.status == Status::Changed);
+                }
+                format!("{host} | {state}{mark} => {}", json::dump(&shown.into(), &options).replace('\n', ""))
             }
         }
     }

@@ -142,8 +142,8 @@ pub(crate) fn show_recap(screen: &Screen, recap: &Recap, custom_stats: bool) {
         let tone = [(tally.failed + tally.unreachable, Tone::Error), (tally.changed, Tone::Changed)]
             .into_iter()
             .find(|(count, _)| *count > 0);
-        let mut pieces =
-            vec![(tone.map_or(Tone::Ok, |(_, tone)| tone), format!("{host:<26}")), (Tone::Plain, " :".into())];
+        let padding = " ".repeat(26_usize.saturating_sub(host.chars().count()));
+        let mut pieces = vec![(tone.map_or(Tone::Ok, |(_, tone)| tone), host.clone()), (Tone::Plain, padding + " :")];
         for (name, count, tone) in [
             ("ok", tally.ok, Tone::Ok),
             ("changed", tally.changed, Tone::Changed),
@@ -153,7 +153,8 @@ pub(crate) fn show_recap(screen: &Screen, recap: &Recap, custom_stats: bool) {
             ("rescued", tally.rescued, Tone::Ok),
             ("ignored", tally.ignored, Tone::Warn),
         ] {
-            pieces.push((if count > 0 { tone } else { Tone::Plain }, format!(" {name}={count:<4}")));
+            pieces.push((Tone::Plain, " ".into()));
+            pieces.push((if count > 0 { tone } else { Tone::Plain }, format!("{name}={count:<4}")));
         }
         screen.say(Stream::Out, &pieces.iter().map(|(tone, text)| (*tone, text.as_str())).collect::<Vec<_>>());
     }

@@ -77,11 +77,16 @@ impl Scope {
         let rendered = cache.file(source, &options.syntax(&cache.plain)).and_then(|compiled| {
             let value = self.run(&compiled, purpose, folders, |value| match value {
                 _ if options.typed => Ok(value),
-                Value::Str(_) => Ok(value),
-                Value::None | Value::Omit | Value::Undefined(_) => Ok("".into()),
+                // A template that gave nothing does not get its last newlines back.
+                Value::Str(_) | Value::None => Ok(value),
+                Value::Omit | Value::Undefined(_) => Ok("".into()),
                 _ => Ok(self.finish(&value)?.to_text().into()),
             })?;
-            if options.typed { self.finish(&value) } else { Ok(value) }
+            match value {
+                _ if options.typed => self.finish(&value),
+                Value::None => Ok("".into()),
+                text => Ok(text),
+            }
         });
         rendered.map_err(|error| self.explained(error.at(source.span())))
     }
