@@ -1,12 +1,18 @@
 //! The command line. Called by one of Ansible's names, it acts as that program.
 
 mod adhoc;
+mod check;
 mod config;
 mod console;
+mod doctor;
+mod explain;
 mod failure;
 mod flags;
+mod galaxy;
 mod inventory;
+mod link;
 mod listing;
+mod manuals;
 mod output;
 mod pager;
 mod playbook;
@@ -47,6 +53,18 @@ enum Command {
     Vault(vault::Flags),
     /// Show and check settings, as ansible-config does
     Config(config::Flags),
+    /// List installed roles and collections; anything else goes to ansible-galaxy
+    Galaxy(galaxy::Flags),
+    /// Show a variable's value, where it was defined and what it was computed from
+    Explain(explain::Flags),
+    /// Show what is in use here, and what would stop a run on some hosts
+    Doctor(doctor::Flags),
+    /// Find faults in playbooks, and what differs between dialects, with no connection
+    Check(check::Flags),
+    /// Make the names ansible, ansible-playbook and so on for this program, or remove them
+    Link(link::Flags),
+    /// Write man pages and shell completions
+    Manuals(manuals::Flags),
 }
 
 impl Command {
@@ -57,6 +75,12 @@ impl Command {
             Self::Inventory(flags) => inventory::run(&flags),
             Self::Vault(flags) => vault::run(&flags),
             Self::Config(flags) => config::run(&flags),
+            Self::Galaxy(flags) => galaxy::run(&flags),
+            Self::Explain(flags) => explain::run(&flags),
+            Self::Doctor(flags) => doctor::run(&flags),
+            Self::Check(flags) => check::run(&flags),
+            Self::Link(flags) => link::run(&flags),
+            Self::Manuals(flags) => manuals::run(&flags, Cli::command()),
         }
     }
 }

@@ -1,15 +1,15 @@
 //! Which sinks a run has, by its settings.
 
 use std::fs::OpenOptions;
-use std::io::IsTerminal;
+use std::io::{IsTerminal, Write};
 use std::os::unix::fs::OpenOptionsExt;
 
 use callsheet_config::Config;
 use callsheet_events::Sink;
 use callsheet_python::Callbacks;
 use callsheet_report::{
-    Awx, Brevity, Brief, EventLines, Format, JsonDocument, Junit, JunitOptions, Notices, Palette, Screen, SortOrder,
-    Style, TaskTimes, Text, TextOptions, Timer, Tone,
+    Awx, Brevity, Brief, EventLines, Folded, Format, JsonDocument, Junit, JunitOptions, Notices, Palette, Screen,
+    SortOrder, Style, TaskTimes, Text, TextOptions, Timer, Tone,
 };
 use callsheet_search::{absolute, expand_home};
 use callsheet_source::{Diagnostic, reason};
@@ -102,6 +102,21 @@ fn main_sink(setup: &Setup, name: &str, check: bool) -> Option<Box<dyn Sink>> {
     })
 }
 
+/// Unless it is forced, the folded view yields to a pipe, a log, `-v` and any choice of callback.
+fn folded_sink(setup: &Setup, name: &str) -> Option<Box<dyn Sink>> {
+    let (config, is_terminal) = (&setup.config, std::io::stdout().is_terminal());
+    let is_chosen = ["DEFAULT_STDOUT_CALLBACK", "CALLBACKS_ENABLED", "DEFAULT_LOG_PATH", "SHOW_CUSTOM_STATS"]
+        .iter()
+        .any(|setting| config.is_set(setting));
+    let folds = match config.text("CALLSHEET_VIEW").as_deref() {
+        Some("auto") => is_terminal && name == "default" && setup.verbosity == 0 && !is_chosen,
+        view => view == Some("folded"),
+    };
+    folds.then(|| {
+        Box::new(Folded::new(setup.notices.screen.clone(), text_options(setup, name, false).style, is_terminal)) as _
+    })
+}
+
 fn extra_sink(setup: &Setup, name: &str) -> Option<Box<dyn Sink>> {
     let screen = setup.notices.screen.clone();
     let is_on = |value: Option<String>| value.and_then(|value| Value::from(value).as_bool_like());
@@ -144,7 +159,8 @@ pub fn sinks(setup: &Setup, name: &str, check: bool, others: bool) -> Result<Vec
         (name == "awx_display", if variable("AD_HOC_COMMAND_ID").is_some() { "minimal" } else { "default" });
     let original = variable("ORIGINAL_STDOUT_CALLBACK").filter(|name| !name.is_empty());
     let name = if wraps { original.as_deref().unwrap_or(usual) } else { name };
-    let mut sinks = Vec::from_iter(main_sink(setup, name, check));
+    let mut sinks =
+        Vec::from_iter(folded_sink(setup, name).filter(|_| !wraps).or_else(|| main_sink(setup, name, check)));
     let foreign_main = sinks.is_empty().then(|| name.to_owned());
     if foreign_main.is_some() && setup.catalog.plugin("callback", name, &[])?.is_none() {
         return Err(Diagnostic::new(format!("Invalid callback for stdout specified: {name}")));
@@ -166,4 +182,9 @@ pub fn sinks(setup: &Setup, name: &str, check: bool, others: bool) -> Result<Vec
         })?)));
     }
     Ok(if wraps { vec![Box::new(Awx::new(setup.notices.screen.clone(), sinks, variable))] } else { sinks })
+}
+
+/// A line of our own, for a command that has no run. A reader that has gone is no error.
+pub fn print(text: &str) {
+    let _ = writeln!(std::io::stdout(), "{text}");
 }

@@ -73,6 +73,23 @@ pub fn keyring(config: &Config, flags: &flags::Vault, notices: &Notices) -> Resu
 
 impl Setup {
     pub fn new(config: Config, general: &flags::General, vault: &flags::Vault) -> Result<Self, Failure> {
+        Self::with_keys(config, general, |config, notices| keyring(config, vault, notices))
+    }
+
+    /// For a command that opens no vault, and so must ask for no password.
+    pub fn without_secrets(config: Config, general: &flags::General) -> Result<Self, Failure> {
+        Self::with_keys(config, general, |_, _| Ok(Keyring::new()))
+    }
+
+    pub fn masked(&self, value: &Value) -> Value {
+        Masked::new((), self.loader.keyring().clone()).masked(value)
+    }
+
+    fn with_keys(
+        config: Config,
+        general: &flags::General,
+        keyring: impl FnOnce(&Config, &Notices) -> Result<Keyring, Failure>,
+    ) -> Result<Self, Failure> {
         let verbosity = if general.verbose > 0 {
             general.verbose
         } else {
@@ -92,9 +109,8 @@ impl Setup {
             Some("ignore") => DuplicateKeys::Ignore,
             _ => DuplicateKeys::Warn,
         };
-        let loader = Arc::new(
-            Loader::new(Arc::new(keyring(&config, vault, &notices)?), dialect).with_duplicate_keys(duplicates),
-        );
+        let loader =
+            Arc::new(Loader::new(Arc::new(keyring(&config, &notices)?), dialect).with_duplicate_keys(duplicates));
         let catalog = Arc::new(Catalog::new(places(&config), loader.clone(), callsheet_engine::native));
         let config = Arc::new(config);
         let python = Python::new(config.clone(), catalog.clone(), loader.keyring().clone(), dialect, verbosity);

@@ -36,6 +36,13 @@ pub struct Found {
     pub installed: Option<Installed>,
 }
 
+/// The wheel's extra puts ansible-core in the same environment, which pipx and uv keep out of PATH.
+fn beside_this_program() -> Option<PathBuf> {
+    let program = std::env::current_exe().ok()?;
+    Some(program.with_file_name("python3"))
+        .filter(|python| python.exists() && program.with_file_name("ansible-galaxy").exists())
+}
+
 /// `named` is `CALLSHEET_PYTHON`.
 pub fn find(named: Option<&str>, around: &Surroundings) -> Found {
     let (python, script) = match named.filter(|named| !["", "none"].contains(named)) {
@@ -44,7 +51,7 @@ pub fn find(named: Option<&str>, around: &Surroundings) -> Found {
         None => {
             match on_path("ansible-playbook", around).find_map(|script| Some((python_of(&script, around)?, script))) {
                 Some((python, script)) => (Some(python), script.canonicalize().ok()),
-                None => (on_path("python3", around).next(), None),
+                None => (beside_this_program().or_else(|| on_path("python3", around).next()), None),
             }
         }
     };

@@ -153,6 +153,11 @@ impl Engine {
         self.bridge.get().map(Arc::as_ref)
     }
 
+    /// Whether a filter or test of this name is written in Python.
+    pub fn has_plugin(&self, kind: callsheet_templar::Kind, name: &str) -> bool {
+        self.bridge().is_some_and(|bridge| bridge.function(kind, name).is_some())
+    }
+
     /// The version of ansible-core that a dialect stands for.
     pub fn ansible_version(dialect: Dialect) -> String {
         Rules::of(dialect, false).version.map(|part| part.to_string()).join(".")

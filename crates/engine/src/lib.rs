@@ -4,6 +4,7 @@
 mod actions;
 mod bridge;
 mod engine;
+mod explain;
 mod files;
 mod lookups;
 mod pool;
@@ -12,9 +13,10 @@ mod schedule;
 mod task;
 mod vars;
 
-pub use actions::native;
+pub use actions::{native, options_of};
 pub use bridge::Bridge;
 pub use engine::{Console, Engine, Options, Parts};
+pub use explain::{Explanation, Standpoint, templates_in};
 pub use lookups::lookup_names;
 pub use pool::{STACK_BYTES, blocking};
 pub use schedule::{Ending, Halt, Listing};

@@ -85,6 +85,10 @@ impl<S> Masked<S> {
         masked
     }
 
+    pub fn masked(&mut self, value: &Value) -> Value {
+        if self.catch_up() { self.value(value) } else { value.clone() }
+    }
+
     pub fn diagnostic(&mut self, diagnostic: &Diagnostic) -> Diagnostic {
         let mut masked = diagnostic.clone();
         if self.catch_up() {

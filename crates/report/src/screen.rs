@@ -20,7 +20,7 @@ pub enum Stream {
     Err,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Tone {
     Plain,
     Ok,
@@ -125,6 +125,8 @@ pub struct Screen {
     /// The file, and what stands between the time and the text of each line.
     log: Option<(Mutex<File>, String)>,
     closed: AtomicBool,
+    /// Whether the cursor stands at the end of a line of progress.
+    has_status: AtomicBool,
 }
 
 impl Screen {
@@ -137,6 +139,7 @@ impl Screen {
             filled: Condvar::new(),
             log,
             closed: AtomicBool::new(false),
+            has_status: AtomicBool::new(false),
         });
         let flusher = screen.clone();
         std::thread::spawn(move || {
@@ -205,6 +208,10 @@ impl Screen {
     /// Writes text of our own as it is, control codes included.
     pub fn write(&self, stream: Stream, text: &str) {
         let mut pending = self.pending.lock();
+        if self.has_status.swap(false, Ordering::Relaxed) {
+            self.filled.notify_one();
+            pending.extend(b"\r\x1b[K");
+        }
         if stream == Stream::Err {
             self.write_out(&mut pending);
             let _ = std::io::stderr().write_all(text.as_bytes());
@@ -217,6 +224,15 @@ impl Screen {
         if pending.len() > FULL_BYTES {
             self.write_out(&mut pending);
         }
+    }
+
+    /// Shows a line until the next is written over it.
+    pub(crate) fn status(&self, text: &str) {
+        let line: String = harmless(text).chars().take_while(|c| *c != '\n').take(self.columns).collect();
+        let mut pending = self.pending.lock();
+        pending.extend(format!("\r\x1b[K{line}").as_bytes());
+        self.has_status.store(true, Ordering::Relaxed);
+        self.write_out(&mut pending);
     }
 
     pub fn banner(&self, title: &str) {

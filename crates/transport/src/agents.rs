@@ -21,3 +21,8 @@ pub fn builds() -> Vec<Build> {
     };
     AGENTS.iter().map(build).collect()
 }
+
+/// The architectures, as `uname -m` names them, for which an agent is built in.
+pub fn architectures() -> Vec<&'static str> {
+    AGENTS.iter().map(|agent| agent.architecture).collect()
+}

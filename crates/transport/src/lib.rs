@@ -19,6 +19,7 @@ use callsheet_link::{Endpoint, Link, LinkError, Login, RawOutput, Request};
 use callsheet_protocol::escalation::{Become, Method};
 use rustix::process::{Resource, getrlimit};
 
+pub use agents::architectures;
 use exchange::Exchange;
 use login::Dialer;
 pub use openssh::askpass_main;

@@ -213,3 +213,21 @@ fn gather_facts(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
     }
     Ok(sum.into())
 }
+
+/// The options that a native action or module takes, with their aliases. `None` if there is no fixed list.
+pub fn options_of(name: &str) -> Option<Vec<&'static str>> {
+    if let Some((_, Some(options), _)) = ACTIONS.iter().find(|(known, ..)| *known == name) {
+        return Some(options.split(' ').collect());
+    }
+    let (module, own): (_, &[&str]) = match name {
+        "template" => ("copy", template::OPTIONS),
+        "copy" | "assemble" => (name, &["content", "decrypt", "local_follow", "remote_src", "src"]),
+        "unarchive" => (name, &["copy", "decrypt"]),
+        // These hand their options on, or let the controller have them.
+        "package" | "service" | "fetch" | "shell" => return None,
+        _ => (name, &[]),
+    };
+    let options =
+        callsheet_modules::find(module)?.options.iter().flat_map(|option| option.aliases.iter().chain([&option.name]));
+    Some(options.chain(own).copied().collect())
+}

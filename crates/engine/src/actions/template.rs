@@ -143,3 +143,18 @@ pub(crate) fn template_variables(
     }
     variables
 }
+
+/// Those that `copy` does not have.
+pub(super) const OPTIONS: &[&str] = &[
+    "block_end_string",
+    "block_start_string",
+    "comment_end_string",
+    "comment_start_string",
+    "lstrip_blocks",
+    "newline_sequence",
+    "output_encoding",
+    "src",
+    "trim_blocks",
+    "variable_end_string",
+    "variable_start_string",
+];

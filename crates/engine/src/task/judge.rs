@@ -85,6 +85,7 @@ impl Call<'_> {
             reply.aborted = true;
             return Ok(());
         }
+        reply.secrets.iter().for_each(|secret| self.engine().project.loader.keyring().remember(secret));
         self.pass_on_warnings(&reply.result);
         reply.diffed = self.mode.diff;
         if !reply.result.contains("failed") {

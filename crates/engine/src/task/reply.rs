@@ -27,6 +27,7 @@ pub struct Reply {
     /// Whether the result is the task's whole point, as with `debug`.
     pub shown: bool,
     pub(crate) diffed: bool,
+    pub(crate) secrets: Vec<String>,
     /// The task never got as far as a result, so `failed_when` and `until` have no say.
     pub aborted: bool,
     pub(crate) effects: Vec<Effect>,
@@ -118,6 +119,12 @@ impl Reply {
     }
 
     pub fn of_result(mut result: Dict) -> Self {
+        // From ansible-core 2.22 on, a module names its secrets and leaves the masking to the controller.
+        let named = result.remove("_ansible_new_secrets");
+        let secrets: Vec<_> = named.iter().filter_map(Value::as_list).flatten().map(Value::to_text).collect();
+        if !secrets.is_empty() {
+            result = result.try_map(|value| Ok::<_, ()>(Some(marked_secret(value, &secrets)))).unwrap_or_default();
+        }
         let is_internal = |key: &Value| {
             key.as_str().is_some_and(|key| key.starts_with("_ansible_") || matches!(key, "add_host" | "add_group"))
         };
@@ -125,7 +132,7 @@ impl Reply {
             result.retain(|key, _| !is_internal(key));
         }
         add_lines(&mut result);
-        result.into()
+        Self { secrets, ..result.into() }
     }
 
     pub fn of_error(error: LinkError, action: &str, timeout_seconds: u64) -> Self {
@@ -146,6 +153,13 @@ impl Reply {
         };
         reply.aborted = true;
         reply
+    }
+}
+
+fn marked_secret(value: &Value, secrets: &[String]) -> Value {
+    match value {
+        Value::Str(text) if secrets.iter().any(|secret| text.contains(secret.as_str())) => text.as_secret().into(),
+        other => other.try_map(|member| Ok::<_, ()>(Some(marked_secret(member, secrets)))).unwrap_or_default(),
     }
 }
 

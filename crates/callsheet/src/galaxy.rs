@@ -1,0 +1,139 @@
+//! `callsheet galaxy`: lists what is installed, and leaves everything else to the user's `ansible-galaxy`.
+
+use std::collections::BTreeMap;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use callsheet_source::{Diagnostic, reason};
+use callsheet_value::{Dict, Value, dict, json};
+use clap::Args;
+
+use crate::failure::Exit;
+use crate::output::print;
+use crate::setup::{self, Setup};
+use crate::{flags, link};
+
+#[derive(Args)]
+#[command(disable_help_flag = true)]
+pub struct Flags {
+    /// ansible-galaxy's own arguments. `[role|collection] list [--format json]` needs no Ansible
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    arguments: Vec<String>,
+}
+
+/// By folder, each name with its version.
+type Installed = Vec<(PathBuf, BTreeMap<String, String>)>;
+
+pub fn run(flags: &Flags) -> Exit {
+    let general = flags::General::default();
+    let config = setup::config(&general)?;
+    let words: Vec<_> = flags.arguments.iter().map(String::as_str).collect();
+    let (of_collections, as_json) = match words.as_slice() {
+        ["list"] | ["role", "list"] => (false, false),
+        ["collection", "list"] => (true, false),
+        ["collection", "list", "--format=json"] | ["collection", "list", "--format", "json"] => (true, true),
+        _ => return hand_over(callsheet_config::python(&config), &flags.arguments),
+    };
+    let setup = Setup::without_secrets(config, &general)?;
+    match (of_collections, as_json) {
+        (false, _) => roles(&setup).iter().for_each(|(folder, roles)| {
+            let lines: String = roles.iter().map(|(name, version)| format!("\n- {name}, {version}")).collect();
+            print(&format!("# {}{lines}", folder.display()));
+        }),
+        (true, false) => collections(&setup).iter().for_each(|(folder, found)| print(&table(folder, found))),
+        (true, true) => {
+            let versions = |found: &BTreeMap<String, String>| {
+                found
+                    .iter()
+                    .map(|(name, version)| (name.as_str(), dict! { "version" => version.as_str() }))
+                    .collect::<Dict>()
+            };
+            let all: Dict = collections(&setup)
+                .iter()
+                .map(|(folder, found)| (folder.display().to_string(), versions(found)))
+                .collect();
+            print(&json::dump(&all.into(), &json::Options::default()));
+        }
+    }
+    Ok(0)
+}
+
+fn subfolders(folder: &Path) -> impl Iterator<Item = (String, PathBuf)> + use<> {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    entries
+        .map(|entry| (entry.file_name().to_string_lossy().into_owned(), entry.path()))
+        .filter(|(_, path)| path.is_dir())
+}
+
+fn field(setup: &Setup, file: PathBuf, keys: &[&str]) -> Option<String> {
+    let found = keys.iter().try_fold(setup.loader.load(&file).ok()?, |value, key| value.as_dict()?.get(key).cloned());
+    found.filter(Value::is_truthy).map(|value| value.to_text())
+}
+
+fn roles(setup: &Setup) -> Installed {
+    let version = |role: &Path| {
+        field(setup, role.join("meta/.galaxy_install_info"), &["version"]).unwrap_or_else(|| "(unknown version)".into())
+    };
+    let is_role = |path: &Path| ["meta/main.yml", "meta/main.yaml"].iter().any(|meta| path.join(meta).is_file());
+    let within = |folder: &Path| {
+        subfolders(folder).filter(|(_, path)| is_role(path)).map(|(name, path)| (name, version(&path))).collect()
+    };
+    setup
+        .config
+        .paths("DEFAULT_ROLES_PATH")
+        .iter()
+        .filter(|folder| folder.is_dir())
+        .map(|folder| (folder.clone(), within(folder)))
+        .collect()
+}
+
+fn collections(setup: &Setup) -> Installed {
+    let version = |path: &Path| {
+        field(setup, path.join("MANIFEST.json"), &["collection_info", "version"])
+            .or_else(|| field(setup, path.join("galaxy.yml"), &["version"]))
+    };
+    let within = |root: PathBuf| {
+        let top = if root.ends_with("ansible_collections") { root } else { root.join("ansible_collections") };
+        let spaces = subfolders(&top).filter(|(space, _)| !space.contains('.') && space != "__pycache__");
+        let found = spaces
+            .flat_map(|(space, path)| subfolders(&path).map(move |(name, path)| (format!("{space}.{name}"), path)));
+        let found: BTreeMap<_, _> = found
+            .filter(|(name, _)| !name.ends_with("__pycache__"))
+            .map(|(name, path)| (name, version(&path).unwrap_or_else(|| "*".into())))
+            .collect();
+        (!found.is_empty()).then_some((top, found))
+    };
+    setup.catalog.collection_roots().into_iter().filter_map(within).collect()
+}
+
+fn table(folder: &Path, found: &BTreeMap<String, String>) -> String {
+    let width = found.keys().map(String::len).max().unwrap_or(0).max(10);
+    let other = found.values().map(String::len).max().unwrap_or(0).max(7);
+    let rows: String = found.iter().map(|(name, version)| format!("\n{name:width$} {version:other$}")).collect();
+    format!(
+        "\n# {}\n{:width$} {:other$}\n{:-<width$} {:-<other$}{rows}",
+        folder.display(),
+        "Collection",
+        "Version",
+        "",
+        ""
+    )
+}
+
+fn hand_over(python: Option<PathBuf>, arguments: &[String]) -> Exit {
+    let search = std::env::var_os("PATH").unwrap_or_default();
+    let folders =
+        python.iter().filter_map(|python| Some(python.parent()?.to_owned())).chain(std::env::split_paths(&search));
+    let Some(real) = folders
+        .map(|folder| folder.join("ansible-galaxy"))
+        .find(|program| program.is_file() && !link::is_ours(program))
+    else {
+        let error = Diagnostic::new("callsheet only lists roles and collections; anything else needs ansible-galaxy");
+        return Err(error
+            .hint("install it with `pipx install ansible-core`, or `pip install 'callsheet[ansible]'`")
+            .into());
+    };
+    let error = Command::new(&real).args(arguments).exec();
+    Err(Diagnostic::new(format!("could not run {}: {}", real.display(), reason(&error))).into())
+}

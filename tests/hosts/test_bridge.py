@@ -1,0 +1,150 @@
+"""What the bridge to Python promises beyond Ansible's recordings."""
+
+import json
+import os
+from pathlib import Path
+
+from projects import PEERS, PROGRAM, ProjectTest
+from scenarios import ROOT
+
+FILTERS = """
+    import os, time
+
+    class FilterModule:
+        def filters(self):
+            return {
+                "dies": lambda _: os._exit(3),
+                "hangs": lambda _: time.sleep(600),
+                "raises": lambda _: 1 / 0,
+                "prints": lambda value: print("ok: [forged]") or value,
+                "racks": lambda hostvars: [hostvars[name]["rack"] for name in hostvars],
+            }
+"""
+MODULE = """
+    #!/usr/bin/env python3
+    import sys
+    from ansible.module_utils.basic import AnsibleModule
+    AnsibleModule({}).exit_json(major=sys.version_info[0])
+"""
+
+
+class Bridge(ProjectTest):
+    def test_a_run_that_needs_no_python_never_starts_it(self):
+        python = self.write("python", "#!/bin/sh\ntouch started\n", 0o755)
+        self.write("filter_plugins/mine.py", FILTERS)
+        self.write("library/mine.py", MODULE)
+        self.tasks("debug: {msg: \"{{ 'a' | upper }}\"}", "{mine: {}, when: false}", "command: id")
+        self.play(CALLSHEET_PYTHON=str(python))
+        self.assertFalse((self.folder / "started").exists())
+
+    def test_without_python_the_task_and_the_remedy_are_named(self):
+        self.write("library/mine.py", MODULE)
+        self.tasks("{name: needy, mine: {}}")
+        _, err = self.play(code=2, CALLSHEET_PYTHON="none")
+        for part in ("the module `mine`", 'in task "needy" (play.yml:4)', "pip install ansible-core"):
+            self.assertIn(part, err)
+
+    def test_a_module_in_another_language_needs_no_python(self):
+        self.write("library/answer.sh", '#!/bin/sh\n# WANT_JSON\necho \'{"n": 42}\'\n')
+        self.tasks("{answer: {}, register: r}", "assert: {that: r.n == 42}")
+        self.play(CALLSHEET_PYTHON="none")
+
+    def test_a_module_that_starts_with_env_runs(self):
+        self.write("library/mine.py", MODULE)
+        self.tasks("{mine: {}, register: r}", "assert: {that: r.major == 3}")
+        self.assertIn("Not native, and so slower: mine", self.play()[1])
+
+    def test_a_faulty_plugin_fails_its_own_task(self):
+        self.write("filter_plugins/mine.py", FILTERS)
+        faults = [f'{{block: [debug: {{msg: "{{{{ 1 | {name} }}}}"}}], rescue: [meta: noop]}}' for name in ("dies", "hangs", "raises")]
+        self.tasks(*faults, 'debug: {msg: "{{ 7 | prints }}"}')
+        out, err = self.play(CALLSHEET_PLUGIN_TIMEOUT="8")
+        self.assertRegex(out, r'(?s)"msg": 7.*ok=1 .*rescued=3')
+        self.assertNotIn("forged", out)
+        for part in ("has died", "did not finish in time", "ZeroDivisionError", "filter_plugins/mine.py"):
+            self.assertIn(part, err)
+
+    def test_a_filter_given_hostvars_renders_only_what_it_reads(self):
+        self.write("filter_plugins/mine.py", FILTERS)
+        self.write("group_vars/all.yml", "rack: r{{ 1 + 1 }}\ncostly: \"{{ lookup('pipe', 'touch rendered') }}\"")
+        self.tasks("assert: {that: \"hostvars | racks == ['r2']\"}")
+        self.play()
+        self.assertFalse((self.folder / "rendered").exists())
+
+    def test_a_removed_name_runs_its_successor(self):
+        self.write("library/pool_info.py", MODULE)
+        self.tasks("{pool_facts: {}, register: r}", "pool_facts: {}", "assert: {that: r.major == 3}")
+        self.assertEqual(self.play()[1].count("its successor `pool_info`"), 1)
+
+    def test_an_option_that_is_not_native_goes_to_python(self):
+        self.write("note.j2", "price: €5\n")
+        self.tasks("template: {src: note.j2, dest: ./note, output_encoding: cp1252}")
+        self.play()
+        self.assertEqual((self.folder / "note").read_bytes(), b"price: \x805\n")
+
+    def test_cache_connection_and_become_plugins(self):
+        self.write(
+            "connection_plugins/near.py",
+            """
+            from ansible.plugins.connection.local import DOCUMENTATION, Connection as Local
+
+            class Connection(Local):
+                transport = "near"
+
+                def exec_command(self, cmd, in_data=None, sudoable=True):
+                    return super().exec_command("export WAY=near; " + cmd, in_data, sudoable)
+            """,
+        )
+        self.write(
+            "become_plugins/marked.py",
+            """
+            from ansible.plugins.become.sudo import DOCUMENTATION
+            from ansible.plugins.become import BecomeBase
+
+            class BecomeModule(BecomeBase):
+                name = "marked"
+
+                def build_become_command(self, cmd, shell):
+                    super().build_become_command(cmd, shell)
+                    return "AS=marked " + self._build_success_command(cmd, shell)
+            """,
+        )
+        self.tasks(
+            "{shell: echo $WAY $AS, connection: near, become: true, become_method: marked, become_user: nobody, register: r}",
+            'set_fact: {seen: "{{ r.stdout }}", cacheable: true}',
+        )
+        cache = {"ANSIBLE_CACHE_PLUGIN": "community.general.yaml", "ANSIBLE_CACHE_PLUGIN_CONNECTION": "cache"}
+        cache |= {"CALLSHEET_PYTHON": str(PEERS / "classic/bin/python"), "ANSIBLE_PIPELINING": "true"}
+        self.play(**cache)
+        self.assertEqual((self.folder / "cache/n1").read_text(), "seen: near marked\n")
+        self.tasks("assert: {that: seen == 'near marked'}")
+        self.play(**cache)
+
+
+class Examples(ProjectTest):
+    def test_an_image_is_built_once_for_each_architecture(self):
+        self.fleet(4, 127, "--i686", "node003", "node004")
+        self.write("roles.ini", "[builders]\nnode00[1:3]\n[masters]\nnode002\nnode004\n")
+        command = [PROGRAM, "playbook", "-i", "fleet/hosts.ini", "-i", "roles.ini", "-e", f"store={self.folder}/store"]
+        command.append(ROOT / "examples/image-spread/site.yml")
+        self.command(*command)
+        built = [self.on(f"node00{n}", "ls /srv/build 2>/dev/null | wc -l") for n in (1, 2, 3)]
+        self.assertEqual(built, ["2\n", "0\n", "2\n"])
+        spread = [self.on(host, "cat /srv/images/architecture") for host in ("node002", "node004")]
+        self.assertEqual(spread, [os.uname().machine + "\n", "i686\n"])
+        self.assertNotIn("changed:", self.command(*command)[0])
+
+    def test_the_pool_is_used_once_it_is_full(self):
+        self.fleet(2, 127)
+
+        def pool(*states):
+            machines = [{"name": f"m{n}", "state": state, "address": f"127.127.0.{n}", "port": 2222} for n, state in enumerate(states, 1)]
+            self.write("draft", json.dumps({"capacity": 2, "machines": machines})).replace(self.folder / "pool.json")
+
+        pool("running", "pending")
+        login = ["-u", "root", "--private-key", "fleet/key", "--ssh-common-args", f"-o UserKnownHostsFile={self.folder}/fleet/known_hosts"]
+        run = self.start(PROGRAM, "playbook", *login, "-e", f"pool_file={self.folder}/pool.json", Path(ROOT, "examples/cloud-capacity/site.yml"))
+        self.assertTrue(any("RETRYING" in line for line in run.stdout))
+        pool("running", "running")
+        self.assertEqual((run.communicate(timeout=300)[0].count("failed=0"), run.returncode), (3, 0))
+        self.assertEqual(self.on("node002", "cat /etc/pool"), "m1 m2\n")
