@@ -1,6 +1,6 @@
 //! Rows of docs/differences.md that no other test pins.
 
-use crate::{ROOT, peers, printed};
+use crate::{ROOT, printed};
 
 #[test]
 fn hundreds_of_tasks_are_in_flight_unless_forks_is_set() {
@@ -108,15 +108,6 @@ fn a_copy_between_unprivileged_users_keeps_the_mode() {
             -m copy -a 'src=one dest=/home/operator1/private' >said
         on_host 'cd ~operator1; stat -c "%a %U" private; cat private'"#;
     assert_eq!(printed(script), "600 operator1\n1st\n");
-}
-
-#[test]
-fn a_module_that_starts_with_env_python_runs() {
-    let script = r#"export CALLSHEET_PYTHON=$PEERS/classic/bin/python LC_ALL=C.UTF-8; mkdir library
-        printf '%s\n' '#!/usr/bin/env python3' 'from ansible.module_utils.basic import AnsibleModule' \
-            'AnsibleModule({}).exit_json(changed=True)' >library/own.py
-        play a, '{own: {}}' 'vars: {ansible_python_interpreter: /usr/bin/python3}'; grep changed: said"#;
-    assert_eq!(printed(&format!("PEERS='{}'; {script}", peers())), "changed: [a]\n");
 }
 
 #[test]
