@@ -5,7 +5,7 @@ use std::sync::Arc;
 use callsheet_engine::{Engine, Options};
 use callsheet_events::Event;
 use callsheet_playbook::Playbook;
-use callsheet_report::Tone;
+use callsheet_report::{Cost, Profile, Tone};
 use callsheet_search::absolute;
 use clap::Args;
 
@@ -43,6 +43,9 @@ pub struct Flags {
     /// Start at the first task with this name
     #[arg(long, value_name = "NAME")]
     pub start_at_task: Option<String>,
+    /// End with the costliest tasks, hosts and variables, on standard error
+    #[arg(long)]
+    pub profile: bool,
     #[command(flatten)]
     pub running: Running,
 }
@@ -79,13 +82,13 @@ fn run_with(setup: &Setup, flags: &Flags) -> Exit {
     };
     let callback =
         setup.config.text("DEFAULT_STDOUT_CALLBACK").filter(|_| !only_lists).unwrap_or_else(|| "default".into());
-    let engine = run::engine(
-        setup,
-        &flags.running,
-        options,
-        output::sinks(setup, &callback, flags.running.check, !only_lists)?,
-        !only_lists,
-    )?;
+    let mut sinks = output::sinks(setup, &callback, flags.running.check, !only_lists)?;
+    let profile = flags.profile.then(Profile::default);
+    sinks.extend(profile.clone().map(|profile| Box::new(profile) as _));
+    let engine = run::engine(setup, &flags.running, options, sinks, !only_lists)?;
+    if flags.profile {
+        engine.templar.measure_variables();
+    }
     let playbooks = flags.playbook.iter().map(|name| load(&engine, name)).collect::<Result<Vec<_>, _>>()?;
     if only_lists {
         for (name, playbook) in flags.playbook.iter().zip(&playbooks) {
@@ -105,6 +108,16 @@ fn run_with(setup: &Setup, flags: &Flags) -> Exit {
     let used = setup.python.used();
     if !used.is_empty() {
         engine.emit(&Event::Noted { verbosity: 0, text: &format!("Not native, and so slower: {}", used.join(", ")) });
+    }
+    if let Some(profile) = profile {
+        let variables = engine.templar.variable_costs().into_iter();
+        let costs = variables.map(|it| Cost {
+            name: it.name.to_string(),
+            span: it.span,
+            elapsed: it.elapsed,
+            count: it.renders,
+        });
+        profile.show(&setup.notices.screen, costs.collect());
     }
     exit
 }

@@ -177,9 +177,12 @@ impl Engine {
 
     /// A host's variables as `hostvars` shows them, unrendered.
     pub fn host_scope(&self, host: &str, folder: &Path) -> Option<Scope> {
-        let world = self.world();
+        let (taken, world) = (self.templar.now(), self.world());
         let variables = world.host(world.inventory.host(host)?);
-        Some(Scope::new(self.templar.clone(), Arc::new(variables), Some(world.everyone()), [folder.to_owned()].into()))
+        Some(
+            Scope::new(self.templar.clone(), Arc::new(variables), Some(world.everyone()), [folder.to_owned()].into())
+                .as_of(taken),
+        )
     }
 
     pub fn emit(&self, event: &Event<'_>) {

@@ -2,6 +2,7 @@
 
 mod compile;
 mod condition;
+mod costs;
 mod explain;
 mod files;
 mod finish;
@@ -15,13 +16,14 @@ mod trail;
 mod traits;
 mod views;
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
+use std::sync::{Arc, OnceLock};
 
 pub use callsheet_filters::names as native_names;
 pub use callsheet_jinja::{Kind, Limits, Uses};
 pub use callsheet_value::{Error, ErrorKind};
 use callsheet_value::{Str, Trust};
+pub use costs::VariableCost;
 pub use files::TemplateOptions;
 pub use scope::Scope;
 pub use settings::Settings;
@@ -38,12 +40,33 @@ pub struct Templar {
     writes: memo::Writes,
     /// Roughly how many bytes the memo holds.
     remembered: AtomicUsize,
+    costs: OnceLock<costs::Costs>,
 }
+
+/// A point in the history of writes to hosts' variables and to the inventory.
+#[derive(Clone, Copy)]
+pub struct WriteMark(u64);
 
 impl Templar {
     pub fn new(settings: Settings, plugins: Arc<dyn Plugins>) -> Arc<Self> {
         let (rules, compiled) = (rules::Rules::of(&settings), compile::Cache::new(&settings));
-        Arc::new(Self { settings, rules, plugins, compiled, writes: memo::Writes::default(), remembered: 0.into() })
+        let (writes, remembered, costs) = Default::default();
+        Arc::new(Self { settings, rules, plugins, compiled, writes, remembered, costs })
+    }
+
+    /// Times every variable's renders from now on.
+    pub fn measure_variables(&self) {
+        self.costs.get_or_init(Default::default);
+    }
+
+    /// Empty unless `measure_variables` was called.
+    pub fn variable_costs(&self) -> Vec<VariableCost> {
+        self.costs.get().map(costs::Costs::by_variable).unwrap_or_default()
+    }
+
+    /// To be asked before taking a snapshot of the hosts, for [`Scope::as_of`].
+    pub fn now(&self) -> WriteMark {
+        WriteMark(self.writes.now())
     }
 
     pub fn settings(&self) -> &Settings {

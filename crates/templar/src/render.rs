@@ -74,6 +74,13 @@ impl Scope {
     }
 
     pub(crate) fn render_unobserved(&self, text: &Str) -> Result<Value> {
+        match self.templar().costs.get() {
+            Some(costs) => costs.time(text, || self.render_untimed(text)),
+            None => self.render_untimed(text),
+        }
+    }
+
+    fn render_untimed(&self, text: &Str) -> Result<Value> {
         let compiled = self.templar().compiled.inline(text, Goal::Template)?;
         if self.rules().lone_names_keep_scalars
             && let Some(stored) = compiled.lone_name.as_ref().and_then(|name| self.stored(name))

@@ -9,7 +9,7 @@ use callsheet_source::{Diagnostic, Span};
 use callsheet_value::{Dialect, Dict, Str, Value};
 
 use crate::rules::Rules;
-use crate::{Error, Hosts, Kind, Result, Templar, Variables, globals, trail};
+use crate::{Error, Hosts, Kind, Result, Templar, Variables, WriteMark, globals, trail};
 
 /// Cheap to clone.
 #[derive(Clone)]
@@ -62,6 +62,12 @@ impl Scope {
         Self(Arc::new(Inner { templar, variables, hosts, search_path, owner: None, over: None, born }))
     }
 
+    /// Says that its hosts are a snapshot from `mark`, so that the memo shares nothing that later writes made stale.
+    pub fn as_of(mut self, mark: WriteMark) -> Self {
+        Arc::make_mut(&mut self.0).born = mark.0;
+        self
+    }
+
     /// More variables on top.
     pub fn with(&self, extra: Dict) -> Self {
         let variables = Arc::new(Layered { extra: extra.clone(), below: self.0.variables.clone() });
@@ -111,6 +117,9 @@ impl Scope {
     pub fn stored(&self, name: &Str) -> Option<Value> {
         let stored = self.0.variables.get(name);
         trail::saw_stored(self, name, stored.as_ref());
+        if let Some((costs, stored)) = self.0.templar.costs.get().zip(stored.as_ref()) {
+            costs.name(name, stored);
+        }
         stored
     }
 

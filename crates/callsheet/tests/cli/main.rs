@@ -37,3 +37,4 @@ fn peers() -> &'static str {
     });
     FOLDER.trim()
 }
+mod profile;

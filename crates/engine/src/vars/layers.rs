@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use callsheet_playbook::{Context, Keyword, PlayHead, Renderer, Role, RoleDefinition, combine};
 use callsheet_source::{Diagnostic, Span};
-use callsheet_templar::{Scope, Variables};
+use callsheet_templar::{Scope, Variables, WriteMark};
 use callsheet_value::{Dict, Str, Value, dict};
 
 use super::play_files::PlayFiles;
@@ -74,6 +74,8 @@ impl PlayVars {
 /// The layers that are the same for every host of a task. Each list holds the strongest first.
 pub(crate) struct Layers {
     pub world: Arc<World>,
+    /// When `world` was taken. Without lockstep, other hosts may change the inventory before a scope is made.
+    taken: WriteMark,
     pub play: Arc<PlayVars>,
     /// Magic and extra variables, and the parameters of includes and roles.
     above_set: Vec<Dict>,
@@ -86,6 +88,7 @@ pub(crate) struct Layers {
 
 impl Layers {
     pub fn new(engine: &Engine, play: Arc<PlayVars>, context: &Context, search_path: Arc<[PathBuf]>) -> Arc<Self> {
+        let taken = engine.templar.now();
         let world = engine.world();
         let role = context.role.as_deref();
         let kept =
@@ -99,7 +102,7 @@ impl Layers {
         let implied = implied_variables(engine, context);
         let below_inventory =
             kept(&mut role.map(|role| &role.defaults).into_iter().chain([&play.role_defaults, &implied]));
-        Arc::new(Self { above_set, above_files, below_inventory, world, play, search_path })
+        Arc::new(Self { above_set, above_files, below_inventory, world, taken, play, search_path })
     }
 
     /// The variables of a host, or with `None` those that need no host.
@@ -114,6 +117,7 @@ impl Layers {
 
     pub fn scope(&self, engine: &Engine, variables: Arc<dyn Variables>) -> Scope {
         Scope::new(engine.templar.clone(), variables, Some(self.world.everyone()), self.search_path.clone())
+            .as_of(self.taken)
     }
 
     pub fn hostless_scope(self: &Arc<Self>, engine: &Engine) -> Result<Scope, Diagnostic> {

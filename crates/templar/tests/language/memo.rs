@@ -222,3 +222,14 @@ fn a_hosts_variable_may_be_named_like_a_method() {
         assert_eq!(found.unwrap(), "abh0".into());
     }
 }
+
+#[test]
+fn a_scope_made_late_from_an_old_snapshot_shares_nothing_stale() {
+    let mut cluster = Cluster::new(Settings::new(Dialect::Modern), 2, &Dict::new());
+    let (moment, old) = (cluster.templar.now(), Arc::new(Snapshot(cluster.hosts.clone())));
+    cluster.add_host();
+    let late = Scope::new(cluster.templar.clone(), old.variables("h0").unwrap(), Some(old), Arc::new([])).as_of(moment);
+    let count = trusted("{{ hostvars | length }}");
+    assert_eq!(late.render(&count).unwrap(), 2.into());
+    assert_eq!(cluster.scope(1).render(&count).unwrap(), 3.into());
+}
