@@ -202,3 +202,15 @@ fn only_classic_sets_the_mode_of_an_existing_folder_that_a_tree_fills() {
         assert_eq!(inner.metadata().unwrap().permissions().mode() & 0o777, wanted, "{dialect}");
     }
 }
+
+#[test]
+fn a_new_folder_may_be_named_with_dots() {
+    let folder = tempfile::tempdir().unwrap();
+    let mode = |name| fs::metadata(folder.path().join(name)).unwrap().permissions().mode() & 0o777;
+    let before = mode(".");
+    for name in ["a/b/.", "c/../d"] {
+        let args = json!({"path": folder.path().join(name), "state": "directory", "mode": "0751"});
+        assert_eq!(call(folder.path(), "file", args)["changed"], true, "{name}");
+    }
+    assert_eq!(["a", "a/b", "c", "d", "."].map(mode), [0o751, 0o751, 0o751, 0o751, before]);
+}

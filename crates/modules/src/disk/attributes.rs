@@ -172,8 +172,10 @@ impl Attributes {
 
     /// Makes a folder. It and each parent that had to be made get these attributes.
     pub fn make_folders(&self, writer: &Writer, path: &Path) -> Result<()> {
+        // The parent of `a/.` is not `a`, so the dot must go first.
+        let path: PathBuf = path.components().collect();
         let missing: Vec<&Path> = path.ancestors().take_while(|p| !p.as_os_str().is_empty() && !p.exists()).collect();
-        for folder in missing.into_iter().rev() {
+        for folder in missing.into_iter().rev().filter(|folder| !folder.ends_with("..")) {
             match fs::create_dir(folder) {
                 // Another task may have been quicker.
                 Err(_) if folder.is_dir() => {}
