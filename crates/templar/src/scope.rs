@@ -159,7 +159,7 @@ impl Context for Scope {
     }
 
     fn has_plugin(&self, kind: Kind, name: &str) -> bool {
-        self.0.templar.plugins.function(kind, name).is_some()
+        trail::has_plugin(kind, name, || self.0.templar.plugins.function(kind, name).is_some())
     }
 
     fn call_plugin(&self, kind: Kind, name: &str, positional: &[Value], named: &[(Str, Value)]) -> Result<Value> {

@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 use callsheet_value::{Holds, Str, Value};
 
 use crate::memo::{Claim, Elsewhere, Read, Record};
-use crate::{Error, Result, Scope};
+use crate::{Error, Kind, Result, Scope};
 
 /// A render that reads more than this is not worth replaying.
 const MAX_READS: usize = 2048;
@@ -31,7 +31,9 @@ pub(crate) struct Step {
 thread_local! {
     static TRAIL: RefCell<Vec<Step>> = const { RefCell::new(Vec::new()) };
     static EFFECTS: Cell<u64> = const { Cell::new(0) };
-static SPECULATING: Cell<bool> = const { Cell::new(false) };
+    /// The filters and tests that the outermost render has found no plugin for, their names padded with zeros.
+    static UNSHADOWED: RefCell<Vec<(Kind, [u8; 16])>> = const { RefCell::new(Vec::new()) };
+    static SPECULATING: Cell<bool> = const { Cell::new(false) };
 }
 
 /// A render in progress. It leaves the trail when dropped.
@@ -59,6 +61,9 @@ pub(crate) fn enter(scope: &Scope, template: usize) -> Result<Entered> {
             }
         });
     }
+    if depth == 0 {
+        UNSHADOWED.with_borrow_mut(Vec::clear);
+    }
     let (record, replayed) = (settings.memo.then(Record::default), VecDeque::new());
     let step = Step { scope, template, marks: Holds::default(), record, replayed, delegating: false, claim: None };
     TRAIL.with_borrow_mut(|trail| trail.push(step));
@@ -71,6 +76,21 @@ pub(crate) fn with_current<T>(work: impl FnOnce(&mut Step) -> T) -> Option<T> {
 
 pub(crate) fn is_idle() -> bool {
     TRAIL.with_borrow(Vec::is_empty)
+}
+
+/// Asks once in a render, since `select` and its kin look up their test at every call, and asking takes a lock.
+pub(crate) fn has_plugin(kind: Kind, name: &str, ask: impl FnOnce() -> bool) -> bool {
+    let mut padded = [0; 16];
+    match padded.get_mut(..name.len()) {
+        Some(start) if !is_idle() && !name.ends_with('\0') => start.copy_from_slice(name.as_bytes()),
+        _ => return ask(),
+    }
+    if UNSHADOWED.with_borrow(|known| known.contains(&(kind, padded))) {
+        return false;
+    }
+    let found = ask();
+    UNSHADOWED.with_borrow_mut(|known| known.extend((!found).then_some((kind, padded))));
+    found
 }
 
 pub(crate) fn marks() -> Holds {
