@@ -93,6 +93,12 @@ impl Run<'_> {
         [left, right]: &[Expr; 2],
         join: impl FnOnce(&Self, &Value, &Value) -> Result<Value>,
     ) -> Result<Value> {
+        // A copy would write the count of a value that other threads are reading.
+        if let Some(left) = self.peek(template, left)
+            && let Some(right) = self.peek(template, right)
+        {
+            return join(self, left, right);
+        }
         let (left, right) = (self.evaluate(template, left)?, self.evaluate(template, right)?);
         join(self, &left, &right)
     }
