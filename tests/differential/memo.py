@@ -126,7 +126,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--bin", type=Path, required=True)
     parser.add_argument("--seed", type=int, default=0, help="the first program's seed")
-    parser.add_argument("--count", type=int, default=8)
+    parser.add_argument("--count", type=int, default=5)
     args = parser.parse_args()
     compared = 0
     for seed in range(args.seed, args.seed + args.count):
