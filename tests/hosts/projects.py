@@ -49,7 +49,17 @@ class ProjectTest(unittest.TestCase):
         return self.command(PROGRAM, "playbook", *LOCAL, "play.yml", *more, code=code, **env)
 
     def fleet(self, count, net, *more):
-        self.command(ROOT / "tools/fleet", "up", "fleet", str(count), "--net", str(net), *more, PATH=os.environ["PATH"], HOME=os.environ["HOME"])
+        self.command(
+            ROOT / "tools/fleet",
+            "up",
+            "fleet",
+            str(count),
+            "--net",
+            str(net),
+            *more,
+            PATH=os.environ["PATH"],
+            HOME=os.environ["HOME"],
+        )
         self.addCleanup(subprocess.run, [ROOT / "tools/fleet", "down", self.folder / "fleet"], check=True)
 
     def on(self, host, command):

@@ -45,7 +45,7 @@ class Bridge(ProjectTest):
             self.assertIn(part, err)
 
     def test_a_module_in_another_language_needs_no_python(self):
-        self.write("library/answer.sh", '#!/bin/sh\n# WANT_JSON\necho \'{"n": 42}\'\n')
+        self.write("library/answer.sh", "#!/bin/sh\n# WANT_JSON\necho '{\"n\": 42}'\n")
         self.tasks("{answer: {}, register: r}", "assert: {that: r.n == 42}")
         self.play(CALLSHEET_PYTHON="none")
 
@@ -56,7 +56,10 @@ class Bridge(ProjectTest):
 
     def test_a_faulty_plugin_fails_its_own_task(self):
         self.write("filter_plugins/mine.py", FILTERS)
-        faults = [f'{{block: [debug: {{msg: "{{{{ 1 | {name} }}}}"}}], rescue: [meta: noop]}}' for name in ("dies", "hangs", "raises")]
+        faults = [
+            f'{{block: [debug: {{msg: "{{{{ 1 | {name} }}}}"}}], rescue: [meta: noop]}}'
+            for name in ("dies", "hangs", "raises")
+        ]
         self.tasks(*faults, 'debug: {msg: "{{ 7 | prints }}"}')
         out, err = self.play(CALLSHEET_PLUGIN_TIMEOUT="8")
         self.assertRegex(out, r'(?s)"msg": 7.*ok=1 .*rescued=3')
@@ -110,7 +113,8 @@ class Bridge(ProjectTest):
             """,
         )
         self.tasks(
-            "{shell: echo $WAY $AS, connection: near, become: true, become_method: marked, become_user: nobody, register: r}",
+            "{shell: echo $WAY $AS, connection: near, become: true, become_method: marked, "
+            "become_user: nobody, register: r}",
             'set_fact: {seen: "{{ r.stdout }}", cacheable: true}',
         )
         cache = {"ANSIBLE_CACHE_PLUGIN": "community.general.yaml", "ANSIBLE_CACHE_PLUGIN_CONNECTION": "cache"}
@@ -138,12 +142,29 @@ class Examples(ProjectTest):
         self.fleet(2, 127)
 
         def pool(*states):
-            machines = [{"name": f"m{n}", "state": state, "address": f"127.127.0.{n}", "port": 2222} for n, state in enumerate(states, 1)]
+            machines = [
+                {"name": f"m{n}", "state": state, "address": f"127.127.0.{n}", "port": 2222}
+                for n, state in enumerate(states, 1)
+            ]
             self.write("draft", json.dumps({"capacity": 2, "machines": machines})).replace(self.folder / "pool.json")
 
         pool("running", "pending")
-        login = ["-u", "root", "--private-key", "fleet/key", "--ssh-common-args", f"-o UserKnownHostsFile={self.folder}/fleet/known_hosts"]
-        run = self.start(PROGRAM, "playbook", *login, "-e", f"pool_file={self.folder}/pool.json", Path(ROOT, "examples/cloud-capacity/site.yml"))
+        login = [
+            "-u",
+            "root",
+            "--private-key",
+            "fleet/key",
+            "--ssh-common-args",
+            f"-o UserKnownHostsFile={self.folder}/fleet/known_hosts",
+        ]
+        run = self.start(
+            PROGRAM,
+            "playbook",
+            *login,
+            "-e",
+            f"pool_file={self.folder}/pool.json",
+            Path(ROOT, "examples/cloud-capacity/site.yml"),
+        )
         self.assertTrue(any("RETRYING" in line for line in run.stdout))
         pool("running", "running")
         self.assertEqual((run.communicate(timeout=300)[0].count("failed=0"), run.returncode), (3, 0))

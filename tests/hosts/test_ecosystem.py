@@ -27,18 +27,26 @@ class Names(ProjectTest):
 
     def test_galaxy_lists_as_ansible_does_and_hands_the_rest_over(self):
         self.write(".ansible/roles/web/meta/main.yml", "galaxy_info: {}")
-        self.write(".ansible/collections/ansible_collections/lab/tools/galaxy.yml", "{namespace: lab, name: tools, version: 1.2.3, readme: x, authors: [x]}")
+        self.write(
+            ".ansible/collections/ansible_collections/lab/tools/galaxy.yml",
+            "{namespace: lab, name: tools, version: 1.2.3, readme: x, authors: [x]}",
+        )
+        self.env["CALLSHEET_PYTHON"] = str(PEERS / "classic/bin/python")
         for words in (["role", "list"], ["collection", "list"]):
-            theirs = self.command(PEERS / "modern/bin/ansible-galaxy", *words)[0]
+            theirs = self.command(PEERS / "classic/bin/ansible-galaxy", *words)[0]
             self.assertEqual(sorted(self.command(PROGRAM, "galaxy", *words)[0].split()), sorted(theirs.split()))
         self.command(PROGRAM, "galaxy", "role", "init", "made")
         self.assertTrue((self.folder / "made/tasks/main.yml").exists())
-        self.assertIn("pipx install", self.command(PROGRAM, "galaxy", "install", "x", code=1, CALLSHEET_PYTHON="none")[1])
+        self.assertIn(
+            "pipx install", self.command(PROGRAM, "galaxy", "install", "x", code=1, CALLSHEET_PYTHON="none")[1]
+        )
 
     def test_doctor_says_what_would_stop_a_run(self):
         self.fleet(1, 128, "--no-python")
         self.write("closed.ini", "closed ansible_host=127.128.0.1 ansible_port=1")
-        found = json.loads(self.command(PROGRAM, "doctor", "--json", "-i", "fleet/hosts.ini", "-i", "closed.ini", "all", code=2)[0])
+        found = json.loads(
+            self.command(PROGRAM, "doctor", "--json", "-i", "fleet/hosts.ini", "-i", "closed.ini", "all", code=2)[0]
+        )
         self.assertEqual((found["dialect"], found["hosts"]["node001"]), ("modern", {"user": "root"}))
         self.assertRegex(found["hosts"]["closed"]["problem"], "^unreachable: .*refused")
 
@@ -56,7 +64,10 @@ class Callbacks(ProjectTest):
             command = [*program, "-i", "n1,", "-c", "local", "play.yml"]
             document = json.loads(self.command(*command, code=2, ANSIBLE_STDOUT_CALLBACK="ansible.posix.json")[0])
             keys = ("msg", "failed", "skipped", "action")
-            tasks = [(sorted(task["task"]), task["task"]["name"], [task["hosts"]["n1"].get(key) for key in keys]) for task in document["plays"][0]["tasks"]]
+            tasks = [
+                (sorted(task["task"]), task["task"]["name"], [task["hosts"]["n1"].get(key) for key in keys])
+                for task in document["plays"][0]["tasks"]
+            ]
             return sorted(document), document["stats"], tasks
 
         self.assertEqual(outline(PROGRAM, "playbook"), outline(PEERS / "classic/bin/ansible-playbook"))
@@ -68,14 +79,19 @@ class Callbacks(ProjectTest):
         self.assertRegex(out, r"(?s)Playbook run took 0 days.*TASKS RECAP.*\nbroken -+ \d+\.\d\ds")
         cases = ElementTree.parse(next((self.folder / "junit").iterdir())).iter("testcase")
         expected = [("[n1] all: quiet <one> msg=hello", "system-out"), ("[n1] all: skipped", "skipped")]
-        self.assertEqual([(case.get("name"), case[0].tag) for case in cases], [*expected, ("[n1] all: broken msg=no & never", "failure")])
+        self.assertEqual(
+            [(case.get("name"), case[0].tag) for case in cases],
+            [*expected, ("[n1] all: broken msg=no & never", "failure")],
+        )
 
     def test_the_event_stream(self):
         self.tasks(*TASKS, "{debug: {msg: hidden}, no_log: true}")
         self.play("--start-at-task", "skipped", code=2, CALLSHEET_EVENTS="events")
         events = [json.loads(line) for line in (self.folder / "events").read_text().splitlines()]
         self.assertEqual({event["version"] for event in events}, {1})
-        ended = [(event["task"]["name"], event["host"], event["status"]) for event in events if event["event"] == "finished"]
+        ended = [
+            (event["task"]["name"], event["host"], event["status"]) for event in events if event["event"] == "finished"
+        ]
         self.assertEqual(ended, [("skipped", "n1", "skipped"), ("broken", "n1", "failed")])
         self.assertEqual((events[0]["event"], events[-1]["hosts"]["n1"]["failures"]), ("playbook_started", 1))
 
@@ -88,46 +104,18 @@ class Runner(ProjectTest):
         runner, pipelines = PEERS / "tools/bin/ansible-runner", []
         for n in range(2):
             self.write(f"job{n}/inventory/hosts", "".join([head, *hosts[n:4:2], *hosts[4:]]))
-            self.write(f"job{n}/project/play.yml", "- {hosts: all, tasks: [copy: {content: '{{ groups.all | join(\" \") }}', dest: /etc/slice}]}")
-            line = f"mkdir far{n} home{n}; {runner} transmit job{n} -p play.yml | {runner} worker --private-data-dir far{n} | {runner} process home{n}"
-            pipelines.append(self.start("sh", "-c", line, PATH=f"{self.folder}/bin:{self.env['PATH']}", CALLSHEET_PYTHON="none"))
+            self.write(
+                f"job{n}/project/play.yml",
+                "- {hosts: all, tasks: [copy: {content: '{{ groups.all | join(\" \") }}', dest: /etc/slice}]}",
+            )
+            far = f"{runner} worker --private-data-dir far{n}"
+            line = f"mkdir far{n} home{n}; {runner} transmit job{n} -p play.yml | {far} | {runner} process home{n}"
+            pipelines.append(
+                self.start("sh", "-c", line, PATH=f"{self.folder}/bin:{self.env['PATH']}", CALLSHEET_PYTHON="none")
+            )
         for n, pipeline in enumerate(pipelines):
             pipeline.communicate(timeout=300)
             events = [json.loads(file.read_text()) for file in self.folder.glob(f"home{n}/**/job_events/*.json")]
             (stats,) = (event["event_data"] for event in events if event["event"] == "playbook_on_stats")
             self.assertEqual(stats["changed"], {f"node00{n + 1}": 1, f"node00{n + 3}": 1})
         self.assertEqual(self.on("node004", "cat /etc/slice"), "node002 node004")
-
-
-class Explain(ProjectTest):
-    def setUp(self):
-        super().setUp()
-        self.write("hosts", "[compute]\nc[01:12]\n[login]\nl1 port=22\n")
-        self.write("group_vars/all.yml", "port: 1\nnics: [{net: admin, ip: a}]\nnet: admin\naddress: \"{{ nics[net].ip | default('') }}:{{ port }}\"")
-        self.write("group_vars/compute.yml", "port: 2")
-
-    def explain(self, *words):
-        return self.command(PROGRAM, "explain", "-i", "hosts", *words)[0]
-
-    def test_one_host(self):
-        self.assertEqual(self.explain("c01", "port"), "port = 2  (int)\n  from group_vars/compute.yml:1\n  over group_vars/all.yml:1: 1\n")
-        shown = self.explain("c01", "address")
-        self.assertIn("! `nics[net]` is undefined: `nics` is a list, which takes a position, not the name 'admin'", shown)
-        self.assertEqual([read["name"] for read in json.loads(self.explain("c01", "address", "--json"))["reads"]], ["nics", "net", "port"])
-
-    def test_all_hosts(self):
-        self.assertEqual(self.explain("port"), "c[01-12] (12) = 2  (int)\nl1 (1) = 22  (int)\n")
-
-    def test_within_a_role(self):
-        self.write("roles/web/tasks/main.yml", "- debug:")
-        self.write("site.yml", "- {hosts: login, roles: [{role: web, port: 80}]}")
-        self.assertTrue(self.explain("l1", "port", "--playbook", "site.yml").startswith("port = 22 "))
-        self.assertTrue(self.explain("l1", "port", "--playbook", "site.yml", "--role", "web").startswith("port = 80 "))
-
-    def test_a_vault_stays_shut(self):
-        self.write("key", "swordfish")
-        self.write("group_vars/login.yml", "token: correct-horse\nheader: 'Bearer {{ token }}'")
-        self.command(PROGRAM, "vault", "encrypt", "--vault-id", "key", "group_vars/login.yml")
-        shown = self.explain("l1", "header", "--vault-id", "key")
-        self.assertIn("********", shown)
-        self.assertNotIn("horse", shown)

@@ -6,7 +6,7 @@ use std::os::unix::fs::OpenOptionsExt;
 
 use callsheet_config::Config;
 use callsheet_events::Sink;
-use callsheet_python::Callbacks;
+use callsheet_python::{Callbacks, Stage};
 use callsheet_report::{
     Awx, Brevity, Brief, EventLines, Folded, Format, JsonDocument, Junit, JunitOptions, Notices, Palette, Screen,
     SortOrder, Style, TaskTimes, Text, TextOptions, Timer, Tone,
@@ -37,6 +37,18 @@ pub fn notices(config: &Config, verbosity: u8) -> Notices {
     let notices = Notices { screen, verbosity, deprecations: config.flag("DEPRECATION_WARNINGS") };
     problem.iter().for_each(|problem| notices.warning(problem));
     notices
+}
+
+struct Shared(Notices);
+
+impl Stage for Shared {
+    fn flush(&self) {
+        self.0.screen.flush();
+    }
+
+    fn warn(&self, warning: &Diagnostic) {
+        self.0.warning(warning);
+    }
 }
 
 fn short(name: &str) -> &str {
@@ -174,7 +186,13 @@ pub fn sinks(setup: &Setup, name: &str, check: bool, others: bool) -> Result<Vec
             None => foreign.push(name),
         }
     }
-    sinks.push(Box::new(Callbacks::new(setup.python.clone(), setup.notices.clone(), foreign_main, foreign, others)?));
+    sinks.push(Box::new(Callbacks::new(
+        setup.python.clone(),
+        Box::new(Shared(setup.notices.clone())),
+        foreign_main,
+        foreign,
+        others,
+    )?));
     if let Some(path) = setup.config.path("CALLSHEET_EVENTS") {
         let file = OpenOptions::new().append(true).create(true).mode(0o600).open(&path);
         sinks.push(Box::new(EventLines(file.map_err(|error| {

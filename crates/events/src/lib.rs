@@ -1,5 +1,7 @@
 //! What happens in a run. Every output is a sink of this one stream, and no event holds what `no_log` hides.
 
+mod records;
+
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
@@ -7,6 +9,8 @@ use std::time::Duration;
 
 use callsheet_source::{Diagnostic, Span};
 use callsheet_value::{Dict, Str, Value};
+
+pub use records::record;
 
 pub trait Sink: Send {
     fn emit(&mut self, event: &Event<'_>);

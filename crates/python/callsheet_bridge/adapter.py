@@ -150,7 +150,9 @@ def function_names(kind: str) -> list[str]:
 
     plugins = getattr(loader, f"{kind}_loader")
     builtin = os.path.dirname(ansible.__file__) + os.sep
-    files = [file for file in loader.PluginLoader.all(plugins, _dedupe=False) if not file._original_path.startswith(builtin)]
+    files = [
+        file for file in loader.PluginLoader.all(plugins, _dedupe=False) if not file._original_path.startswith(builtin)
+    ]
     return [name for file in files for name in getattr(file, f"{kind}s")()]
 
 
@@ -243,7 +245,15 @@ def place_task(task: Any, path: str, search_path: list[str], role: dict[str, str
     type(task).get_search_path = lambda self: list(search_path)
 
 
-def execute(host: Any, task: Any, variables: dict[str, Any], play_context: Any, loader: Any, manager: Any, connected: Callable[[Any], None]) -> dict[str, Any]:
+def execute(
+    host: Any,
+    task: Any,
+    variables: dict[str, Any],
+    play_context: Any,
+    loader: Any,
+    manager: Any,
+    connected: Callable[[Any], None],
+) -> dict[str, Any]:
     """Runs a task once, as one of Ansible's workers would. `connected` sees the connection when its options are set."""
     from ansible.executor.task_executor import TaskExecutor
     from ansible.plugins import loader as plugin_loaders
@@ -274,7 +284,9 @@ def execute(host: Any, task: Any, variables: dict[str, Any], play_context: Any, 
             from ansible._internal._task import TaskContext
 
             create = getattr(TaskContext, "create", None)
-            contexts.enter_context(create(task=task, task_vars=variables, host_name=host.name) if create else TaskContext(task))
+            contexts.enter_context(
+                create(task=task, task_vars=variables, host_name=host.name) if create else TaskContext(task)
+            )
         result = Executor(**{name: offered[name] for name in inspect.signature(TaskExecutor).parameters}).run()
         return plain_result(result.as_result_dict() if hasattr(result, "as_result_dict") else result)
 

@@ -36,9 +36,13 @@ class Audience:
         for plugin in self.plugins:
             for name in (method, "v2_on_any") if not getattr(plugin, "disabled", False) else ():
                 try:
-                    getattr(plugin, name)(*[arg.copy() if isinstance(arg, adapter.Result) else arg for arg in args], **options)
+                    getattr(plugin, name)(
+                        *[arg.copy() if isinstance(arg, adapter.Result) else arg for arg in args], **options
+                    )
                 except Exception as error:
-                    Display().warning(f"Failure using method ({name}) in callback plugin ({plugin.CALLBACK_NAME}): {error}")
+                    Display().warning(
+                        f"Failure using method ({name}) in callback plugin ({plugin.CALLBACK_NAME}): {error}"
+                    )
 
     def playbook_started(self, event: Fields) -> None:
         playbook = Playbook(self.loader)
@@ -62,7 +66,12 @@ class Audience:
         if about["id"] not in self.tasks:
             task = self.tasks[about["id"]] = Task(block=Block(play=self.play))
             task.name = "" if about["name"] == about["action"] else about["name"]
-            task.action, task.args, task.tags, task.check_mode = about["action"], event["args"], event["tags"], about["check"]
+            task.action, task.args, task.tags, task.check_mode = (
+                about["action"],
+                event["args"],
+                event["tags"],
+                about["check"],
+            )
             adapter.place_task(task, about["path"] or "", [], about["role"] and {"name": about["role"], "path": ""})
             adapter.set_resolved_action(task, about["resolved_action"])
         if about["handler"]:
@@ -77,7 +86,9 @@ class Audience:
         task = self.tasks[event["task"]["id"]]
         task.delegate_to, task.ignore_errors = event["delegate"], event["ignored"]
         task.loop = event["result"].get("results") if "results" in event["result"] else None
-        result = adapter.Result(Host(event["host"]), task, event["status"], event["result"], event["label"], event["shown"])
+        result = adapter.Result(
+            Host(event["host"]), task, event["status"], event["result"], event["label"], event["shown"]
+        )
         if event["result"].get("diff") and event["result"].get("changed"):
             self.tell("v2_on_file_diff", result)
         return result
@@ -101,7 +112,10 @@ class Audience:
         hosts = [Host(name) for name in event["hosts"]]
         variables = {"item": event["label"]} if event["label"] is not None else {}
         including = next(reversed(self.tasks.values()))
-        self.tell("v2_playbook_on_include", SimpleNamespace(_filename=event["what"], _hosts=hosts, _vars=variables, _args={}, _task=including))
+        self.tell(
+            "v2_playbook_on_include",
+            SimpleNamespace(_filename=event["what"], _hosts=hosts, _vars=variables, _args={}, _task=including),
+        )
 
     def recap(self, event: Fields) -> None:
         stats = AggregateStats()
@@ -118,7 +132,7 @@ AUDIENCE = Audience()
 
 
 def load(peer: Peer, main: str | None, enabled: list[str], offered: list[str]) -> None:
-    """`offered` are the project's callbacks, each of which runs unless it asks to be enabled or would replace output."""
+    """`offered` are the project's callbacks, each of which runs unless it waits to be named."""
     os.dup2(adapter.STANDARD_OUTPUT, 1)
     for name in dict.fromkeys([main] * bool(main) + enabled + offered):
         kind = callback_loader.get(name, class_only=True)

@@ -47,7 +47,9 @@ class Cluster:
         return dict(self.variables(host.name) or {})
 
     def get_delegated_vars_and_hostname(self, templar: Any, task: Any, variables: Any) -> tuple[Any, Any]:
-        return ({"ansible_delegated_vars": self.delegated}, next(iter(self.delegated))) if self.delegated else ({}, None)
+        return (
+            ({"ansible_delegated_vars": self.delegated}, next(iter(self.delegated))) if self.delegated else ({}, None)
+        )
 
     def complete(self, variables: dict[str, Any]) -> dict[str, Any]:
         """Adds the names that are no stored variable."""

@@ -38,7 +38,7 @@ class View(Mapping[Any, Any]):
         return key in self.known or bool(self.peer.ask("has", view=self.handle, key=key))
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.peer.ask("keys", view=self.handle))
+        return iter(list(self.peer.ask("keys", view=self.handle)))
 
     def __len__(self) -> int:
         return len(self.peer.ask("keys", view=self.handle))

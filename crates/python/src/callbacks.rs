@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use callsheet_events::{Event, Sink};
-use callsheet_report::{Notices, record};
+use callsheet_events::{Event, Sink, record};
+use callsheet_source::Diagnostic;
 use callsheet_templar::Error;
 use callsheet_value::{Value, dict};
 
@@ -11,9 +11,15 @@ use crate::Python;
 use crate::codec::Codec;
 use crate::worker::{Worker, no_questions};
 
+/// The output that callbacks share with the program.
+pub trait Stage: Send {
+    fn flush(&self);
+    fn warn(&self, warning: &Diagnostic);
+}
+
 pub struct Callbacks {
     python: Arc<Python>,
-    notices: Notices,
+    stage: Box<dyn Stage>,
     /// The one that replaces standard output.
     main: Option<String>,
     enabled: Vec<String>,
@@ -26,12 +32,12 @@ impl Callbacks {
     /// Python starts at once for those that are named, so that a run without them changes nothing.
     pub fn new(
         python: Arc<Python>,
-        notices: Notices,
+        stage: Box<dyn Stage>,
         main: Option<String>,
         enabled: Vec<String>,
         automatic: bool,
     ) -> Result<Self, Error> {
-        let mut callbacks = Self { python, notices, main, enabled, automatic, worker: None };
+        let mut callbacks = Self { python, stage, main, enabled, automatic, worker: None };
         if callbacks.main.is_some() {
             callbacks.start()?;
         }
@@ -85,7 +91,7 @@ impl Callbacks {
         else {
             return Ok(());
         };
-        self.notices.screen.flush();
+        self.stage.flush();
         worker
             .ask(
                 "callbacks.tell",
@@ -101,7 +107,7 @@ impl Callbacks {
 impl Sink for Callbacks {
     fn emit(&mut self, event: &Event<'_>) {
         if let Err(error) = self.tell(event) {
-            self.notices.warning(&error.into_diagnostic().note("the run goes on without its Python callbacks"));
+            self.stage.warn(&error.into_diagnostic().note("the run goes on without its Python callbacks"));
             self.worker = None;
         }
     }

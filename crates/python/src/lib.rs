@@ -21,7 +21,10 @@ use callsheet_value::{Dialect, Dict, Value};
 use callsheet_yaml::vault::Keyring;
 use parking_lot::Mutex;
 
-pub use crate::callbacks::Callbacks;
+pub use crate::callbacks::{Callbacks, Stage};
+
+/// A module that the first host to need it packs, while the others wait.
+type Packed = Arc<OnceLock<Result<Arc<modules::Module>, Error>>>;
 
 pub struct Python {
     config: Arc<Config>,
@@ -32,7 +35,7 @@ pub struct Python {
     /// Replaced when a playbook brings collections of its own, since ansible-core takes its roots only once.
     zygote: Mutex<Option<Arc<process::Zygote>>>,
     idle: Mutex<Vec<worker::Worker>>,
-    modules: Mutex<HashMap<std::path::PathBuf, Arc<OnceLock<Result<Arc<modules::Module>, Error>>>>>,
+    modules: Mutex<HashMap<std::path::PathBuf, Packed>>,
     functions: Mutex<functions::Known>,
     used: Mutex<BTreeSet<String>>,
 }

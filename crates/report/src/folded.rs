@@ -15,6 +15,9 @@ const TICK: Duration = Duration::from_millis(200);
 
 type Lines = Vec<(Tone, String)>;
 
+/// A status, whether it is ignored, and what is to be read about it.
+type Verdict = (Status, bool, Lines);
+
 pub struct Folded {
     screen: Arc<Screen>,
     style: Style,
@@ -22,7 +25,7 @@ pub struct Folded {
     /// By task, what each host's items have had to say so far.
     items: HashMap<(u64, Str), Lines>,
     /// By task, the hosts with each result.
-    results: HashMap<u64, BTreeMap<(Status, bool, Lines), Vec<Str>>>,
+    results: HashMap<u64, BTreeMap<Verdict, Vec<Str>>>,
     began: Instant,
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use callsheet_events::{Event, Sink, Status, Tally};
+use callsheet_events::{Event, Sink, Status};
 use callsheet_value::{Dict, Value, dict, json};
 use jiff::Timestamp;
 
@@ -37,19 +37,6 @@ impl Part {
         let id = format!("00000000-0000-0000-0000-{:012x}", self.id);
         dict! { "name" => self.name.as_str(), "id" => id, "path" => self.path.as_str(), "duration" => duration }
     }
-}
-
-pub(crate) fn summary(tally: &Tally) -> Dict {
-    let counts = [
-        ("ok", tally.ok),
-        ("changed", tally.changed),
-        ("failures", tally.failed),
-        ("unreachable", tally.unreachable),
-        ("skipped", tally.skipped),
-        ("rescued", tally.rescued),
-        ("ignored", tally.ignored),
-    ];
-    counts.into_iter().map(|(name, count)| (name, count as i64)).collect()
 }
 
 impl JsonDocument {
@@ -92,7 +79,7 @@ impl Sink for JsonDocument {
                     recap.custom.iter().map(|(host, stats)| (host.as_str(), stats.clone())).collect();
                 let document = dict! {
                     "plays" => Value::list(plays),
-                    "stats" => recap.hosts.iter().map(|(host, tally)| (host.as_str(), summary(tally))).collect::<Dict>(),
+                    "stats" => recap.hosts.iter().map(|(host, tally)| (host.as_str(), tally.summary())).collect::<Dict>(),
                     "global_custom_stats" => custom.remove("_run").unwrap_or(Dict::new().into()),
                     "custom_stats" => custom,
                 };

@@ -50,6 +50,9 @@ pub struct Resolved {
 /// Gives the short and the full name of a native action or module, from any of its names.
 type Natives = fn(&str) -> Option<(&'static str, String)>;
 
+/// A name, and the `collections` keyword in force.
+type Asked = (String, Vec<String>);
+
 pub struct Catalog {
     loader: Arc<Loader>,
     natives: Natives,
@@ -59,7 +62,7 @@ pub struct Catalog {
     homes: RwLock<Vec<PathBuf>>,
     /// By kind, the plugin files in those folders and the configured ones.
     listings: Mutex<HashMap<String, Arc<HashMap<String, PathBuf>>>>,
-    actions: Mutex<HashMap<(String, Vec<String>), Arc<Resolved>>>,
+    actions: Mutex<HashMap<Asked, Arc<Resolved>>>,
     warnings: Mutex<Vec<Diagnostic>>,
 }
 

@@ -21,10 +21,16 @@ def packed(files: dict[str, bytes]) -> bytes:
 
 
 def main() -> None:
-    options = {"sources": {"type": "list", "elements": "path", "required": True}, "dest": {"type": "path", "required": True}}
+    options = {
+        "sources": {"type": "list", "elements": "path", "required": True},
+        "dest": {"type": "path", "required": True},
+    }
     module = AnsibleModule(options, supports_check_mode=True)
     files = {os.path.basename(path): Path(path).read_bytes() for path in module.params["sources"]}
-    image, destination = packed(files | {"architecture": platform.machine().encode() + b"\n"}), Path(module.params["dest"])
+    image, destination = (
+        packed(files | {"architecture": platform.machine().encode() + b"\n"}),
+        Path(module.params["dest"]),
+    )
     changed = not destination.exists() or destination.read_bytes() != image
     if changed and not module.check_mode:
         draft = Path(module.tmpdir, "image")

@@ -158,9 +158,12 @@ impl Check<'_> {
         };
         for name in uses.variables.iter().filter(|name| !is_guarded && !survey.has_unseen_tasks && !is_given(name)) {
             if !survey.variables.contains(name.as_str()) && !survey.registered.contains(name.as_str()) {
-                let unknown = Diagnostic::new(format!("`{name}` is defined nowhere"))
-                    .at(place(text, name))
-                    .highlighting(name.as_str());
+                let unknown = Diagnostic::new(format!(
+                    "`{name}` is defined nowhere{}",
+                    if survey.has_foreign_modules { ", unless a module returns it as a fact" } else { "" }
+                ))
+                .at(place(text, name))
+                .highlighting(name.as_str());
                 self.report(Level::Warning, unknown.suggest(name, survey.variables.iter().map(String::as_str)));
             }
         }

@@ -66,7 +66,6 @@ impl ConnectionDefaults {
             control_path_dir: config.text("ssh.control_path_dir"),
             remote_tmp: chosen("sh.remote_tmp"),
             agent_path: config.text("CALLSHEET_AGENT_PATH"),
-            ..Ssh::default()
         };
         let connection = config.text("DEFAULT_TRANSPORT").unwrap_or_default();
         let mut variables =

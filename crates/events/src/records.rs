@@ -1,13 +1,25 @@
-//! Events as plain dictionaries: the lines of `--events`, and what Python callbacks are told.
+//! Events as plain dictionaries, for the event stream and for Python callbacks.
 
-use std::io::Write;
-
-use callsheet_events::{Event, Outcome, Sink, TaskInfo};
 use callsheet_source::{Diagnostic, Span};
-use callsheet_value::{Dict, Value, dict, json};
+use callsheet_value::{Dict, Value, dict};
 
-/// Raised only when a field goes away or changes its meaning.
-const VERSION: i64 = 1;
+use crate::{Event, Outcome, Tally, TaskInfo};
+
+impl Tally {
+    /// The counts under the names that Ansible's statistics have.
+    pub fn summary(&self) -> Dict {
+        let counts = [
+            ("ok", self.ok),
+            ("changed", self.changed),
+            ("failures", self.failed),
+            ("unreachable", self.unreachable),
+            ("skipped", self.skipped),
+            ("rescued", self.rescued),
+            ("ignored", self.ignored),
+        ];
+        counts.into_iter().map(|(name, count)| (name, count as i64)).collect()
+    }
+}
 
 fn place(span: Option<Span>) -> Value {
     span.map(|span| format!("{}:{}", span.path().display(), span.line)).into()
@@ -64,23 +76,10 @@ pub fn record(event: &Event<'_>) -> Option<(&'static str, Dict)> {
         Event::Warning(diagnostic) => ("warning", problem(diagnostic)),
         Event::Deprecation(message) => ("deprecation", dict! { "message" => message }),
         Event::Recap(recap) => {
-            let hosts: Dict =
-                recap.hosts.iter().map(|(host, tally)| (host.as_str(), crate::json::summary(tally))).collect();
+            let hosts: Dict = recap.hosts.iter().map(|(host, tally)| (host.as_str(), tally.summary())).collect();
             let custom: Dict = recap.custom.iter().map(|(host, stats)| (host.as_str(), stats.clone())).collect();
             ("recap", dict! { "hosts" => hosts, "custom" => custom })
         }
         _ => return None,
     })
-}
-
-/// One line of JSON for each event.
-pub struct EventLines<W>(pub W);
-
-impl<W: Write + Send> Sink for EventLines<W> {
-    fn emit(&mut self, event: &Event<'_>) {
-        let Some((name, fields)) = record(event) else { return };
-        let line = dict! { "version" => VERSION, "event" => name, "time" => crate::awx::iso(jiff::Timestamp::now()) }
-            .merged(&fields, false);
-        let _ = self.0.write_all((json::dump(&line.into(), &json::Options::default()) + "\n").as_bytes());
-    }
 }
