@@ -85,6 +85,17 @@ class Bridge(ProjectTest):
         self.play()
         self.assertEqual((self.folder / "note").read_bytes(), b"price: \x805\n")
 
+    def test_an_item_that_goes_to_python_runs_once_and_in_its_turn(self):
+        self.fleet(1, 127)
+        self.write("note.j2", "€\n")
+        self.tasks(
+            "{template: {src: note.j2, dest: /srv/note, output_encoding: '{{ item }}'}, loop: [utf-8, cp1252]}",
+            "{shell: wc -c </srv/note, register: r}",
+            "assert: {that: r.stdout == '2'}",
+        )
+        out, _ = self.command(PROGRAM, "playbook", "-i", "fleet/hosts.ini", "play.yml")
+        self.assertRegex(out, r"(?s)changed: .node001. => .item=utf-8.*changed: .node001. => .item=cp1252")
+
     def test_cache_connection_and_become_plugins(self):
         self.write(
             "connection_plugins/near.py",

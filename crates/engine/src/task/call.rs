@@ -13,6 +13,7 @@ use callsheet_templar::{Error, Scope};
 use callsheet_value::{Dict, Str, Value, dict, json};
 
 use super::connection::{Route, Target};
+use super::lookahead;
 use super::reply::is_set;
 use super::{Plan, Reply, Step, number};
 use crate::files::Offered;
@@ -173,6 +174,7 @@ impl Call<'_> {
     }
 
     pub(crate) fn hand_over_as(&self, action: &Resolved, args: Dict, why: &str) -> Result<Reply, Error> {
+        lookahead::in_turn()?;
         let missing = || Error::new(format!("this task needs Python with ansible-core, because of {why}"));
         self.engine().bridge().ok_or_else(missing)?.run(self, action, args, why)
     }
@@ -194,6 +196,7 @@ impl Call<'_> {
 
     /// One round trip, with a reply for each request.
     pub(crate) fn send_all(&self, requests: Vec<Request>) -> Result<Vec<Result<Vec<u8>, LinkError>>, Error> {
+        lookahead::in_turn()?;
         let (endpoint, count) = (self.endpoint()?, requests.len());
         let mut replies = Vec::with_capacity(count);
         self.waiting(endpoint, || self.engine().link.run(endpoint, requests, &mut |reply| replies.push(reply)));

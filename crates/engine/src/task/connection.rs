@@ -31,7 +31,7 @@ pub(crate) struct Target {
     pub name: Str,
     pub variables: Arc<TaskVars>,
     pub scope: Scope,
-    /// Loop variables and facts set by earlier items, which may name connection settings too.
+    /// Loop variables, which may name connection settings too.
     pub overlay: Dict,
 }
 

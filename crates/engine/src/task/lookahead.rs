@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use callsheet_protocol::Program;
 use callsheet_source::Span;
-use callsheet_templar::Variables;
+use callsheet_templar::{Error, Variables};
 use callsheet_value::{Str, Value};
 
 use crate::vars::TaskVars;
@@ -27,6 +27,11 @@ pub(crate) fn must_wait() -> bool {
     let ahead = AHEAD.get().is_some();
     AHEAD.set(ahead.then_some(false));
     ahead
+}
+
+/// Fails while looking ahead, when nothing may reach a host.
+pub(super) fn in_turn() -> Result<(), Error> {
+    if must_wait() { Err(Error::new("an earlier item has not run yet")) } else { Ok(()) }
 }
 
 pub(super) fn gives_no_facts(program: &Program) -> bool {

@@ -111,7 +111,8 @@ impl<'a> Looping<'a> {
     /// Whether later items may be prepared before this one has run.
     fn can_wait(&self, call: &Call<'_>, request: &Request) -> bool {
         let task = &self.step.task;
-        let is_plain = !call.repeats()
+        let is_plain = task.resolved.is_some()
+            && !call.repeats()
             && call.mode.async_seconds == 0
             && self.control.break_when.is_empty()
             && self.items.pause_seconds <= 0.0;
