@@ -22,6 +22,8 @@ pub(crate) struct Rules {
     pub errors_say_unchanged: bool,
     /// The text of the `template` lookup is read as a list or dictionary where it can be.
     pub template_lookup_converts: bool,
+    /// The registered items of a loop hold their module's arguments.
+    pub items_keep_invocation: bool,
 }
 
 impl Rules {
@@ -38,6 +40,7 @@ impl Rules {
             cache_wraps_facts: !classic,
             errors_say_unchanged: !classic,
             template_lookup_converts: classic,
+            items_keep_invocation: classic,
         }
     }
 }

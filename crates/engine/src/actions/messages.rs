@@ -37,12 +37,26 @@ fn evaluated(call: &Call<'_>, expression: &Str) -> Result<Value, Error> {
             "Error while resolving `var` expression: Encountered untrusted template or expression.",
         ));
     }
-    match call.scope.evaluate(&expression.with_trust(Trust::Trusted)) {
+    let expression = expression.with_trust(Trust::Trusted);
+    let value = match rules.undefined_placeholder {
+        Some(_) => call.scope.evaluate(&expression),
+        None => call.scope.evaluate_leniently(&expression).and_then(|value| with_errors_shown(&value, &mut 0)),
+    };
+    match value {
         Err(error) if error.is_undefined() => Ok(rules
             .undefined_placeholder
             .map_or_else(|| format!("<< error 1 - {} >>", error.message()).into(), Value::from)),
         value => value,
     }
+}
+
+/// Puts a numbered note in the place of each undefined member.
+fn with_errors_shown(value: &Value, count: &mut usize) -> Result<Value, Error> {
+    let Value::Undefined(undefined) = value else {
+        return value.try_map(|member| with_errors_shown(member, count).map(Some));
+    };
+    *count += 1;
+    Ok(format!("<< error {count} - {} >>", undefined.error().message()).into())
 }
 
 pub(super) fn assert(call: &Call<'_>, args: Args) -> Result<Plan, Error> {

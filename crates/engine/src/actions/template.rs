@@ -11,7 +11,7 @@ use callsheet_templar::{Error, Scope, TemplateOptions};
 use callsheet_value::{Dict, Moment, Str, Trust, Value, dict};
 
 use super::Args;
-use super::transfer::{file_name, preserve_mode};
+use super::transfer::{file_name, preserve_mode, set_origin};
 use crate::Engine;
 use crate::files::{Offered, needle};
 use crate::task::{Call, Plan};
@@ -46,6 +46,7 @@ pub(super) fn template(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
     };
     preserve_mode(&mut args, &metadata);
     args.take("remote_src");
+    set_origin(&mut args, path.parent());
     args.0.extend(dict! { "_offer" => 0, "_original_basename" => file_name(&path) }.iter());
     call.module("copy", args.0, vec![Offered::of(bytes)])
 }

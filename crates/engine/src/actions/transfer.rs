@@ -27,6 +27,11 @@ pub(super) fn preserve_mode(args: &mut Args, source: &Metadata) {
     }
 }
 
+/// Lets a diff name the source by its path on the controller.
+pub(super) fn set_origin(args: &mut Args, folder: Option<&Path>) {
+    args.0.extend(folder.map(|folder| ("_origin", folder.display().to_string())));
+}
+
 /// Where a task's source files come from.
 struct Sources<'a> {
     call: &'a Call<'a>,
@@ -94,12 +99,14 @@ pub(super) fn copy(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
     let name = source.unwrap_or_default();
     let path = sources.find(&name)?;
     if !path.is_dir() {
+        set_origin(&mut args, path.parent());
         return sources.send("copy", args, &path);
     }
     let mut tree = Tree { sources, follow_links, entries: Vec::new(), files: Vec::new(), above: Vec::new() };
     // With a final slash the folder's contents are meant, and without it the folder itself.
     let top = if name.ends_with('/') || name.ends_with("/.") { PathBuf::new() } else { file_name(&path).into() };
     tree.add_folder(&path, &top)?;
+    set_origin(&mut args, if top.as_os_str().is_empty() { Some(&path) } else { path.parent() });
     args.0.insert("_tree", tree.entries);
     call.module("copy", args.0, tree.files)
 }

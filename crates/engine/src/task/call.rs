@@ -158,6 +158,7 @@ impl Call<'_> {
             return Ok(self.hand_over(&format!("the plugin `{plugin}`"))?.into());
         }
         args.insert("_dialect", self.engine().dialect.name());
+        self.add_choices(name, &mut args)?;
         let mut request = self.request(Program::Native(name.to_owned()), &args)?;
         let lacking = callsheet_modules::find(name)
             .and_then(|spec| spec.unsupported(&serde_json::from_str(&request.call.args).ok()?));

@@ -88,6 +88,10 @@ impl Call<'_> {
         reply.secrets.iter().for_each(|secret| self.engine().project.loader.keyring().remember(secret));
         self.pass_on_warnings(&reply.result);
         reply.diffed = self.mode.diff;
+        let is_kept = self.task().looping.is_some() && self.task().register.is_some();
+        if is_kept && self.engine().rules.items_keep_invocation && !reply.result.contains("invocation") {
+            reply.result.extend(self.invocation().map(|invocation| ("invocation", invocation)));
+        }
         if !reply.result.contains("failed") {
             let code = reply.result.get("rc");
             reply.result.insert("failed", code.is_some_and(|code| *code != 0.into() && code.as_str() != Some("0")));

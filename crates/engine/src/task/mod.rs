@@ -7,6 +7,7 @@ mod items;
 mod judge;
 pub(crate) mod lookahead;
 mod looping;
+mod module_args;
 mod reply;
 mod resolve;
 mod run;

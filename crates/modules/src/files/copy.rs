@@ -43,6 +43,9 @@ pub(crate) struct Copy {
     /// The source's name, for when `dest` is a folder.
     #[arg(name = "_original_basename")]
     basename: Option<String>,
+    /// The controller's folder that the names of sources start from, for diffs.
+    #[arg(name = "_origin")]
+    origin: Option<String>,
     /// The entries of a source folder.
     #[arg(name = "_tree")]
     tree: Option<Vec<Map>>,
@@ -197,7 +200,8 @@ impl<'a> Job<'a, '_> {
             return Ok(false);
         }
         if host.wants_diff() {
-            self.diffs.push(source.diff(host, name, dest)?);
+            let name = std::path::Path::new(args.origin.as_deref().unwrap_or_default()).join(name);
+            self.diffs.push(source.diff(host, &name.shown(), dest)?);
         }
         let (dest, checksum) = (dest.clone(), checksum.to_owned());
         self.plan.change(move |writer| {

@@ -1,0 +1,57 @@
+//! What variables add to a native module's arguments, and how a result reports the arguments.
+
+use callsheet_modules::{Kind, OptionSpec};
+use callsheet_search::Found;
+use callsheet_templar::Error;
+use callsheet_value::{Dict, Trust, Value, dict};
+
+use super::Call;
+
+impl Call<'_> {
+    /// Adds the interpreter or the manager that the target's variables choose.
+    pub(super) fn add_choices(&self, module: &str, args: &mut Dict) -> Result<(), Error> {
+        let scope = &self.target.scope;
+        let fact =
+            |name| Ok::<_, Error>(scope.variable("ansible_facts")?.and_then(|all| all.as_dict()?.get(name).cloned()));
+        let is_open = || args.get("use").is_none_or(|manager| manager.as_str() == Some("auto"));
+        let (option, chosen) = match module {
+            "setup" | "pip" => {
+                let named = scope.variable("ansible_python_interpreter")?;
+                ("_python", named.or_else(|| Some(self.engine().config.value("INTERPRETER_PYTHON"))))
+            }
+            "package" if is_open() => ("use", scope.variable("ansible_package_use")?.or(fact("pkg_mgr")?)),
+            "service" if is_open() => ("use", fact("service_mgr")?),
+            _ => return Ok(()),
+        };
+        let is_choice = |name: &str| !name.is_empty() && !name.starts_with("auto") && name != "unknown";
+        args.extend(chosen.filter(|name| name.as_str().is_some_and(is_choice)).map(|name| (option, name)));
+        Ok(())
+    }
+
+    /// A native module's `invocation`: every option, with its default unless it was given.
+    pub(super) fn invocation(&self) -> Option<Dict> {
+        let Found::Native(name) = self.action.found else { return None };
+        let mut args = self.args.clone();
+        let spec = callsheet_modules::find(if name == "template" { "copy" } else { name })?;
+        for option in spec.options.iter().filter(|option| !option.name.starts_with('_')) {
+            let given = [option.name].iter().chain(option.aliases).find_map(|name| self.args.get(name).cloned());
+            args.insert(option.name, reported(option, given.or(option.default.map(Value::from)).unwrap_or_default()));
+            if option.no_log {
+                args.retain(|name, _| !option.aliases.iter().any(|alias| name.as_str() == Some(alias)));
+            }
+        }
+        Some(dict! { "module_args" => Value::from(args).with_trust(Trust::Unsafe) })
+    }
+}
+
+fn reported(option: &OptionSpec, value: Value) -> Value {
+    match (option.kind, &value) {
+        (Kind::Bool, _) if !value.is_none() => value.as_bool_like().map_or(value, Value::from),
+        (_, Value::None) => value,
+        _ if option.no_log => "VALUE_SPECIFIED_IN_NO_LOG_PARAMETER".into(),
+        (Kind::Int, Value::Str(text)) => text.parse().map_or(value.clone(), Value::Int),
+        (Kind::List, Value::Str(text)) => Value::list(text.split(',')),
+        (Kind::Text | Kind::Path, Value::Int(_) | Value::Float(_) | Value::Bool(_)) => value.to_text().into(),
+        _ => value,
+    }
+}
