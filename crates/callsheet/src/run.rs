@@ -118,6 +118,7 @@ pub fn engine(
         roles_path: config.paths("DEFAULT_ROLES_PATH"),
         merge: config.text("DEFAULT_HASH_BEHAVIOUR").as_deref() == Some("merge"),
         private_role_vars: config.flag("DEFAULT_PRIVATE_ROLE_VARS"),
+        public_includes: config.is_set("DEFAULT_PRIVATE_ROLE_VARS") && !config.flag("DEFAULT_PRIVATE_ROLE_VARS"),
         strict_includes: config.flag("INVALID_TASK_ATTRIBUTE_FAILED"),
         most_depth: config.int("CALLSHEET_MAX_INCLUDE_DEPTH").unwrap_or(0).max(1) as usize,
     };

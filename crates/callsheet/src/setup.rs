@@ -7,7 +7,7 @@ use callsheet_config::Config;
 use callsheet_inventory::Inventory;
 use callsheet_playbook::{combine, parse_pairs};
 use callsheet_python::Python;
-use callsheet_report::{Masked, Notices};
+use callsheet_report::{Masked, Notices, Stream, Tone, explain};
 use callsheet_search::{Catalog, Places, absolute, expand_home};
 use callsheet_source::Diagnostic;
 use callsheet_value::{Dialect, Dict, Str, Trust, Value};
@@ -120,7 +120,12 @@ impl Setup {
     /// Explains a failure without the secrets met so far, and writes out what is pending.
     pub fn conclude(&self, exit: Exit) -> Exit {
         let code = exit.unwrap_or_else(|failure| {
-            self.notices.error(&Masked::new((), self.loader.keyring().clone()).diagnostic(&failure.diagnostic));
+            let diagnostic = Masked::new((), self.loader.keyring().clone()).diagnostic(&failure.diagnostic);
+            // Scripts that wrap Ansible look for its own lead on the error that ends a run.
+            let lead = if self.dialect == Dialect::Classic { "ERROR!" } else { "[ERROR]:" };
+            let text = explain("", &diagnostic).replacen(':', lead, 1);
+            let (first, rest) = text.split_once('\n').unwrap_or((&text, ""));
+            self.notices.screen.say(Stream::Err, &[(Tone::Error, first), (Tone::Plain, "\n"), (Tone::Plain, rest)]);
             failure.code
         });
         self.notices.screen.flush();

@@ -67,6 +67,11 @@ pub(crate) fn needle(search_path: &[PathBuf], kind: &str, name: &str) -> Result<
     })
 }
 
+pub(crate) fn is_vault(path: &Path) -> bool {
+    let mut head = Vec::new();
+    File::open(path).and_then(|file| file.take(256).read_to_end(&mut head)).is_ok() && vault::is_encrypted(&head)
+}
+
 /// A file's size and SHA-1, read in bounded memory.
 pub(crate) fn digest(path: &Path) -> io::Result<Offer> {
     let (mut file, mut hasher, mut size) = (File::open(path)?, Sha1::new(), 0);
@@ -108,11 +113,7 @@ impl Files {
     /// With a `loader`, a vault is offered as its plaintext, which never touches the controller's disk.
     pub fn offer(&self, path: &Path, loader: Option<&Loader>) -> Result<(Offered, Metadata)> {
         cached(if loader.is_some() { &self.decrypted } else { &self.plain }, path, || {
-            let mut head = Vec::new();
-            File::open(path)
-                .and_then(|file| file.take(256).read_to_end(&mut head))
-                .map_err(|error| unreadable(path, &error))?;
-            if let Some(loader) = loader.filter(|_| vault::is_encrypted(&head)) {
+            if let Some(loader) = loader.filter(|_| is_vault(path)) {
                 return Ok(Offered::of(loader.bytes(path)?));
             }
             Ok(Offered {

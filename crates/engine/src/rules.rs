@@ -24,6 +24,14 @@ pub(crate) struct Rules {
     pub template_lookup_converts: bool,
     /// The registered items of a loop hold their module's arguments.
     pub items_keep_invocation: bool,
+    /// Messages name a type as `<class 'int'>`.
+    pub types_show_as_classes: bool,
+    /// A dictionary given to `with_*` is the terms themselves, rather than one term.
+    pub loops_take_bare_dicts: bool,
+    /// When retries run out and `failed_when` excuses the task, its result still says `failed`.
+    pub spent_retries_say_failed: bool,
+    /// An item that cannot be rendered fails the whole task, and later items do not run.
+    pub errors_end_loops: bool,
 }
 
 impl Rules {
@@ -41,6 +49,10 @@ impl Rules {
             errors_say_unchanged: !classic,
             template_lookup_converts: classic,
             items_keep_invocation: classic,
+            types_show_as_classes: classic,
+            loops_take_bare_dicts: classic,
+            spent_retries_say_failed: classic,
+            errors_end_loops: classic,
         }
     }
 }

@@ -36,7 +36,7 @@ impl Scheme {
             "sha256" => Self::Sha256,
             "sha512" => Self::Sha512,
             "bcrypt" | "blowfish" => Self::Bcrypt,
-            _ => bail!("{name} is not among the supported password hashes: md5, blowfish, sha256, sha512"),
+            _ => bail!("{name} is not in the list of supported passlib algorithms: md5, blowfish, sha256, sha512"),
         })
     }
 

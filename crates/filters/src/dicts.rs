@@ -84,6 +84,9 @@ fn from_items(value: Raw, key_name: Value, value_name: Value) -> Result<Dict> {
         bail!("items2dict requires a list, got <class '{}'> instead.", value.type_name());
     };
     let field = |item: &Value, name: &Value| {
+        if item.as_str().is_some() || item.as_float().is_some() || matches!(item, Value::Bool(_) | Value::None) {
+            bail!("items2dict requires a list of dictionaries, got {} in it.", item.repr());
+        }
         let lacking = || {
             format!(
                 "items2dict requires each dictionary in the list to contain the keys '{key_name}' and '{value_name}'"
@@ -122,11 +125,11 @@ fn extract(context: &dyn Context, key: Value, container: Raw, more: Option<Value
 }
 
 /// The items of a list, or the values of a dictionary.
-fn members(value: &Value) -> Result<List> {
+fn members(value: &Value, complaint: &str) -> Result<List> {
     match access::shallow(value)? {
         Value::Dict(dict) => Ok(dict.values().collect()),
         Value::List(items) | Value::Tuple(items) => Ok(items),
-        other => bail!("expected a list of dicts or a nested dict, not '{}'", other.type_name()),
+        _ => bail!("{complaint}"),
     }
 }
 
@@ -137,7 +140,7 @@ fn subelements(value: Raw, path: Value, skip_missing: bool) -> Result<List> {
         _ => bail!("subelements must be a list or a string"),
     };
     let mut pairs = Vec::new();
-    'elements: for element in members(&value)?.iter() {
+    'elements: for element in members(&value, "obj must be a list of dicts or a nested dict")?.iter() {
         let mut inner = access::shallow(element)?;
         for key in keys.iter() {
             inner = match inner.member(key) {
@@ -160,7 +163,7 @@ fn rekey(data: Value, key: Value, duplicates: Str) -> Result<Dict> {
         bail!("duplicates parameter to rekey_on_member has unknown value: {duplicates}");
     }
     let mut result = Dict::new();
-    for item in members(&data)?.iter() {
+    for item in members(&data, "Type is not a valid list, set, or dict")?.iter() {
         let Value::Dict(fields) = item else { bail!("List item is not a valid dict") };
         let Some(name) = fields.get_any(&key) else { bail!("Key {key} was not found") };
         if result.insert(access::key(name)?, item).is_some() && *duplicates == *"error" {

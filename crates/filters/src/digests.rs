@@ -72,10 +72,10 @@ fn decode(data: Value, encoding: Str, url_safe: bool) -> Result<Value> {
     Ok(to_text(&bytes, &encoding, "strict").map_or_else(|_| Value::Bytes(bytes.into()), Value::from))
 }
 
-fn to_uuid(name: Text, namespace: Str) -> Result<String> {
+fn to_uuid(name: Text, namespace: Text) -> Result<String> {
     let digits = namespace.trim_start_matches("urn:uuid:").replace(['-', '{', '}'], "");
     let Some(namespace) = u128::from_str_radix(&digits, 16).ok().filter(|_| digits.len() == 32) else {
-        bail!("Invalid value '{namespace}' for 'namespace': badly formed hexadecimal UUID string");
+        bail!("Invalid value '{}' for 'namespace': badly formed hexadecimal UUID string", *namespace);
     };
     let mut bytes = sha1::Sha1::digest([&namespace.to_be_bytes(), name.as_bytes()].concat());
     (bytes[6], bytes[8]) = (bytes[6] & 0x0f | 0x50, bytes[8] & 0x3f | 0x80);

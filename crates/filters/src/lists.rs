@@ -16,7 +16,7 @@ pub(crate) const FILTERS: &[Builtin] = builtins![
     "join" => join(context, value, d = "", attribute),
     "reverse" => reverse(value),
     "sort" => sort(context, value, reverse = false, case_sensitive = false, attribute),
-    "unique" => unique(context, value, case_sensitive = false, attribute),
+    "unique" => unique(context, value, case_sensitive, attribute),
     "min" => min(context, value, case_sensitive = false, attribute),
     "max" => max(context, value, case_sensitive = false, attribute),
     "sum" => sum(context, iterable, attribute, start = 0),
@@ -105,9 +105,12 @@ fn sort(
     Ok(pairs.into_iter().map(|(_, item)| item).collect())
 }
 
-fn unique(context: &dyn Context, items: Items, case_sensitive: bool, path: Option<Path>) -> Result<List> {
+fn unique(context: &dyn Context, items: Items, case_sensitive: Option<bool>, path: Option<Path>) -> Result<List> {
     let mut seen = foldhash::HashSet::default();
-    let pairs = keyed(context, &items, case_sensitive, path.as_ref())?;
+    let pairs = keyed(context, &items, case_sensitive == Some(true), path.as_ref())?;
+    if case_sensitive == Some(false) && pairs.iter().any(|(key, _)| matches!(key, Value::List(_) | Value::Dict(_))) {
+        bail!("unique cannot fall back to comparing lists or dictionaries when case_sensitive=False is given");
+    }
     Ok(pairs.into_iter().filter_map(|(key, item)| seen.insert(key).then_some(item)).collect())
 }
 

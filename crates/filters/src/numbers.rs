@@ -60,7 +60,12 @@ fn round(context: &dyn Context, value: Value, precision: i64, method: Str) -> Re
     }
 }
 
-fn log(number: f64, base: Option<f64>) -> Result<f64> {
+fn operand(value: &Value, complaint: &str) -> Result<f64> {
+    value.as_float().ok_or_else(|| Error::new(format!("{complaint}, not {}", value.repr())))
+}
+
+fn log(number: Value, base: Option<f64>) -> Result<f64> {
+    let number = operand(&number, "log() can only be used on numbers")?;
     match base {
         _ if number <= 0.0 || base.is_some_and(|base| base <= 0.0 || base == 1.0) => bail!("math domain error"),
         Some(10.0) => Ok(number.log10()),
@@ -69,14 +74,16 @@ fn log(number: f64, base: Option<f64>) -> Result<f64> {
     }
 }
 
-fn pow(context: &dyn Context, base: f64, exponent: f64) -> Result<Value> {
+fn pow(context: &dyn Context, base: Value, exponent: f64) -> Result<Value> {
+    let base = operand(&base, "pow() can only be used on numbers")?;
     Operator::Power.apply(&base.into(), &exponent.into(), context.limits())
 }
 
-fn root(context: &dyn Context, number: f64, degree: Value) -> Result<Value> {
+fn root(context: &dyn Context, number: Value, degree: Value) -> Result<Value> {
+    let number = operand(&number, "root() can only be used on numbers")?;
     match to_float(&degree) {
         Some(2.0) if number >= 0.0 => Ok(number.sqrt().into()),
-        Some(degree) if degree != 0.0 => pow(context, number, 1.0 / degree),
+        Some(degree) if degree != 0.0 => pow(context, number.into(), 1.0 / degree),
         _ => bail!("root() can only be used on numbers"),
     }
 }
@@ -93,14 +100,15 @@ fn file_size(value: Value, binary: bool) -> Result<String> {
     })
 }
 
-fn human_readable(size: f64, bits: bool, unit: Option<Str>) -> String {
+fn human_readable(size: Value, bits: bool, unit: Option<Str>) -> Result<String> {
+    let size = operand(&size, "human_readable() failed on bad input: it takes a number")?;
     let power = match unit {
         Some(unit) => unit.get(..1).filter(|_| unit.len() == 1).and_then(|letter| LETTERS.find(&letter.to_uppercase())),
         None => (0..UNITS.len()).rev().find(|power| size >= 1024f64.powi(*power as i32)),
     };
     let (power, word) = (power.unwrap_or(0), if bits { "bits" } else { "Bytes" });
     let suffix = if power == 0 { word.into() } else { format!("{}{}", &LETTERS[power..][..1], &word[..1]) };
-    format!("{:.2} {suffix}", size / 1024f64.powi(power as i32))
+    Ok(format!("{:.2} {suffix}", size / 1024f64.powi(power as i32)))
 }
 
 fn human_to_bytes(size: Text, default_unit: Option<Str>, bits: bool) -> Result<BigInt> {

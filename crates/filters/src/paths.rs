@@ -66,6 +66,9 @@ fn texts(paths: &[Value]) -> Result<Vec<&str>> {
 }
 
 fn join(paths: Value) -> Result<String> {
+    if paths.as_list().is_none() && paths.as_str().is_none() {
+        bail!("|path_join expects string or sequence, got {} instead.", paths.type_name());
+    }
     let joined: PathBuf = texts(paths.as_list().unwrap_or(std::slice::from_ref(&paths)))?.into_iter().collect();
     Ok(joined.display().to_string())
 }

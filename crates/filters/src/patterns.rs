@@ -97,6 +97,7 @@ fn escape(text: Text, kind: Str) -> Result<String> {
         "posix_basic" => {
             Ok(text.chars().flat_map(|c| r"].[^$*\".contains(c).then_some('\\').into_iter().chain([c])).collect())
         }
+        "posix_extended" => bail!("Regex type ({kind}) not yet implemented"),
         _ => bail!("Invalid regex type ({kind})"),
     }
 }

@@ -1,8 +1,8 @@
 //! Python's random generator, so that a seed gives what it gives under Ansible.
 
-use callsheet_jinja::call::{Builtin, Items, Raw};
+use callsheet_jinja::call::{Builtin, Raw};
 use callsheet_jinja::{Context, Result, access, bail, builtins};
-use callsheet_value::{Error, List, Value};
+use callsheet_value::{Error, Value};
 use num_bigint::{BigInt, BigUint};
 use num_traits::{Signed, ToPrimitive, Zero};
 use sha2::{Digest, Sha512};
@@ -129,13 +129,16 @@ fn random(
     if start != 0 || step.is_some() {
         bail!("start and step can only be used with integer values");
     }
-    let index = generator.index(access::length(&end)?);
+    let index = generator.index(access::length(&end).map_err(|error| {
+        if error.is_undefined() { error } else { Error::new("random can only be used on sequences and integers") }
+    })?);
     access::find_item(&end, &index.into())?.ok_or_else(|| Error::new("Cannot choose from an empty sequence"))
 }
 
-fn shuffle(context: &dyn Context, items: Items, seed: Option<Value>) -> Result<List> {
+fn shuffle(context: &dyn Context, items: Value, seed: Option<Value>) -> Result<Value> {
+    let Ok(items) = access::iterate(&items) else { return Ok(items) };
     let mut generator = Random::for_seed(context, seed.filter(Value::is_truthy))?;
-    let mut items = items.0.into_vec();
+    let mut items = items.to_vec();
     for index in (1..items.len()).rev() {
         items.swap(index, generator.index(index + 1));
     }

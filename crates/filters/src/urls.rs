@@ -93,7 +93,7 @@ fn split(url: Str, part: Str) -> Result<Value> {
 
 fn is_uri(text: Text, schemes: Option<List>) -> bool {
     let (scheme, _) = scheme(&text);
-    !scheme.is_empty() && schemes.is_none_or(|schemes| schemes.is_empty() || schemes.contains(&scheme.into()))
+    schemes.is_none_or(|schemes| schemes.is_empty() || schemes.contains(&scheme.into()))
 }
 
 fn is_url(text: Text, schemes: Option<List>) -> bool {

@@ -73,7 +73,7 @@ fn range_items(range: &str) -> Result<Box<dyn Iterator<Item = String>>, &'static
     let first = if first.is_empty() { "0" } else { first };
     let step = step.parse().ok().filter(|step| *step > 0).ok_or("the step must be a number above 0")?;
     if last.is_empty() {
-        return Err("it has no end");
+        return Err("a host range must specify end value");
     }
     if let (Some(first), Some(last)) = (LETTERS.find(first), LETTERS.find(last)) {
         let letters = LETTERS.get(first..=last).filter(|_| first <= last).ok_or("it begins after its end")?;

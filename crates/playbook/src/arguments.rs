@@ -69,8 +69,10 @@ pub(crate) fn read(entry: &Dict, level: Level) -> Result<Written> {
         }
     }
     if let Some(internal) = args.keys().find(|name| name.as_str().is_some_and(|name| name.starts_with("_ansible_"))) {
-        return Err(Diagnostic::new(format!("invalid parameter specified for action '{action}': '{internal}'"))
-            .at(internal.span()));
+        return Err(Diagnostic::new(format!(
+            "invalid parameter specified for action '{action}': '{internal}' is reserved for internal use only."
+        ))
+        .at(internal.span()));
     }
     Ok(Written { action, key: key.clone(), args, arg_templates, local: name.as_str() == "local_action" })
 }

@@ -21,6 +21,8 @@ pub struct Settings {
     /// `hash_behaviour = merge`.
     pub merge: bool,
     pub private_role_vars: bool,
+    /// Whether `include_role` shows the play its variables unless told otherwise.
+    pub public_includes: bool,
     /// Whether a keyword that an include does not take is an error, rather than a warning.
     pub strict_includes: bool,
     /// How deep includes, imports and roles may nest.

@@ -55,7 +55,11 @@ impl Loading<'_> {
         self.project.catalog.add_playbook_folder(folder);
         let entries = self.list_file(path, "plays")?;
         if entries.is_empty() {
-            return Err(Diagnostic::new(format!("Empty playbook, nothing to do: {}", path.display())).into());
+            return Err(Diagnostic::new(format!(
+                "A playbook must contain at least one play, and {} has none",
+                path.display()
+            ))
+            .into());
         }
         for entry in &entries {
             let Some(fields) = entry.as_dict() else {
@@ -111,7 +115,7 @@ impl Loading<'_> {
         context.collections.splice(0..0, Catalog::collection_of(file));
         if let Some(user) = field("user") {
             if entry.contains("remote_user") {
-                return Err(Diagnostic::new("both 'user' and 'remote_user' are set for this play")
+                return Err(Diagnostic::new("both 'user' and 'remote_user' are set for this play.")
                     .hint("remove 'user'")
                     .into());
             }
@@ -124,6 +128,11 @@ impl Loading<'_> {
 
         self.roles.clear();
         let mut main = Vec::new();
+        if let Some((key, _)) = entry.entry("roles").filter(|(_, roles)| !roles.is_none() && roles.as_list().is_none())
+        {
+            let error = Diagnostic::new("A malformed role declaration was encountered.").at(key.span());
+            return Err(error.hint("`roles` takes a list").into());
+        }
         for role in listed(entry.get("roles")) {
             main.push(self.listed_role(&role, &context)?);
         }
@@ -209,7 +218,8 @@ fn prompt(entry: &Value) -> Result<Prompt> {
     const KEYS: [&str; 9] =
         ["name", "prompt", "default", "private", "confirm", "encrypt", "salt_size", "salt", "unsafe"];
     let options = entry.as_dict().cloned().unwrap_or_default();
-    if let Some(key) = options.keys().find(|key| !key.as_str().is_some_and(|key| KEYS.contains(&key))) {
+    let unknown = options.keys().find(|key| !key.as_str().is_some_and(|key| KEYS.contains(&key)));
+    if let Some(key) = unknown.filter(|_| options.contains("name")) {
         let error = Diagnostic::new(format!("Invalid vars_prompt data structure, found unsupported key '{key}'"));
         return Err(error.at(key.span()).suggest(&key.to_text(), KEYS));
     }

@@ -71,6 +71,9 @@ impl Role {
 
 impl Entry {
     fn listed(value: &Value) -> Result<Self, Diagnostic> {
+        if value.as_str().is_some_and(|name| name.contains(',') && !name.contains("{{")) {
+            return Err(Diagnostic::new(format!("Invalid old style role requirement: {value}")).at(value.span()));
+        }
         let Some(fields) = value.as_dict() else { return Ok(Self { name: value.clone(), ..Self::default() }) };
         // Dependencies may be written as Galaxy requirements.
         let name = ["role", "name", "src"].iter().find_map(|key| given(fields, key));
@@ -125,7 +128,7 @@ impl Loading<'_> {
     pub fn include_role(&mut self, task: &Task, args: &Dict, loop_vars: &Dict) -> Loaded<Node> {
         let mut options = args.clone();
         if given(args, "public").is_none() {
-            options.insert("public", false);
+            options.insert("public", self.project.settings.public_includes);
         }
         let mut context = included_context(task, loop_vars)?;
         context.collections.clone_from(&task.context.collections);
@@ -359,10 +362,11 @@ fn role_file(role: &Path, part: &str, chosen: Option<&Value>, folder_too: bool) 
     let mut paths: Vec<_> = ENDINGS.iter().map(|end| absolute(folder.join(format!("{name}.{end}")))).collect();
     paths.insert(if chosen.is_some() { 0 } else { paths.len() }, absolute(folder.join(&name)));
     match paths.into_iter().find(|path| path.is_file() || folder_too && path.is_dir()) {
-        Some(path) if !path.starts_with(role) => {
-            Err(Diagnostic::new(format!("Failed loading '{}' for the role, as it is not inside it", path.display()))
-                .into())
-        }
+        Some(path) if !path.starts_with(role) => Err(Diagnostic::new(format!(
+            "Failed loading '{}' for the role, as it is not inside the expected role path",
+            path.display()
+        ))
+        .into()),
         None if chosen.is_some() => {
             Err(Diagnostic::new(format!("Could not find specified file in role: {part}/{name}")).into())
         }

@@ -54,18 +54,23 @@ pub fn parse_pairs(text: &Str, command_line: bool) -> Result<Dict> {
     let mut options = Dict::new();
     let mut rest = String::new();
     let mut end_of_last = 0;
-    let mut continued = false;
+    let (mut continued, mut after_option) = (false, false);
     for range in word_ranges(text).map_err(|error| error.at(text.span()))? {
         let (gap, word) = (&text[end_of_last..range.start], &text[range.clone()]);
         end_of_last = range.end;
         let gap = if std::mem::take(&mut continued) { gap.replacen('\n', " ", 1) } else { gap.to_owned() };
+        // An option takes the line break that follows it along.
+        let gap =
+            if after_option && gap.starts_with('\n') { format!(" {}", gap.trim_start_matches('\n')) } else { gap };
         let option = pair(word).filter(|(key, _)| !command_line || COMMAND_OPTIONS.contains(&key.as_str()));
+        let starts_line = after_option && rest.ends_with('\n');
+        after_option = option.is_some();
         if option.is_some() || word == "\\" {
             rest.push_str(gap.strip_suffix(' ').unwrap_or(&gap));
             continued = option.is_none();
             options.extend(option.map(|(key, value)| (text.derive(key), text.derive(value))));
         } else {
-            let follows_option = rest.is_empty() && range.start > gap.len();
+            let follows_option = starts_line || rest.is_empty() && range.start > gap.len();
             rest.push_str(if follows_option { gap.strip_prefix(' ').unwrap_or(&gap) } else { &gap });
             rest.push_str(&if word.contains("\\=") && pair(word).is_none() {
                 word.replace("\\=", "=")
@@ -75,7 +80,8 @@ pub fn parse_pairs(text: &Str, command_line: bool) -> Result<Dict> {
         }
     }
     if !rest.trim().is_empty() {
-        rest.push_str(&text[end_of_last..]);
+        let end = &text[end_of_last..];
+        rest.push_str(if after_option { end.trim_start_matches('\n') } else { end });
         options.insert("_raw_params", text.derive(rest));
     }
     Ok(options)

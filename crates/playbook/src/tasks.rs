@@ -21,7 +21,10 @@ impl Loading<'_> {
             None | Some((_, Value::None)) => Ok(Vec::new()),
             Some((_, Value::List(entries))) => self.nodes(entries, context),
             Some((key, other)) => {
-                let message = format!("`{key}` must be a list of tasks, not a {}", other.type_name());
+                let message = format!(
+                    "A malformed block was encountered while loading {key}: {other} should be a list or None, not a {}",
+                    other.type_name()
+                );
                 Err(Diagnostic::new(message).at(key.span()).hint("start each task with `- `").into())
             }
         }
@@ -78,6 +81,10 @@ impl Loading<'_> {
 
     fn block(&mut self, entry: &Dict, context: &Arc<Context>) -> Loaded<Node> {
         keywords::BLOCK.check(entry)?;
+        let is_block = |entry: &Value| entry.as_dict().is_some_and(|entry| entry.contains("block"));
+        if let Some(inner) = listed(entry.get("block")).into_iter().find(|inner| context.handlers && is_block(inner)) {
+            return Err(Diagnostic::new("Using a block as a handler is not supported.").at(inner.span()).into());
+        }
         let context = Arc::new(context.with_vars_under(entry)?);
         let block = Block {
             tasks: self.section(entry, "block", &context)?,
@@ -235,6 +242,14 @@ fn check_include_options(action: &str, args: &Dict) -> Result<()> {
     if let Some(key) = args.keys().find(|key| !key.as_str().is_some_and(takes)) {
         let error = Diagnostic::new(format!("Invalid options for {action}: {key}")).at(key.span());
         return Err(error.hint("variables go under `vars`").suggest(&key.to_text(), known.split(' ')));
+    }
+    if let Some((key, value)) = args
+        .iter()
+        .find(|(key, value)| key.to_text().ends_with("_from") && matches!(value, Value::List(_) | Value::Dict(_)))
+    {
+        return Err(
+            Diagnostic::new(format!("Expected a string for {key} but got a {}", value.type_name())).at(key.span())
+        );
     }
     if given(args, "apply").is_some_and(|applied| applied.as_dict().is_none()) {
         return Err(Diagnostic::new("Expected a dict for apply"));

@@ -99,7 +99,17 @@ fn describe(setup: &Setup, flags: &Flags, inventory: &Inventory, extra_vars: &Di
         setup.notices.warning(&Diagnostic::new(format!("Could not match supplied host pattern, ignoring: {term}")));
     }
     let keeps_group_variables = flags.export || setup.config.flag("INVENTORY_EXPORT");
-    let export = Export { inventory, extra_vars, allowed: allowed.hosts.into_iter().collect(), keeps_group_variables };
+    // Where facts are not variables, Ansible still defines this one.
+    let mut extra_vars = extra_vars.clone();
+    if !setup.config.flag("INJECT_FACTS_AS_VARS") && !extra_vars.contains("ansible_local") {
+        extra_vars.insert("ansible_local", Dict::new());
+    }
+    let export = Export {
+        inventory,
+        extra_vars: &extra_vars,
+        allowed: allowed.hosts.into_iter().collect(),
+        keeps_group_variables,
+    };
     // Variable files are read only now.
     let unreadable = |error| Failure::new(crate::failure::INVALID, error);
     if flags.graph {

@@ -21,7 +21,8 @@ pub(super) fn validate(call: &Call<'_>, args: Args) -> Result<Plan, Error> {
     if let Some(provided) = args.get("provided_arguments") {
         given.extend(provided.as_dict().ok_or_else(|| wrong_type("provided_arguments", provided))?.iter());
     }
-    let mut check = Check { scope: &call.scope, errors: Vec::new() };
+    let mut check =
+        Check { scope: &call.scope, shows_classes: call.engine().rules.types_show_as_classes, errors: Vec::new() };
     check.options(options, &given, &Dict::new(), "");
     let about = dict! { "validate_args_context" => args.get("validate_args_context").cloned().unwrap_or(Dict::new().into()), "changed" => false };
     let verdict = match check.errors.is_empty() {
@@ -36,6 +37,7 @@ pub(super) fn validate(call: &Call<'_>, args: Args) -> Result<Plan, Error> {
 
 struct Check<'a> {
     scope: &'a Scope,
+    shows_classes: bool,
     errors: Vec<String>,
 }
 
@@ -127,9 +129,15 @@ impl Check<'_> {
         let found_in = if within.is_empty() { String::new() } else { format!(" found in '{within}'") };
         let kind = self.field(spec, "type").map_or("str".into(), |kind| kind.to_text());
         let Some(mut value) = converted(value, &kind) else {
+            let found =
+                if self.shows_classes { format!("<class '{}'>", value.type_name()) } else { value.type_name().into() };
+            let why = match kind.as_str() {
+                "str" => format!("'{value}' is not a string and conversion is not allowed"),
+                "int" => format!("\"{}\" cannot be converted to an int", value.repr()),
+                _ => format!("<class '{}'> cannot be converted to a {kind}", value.type_name()),
+            };
             return self.errors.push(format!(
-                "argument '{name}' is of type {}{found_in} and we were unable to convert to {kind}",
-                value.type_name()
+                "argument '{name}' is of type {found}{found_in} and we were unable to convert to {kind}: {why}"
             ));
         };
         if let (Value::List(items), Some(kind)) = (&value, self.field(spec, "elements").map(|kind| kind.to_text())) {

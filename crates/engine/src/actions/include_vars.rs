@@ -8,14 +8,14 @@ use callsheet_templar::Error;
 use callsheet_value::{Dict, Value, dict};
 
 use super::Args;
-use crate::files::needle;
+use crate::files::{is_vault, needle};
 use crate::task::{Call, Effect, Plan, Reply};
 
 pub(super) const OPTIONS: &str =
     "file _raw_params name hash_behaviour dir depth files_matching ignore_files extensions ignore_unknown_extensions";
 
 pub(super) fn include_vars(call: &Call<'_>, args: Args) -> Result<Plan, Error> {
-    let (mut loaded, mut files) = (Dict::new(), Vec::new());
+    let (mut loaded, mut files, mut hidden) = (Dict::new(), Vec::new(), false);
     let merge = match args.text("hash_behaviour").as_deref() {
         None | Some("replace") => false,
         Some("merge") => true,
@@ -25,9 +25,10 @@ pub(super) fn include_vars(call: &Call<'_>, args: Args) -> Result<Plan, Error> {
         paths.iter().try_for_each(|path| {
             match call.engine().project.loader.load(path)? {
                 Value::None => {}
-                Value::Dict(more) => loaded = callsheet_playbook::combine(&loaded, &more, merge),
+                Value::Dict(more) => loaded = callsheet_playbook::combine(&loaded, &more, false),
                 _ => return Err(Error::new(format!("{} must be stored as a dictionary/hash", path.display()))),
             }
+            hidden |= is_vault(path);
             files.push(Value::from(path.display().to_string()));
             Ok(())
         })
@@ -49,11 +50,11 @@ pub(super) fn include_vars(call: &Call<'_>, args: Args) -> Result<Plan, Error> {
         loaded = loaded.iter().map(merged).collect();
     }
     let result = dict! { "ansible_included_var_files" => files, "ansible_facts" => loaded.clone() };
-    Ok(Reply::from(result).with(Effect::Load { host: call.facts_for, values: loaded }).into())
+    Ok(Reply { hidden, ..result.into() }.with(Effect::Load { host: call.facts_for, values: loaded }).into())
 }
 
 fn chosen_files(call: &Call<'_>, args: &Args) -> Result<Vec<PathBuf>, Error> {
-    let file = args.text("file").or(args.text("_raw_params"));
+    let file = args.text("file").or(args.text("_raw_params")).filter(|name| !name.is_empty());
     let of_folders = OPTIONS.split(' ').skip_while(|option| *option != "dir").any(|option| args.get(option).is_some());
     match (file, args.text("dir")) {
         (Some(_), _) if of_folders => {
@@ -61,7 +62,9 @@ fn chosen_files(call: &Call<'_>, args: &Args) -> Result<Vec<PathBuf>, Error> {
         }
         (Some(file), _) => Ok(vec![needle(call.scope.search_path(), "vars", file.trim())?]),
         (None, Some(folder)) => folder_files(&folder_path(call, &folder), args),
-        (None, None) => Err(Error::new("include_vars needs a file or a dir")),
+        (None, None) => {
+            Err(Error::new("Could not find file on the Ansible Controller: include_vars needs a file or a dir"))
+        }
     }
 }
 
@@ -108,7 +111,7 @@ fn folder_files(top: &Path, args: &Args) -> Result<Vec<PathBuf>, Error> {
         if ignored.iter().any(finds) || matching.as_ref().is_some_and(|pattern| !finds(pattern)) {
             continue;
         }
-        if path.extension().is_some_and(|ending| endings.iter().any(|known| ending == known.as_str())) {
+        if endings.iter().any(|known| path.extension().unwrap_or_default() == known.as_str()) {
             chosen.push(path);
         } else if !args.flag("ignore_unknown_extensions", false)? {
             return Err(Error::new(format!(

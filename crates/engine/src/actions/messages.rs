@@ -32,7 +32,10 @@ fn evaluated(call: &Call<'_>, expression: &Str) -> Result<Value, Error> {
     let is_harmless = || {
         expression.trust() == Trust::Plain || expression.chars().all(|c| c.is_alphanumeric() || "_.[]'\"-".contains(c))
     };
-    if expression.trust() != Trust::Trusted && !(rules.results_are_trusted && is_harmless()) {
+    if expression.trust() != Trust::Trusted && rules.results_are_trusted && !is_harmless() {
+        return Ok(expression.derive(["{{", expression, "}}"].concat()).into());
+    }
+    if expression.trust() != Trust::Trusted && !rules.results_are_trusted {
         return Err(Error::new(
             "Error while resolving `var` expression: Encountered untrusted template or expression.",
         ));

@@ -67,11 +67,17 @@ pub(crate) fn plan(call: &Call<'_>) -> Result<Plan, Error> {
     let action = ACTIONS.iter().find(|(known, ..)| *known == name);
     if call.mode.async_seconds > 0 {
         if action.is_some() && !matches!(name, "uri" | "gather_facts") {
-            return Err(Error::new("async is not supported for this task."));
+            return Err(Error::new(format!("This action ({}) does not support async.", call.task().action)));
         }
         if call.mode.check {
             return Err(Error::new("check mode and async cannot be used on same task."));
         }
+    }
+    if name == "shell" && call.args.contains("expand_argument_vars") {
+        return Err(Error::new(format!(
+            "Unsupported parameters for ({}) module: expand_argument_vars",
+            call.task().action
+        )));
     }
     let Some((_, options, action)) = action else { return call.module(name, call.args.clone(), Vec::new()) };
     if let Some(options) = options

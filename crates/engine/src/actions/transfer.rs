@@ -209,7 +209,15 @@ pub(super) fn assemble(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
         args.take(name);
     }
     args.0.extend(dict! { "_offer" => 0, "_original_basename" => file_name(&folder) }.iter());
-    call.module("copy", args.0, vec![Offered::of(whole)])
+    let plan = call.module("copy", args.0, vec![Offered::of(whole)])?;
+    if !call.mode.diff {
+        return Ok(plan);
+    }
+    // `copy` lists its diffs, and `assemble` has just one.
+    let mut reply = call.carry_out(plan)?;
+    let only = reply.result.get("diff").and_then(|diffs| diffs.as_list()?.first().cloned());
+    reply.result.extend(only.map(|diff| ("diff", diff)));
+    Ok(reply.into())
 }
 
 pub(super) fn unarchive(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {

@@ -1,7 +1,7 @@
 //! `set_fact` and `set_stats`.
 
 use callsheet_templar::Error;
-use callsheet_value::{Dict, Value, dict};
+use callsheet_value::{Dict, Holds, Value, dict};
 
 use super::Args;
 use crate::task::{Call, Effect, Plan, Reply};
@@ -22,6 +22,15 @@ fn check_names(values: &Dict) -> Result<(), Error> {
     }
 }
 
+fn without_tuples(value: &Value) -> Value {
+    match value {
+        _ if !value.holds().any(Holds::TUPLE) => value.clone(),
+        Value::List(items) | Value::Tuple(items) => Value::list(items.iter().map(without_tuples)),
+        Value::Dict(dict) => dict.iter().map(|(key, member)| (key, without_tuples(member))).collect::<Dict>().into(),
+        _ => value.clone(),
+    }
+}
+
 pub(super) fn set_fact(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
     let cacheable = args.flag("cacheable", false)?;
     args.take("cacheable");
@@ -30,6 +39,9 @@ pub(super) fn set_fact(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
         return Err(Error::new("No key/value pairs provided, at least one is required for this action to succeed"));
     }
     check_names(&values)?;
+    if values.values().any(|value| value.holds().any(Holds::TUPLE)) {
+        values = values.iter().map(|(name, value)| (name, without_tuples(value))).collect();
+    }
     if call.engine().rules.facts_read_booleans {
         let spelled = |value: &Value| {
             ["yes", "no", "true", "false"]
@@ -38,6 +50,8 @@ pub(super) fn set_fact(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
         };
         values = values.try_map(|value| Ok::<_, Error>(spelled(value).then(|| value.as_bool_like().into())))?;
     }
+    // A secret that was written in place stays sealed until it is used.
+    values.extend(call.task().args.iter().filter(|(_, written)| matches!(written, Value::Vaulted(_))));
     let mut reply = Reply::from(dict! { "ansible_facts" => values.clone() });
     if cacheable {
         reply = reply.with(Effect::Facts {
@@ -55,7 +69,8 @@ pub(super) fn set_stats(_: &Call<'_>, args: Args) -> Result<Plan, Error> {
         .ok_or_else(|| Error::new("The 'data' option needs to be a dictionary/hash"))?
         .clone();
     check_names(&data)?;
-    let (per_host, aggregate) = (args.flag("per_host", false)?, args.flag("aggregate", true)?);
+    let is_on = |name, default| args.get(name).map_or(default, |value| value.as_bool_like() == Some(true));
+    let (per_host, aggregate) = (is_on("per_host", false), is_on("aggregate", true));
     let stats = dict! { "data" => data.clone(), "per_host" => per_host, "aggregate" => aggregate };
     Ok(Reply::from(dict! { "changed" => false, "ansible_stats" => stats })
         .with(Effect::Stats { data, per_host, aggregate })

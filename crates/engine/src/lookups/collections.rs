@@ -48,7 +48,8 @@ pub(super) fn dict(query: Query<'_>) -> Result<Vec<Value>, Error> {
 /// Each term as the list that it stands for.
 fn lists(query: &Query<'_>, name: &str) -> Result<Vec<Vec<Value>>, Error> {
     if query.terms.is_empty() {
-        return Err(Error::lookup(format!("with_{name} requires at least one element in the nested list")));
+        let place = if name == "nested" { "the nested list" } else { "each list" };
+        return Err(Error::lookup(format!("with_{name} requires at least one element in {place}")));
     }
     Ok(query
         .terms
@@ -94,8 +95,7 @@ pub(super) fn subelements(query: Query<'_>) -> Result<Vec<Value>, Error> {
     let owners: Vec<_> = match owners {
         Value::Dict(result) if is_skipped(result) => Vec::new(),
         Value::Dict(by_name) => by_name.values().collect(),
-        Value::List(owners) => owners.iter().collect(),
-        _ => return Err(usage("first a dict or a list, second a string pointing to the subkey")),
+        other => members(other).iter().collect(),
     };
     let mut pairs = Vec::new();
     for owner in owners {
@@ -106,27 +106,30 @@ pub(super) fn subelements(query: Query<'_>) -> Result<Vec<Value>, Error> {
         if is_skipped(&owner) {
             continue;
         }
-        let shown = Value::from(owner.clone());
         match take_path(&mut owner, path) {
-            Some(Value::List(parts)) => {
+            Ok(Value::List(parts)) => {
                 pairs.extend(parts.iter().map(|part| Value::tuple([&owner.clone().into(), part])))
             }
-            Some(other) => return Err(Error::lookup(format!("the key {path} should point to a list, got '{other}'"))),
-            None if skips => {}
-            None => return Err(Error::lookup(format!("could not find '{path}' key in iterated item '{shown}'"))),
+            Ok(other) => return Err(Error::lookup(format!("the key {path} should point to a list, got '{other}'"))),
+            Err(_) if skips => {}
+            Err(missing) => return Err(Error::lookup(missing)),
         }
     }
     Ok(pairs)
 }
 
 /// The items come without the list that they were taken from.
-fn take_path(owner: &mut callsheet_value::Dict, path: &str) -> Option<Value> {
-    match path.split_once('.') {
-        None => owner.remove(path),
-        Some((first, rest)) => match owner.get_mut(first)? {
-            Value::Dict(inner) => take_path(inner, rest),
-            _ => None,
-        },
+fn take_path(owner: &mut callsheet_value::Dict, path: &str) -> Result<Value, String> {
+    let (first, rest) = path.split_once('.').map_or((path, None), |(first, rest)| (first, Some(rest)));
+    if !owner.contains(first) {
+        return Err(format!("could not find '{first}' key in iterated item '{}'", Value::from(owner.clone())));
+    }
+    let Some(rest) = rest else { return Ok(owner.remove(first).unwrap_or_default()) };
+    match owner.get_mut(first) {
+        Some(Value::Dict(inner)) => take_path(inner, rest),
+        other => {
+            Err(format!("the key {first} should point to a dictionary, got '{}'", other.cloned().unwrap_or_default()))
+        }
     }
 }
 
@@ -134,18 +137,23 @@ pub(super) fn sequence(query: Query<'_>) -> Result<Vec<Value>, Error> {
     let terms: Vec<_> = if query.terms.is_empty() { vec![String::new()] } else { query.texts().collect() };
     let mut all = Vec::new();
     for term in terms {
-        let options = query.split(&long_form(&term), "start end stride count format")?;
-        let (extra, options) = options;
-        if !extra.is_empty() {
-            return Err(Error::lookup(format!("unrecognized arguments to with_sequence: {extra}")));
+        let pairs = callsheet_playbook::parse_pairs(&long_form(&term).into(), false)?;
+        let is_known = |key: &Value| matches!(key.as_str(), Some("start" | "end" | "stride" | "count" | "format"));
+        let unknown: Vec<_> = pairs.keys().filter(|key| !is_known(key)).cloned().collect();
+        if !unknown.is_empty() {
+            return Err(Error::lookup(format!(
+                "unrecognized arguments to with_sequence: {}",
+                Value::from(unknown).repr()
+            )));
         }
+        let options = crate::actions::Args(query.options.0.merged(&pairs, false));
         let number = |name| {
             let parse = |text: String| {
                 literal::integer(&text, 0)
                     .or(literal::integer(&text, 10))
                     .and_then(|number| number.as_int())
                     .map(i128::from)
-                    .ok_or_else(|| Error::lookup(format!("can't parse {name}={text} as integer")))
+                    .ok_or_else(|| Error::lookup(format!("Invalid type for {name}: '{text}' is not an integer")))
             };
             options.text(name).map(parse).transpose()
         };
@@ -189,7 +197,7 @@ pub(super) fn sequence(query: Query<'_>) -> Result<Vec<Value>, Error> {
 /// `[start-]end[/stride][:format]` as pairs.
 fn long_form(term: &str) -> String {
     let (range, format) = term.split_once(':').map_or((term, None), |(range, format)| (range, Some(format)));
-    if !range.starts_with(|c: char| c.is_ascii_digit()) || range.contains('=') {
+    if range.is_empty() || range.contains('=') {
         return term.to_owned();
     }
     let (range, stride) = range.split_once('/').unwrap_or((range, "1"));

@@ -27,7 +27,8 @@ pub(super) fn password(query: Query<'_>) -> Result<Vec<Value>, Error> {
 }
 
 fn one(query: &Query<'_>, term: &str) -> Result<Value, Error> {
-    let (name, options) = query.split(term, "length encrypt chars ident seed")?;
+    let (name, mut options) = query.split(term, "length encrypt chars ident seed")?;
+    options.0.retain(|name, value| name.as_str() != Some("encrypt") || value.is_truthy());
     let base = query.scope.variable("playbook_dir")?.map(|folder| folder.to_text()).unwrap_or_default();
     let path = absolute(Path::new(&base).join(expand_home(&name)));
     let complete = |mut stored: Stored| {

@@ -37,6 +37,14 @@ pub(super) fn config(query: Query<'_>) -> Result<Vec<Value>, Error> {
             ));
         }
     };
+    if let Some(other) =
+        options.text("on_missing").filter(|how| !["error", "warn", "skip"].contains(&how.to_lowercase().as_str()))
+    {
+        return Err(Error::lookup(format!("on_missing is '{other}', but valid values are: error, warn, skip")));
+    }
+    if let Some(other) = query.terms.iter().find(|term| term.as_str().is_none()) {
+        return Err(Error::lookup(format!("Invalid setting identifier, \"{other}\" is not a string")));
+    }
     let mut values = Vec::new();
     for name in query.texts().map(|name| format!("{prefix}{name}")) {
         let missing = format!("Unable to find setting {name}");

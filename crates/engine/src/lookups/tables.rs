@@ -9,7 +9,7 @@ use crate::actions::Args;
 
 pub(super) fn csvfile(query: Query<'_>) -> Result<Vec<Value>, Error> {
     let mut found = Vec::new();
-    for term in query.texts() {
+    for term in query.texts().chain(query.terms.is_empty().then(String::new)) {
         let (key, options) = query.split(&term, "col default delimiter encoding file keycol")?;
         if key.is_empty() {
             return Err(Error::lookup("Search key is required but was not found"));
@@ -20,8 +20,12 @@ pub(super) fn csvfile(query: Query<'_>) -> Result<Vec<Value>, Error> {
             _ => return Err(Error::lookup("csvfile: \"delimiter\" must be a 1-character string")),
         };
         let column = |name, default| Ok::<_, Error>(options.number(name)?.map_or(default, |column| column as isize));
-        let (key_column, value_column) = (column("keycol", 0)?, column("col", 1)?);
-        let text = query.read(&options.text("file").unwrap_or_else(|| "ansible.csv".into()))?;
+        let key_column = column("keycol", 0)?;
+        let file = options.text("file").unwrap_or_else(|| "ansible.csv".into());
+        query
+            .find("files", &file)
+            .map_err(|_| Error::lookup(format!("csvfile: No such file or directory: '{file}'")))?;
+        let text = query.read(&file)?;
         let mut reader = csv::ReaderBuilder::new()
             .delimiter(delimiter)
             .has_headers(false)
@@ -32,7 +36,7 @@ pub(super) fn csvfile(query: Query<'_>) -> Result<Vec<Value>, Error> {
         };
         match reader.records().flatten().find(|row| cell(row, key_column).as_ref() == Some(&key)) {
             Some(row) => found.push(
-                cell(&row, value_column).ok_or_else(|| Error::lookup("csvfile: list index out of range"))?.into(),
+                cell(&row, column("col", 1)?).ok_or_else(|| Error::lookup("csvfile: list index out of range"))?.into(),
             ),
             None => found.extend(
                 options
@@ -53,6 +57,11 @@ pub(super) fn ini(query: Query<'_>) -> Result<Vec<Value>, Error> {
     let mut found = Vec::new();
     for term in query.texts() {
         let (key, options) = query.split(&term, INI_OPTIONS)?;
+        if key.is_empty() {
+            return Err(Error::lookup(format!(
+                "No key to lookup was provided as first term with in string inline options: {term}"
+            )));
+        }
         let is_properties = options.text("type").as_deref() == Some("properties");
         let section = if is_properties {
             "java_properties".into()
@@ -114,7 +123,7 @@ fn entries(text: &str, wanted: &str, headless: bool, options: &Args) -> Result<E
                 return Err(invalid("a key without a value"));
             }
             if entries.iter().any(|(known, _)| *known == key) {
-                return Err(invalid(&format!("Duplicate option '{key}'")));
+                return Err(Error::lookup(format!("Duplicate option in line {} of the ini file: '{key}'", number + 1)));
             }
             entries.push((key, value));
             key_indent = indent;

@@ -87,6 +87,8 @@ pub(super) struct SeatState {
     pub postponed: Vec<usize>,
     /// `run_once` failed on another host: this one misses the nearest `rescue`, or else the nearest `always`.
     pub doomed: bool,
+    /// `clear_host_errors` has run since it last failed.
+    pub forgiven: bool,
     /// The keys of the roles in which a task has run, and whether each role has ended.
     pub roles: HashMap<Str, bool>,
 }

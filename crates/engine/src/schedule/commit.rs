@@ -210,6 +210,7 @@ impl Walker<'_> {
 
     pub fn fail(&self, seat: Seat, passage: &mut Passage) {
         passage.failed.push(seat);
+        self.batch.state.lock().seats[seat].forgiven = false;
         if !self.rescuing {
             self.batch.unlist(seat);
             let is_new = self.batch.engine.ledger.lock().failed.insert(self.batch.hosts[seat]);
@@ -218,7 +219,7 @@ impl Walker<'_> {
     }
 
     /// Another host's failure is fatal for all. Ansible keeps them out of later plays even when they are rescued.
-    fn fail_the_rest(&self, task: &Task, passage: &mut Passage, doomed: bool) {
+    pub fn fail_the_rest(&self, task: &Task, passage: &mut Passage, doomed: bool) {
         let batch = self.batch;
         let others = std::mem::take(&mut passage.going);
         for &seat in &others {

@@ -51,19 +51,25 @@ impl Handlers {
                     _ => Some(name.to_text()),
                 };
                 let name = handler.name.as_ref().and_then(|name| rendered(&name.into()));
-                if let Some(name) = &name {
+                if let Some(written) = handler.name.as_ref().filter(|_| name.is_none() && handler.listen.is_empty()) {
+                    let warning =
+                        format!("Handler '{written}' is unusable: its name needs a host or an undefined variable");
+                    engine.warn(Diagnostic::new(warning).at(handler.span).hint("give it a `listen` topic"));
+                }
+                let spellings = |name: &String| {
                     let roles = handler
                         .context
                         .role
                         .iter()
                         .flat_map(|role| [&role.definition.name, &role.definition.full_name]);
-                    let qualified = roles.map(|role| format!("{role} : {name}"));
-                    for name in qualified.chain([name.clone()]) {
-                        Arc::make_mut(&mut self.known).insert(name.clone());
-                        self.named.insert(name, first + offset);
-                    }
+                    roles.map(|role| format!("{role} : {name}")).chain([name.clone()]).collect::<BTreeSet<_>>()
+                };
+                for name in name.iter().flat_map(spellings) {
+                    Arc::make_mut(&mut self.known).insert(name.clone());
+                    self.named.insert(name, first + offset);
                 }
-                for topic in handler.listen.iter().filter_map(rendered) {
+                // A topic is never a template.
+                for topic in handler.listen.iter().flat_map(|topic| spellings(&topic.to_text())) {
                     Arc::make_mut(&mut self.known).insert(topic.clone());
                     self.listening.entry(topic).or_default().push((name.clone(), first + offset));
                 }

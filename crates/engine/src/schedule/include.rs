@@ -53,6 +53,7 @@ impl Walker<'_> {
         info: &Arc<TaskInfo>,
         wanted: Vec<Wanted>,
         mut passage: Passage,
+        fatal: bool,
     ) -> Flow<Passage> {
         if wanted.is_empty() {
             return Ok(passage);
@@ -70,6 +71,11 @@ impl Walker<'_> {
             }
         }
         self.batch.engine.pass_on_warnings();
+        if fatal && going.len() < passage.going.len() {
+            passage.going.retain(|seat| going.contains(seat));
+            self.fail_the_rest(task, &mut passage, false);
+            return Ok(passage);
+        }
         for (nodes, mut seats) in loaded {
             seats.retain(|seat| going.remove(seat));
             let inner = self.nodes(&nodes, seats)?;

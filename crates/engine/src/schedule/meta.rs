@@ -40,12 +40,28 @@ impl Walker<'_> {
         } else if !matches!(action, "noop" | "refresh_inventory")
             && unmet(&target.scope, &step.task.context.when)?.is_some()
         {
-            let reason = format!("{action} conditional evaluated to False");
+            let outcome = match action {
+                "end_host" => format!(", continuing execution for {}", target.name),
+                "end_play" | "end_batch" => ", continuing play".into(),
+                _ => String::new(),
+            };
+            let reason = format!("{action} conditional evaluated to False{outcome}");
+            self.remark(&reason);
             let result = dict! { "msg" => action, "changed" => false, "skipped" => true, "skip_reason" => reason };
             engine.emit(&Event::Finished(&Outcome::new(&step.info, &batch.names[seat], Status::Skipped, result)));
             return Ok(false);
         }
+        self.remark(&match action {
+            "end_host" => format!("ending play for {}", batch.names[seat]),
+            action => action.replace("end_", "ending "),
+        });
         Ok(true)
+    }
+
+    fn remark(&self, text: &str) {
+        if self.batch.engine.options.verbosity > 1 {
+            self.batch.engine.emit(&Event::Said(&format!("META: {text}")));
+        }
     }
 
     fn meta_action(&self, step: &Step, first: Seat) -> Result<String, Diagnostic> {
@@ -87,6 +103,7 @@ impl Walker<'_> {
                 engine.templar.new_epoch();
             }
             "clear_host_errors" => {
+                batch.state.lock().seats.iter_mut().for_each(|seat| seat.forgiven = true);
                 let ledger = &mut *engine.ledger.lock();
                 for out in [&mut ledger.failed, &mut ledger.unreachable, &mut ledger.dropped] {
                     for host in &batch.hosts {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use callsheet_events::Event;
-use callsheet_playbook::{Block, Keyword, Node, RoleBody, Task};
+use callsheet_playbook::{Block, Keyword, Node, RoleBody, Task, is_identifier};
 use callsheet_source::Diagnostic;
 use callsheet_templar::Scope;
 use callsheet_value::Value;
@@ -137,6 +137,12 @@ impl<'a> Walker<'a> {
             doomed.drain(..).for_each(|seat| self.fail(seat, &mut passage));
         }
         passage.then_regardless(|seats| self.nodes(&block.always, seats))?;
+        if !block.always.is_empty() && !passage.failed.is_empty() {
+            let state = self.batch.state.lock();
+            let forgiven: Vec<_> = passage.failed.extract_if(.., |seat| state.seats[*seat].forgiven).collect();
+            drop(state);
+            passage.join(Passage::of(forgiven));
+        }
         passage.failed.extend(doomed);
         Ok(passage)
     }
@@ -190,6 +196,15 @@ impl<'a> Walker<'a> {
         if !self.is_wanted(&step.info.name) {
             return Ok(Passage::of(seats));
         }
+        if let Some(name) = task.register.as_ref().filter(|name| {
+            name.as_dict().is_none() && !name.as_str().is_some_and(|name| name.is_empty() || is_identifier(name))
+        }) {
+            let error = Diagnostic::new(format!("Invalid variable name in 'register' specified: '{name}'"));
+            return Err(error
+                .at(task.span)
+                .hint("use letters, digits and underscores, and start with a letter")
+                .into());
+        }
         let (occasion, limit) = self.occasion(&step, &scope)?;
         drop(scope);
         let runners = if occasion.once { &seats[..1] } else { &seats[..] };
@@ -201,7 +216,7 @@ impl<'a> Walker<'a> {
             return Err(Halt::Interrupted.into());
         }
         let (passage, includes) = self.commit(task, &info, occasion, seats, reports)?;
-        self.include(task, &info, includes, passage)
+        self.include(task, &info, includes, passage, occasion.fatal)
     }
 
     /// How the task concerns other hosts, and how many may run it at once.

@@ -92,14 +92,21 @@ impl Call<'_> {
 
     pub fn environment(&self) -> Result<Vec<(String, String)>, Error> {
         let mut merged = Dict::new();
+        let gathers = matches!(self.action.found, Found::Native("gather_facts" | "setup"));
         for level in &self.task().context.environment {
             let rendered = match level {
+                Value::Dict(level) if gathers => {
+                    let known = |(_, value): &(&Value, &Value)| {
+                        !self.scope.render(value).is_err_and(|error| error.is_undefined())
+                    };
+                    self.scope.render_args(&level.iter().filter(known).collect()).map(Value::from)
+                }
                 Value::Dict(level) => self.scope.render_args(level).map(Value::from),
                 template => self.scope.render(template),
             };
             match rendered {
                 // The environment of a play may need the facts that are being gathered.
-                Err(error) if error.is_undefined() && self.action.found == Found::Native("gather_facts") => {}
+                Err(error) if error.is_undefined() && gathers => {}
                 Ok(Value::None | Value::Omit) => {}
                 Ok(Value::Dict(level)) => merged.extend(level.iter()),
                 Ok(Value::List(levels)) => merged.extend(levels.iter().filter_map(Value::as_dict).flat_map(Dict::iter)),

@@ -81,6 +81,14 @@ fn values(step: &Step, looping: &Loop, scope: &Scope) -> Result<List, Error> {
     } else {
         scope.render(&looping.items)?
     };
+    let terms = match (&terms, lookup.trim_start_matches("ansible.builtin.")) {
+        _ if !step.engine.rules.loops_take_bare_dicts => terms,
+        (Value::Dict(dict), "items") => Value::list(dict.keys()),
+        (Value::Dict(_), name @ ("list" | "indexed_items")) => {
+            return Err(Error::lookup(format!("with_{name} expects a list")));
+        }
+        _ => terms,
+    };
     let terms = terms.as_list().unwrap_or(std::slice::from_ref(&terms));
     let found = if finds_files {
         let kind =

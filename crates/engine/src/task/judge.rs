@@ -16,9 +16,12 @@ impl Step {
     /// The variables that `register` makes of a result.
     pub(super) fn registered(&self, scope: &Scope, result: &Dict) -> Result<Dict, Error> {
         let Some(register) = &self.task.register else { return Ok(Dict::new()) };
+        let mut result = result.clone();
+        if result.contains("invocation") {
+            result.remove("invocation");
+        }
         let keeps_trust = matches!(self.task.native(), Some("set_fact" | "include_vars"));
-        let result =
-            if keeps_trust { result.clone().into() } else { Value::from(result.clone()).with_trust(Trust::Unsafe) };
+        let result = if keeps_trust { result.into() } else { Value::from(result).with_trust(Trust::Unsafe) };
         let Value::Dict(projections) = register else { return Ok(dict! { register => result }) };
         let scope = scope.with(dict! { "_task" => dict! { "result" => &result, "loop_result" => &result, "polymorphic_result" => &result } });
         let project = |(name, expression): (&Value, &Value)| match expression {
@@ -68,7 +71,11 @@ impl Call<'_> {
             }
             if attempt > retries {
                 reply.result.insert("attempts", retries);
-                reply.result.insert("failed", true);
+                let excused = !task.failed_when.is_empty() && !reply.is_failed();
+                if !excused || self.engine().rules.spent_retries_say_failed {
+                    reply.result.insert("failed", true);
+                    reply.excused = excused;
+                }
                 return Ok(reply);
             }
             reply.result.insert("retries", retries + 1);
@@ -88,7 +95,8 @@ impl Call<'_> {
         reply.secrets.iter().for_each(|secret| self.engine().project.loader.keyring().remember(secret));
         self.pass_on_warnings(&reply.result);
         reply.diffed = self.mode.diff;
-        let is_kept = self.task().looping.is_some() && self.task().register.is_some();
+        let is_kept =
+            self.task().looping.is_some() && self.task().register.is_some() || self.engine().options.verbosity > 2;
         if is_kept && self.engine().rules.items_keep_invocation && !reply.result.contains("invocation") {
             reply.result.extend(self.invocation().map(|invocation| ("invocation", invocation)));
         }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use callsheet_events::{Event, Outcome, Status};
 use callsheet_inventory::HostId;
 use callsheet_link::{Login, Request};
-use callsheet_playbook::Loop;
+use callsheet_playbook::{Keyword, Loop};
 use callsheet_source::Diagnostic;
-use callsheet_templar::Scope;
+use callsheet_templar::{Error, Scope};
 use callsheet_value::{Dict, Value, dict};
 
 use super::connection::Target;
@@ -16,7 +16,7 @@ use super::lookahead::{self, Watched};
 use super::reply::is_set;
 use super::resolve::unmet;
 use super::run::{Ended, Prepared};
-use super::{Call, Effect, Plan, Reply, Step};
+use super::{Call, Effect, Plan, Reply, Step, flag};
 
 /// How many items may wait to be sent together, since each may hold a rendered file.
 const MOST_AHEAD: usize = 256;
@@ -39,6 +39,8 @@ pub(super) struct Looping<'a> {
     statuses: Vec<Status>,
     problems: Vec<Diagnostic>,
     broken: bool,
+    /// What earlier items of `add_host` will add, which a repeat does not change.
+    added_hosts: foldhash::HashSet<String>,
 }
 
 impl<'a> Looping<'a> {
@@ -68,6 +70,7 @@ impl<'a> Looping<'a> {
             statuses,
             problems,
             broken: false,
+            added_hosts: Default::default(),
         }
     }
 
@@ -100,6 +103,11 @@ impl<'a> Looping<'a> {
         match self.step.prepare(self.host, target) {
             Prepared::Ready(call, Plan::Module(request)) if self.can_wait(&call, &request) => {
                 self.ahead.push((index, call, *request))
+            }
+            Prepared::Settled(reply)
+                if reply.aborted && self.step.engine.rules.errors_end_loops && !reply.result.contains("exception") =>
+            {
+                (self.sum, self.broken) = (self.step.ended(reply, None, &scope), true);
             }
             prepared => {
                 let ended = self.step.finish(prepared, &scope);
@@ -177,14 +185,20 @@ impl<'a> Looping<'a> {
     }
 
     fn record(&mut self, index: usize, ended: Ended, scope: Scope) {
-        let Ended { mut reply, delegate, hidden, ignored, notify } = ended;
+        let Ended { mut reply, delegate, hidden, mut ignored, notify } = ended;
         let step = self.step;
+        if let Some(added) = reply.result.get("add_host").filter(|_| step.task.changed_when.is_empty())
+            && !self.added_hosts.insert(added.repr())
+        {
+            reply.result.insert("changed", false);
+        }
         let variables = self.items.variables(index);
         let label = match &self.control.label {
             _ if hidden => Value::None,
             None => self.items.values[index].clone(),
-            Some(label) => scope.render(label).unwrap_or_else(|error| {
+            Some(label) => self.label(label, &reply, &scope).unwrap_or_else(|error| {
                 reply = step.aborted(error);
+                ignored = flag(&scope, &step.task.context, Keyword::IgnoreErrors).is_ok_and(|on| on == Some(true));
                 self.items.values[index].clone()
             }),
         };
@@ -220,6 +234,8 @@ impl<'a> Looping<'a> {
         }
         self.sum.ignored &= ignored || !outcome.status.is_bad();
         self.sum.hidden |= hidden;
+        self.sum.reply.excused |= reply.excused;
+        self.sum.reply.had_errors |= reply.aborted && reply.problem.is_some();
         self.sum.delegate = delegate;
         self.sum.notify.extend(notify);
         self.statuses.push(outcome.status);
@@ -228,7 +244,18 @@ impl<'a> Looping<'a> {
         self.results.push(reply.result.into());
     }
 
+    /// A label may read what its own item registers.
+    fn label(&self, label: &Value, reply: &Reply, scope: &Scope) -> Result<Value, Error> {
+        match self.step.task.register {
+            Some(_) => scope.with(self.step.registered(scope, &reply.result)?).render(label),
+            None => scope.render(label),
+        }
+    }
+
     fn summed(mut self) -> (Ended, Vec<Value>, Vec<Diagnostic>) {
+        if self.sum.reply.aborted {
+            return (self.sum, Vec::new(), Vec::new());
+        }
         let any = |status| self.statuses.contains(&status);
         let skipped = self.statuses.iter().all(|status| *status == Status::Skipped);
         let changed = self.results.iter().filter_map(Value::as_dict).any(|result| is_set(result, "changed"));
@@ -245,8 +272,13 @@ impl<'a> Looping<'a> {
                 .map(|(key, _)| (key, true)),
         );
         sum.insert("msg", message);
+        if !any(Status::Failed) && self.sum.reply.excused {
+            sum.insert("failed", true);
+        } else {
+            self.sum.reply.excused = false;
+        }
         self.sum.reply.result = sum;
-        self.sum.ignored &= self.sum.reply.is_failed();
+        self.sum.ignored &= self.sum.reply.status().is_bad();
         (self.sum, self.shown_results, self.problems)
     }
 }

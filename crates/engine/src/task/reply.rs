@@ -31,6 +31,12 @@ pub struct Reply {
     /// The task never got as far as a result, so `failed_when` and `until` have no say.
     pub aborted: bool,
     pub(crate) effects: Vec<Effect>,
+    /// The result says `failed`, and yet the host goes on.
+    pub(crate) excused: bool,
+    /// Of a loop: some item could not be rendered.
+    pub(crate) had_errors: bool,
+    /// The action asks for its result to be hidden, as `no_log` would.
+    pub(crate) hidden: bool,
     /// Our explanation, beside the result's `msg`.
     pub problem: Option<Diagnostic>,
 }
@@ -106,6 +112,7 @@ impl Reply {
             ("changed", Status::Changed),
         ]
         .into_iter()
+        .filter(|(_, status)| !(self.excused && *status == Status::Failed))
         .find_map(|(key, status)| is_set(&self.result, key).then_some(status))
         .unwrap_or(Status::Ok)
     }
@@ -128,11 +135,12 @@ impl Reply {
         let is_internal = |key: &Value| {
             key.as_str().is_some_and(|key| key.starts_with("_ansible_") || matches!(key, "add_host" | "add_group"))
         };
+        let hidden = is_set(&result, "_ansible_no_log");
         if result.keys().any(is_internal) {
             result.retain(|key, _| !is_internal(key));
         }
         add_lines(&mut result);
-        Self { secrets, ..result.into() }
+        Self { secrets, hidden, ..result.into() }
     }
 
     pub fn of_error(error: LinkError, action: &str, timeout_seconds: u64) -> Self {

@@ -133,12 +133,21 @@ impl Step {
 
     pub(crate) fn module_defaults(&self, scope: &Scope, action: &Resolved) -> Result<Dict, Error> {
         let (context, catalog) = (&self.task.context, &self.engine.project.catalog);
+        let is_member = |group: &str| {
+            let in_collections = context
+                .collections
+                .iter()
+                .filter(|_| !group.contains('.'))
+                .map(|collection| format!("{collection}.{group}"));
+            let mut found = in_collections.chain([group.to_owned()]).map(|group| catalog.action_group(&group));
+            found.find(|members| !members.is_empty()).is_some_and(|members| members.contains(&action.name))
+        };
         // By group, then for the module itself. An inner entry replaces the outer one whole.
         let (mut groups, mut own) = (Dict::new(), None);
         for (key, defaults) in context.module_defaults.iter().flat_map(Dict::iter) {
             let name = key.to_text();
             match name.strip_prefix("group/") {
-                Some(group) if catalog.action_group(group).contains(&action.name) => drop(groups.insert(key, defaults)),
+                Some(group) if is_member(group) => drop(groups.insert(key, defaults)),
                 None if catalog.action(&name, &context.collections).is_ok_and(|named| named.name == action.name) => {
                     own = Some(defaults)
                 }

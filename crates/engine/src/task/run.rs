@@ -57,7 +57,8 @@ impl Step {
             None => (self.finish(self.prepare(host, own), &scope), None),
             Some((control, Ok(items))) if !items.values.is_empty() => {
                 let (ended, shown, problems) = Looping::new(self, control, host, own, items).run();
-                (ended, Some((shown, problems)))
+                let looped = (!ended.reply.aborted).then_some((shown, problems));
+                (ended, looped)
             }
             Some((_, items)) => {
                 let reply = match (items, unmet(&scope, &self.task.context.when)) {
@@ -90,6 +91,8 @@ impl Step {
         let mut problems = Vec::from_iter(reply.problem.take().filter(|_| !hidden));
         if let Some((shown, of_items)) = looped {
             outcome.result.insert("results", shown);
+            // A loop that went on past an error says at its end that it failed.
+            outcome.looped = self.engine.rules.errors_end_loops || !reply.had_errors;
             problems = of_items;
         }
         let ends_run = outcome.status == Status::Changed
@@ -134,7 +137,10 @@ impl Step {
     }
 
     pub(super) fn aborted(&self, error: Error) -> Reply {
+        // Ansible has no error of its own for this, and reports Python's.
+        let exception = error.message().ends_with("by zero").then(|| format!("ZeroDivisionError: {}", error.message()));
         let mut reply = Reply::explained(error.at(self.task.span).into_diagnostic());
+        reply.result.extend(exception.map(|exception| ("exception", exception)));
         reply.result.extend(self.engine.rules.errors_say_unchanged.then_some(("changed", false)));
         reply.aborted = true;
         reply
@@ -200,6 +206,6 @@ impl Step {
         };
         let ignored =
             excuse.is_some_and(|excuse| flag(scope, context, excuse).is_ok_and(|ignored| ignored == Some(true)));
-        Ended { reply, delegate, hidden: self.hides(scope).unwrap_or(true), ignored, notify }
+        Ended { hidden: reply.hidden || self.hides(scope).unwrap_or(true), reply, delegate, ignored, notify }
     }
 }

@@ -85,8 +85,9 @@ pub(crate) fn keyword(scope: &Scope, context: &Context, keyword: Keyword) -> Res
 
 pub(crate) fn invalid(field: &str, value: &Value, kind: &str) -> Error {
     Error::new(format!(
-        "the field '{field}' has an invalid value ({}), and could not be converted to {kind}",
-        value.repr()
+        "the field '{field}' has an invalid value ({}), which is not a valid {}",
+        value.repr(),
+        kind.rsplit(' ').next().unwrap_or(kind)
     ))
     .at(value.span())
 }

@@ -78,7 +78,10 @@ impl World {
     fn slot(&self, id: HostId) -> &RwLock<Arc<Learned>> {
         self.slots[id.0 as usize].get_or_init(|| {
             let cached = self.cache.as_ref().and_then(|cache| cache.load(self.inventory.name(id)));
-            let facts = cached.map(|raw| Facts::of(raw, self.inject)).unwrap_or_default();
+            let mut facts = cached.map(|raw| Facts::of(raw, self.inject)).unwrap_or_default();
+            if !self.inject && !facts.injected.contains("ansible_local") {
+                facts.injected.insert("ansible_local", Dict::new());
+            }
             RwLock::new(Arc::new(Learned { facts, ..Learned::default() }))
         })
     }

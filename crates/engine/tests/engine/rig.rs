@@ -128,6 +128,7 @@ impl Run {
             roles_path: Vec::new(),
             merge: false,
             private_role_vars: false,
+            public_includes: false,
             strict_includes: true,
             most_depth: 50,
         };

@@ -20,11 +20,11 @@ pub fn read(inventory: &mut Inventory, content: &Value) -> Result<()> {
 }
 
 fn name_of<'a>(key: &'a Value, what: &str) -> Result<&'a str> {
-    key.as_str().ok_or_else(|| Diagnostic::new(format!("the {what} name {key} is not text")).hint("put it in quotes"))
+    key.as_str().ok_or_else(|| Diagnostic::new(format!("{what} {key} must be a string")).hint("put it in quotes"))
 }
 
 fn group(inventory: &mut Inventory, key: &Value, content: &Value) -> Result<Option<GroupId>> {
-    let name = name_of(key, "group")?;
+    let name = name_of(key, "Group name")?;
     let warn = |inventory: &Inventory, message, at: &Value| {
         inventory.graph.warnings.add(Diagnostic::new(message).at(at.span()))
     };
@@ -82,7 +82,7 @@ fn hosts(inventory: &mut Inventory, group: GroupId, entry: &Value, content: &Val
         let message = format!("the variables of `{entry}` must be a dictionary, not a {}", content.type_name());
         return Err(Diagnostic::new(message).hint("write each variable as `name: value`, on a line of its own"));
     }
-    for host in add_hosts(inventory, name_of(entry, "host")?)? {
+    for host in add_hosts(inventory, name_of(entry, "Host pattern")?)? {
         let graph = inventory.edit();
         graph.join(host, group);
         graph.define_for_host(host, content.as_dict().cloned().unwrap_or_default());

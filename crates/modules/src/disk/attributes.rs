@@ -86,6 +86,22 @@ impl Attributes {
         Self { owner: Some(uid.to_string()), group: Some(gid.to_string()), mode: Some(mode.into()), ..Self::default() }
     }
 
+    /// A dry run has not made the accounts that earlier tasks would have, which is worth a word.
+    pub fn warn_of_unknown_owners(&self, host: &Host) {
+        let warn = |what: &str, number: &str, name: &str| {
+            let by = if name.parse::<u32>().is_ok() { format!("with {number} ") } else { String::new() };
+            host.warn(format!("failed to look up {what} {by}{name}. Create {what} up to this point in real play"));
+        };
+        self.owner
+            .iter()
+            .filter(|name| name.parse().map_or_else(|_| host.account(name), |uid| host.account_by_id(uid)).is_none())
+            .for_each(|name| warn("user", "uid", name));
+        self.group
+            .iter()
+            .filter(|name| name.parse().map_or_else(|_| host.group(name), |gid| host.group_by_id(gid)).is_none())
+            .for_each(|name| warn("group", "gid", name));
+    }
+
     /// The owner and group as numbers. Fails for unknown names.
     pub fn ids(&self, host: &Host) -> Result<(Option<u32>, Option<u32>)> {
         let uid = self.owner.as_deref().map(|name| {

@@ -19,7 +19,8 @@ pub(super) fn facts(probe: &Probe) -> Json {
 }
 
 fn read(host: &Host, path: &Path) -> Result<Json> {
-    let text = if path.metadata().at("read", path)?.mode() & 0o100 != 0 {
+    let text = if path.metadata().context(format_args!("Could not stat fact ({})", path.display()))?.mode() & 0o100 != 0
+    {
         let output = host.command(path).run()?;
         if !output.ok() {
             bail!("Failure executing fact script ({}), rc: {}, err: {}", path.display(), output.rc, output.stderr);
@@ -28,8 +29,14 @@ fn read(host: &Host, path: &Path) -> Result<Json> {
     } else {
         fs::read(path).at("read", path)?.shown()
     };
+    let sections = ini::parse(&text);
+    let has_stray_percent = |value: &str| value.replace("%%", "").replace("%(", "").contains('%');
+    if sections.iter().flatten().flat_map(|(_, options)| options).any(|(_, value)| has_stray_percent(value)) {
+        bail!("error loading facts as ini - please check content: {} (write `%` as `%%`)", path.display());
+    }
     let as_ini = || {
-        let mut sections = ini::parse(&text)?;
+        let mut sections = sections?;
+        sections.iter_mut().flat_map(|(_, options)| options).for_each(|(_, value)| *value = value.replace("%%", "%"));
         let defaults = sections.iter().position(|(name, _)| name == "DEFAULT").map(|index| sections.remove(index).1);
         let section = |options: ini::Options| defaults.iter().flatten().cloned().chain(options).collect::<Json>();
         Some(sections.into_iter().map(|(name, options)| (name, section(options))).collect())

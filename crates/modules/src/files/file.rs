@@ -39,6 +39,9 @@ pub(crate) struct File {
     access_time_format: String,
     #[arg(flatten)]
     attributes: Attributes,
+    /// Describe the file for another action's diff.
+    #[arg(name = "_diff_peek")]
+    _diff_peek: Refused,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -76,6 +79,9 @@ impl Module for File {
         if source.is_some() && !matches!(state, State::Link | State::Hard) {
             bail!("src option requires state to be 'link' or 'hard'"; "path" => &self.path);
         }
+        if host.checking() {
+            self.attributes.warn_of_unknown_owners(host);
+        }
         let usual = if state == State::Touch { Time::Now } else { Time::Preserve };
         let times = [
             read_time(host, &self.access_time, &self.access_time_format)?.unwrap_or(usual),
@@ -91,7 +97,7 @@ impl Module for File {
             State::Link => job.link(source),
             State::Touch => job.touch(),
         }?;
-        if host.wants_diff() {
+        if host.wants_diff() || host.rules.file_always_diffs {
             host.set("diff", job.diff);
         }
         Ok(())

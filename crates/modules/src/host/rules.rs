@@ -4,6 +4,8 @@
 pub(crate) struct Rules {
     /// `stat` reports `disk_usage_bytes`.
     pub reports_disk_usage: bool,
+    /// `file` reports a `diff` even when none was asked for.
+    pub file_always_diffs: bool,
     /// `assemble` predicts in check mode, instead of being skipped.
     pub assembles_in_check_mode: bool,
     /// `user` reports the groups that the account is in, not those that the task named.
@@ -22,6 +24,7 @@ impl Rules {
     pub(super) fn new(modern: bool) -> Self {
         Self {
             reports_disk_usage: modern,
+            file_always_diffs: !modern,
             spares_filled_folders: modern,
             capitalizes_complaints: modern,
             cannot_execute: modern.then_some("Error executing command."),
