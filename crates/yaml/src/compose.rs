@@ -283,7 +283,7 @@ impl<'a> Composer<'a> {
         if dict.insert(key.clone(), value).is_none() || self.reading.duplicate_keys == DuplicateKeys::Ignore {
             return Ok(());
         }
-        let name = key.as_str().map_or_else(String::new, |name| format!(" `{name}`"));
+        let name = key.as_str().map_or_else(String::new, |name| format!(" ({name})"));
         let duplicate = self.problem(format!("found a duplicate dict key{name}"), at);
         if self.reading.duplicate_keys == DuplicateKeys::Error {
             return Err(duplicate);
