@@ -61,7 +61,6 @@ fn a_doubtful_or_broken_line_is_named() {
         ("a x='1", 1, "never closed"),
         ("[g:children]\nnosuch", 2, "not defined"),
         ("[a:children]\nb\n[b:children]\na", 4, "loop"),
-        ("n[1:99999999999]", 1, "more than 1000000 hosts"),
     ] {
         let warnings = load(&[("hosts", content)]).0.take_warnings();
         assert!(warnings[0].message.contains(words) && warnings[0].span.unwrap().line == line, "{warnings:?}");

@@ -44,7 +44,7 @@ impl Default for Limits {
 impl Limits {
     pub fn check_items(&self, count: usize) -> Result<()> {
         if count > self.items {
-            return Err(Error::limit(format!("this would make a list of more than {} items", self.items))
+            return Err(Error::limit(format!("this would make a list past the limit of {} items", self.items))
                 .explain(|cause| cause.hint("if that is meant, raise CALLSHEET_MAX_LIST_ITEMS")));
         }
         Ok(())
@@ -52,7 +52,7 @@ impl Limits {
 
     pub fn check_text(&self, bytes: usize) -> Result<()> {
         if bytes > self.text {
-            return Err(Error::limit(format!("this would make a text of more than {} bytes", self.text))
+            return Err(Error::limit(format!("this would make a text past the limit of {} bytes", self.text))
                 .explain(|cause| cause.hint("if that is meant, raise CALLSHEET_MAX_TEXT_MB")));
         }
         Ok(())

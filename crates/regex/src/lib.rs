@@ -49,7 +49,7 @@ impl From<fancy_regex::Error> for Error {
     fn from(error: fancy_regex::Error) -> Self {
         Self(match error {
             fancy_regex::Error::ParseError(_, cause) => cause.to_string(),
-            fancy_regex::Error::RuntimeError(_) => "the pattern backtracks too much on this text".into(),
+            fancy_regex::Error::RuntimeError(_) => "the pattern backtracks past the limit on this text".into(),
             other => other.to_string(),
         })
     }

@@ -55,3 +55,9 @@ fn an_ssh_client_that_we_lack_is_refused_by_name() {
     let script = "export CALLSHEET_SSH=builtin; play a, '' || echo $?; grep -c 'CALLSHEET_SSH.*builtin' said";
     assert_eq!(printed(script), "5\n1\n");
 }
+
+#[test]
+fn a_range_past_the_limit_stops_the_run() {
+    let script = "echo 'n[1:99999999999]' >hosts; play hosts '' || echo $?; grep -o -e hosts:1 -e 'limit of.*' said";
+    assert_eq!(printed(script), "1\nlimit of 1000000\nhosts:1\n");
+}

@@ -58,7 +58,9 @@ fn read(inventory: &mut Inventory, source: &str) -> Result<bool> {
     };
     let Err(mut problem) = outcome else { return Ok(true) };
     problem.message = format!("Unable to parse {source} as an inventory source: {}", problem.message);
-    if inventory.options.config.flag("INVENTORY_ANY_UNPARSED_IS_FAILED") {
+    // Ansible would have read such a range, so going on without it would be a different run.
+    let is_past_limit = problem.message.contains(crate::address::TOO_MANY_HOSTS);
+    if is_past_limit || inventory.options.config.flag("INVENTORY_ANY_UNPARSED_IS_FAILED") {
         return Err(problem);
     }
     inventory.graph.warnings.add(problem);
