@@ -10,12 +10,14 @@ from typing import Any
 
 from ansible.executor.stats import AggregateStats
 from ansible.inventory.host import Host
+from ansible.inventory.manager import InventoryManager
 from ansible.playbook import Playbook
 from ansible.playbook.block import Block
 from ansible.playbook.play import Play
 from ansible.playbook.task import Task
 from ansible.plugins.loader import callback_loader
 from ansible.utils.display import Display
+from ansible.vars.manager import VariableManager
 
 from callsheet_bridge import adapter
 from callsheet_bridge.wire import Peer
@@ -51,7 +53,10 @@ class Audience:
 
     def play_started(self, event: Fields) -> None:
         keywords = {"name": event["name"], "hosts": event["pattern"].split(","), "check_mode": event["check"]}
-        self.play = Play.load(keywords | {"strategy": "linear" if event["lockstep"] else "free"}, loader=self.loader)
+        keywords["strategy"] = "linear" if event["lockstep"] else "free"
+        # It knows none of the run's variables, but callbacks such as ARA's expect one.
+        manager = VariableManager(self.loader, InventoryManager(self.loader, parse=False))
+        self.play = Play.load(keywords, variable_manager=manager, loader=self.loader)
         adapter.place_play(self.play, event["path"] or "")
         self.tell("v2_playbook_on_play_start", self.play)
 
