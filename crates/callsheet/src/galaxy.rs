@@ -41,7 +41,7 @@ pub fn run(flags: &Flags) -> Exit {
             let lines: String = roles.iter().map(|(name, version)| format!("\n- {name}, {version}")).collect();
             print(&format!("# {}{lines}", folder.display()));
         }),
-        (true, false) => collections(&setup).iter().for_each(|(folder, found)| print(&table(folder, found))),
+        (true, false) => tables(&collections(&setup)).for_each(|table| print(&table)),
         (true, true) => {
             let versions = |found: &BTreeMap<String, String>| {
                 found
@@ -104,21 +104,21 @@ fn collections(setup: &Setup) -> Installed {
             .collect();
         (!found.is_empty()).then_some((top, found))
     };
-    setup.catalog.collection_roots().into_iter().filter_map(within).collect()
+    let mut installed: Installed = setup.catalog.collection_roots().into_iter().filter_map(within).collect();
+    installed.sort();
+    installed
 }
 
-fn table(folder: &Path, found: &BTreeMap<String, String>) -> String {
-    let width = found.keys().map(String::len).max().unwrap_or(0).max(10);
-    let other = found.values().map(String::len).max().unwrap_or(0).max(7);
-    let rows: String = found.iter().map(|(name, version)| format!("\n{name:width$} {version:other$}")).collect();
-    format!(
-        "\n# {}\n{:width$} {:other$}\n{:-<width$} {:-<other$}{rows}",
-        folder.display(),
-        "Collection",
-        "Version",
-        "",
-        ""
-    )
+/// A table for each folder, all with the same columns.
+fn tables(installed: &Installed) -> impl Iterator<Item = String> {
+    let all = || installed.iter().flat_map(|(_, found)| found);
+    let width = all().map(|(name, _)| name.len()).fold("Collection".len(), usize::max);
+    let other = all().map(|(_, version)| version.len()).fold("Version".len(), usize::max);
+    let head = format!("{:width$} {:other$}\n{:-<width$} {:-<other$}", "Collection", "Version", "", "");
+    installed.iter().map(move |(folder, found)| {
+        let rows: String = found.iter().map(|(name, version)| format!("\n{name:width$} {version:other$}")).collect();
+        format!("\n# {}\n{head}{rows}", folder.display())
+    })
 }
 
 fn hand_over(python: Option<PathBuf>, arguments: &[String]) -> Exit {

@@ -108,11 +108,15 @@ fn execute(
     if !file.exists() {
         let mut draft = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o700)).tempfile_in(&store)?;
         channel.receive(0, &mut draft)?;
+        // Held until the last copy of the descriptor closes, in a child that another thread is starting too.
+        let _ = draft.as_file().lock();
         draft.into_temp_path().persist(&file)?;
     }
     if let Style::Python { module, base } = &foreign.style {
         return warm::run(interpreter, &warm::Job { archive: &file, module, base, reusable: kept }, call, channel);
     }
+    // A program cannot run while anything has it open for writing.
+    let _ = File::open(&file).and_then(|file| file.lock_shared());
     let mut given = tempfile::NamedTempFile::new_in(&store)?;
     let words = if let Style::Inline = foreign.style {
         given.write_all(io::read_to_string(File::open(&file)?)?.replace(INLINE_MARK, &call.args).as_bytes())?;
