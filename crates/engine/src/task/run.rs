@@ -175,7 +175,10 @@ impl Step {
 
     pub(super) fn finish(&self, prepared: Prepared<'_>, scope: &Scope) -> Ended {
         match prepared {
-            Prepared::Settled(reply) => self.ended(reply, None, scope),
+            Prepared::Settled(reply) => {
+                let delegate = if reply.aborted { self.named_delegate(scope) } else { None };
+                self.ended(reply, delegate, scope)
+            }
             Prepared::Ready(call, plan) => {
                 let reply = call.attempts(plan).unwrap_or_else(|error| self.aborted(error));
                 let mut delegate = call.delegate.clone();
@@ -184,6 +187,12 @@ impl Step {
                 self.ended(reply, delegate, scope)
             }
         }
+    }
+
+    /// A task that fails before it has a call still says where it would have run.
+    fn named_delegate(&self, scope: &Scope) -> Option<Delegate> {
+        let name = keyword(scope, &self.task.context, Keyword::DelegateTo).ok()?.filter(Value::is_truthy)?;
+        Some(Delegate { name: name.to_text().into(), address: None })
     }
 
     /// Renders the keywords that matter only once the result is known.
