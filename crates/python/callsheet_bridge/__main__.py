@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import json
 import os
 import select
+import shlex
 import shutil
 import signal
 import socket
@@ -42,8 +44,22 @@ def work(connection: socket.socket) -> None:
         os._exit(0)
 
 
+def password_helper(folder: str) -> str:
+    """Ansible's ssh plugin asks the `ansible` beside its own program for a password. The one on PATH may be us."""
+    installed = os.path.join(os.path.dirname(sys.executable), "ansible")
+    with contextlib.suppress(OSError), open(installed, "rb") as file:
+        if file.read(2) == b"#!":
+            return installed
+    written = os.path.join(folder, "ansible")
+    words = [sys.executable, "-c", "import sys; sys.argv[0] = 'ansible'; import ansible.cli"]
+    with open(os.open(written, os.O_WRONLY | os.O_CREAT, 0o700), "w") as script:
+        script.write(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n')
+    return written
+
+
 def main() -> None:
     folder = sys.argv[1]
+    sys.argv[0] = password_helper(folder)
     # What a plugin prints must not pass for a result.
     adapter.STANDARD_OUTPUT = os.dup(1)
     os.dup2(2, 1)
