@@ -4,7 +4,7 @@ import json
 import os
 from pathlib import Path
 
-from projects import PEERS, PROGRAM, ProjectTest
+from projects import LOCAL, PEERS, PROGRAM, ProjectTest
 from scenarios import ROOT
 
 FILTERS = """
@@ -53,6 +53,16 @@ class Bridge(ProjectTest):
         self.write("library/mine.py", MODULE)
         self.tasks("{mine: {}, register: r}", "assert: {that: r.major == 3}")
         self.assertIn("Not native, and so slower: mine", self.play()[1])
+
+    def test_python_has_cleaned_up_when_the_run_ends(self):
+        self.write("library/mine.py", MODULE)
+        self.tasks("mine: {}")
+        (self.folder / "tmp").mkdir()
+        # Not read to its end, since output stays open for as long as any Python process lives.
+        with self.start(PROGRAM, "playbook", *LOCAL, "play.yml", TMPDIR=str(self.folder / "tmp")) as process:
+            self.assertEqual(process.wait(timeout=300), 0)
+            left = [*self.folder.glob("tmp/callsheet-python-*"), *self.folder.glob(".ansible/tmp/ansible-local-*")]
+        self.assertEqual(left, [])
 
     def test_a_faulty_plugin_fails_its_own_task(self):
         self.write("filter_plugins/mine.py", FILTERS)

@@ -107,5 +107,7 @@ fn main() -> ExitCode {
     }
     // Templates, includes and roles recurse further than the main thread's stack allows.
     let thread = std::thread::Builder::new().stack_size(callsheet_engine::STACK_BYTES).spawn(start);
-    ExitCode::from(thread.map_or_else(|_| start(), |thread| thread.join().unwrap_or(failure::CRASHED)))
+    let code = thread.map_or_else(|_| start(), |thread| thread.join().unwrap_or(failure::CRASHED));
+    callsheet_python::stop_all();
+    ExitCode::from(code)
 }

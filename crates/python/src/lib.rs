@@ -22,6 +22,7 @@ use callsheet_yaml::vault::Keyring;
 use parking_lot::Mutex;
 
 pub use crate::callbacks::{Callbacks, Stage};
+pub use crate::process::stop_all;
 
 /// A module that the first host to need it packs, while the others wait.
 type Packed = Arc<OnceLock<Result<Arc<modules::Module>, Error>>>;

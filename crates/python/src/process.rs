@@ -1,16 +1,19 @@
 //! The one Python process that has ansible-core imported, from which workers are forked.
 
 use std::io::{BufRead, BufReader, Write};
+use std::net::Shutdown;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
+use std::time::Duration;
 
 use base64::prelude::*;
 use callsheet_source::{Diagnostic, reason};
 use callsheet_templar::Error;
+use parking_lot::Mutex;
 use serde_json::json;
 
 use crate::Python;
@@ -30,8 +33,19 @@ pub(crate) struct Zygote {
     pub socket: PathBuf,
     pub version: String,
     collections: Vec<PathBuf>,
-    /// When this closes, however we end, the process removes its folder and ends its workers.
-    _lifeline: UnixStream,
+}
+
+/// When its line closes, however we end, a process removes its folders and ends its workers.
+static LIFELINES: Mutex<Vec<UnixStream>> = Mutex::new(Vec::new());
+const CLEAN_UP_PATIENCE: Duration = Duration::from_secs(5);
+
+/// Ends every Python process and waits for it, so that nothing changes on disk once the program has exited.
+pub fn stop_all() {
+    for mut lifeline in LIFELINES.lock().drain(..) {
+        let _ = lifeline.shutdown(Shutdown::Write);
+        let _ = lifeline.set_read_timeout(Some(CLEAN_UP_PATIENCE));
+        let _ = std::io::copy(&mut lifeline, &mut std::io::sink());
+    }
 }
 
 impl Python {
@@ -84,12 +98,8 @@ impl Python {
                 answer["error"].as_str().unwrap_or("see above")
             )));
         };
-        let zygote = Zygote {
-            socket: folder.keep().join("socket"),
-            version: version.to_owned(),
-            collections,
-            _lifeline: lifeline,
-        };
+        let zygote = Zygote { socket: folder.keep().join("socket"), version: version.to_owned(), collections };
+        LIFELINES.lock().push(lifeline);
         Ok(running.insert(Arc::new(zygote)).clone())
     }
 }
