@@ -32,6 +32,10 @@ pub(crate) struct Rules {
     pub spent_retries_say_failed: bool,
     /// An item that cannot be rendered fails the whole task, and later items do not run.
     pub errors_end_loops: bool,
+    /// A loop under `no_log` ends with a result of its own.
+    pub hidden_loops_show_their_sum: bool,
+    /// `ignore_unreachable` on any item excuses the whole loop; otherwise every unreachable item needs it.
+    pub one_item_excuses_unreachable: bool,
 }
 
 impl Rules {
@@ -52,7 +56,7 @@ impl Rules {
             types_show_as_classes: classic,
             loops_take_bare_dicts: classic,
             spent_retries_say_failed: classic,
-            errors_end_loops: classic,
+            errors_end_loops: classic, hidden_loops_show_their_sum: classic, one_item_excuses_unreachable: !classic,
         }
     }
 }

@@ -66,6 +66,15 @@ pub fn expand_ranges(pattern: &str, limit: usize) -> Result<Vec<String>> {
     Ok(names)
 }
 
+/// What is wrong with a range that Ansible's host lists then take as a plain name.
+pub(crate) fn range_mistake(pattern: &str) -> Option<&'static str> {
+    let mut ranges = pattern.split('[').skip(1).filter_map(|piece| Some(piece.split_once(']')?.0));
+    let is_address = |range: &str| range.parse::<Ipv6Addr>().is_ok();
+    ranges.find_map(|range| range_items(range).err().filter(|why| *why != MIXED_BOUNDS && !is_address(range)))
+}
+
+const MIXED_BOUNDS: &str = "begin and end must both be numbers, or both letters";
+
 fn range_items(range: &str) -> Result<Box<dyn Iterator<Item = String>>, &'static str> {
     let (first, last, step) = match range.split(':').collect::<Vec<_>>()[..] {
         [first, last] => (first, last, "1"),
@@ -86,7 +95,7 @@ fn range_items(range: &str) -> Result<Box<dyn Iterator<Item = String>>, &'static
         return Err("with leading zeros, begin and end must be equally long");
     }
     let (Ok(first), Ok(last)) = (first.parse::<u64>(), last.parse::<u64>()) else {
-        return Err("begin and end must both be numbers, or both letters");
+        return Err(MIXED_BOUNDS);
     };
     Ok(Box::new((first..=last).step_by(step).map(move |number| format!("{number:0width$}"))))
 }

@@ -73,7 +73,7 @@ def run(
         cluster.delegated = {delegate[0]: cluster.complete(delegate[1])}
     play = Play.load({"hosts": "all"}, loader=loader)
     task = Task.load({action: {}, **keywords}, block=Block(play=play), loader=loader)
-    task.args = adapter.unsafe(args)
+    task.args = args
     adapter.place_task(task, place["path"], place["search_path"], place["role"])
 
     def connected(plugin: Any) -> None:

@@ -13,6 +13,7 @@ from ansible.inventory.host import Host
 from ansible.inventory.manager import InventoryManager
 from ansible.playbook import Playbook
 from ansible.playbook.block import Block
+from ansible.playbook.handler import Handler
 from ansible.playbook.play import Play
 from ansible.playbook.task import Task
 from ansible.plugins.loader import callback_loader
@@ -121,6 +122,11 @@ class Audience:
             "v2_playbook_on_include",
             SimpleNamespace(_filename=event["what"], _hosts=hosts, _vars=variables, _args={}, _task=including),
         )
+
+    def notified(self, event: Fields) -> None:
+        handler = Handler(block=Block(play=self.play))
+        handler.name = event["handler"]
+        self.tell("v2_playbook_on_notify", handler, Host(event["host"]))
 
     def recap(self, event: Fields) -> None:
         stats = AggregateStats()

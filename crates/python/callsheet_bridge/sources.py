@@ -41,7 +41,7 @@ def inventory(peer: Peer, plugin: str, source: str) -> str | None:
         return None
     data = InventoryData()
     found.parse(data, adapter.data_loader("."), source, cache=True)
-    if getattr(found, "_cache", None) is not None:
+    if getattr(found, "_cache", None) is not None and hasattr(found, "update_cache_if_changed"):
         found.update_cache_if_changed()
     data.reconcile_inventory()
     own = {"inventory_file", "inventory_dir"}

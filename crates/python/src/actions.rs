@@ -8,7 +8,7 @@ use callsheet_protocol::{ModuleCall, Program};
 use callsheet_search::{Found, Plugin, Resolved};
 use callsheet_source::Diagnostic;
 use callsheet_templar::{Error, ErrorKind};
-use callsheet_value::{Dialect, Dict, Trust, Value, dict};
+use callsheet_value::{Dialect, Dict, Holds, Str, Trust, Value, dict};
 
 use crate::codec::{Codec, about_hosts, stored_variables};
 use crate::modules::{as_json, text_argument};
@@ -100,12 +100,12 @@ fn described(call: &Call<'_>, action: &Resolved, args: Dict, borrows: bool) -> R
         "search_path" => Value::list(task.search_path.iter().map(|folder| folder.display().to_string())),
         "role" => role,
     };
-    let is_as_written =
-        task.resolved.as_deref() == Some(action) && task.action.rsplit('.').next() == action.name.rsplit('.').next();
+    let is_successor = task.action.ends_with("_facts") && action.name.ends_with("_info");
+let is_as_written = task.resolved.as_deref() == Some(action) && !is_successor;
     Ok(dict! {
         "host" => call.host_name(),
         "action" => if is_as_written { task.action.as_str() } else { &action.name },
-        "args" => Value::from(args).with_trust(Trust::Unsafe),
+        "args" => rendered(args),
         "variables" => stored_variables(&call.scope),
         "delegate" => call.delegate().map(|delegate| Value::list([Value::from(&delegate.name), stored_variables(call.connection_scope()).into()])),
         "connection" => Value::from(connection_variables(call, &mut keywords)?).with_trust(Trust::Unsafe),
@@ -113,6 +113,12 @@ fn described(call: &Call<'_>, action: &Resolved, args: Dict, borrows: bool) -> R
         "place" => place,
         "borrows" => borrows,
     })
+}
+
+/// Arguments that Python must not render again. The author's text keeps its trust, since an action may evaluate it.
+fn rendered(args: Dict) -> Value {
+    let is_inert = |text: &Str| !text.has_braces() && !text.contains("{#") && !text.starts_with("#jinja2:");
+    Value::from(args).map_text(Holds::SAFE_TEXT, &|text| if is_inert(text) { text.clone() } else { text.with_trust(Trust::Unsafe) })
 }
 
 /// What keywords, flags and settings have decided, in the form that beats them all.

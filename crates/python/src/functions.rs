@@ -142,6 +142,10 @@ impl Object for Rendered {
     }
 
     fn item(&self, key: &Value) -> Result<Option<Value>, Error> {
-        self.0.variable(&key.to_text())
+        match (key.as_str(), self.0.as_value()) {
+    // Finishing one of these would render every variable in it.
+    (Some("hostvars" | "vars"), Value::Object(scope)) => scope.item(key),
+    _ => self.0.variable(&key.to_text()),
+}
     }
 }

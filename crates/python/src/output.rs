@@ -9,7 +9,18 @@ fn message<'a>(entry: &'a Value, key: &str) -> &'a Value {
     entry.as_dict().and_then(|entry| entry.get("event")?.as_dict()?.get(key)).unwrap_or(entry)
 }
 
+/// Ansible drops its own keys at any depth, as from arguments that a module echoes.
+fn without_internals(value: &Value) -> Value {
+    let is_internal = |key: &Value| key.as_str().is_some_and(|key| key.starts_with("_ansible_") && key != "_ansible_facts_gathered");
+    let mut kept = value.try_map(|member| Ok::<_, ()>(Some(without_internals(member)))).unwrap_or_default();
+    if let Value::Dict(fields) = &mut kept && fields.keys().any(is_internal) {
+        fields.retain(|key, _| !is_internal(key));
+    }
+    kept
+}
+
 pub(crate) fn tidied(mut reply: Reply) -> Reply {
+    reply.result = without_internals(&reply.result.into()).as_dict().cloned().unwrap_or_default();
     for key in ["warnings", "deprecations"] {
         if let Some(Value::List(entries)) = reply.result.get(key).cloned() {
             reply.result.insert(key, Value::list(entries.iter().map(|entry| message(entry, "msg"))));

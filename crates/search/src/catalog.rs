@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use callsheet_source::{Diagnostic, Result};
-use callsheet_value::Value;
+
 use callsheet_yaml::Loader;
 use parking_lot::{Mutex, RwLock};
 
@@ -53,17 +53,20 @@ type Natives = fn(&str) -> Option<(&'static str, String)>;
 /// A name, and the `collections` keyword in force.
 type Asked = (String, Vec<String>);
 
-pub struct Catalog {
-    loader: Arc<Loader>,
+pub struct Catalog { pub(crate) loader: Arc<Loader>,
     natives: Natives,
     configured: HashMap<String, Vec<PathBuf>>,
-    collections: Collections,
+    pub(crate) collections: Collections,
+    /// Modules and actions that no task may name.
+    rejected: Vec<String>,
     /// Folders of the playbooks and roles loaded so far.
     homes: RwLock<Vec<PathBuf>>,
     /// By kind, the plugin files in those folders and the configured ones.
     listings: Mutex<HashMap<String, Arc<HashMap<String, PathBuf>>>>,
     actions: Mutex<HashMap<Asked, Arc<Resolved>>>,
-    warnings: Mutex<Vec<Diagnostic>>,
+    pub(crate) warnings: Mutex<Vec<Diagnostic>>,
+/// The members of the action groups read so far.
+pub(crate) groups: Mutex<HashMap<String, Vec<String>>>,
 }
 
 enum Located {
@@ -81,13 +84,15 @@ impl Catalog {
             homes: RwLock::default(),
             listings: Mutex::default(),
             actions: Mutex::default(),
-            warnings: Mutex::default(),
-        }
-    }
+            warnings: Mutex::default(), groups: Mutex::default(), rejected: Vec::new(), } }
+
+/// Refuses tasks that name one of these modules.
+pub fn rejecting(self, rejected: Vec<String>) -> Self { Self { rejected, ..self } }
 
     /// From now on the plugins and collections beside this playbook count.
     pub fn add_playbook_folder(&self, folder: &Path) {
         self.collections.prefer(folder.join("collections"));
+self.groups.lock().clear();
         self.add_home(folder);
     }
 
@@ -102,6 +107,7 @@ impl Catalog {
             if folder.read_dir().into_iter().flatten().flatten().any(holds_plugins) {
                 self.listings.lock().clear();
                 self.actions.lock().clear();
+self.groups.lock().clear();
             }
         }
     }
@@ -196,10 +202,13 @@ impl Catalog {
                 None => return Err(missing.err().unwrap_or_else(|| self.unknown(name))),
             },
         };
-        Ok(self.actions.lock().entry(key).or_insert(Arc::new(resolved)).clone())
+        if self.rejected.iter().any(|rejected| resolved.name.trim_start_matches("ansible.builtin.") == rejected) {
+    return Err(Diagnostic::new(format!("couldn't resolve module/action '{name}': it is on the reject list")).hint("the list is in the file that plugin_filters_cfg names"));
+}
+Ok(self.actions.lock().entry(key).or_insert(Arc::new(resolved)).clone())
     }
 
-    fn resolve(&self, name: &str, collections: &[String]) -> Result<Option<Resolved>> {
+    pub(crate) fn resolve(&self, name: &str, collections: &[String]) -> Result<Option<Resolved>> {
         let action = self.locate("action", name, collections, true)?;
         let module = self.locate("modules", name, collections, true)?;
         let file = |located| if let Some(Located::File(plugin)) = located { Some(plugin) } else { None };
@@ -210,7 +219,10 @@ impl Catalog {
             return Ok(Some(Resolved { name: full.clone(), found: Found::Native(short) }));
         }
         let (module, action) = (file(module), file(action));
-        let Some(name) = module.as_ref().or(action.as_ref()).map(|plugin| plugin.name.clone()) else { return Ok(None) };
+        // A module that names its action keeps its own name; one whose action is redirected takes the action's.
+let is_own = |module: &&Plugin| action.is_none() || self.names_action(&module.name);
+let Some(named) = module.as_ref().filter(is_own).or(action.as_ref()) else { return Ok(None) };
+let name = named.name.clone();
         Ok(Some(Resolved { name, found: Found::Foreign { module, action } }))
     }
 
@@ -231,7 +243,9 @@ impl Catalog {
         for _ in 0..MOST_REDIRECTS {
             let Some((mut collection, short)) = split(&name) else { return Ok(None) };
             if collection == "ansible.legacy" {
-                if let Some(file) = self.local(kind).get(short) {
+                let local = self.local(kind);
+// A leading underscore marks a deprecated module, or an alias.
+if let Some(file) = local.get(short).or_else(|| local.get(&format!("_{short}"))) {
                     return Ok(Some(Located::File(Plugin { name: short.to_owned(), file: file.clone() })));
                 }
                 collection = BUILTIN;
@@ -287,34 +301,6 @@ impl Catalog {
                 .hint("if it is one of Ansible's own, install ansible-core, or name its Python in CALLSHEET_PYTHON"),
             _ => error,
         }
-    }
-
-    /// The full names of the actions in a `module_defaults` group, such as `amazon.aws.aws`.
-    pub fn action_group(&self, group: &str) -> Vec<String> {
-        let mut pending = vec![if split(group).is_some() { group.to_owned() } else { format!("{BUILTIN}.{group}") }];
-        let (mut seen, mut actions) = (Vec::new(), Vec::new());
-        while let Some(group) = pending.pop() {
-            let Some((collection, short)) = split(&group).filter(|_| !seen.contains(&group)) else { continue };
-            let qualified = |name: &Value| match name.to_text() {
-                name if split(&name).is_some() => name,
-                name => format!("{collection}.{name}"),
-            };
-            let runtime = self.collections.runtime(collection, &self.loader);
-            let groups = runtime.get("action_groups").and_then(Value::as_dict);
-            let members = groups.and_then(|groups| groups.get(short).or(groups.get(&group))?.as_list());
-            for member in members.unwrap_or_default() {
-                let extended = member.as_dict().and_then(|entry| entry.get("metadata")?.as_dict()?.get("extend_group"));
-                match extended {
-                    Some(Value::List(groups)) => pending.extend(groups.iter().map(qualified)),
-                    Some(group) => pending.push(qualified(group)),
-                    None => {
-                        actions.extend(self.resolve(&qualified(member), &[]).ok().flatten().map(|found| found.name))
-                    }
-                }
-            }
-            seen.push(group);
-        }
-        actions
     }
 }
 

@@ -3,6 +3,7 @@
 mod catalog;
 mod collections;
 mod files;
+mod groups;
 mod successors;
 
 pub use catalog::{Catalog, Found, Places, Plugin, Resolved};

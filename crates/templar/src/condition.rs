@@ -1,7 +1,7 @@
 //! `when` and its kin.
 
 use callsheet_jinja::{Context, Goal, access};
-use callsheet_source::Diagnostic;
+use callsheet_source::{Diagnostic, Span};
 use callsheet_value::{Holds, Str, Trust, Value};
 
 use crate::render::Purpose;
@@ -16,11 +16,16 @@ pub(crate) fn untrusted() -> Error {
 impl Scope {
     /// One entry of `when`.
     pub fn condition(&self, condition: &Value) -> Result<bool> {
+        self.condition_near(condition, None)
+    }
+
+    /// As `condition`, with the place of its task, for one that is no text and so has no place of its own.
+    pub fn condition_near(&self, condition: &Value, task: Option<Span>) -> Result<bool> {
         let result = match condition {
             Value::Bool(flag) => return Ok(*flag),
             Value::None => return Ok(true),
             _ if self.rules().strict_conditions => self.strict_condition(condition),
-            _ => self.loose_condition(condition),
+            _ => self.loose_condition(condition, task),
         };
         result.map_err(|error| self.explained(error.at(condition.span())))
     }
@@ -30,7 +35,25 @@ impl Scope {
         self.run(&compiled, Purpose::Truth, &[], |value| judge(value).map(Value::Bool)).map(|it| it.is_truthy())
     }
 
-    fn loose_condition(&self, condition: &Value) -> Result<bool> {
+    fn loose_condition(&self, condition: &Value, task: Option<Span>) -> Result<bool> {
+        let judge = |result: Value| {
+            let truth = access::truth(&result)?;
+            if matches!(result, Value::Bool(_)) { return Ok(truth); }
+            let kind = result.type_name();
+            if !self.templar().settings.allow_broken_conditionals {
+                let error = format!("Conditional result was of type '{kind}', and ALLOW_BROKEN_CONDITIONALS is off.");
+                return Err(Diagnostic::new(error).hint("write a comparison or add `| bool`").into());
+            }
+            let place = match (condition.span(), task) {
+                (Some(span), _) => format!("location {span}"),
+                (None, Some(span)) => format!("approximate location {span}"),
+                (None, None) => "unknown location".into(),
+            };
+            self.templar().plugins.deprecate(&format!(
+                "Conditional result at {place} was of type '{kind}'. From ansible-core 2.19 on it must be a boolean."
+            ));
+            Ok(truth)
+        };
         let expression = match condition {
             Value::Str(text) if text.is_empty() => return Ok(true),
             Value::Str(text) if is_template(text) => {
@@ -46,8 +69,9 @@ impl Scope {
             _ if expression.holds().any(Holds::UNSAFE) && expression.as_str().is_some_and(|it| !it.is_empty()) => {
                 Err(Error::new("Conditional is marked as unsafe, and cannot be evaluated."))
             }
-            Value::Str(text) if !text.is_empty() => self.test(text, Goal::Expression, |value| access::truth(&value)),
-            _ => Ok(expression.is_truthy()),
+            Value::Str(text) if !text.is_empty() => self.test(text, Goal::Expression, judge),
+            Value::Str(_) => Ok(false),
+            _ => judge(expression),
         }
     }
 

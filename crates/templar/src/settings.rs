@@ -8,7 +8,7 @@ pub struct Settings {
     pub jinja2_native: bool,
     /// Such as `jinja2.ext.do` and `jinja2.ext.loopcontrols`.
     pub jinja2_extensions: Vec<String>,
-    /// Modern warns of a condition that is not a boolean, instead of failing.
+    /// A condition that is not a boolean earns a warning, instead of failing.
     pub allow_broken_conditionals: bool,
     /// Modern renders templates in the string literals of conditions and lookups.
     pub allow_embedded_templates: bool,
@@ -27,7 +27,7 @@ impl Settings {
             dialect,
             jinja2_native: false,
             jinja2_extensions: Vec::new(),
-            allow_broken_conditionals: false,
+            allow_broken_conditionals: dialect == Dialect::Classic,
             allow_embedded_templates: true,
             allow_unsafe_lookups: false,
             memo: true,

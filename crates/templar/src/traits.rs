@@ -69,6 +69,9 @@ pub trait Plugins: Send + Sync {
     }
 
     fn warn(&self, warning: Diagnostic);
+
+    /// Tells of something that later versions of Ansible refuse.
+    fn deprecate(&self, _message: &str) {}
 }
 
 /// Has no lookups, and drops warnings.

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use callsheet_jinja::access;
-use callsheet_value::{Dict, Holds, List, MAX_DEPTH, Object, Shape, Undefined, Value};
+use callsheet_value::{Dict, Holds, List, MAX_DEPTH, Object, Shape, Str, Undefined, Value};
 use parking_lot::Mutex;
 
 use crate::{Error, Result, Scope, trail};
@@ -13,6 +13,9 @@ pub(crate) struct HostVars(pub(crate) Scope);
 
 /// `vars`, or `hostvars[host]`.
 pub(crate) struct VariablesView(pub(crate) Scope);
+
+/// Another scope's variables, rendered as it would render them.
+struct Foreign(Scope);
 
 /// A stored list or dictionary that holds templates.
 pub(crate) struct Lazy {
@@ -32,7 +35,7 @@ macro_rules! debug_by_name {
     };
 }
 
-debug_by_name!(HostVars, VariablesView, Lazy);
+debug_by_name!(HostVars, VariablesView, Foreign, Lazy);
 
 fn each_item(view: &dyn Object) -> Result<Value> {
     let pairs = view.keys()?.iter().map(|key| Ok((key.clone(), view.item(key)?))).collect::<Result<Dict>>()?;
@@ -123,8 +126,37 @@ impl Object for VariablesView {
     }
 }
 
-impl Lazy {
-    pub(crate) fn new(scope: Scope, stored: Value) -> Self {
+impl Scope {
+    /// Its variables as a mapping, for another scope to hold.
+    pub fn as_value(&self) -> Value { Value::object(Foreign(self.clone())) }
+}
+
+impl Object for Foreign {
+    fn type_name(&self) -> &'static str { "dict" }
+
+    fn shape(&self) -> Shape { Shape::Mapping }
+
+    fn is_view(&self) -> bool { true }
+
+    fn snapshot(&self) -> Result<Value> {
+        let view = VariablesView(self.0.clone());
+        let shown = |name: Str| Some(view.or_source(&self.0.stored(&name)?).map(|value| (name, value)));
+        trail::share_nothing();
+        Ok(self.0.variable_names().into_iter().filter_map(shown).collect::<Result<Dict>>()?.into())
+    }
+
+    fn keys(&self) -> Result<List> {
+        trail::share_nothing();
+        Ok(self.0.variable_names().into_iter().collect())
+    }
+
+    fn item(&self, key: &Value) -> Result<Option<Value>> {
+        trail::share_nothing();
+        key.as_text().map_or(Ok(None), |name| self.0.read(name))
+    }
+}
+
+impl Lazy { pub(crate) fn new(scope: Scope, stored: Value) -> Self {
         Self { scope, stored, opened: Mutex::default() }
     }
 

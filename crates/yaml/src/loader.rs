@@ -55,7 +55,13 @@ impl Loader {
             return Ok(value.clone());
         }
         let (text, secret) = self.text(path)?;
-        let value = self.read(path, &text, secret, Reading::json_or_yaml)?;
+        let value = self.read(path, &text, secret, Reading::json_or_yaml).map_err(|error| {
+            let is_json = path.extension().is_some_and(|ending| ending == "json");
+            match is_json.then(|| serde_json::from_str::<serde::de::IgnoredAny>(&text)) {
+                Some(Err(why)) => error.note(format!("read as JSON: {why}")),
+                _ => error,
+            }
+        })?;
         *slot = Some((stamp, value.clone()));
         Ok(value)
     }

@@ -31,7 +31,14 @@ pub fn run(foreign: &Foreign, call: &ModuleCall, channel: &mut dyn Channel) -> M
         }
     };
     let mut result = match execute(foreign, &interpreter, call, channel) {
-        Ok(output) => parsed(output),
+        // A job has no other way to show its standard error.
+Ok(output) if call.background.is_some() && !output.stderr.is_empty() => {
+    let stderr = output.stderr.clone();
+    let mut result = parsed(output);
+    result.insert("stderr".into(), stderr.into());
+    result
+}
+Ok(output) => parsed(output),
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
             let message = format!(
                 "The module interpreter '{}' was not found; set the correct one, as with ansible_python_interpreter",
@@ -139,15 +146,25 @@ fn execute(
     Ok(Output { code: result.get("rc").and_then(Value::as_i64).unwrap_or(1), stdout: text("stdout"), stderr })
 }
 
-/// The result is the first JSON object that starts a line. Noise around it is dropped.
+/// The object that `text` starts with, and in it a warning of whatever follows.
+fn first_object(text: &str) -> Option<Map<String, Value>> {
+    let mut objects = serde_json::Deserializer::from_str(text).into_iter::<Map<String, Value>>();
+    let mut result = objects.next()?.ok()?;
+    let junk = text[objects.byte_offset()..].trim();
+    if !junk.is_empty() && let Value::Array(warnings) = result.entry("warnings").or_insert(json!([])) {
+        warnings.push(format!("Module invocation had junk after the JSON data: {junk}").into());
+    }
+    Some(result)
+}
+
+/// The result is the first JSON object that starts a line. Noise before it is dropped.
 fn parsed(output: Output) -> Map<String, Value> {
     let mut starts = output
         .stdout
         .match_indices('{')
         .map(|(at, _)| at)
         .filter(|at| output.stdout[..*at].trim_end_matches(' ').chars().last().is_none_or(|c| c == '\n'));
-    let result =
-        starts.next().and_then(|at| serde_json::Deserializer::from_str(&output.stdout[at..]).into_iter().next()?.ok());
+    let result = starts.next().and_then(|at| first_object(&output.stdout[at..]));
     result.unwrap_or_else(|| {
         let mut fields = json!({
             "msg": "MODULE FAILURE: No start of json char found\nSee stdout/stderr for the exact error",

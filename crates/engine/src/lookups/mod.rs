@@ -124,6 +124,12 @@ impl Plugins for Outside {
         self.0.upgrade()?.bridge()?.function(kind, name)
     }
 
+    fn deprecate(&self, message: &str) {
+        // Ansible's own switch for the checks that 2.18 took from later versions.
+        let checks = |engine: &Arc<Engine>| !engine.config.surroundings().variables.contains_key("_ANSIBLE_DISABLE_BACKPORTED_INSPECTIONS");
+        self.0.upgrade().into_iter().filter(checks).for_each(|engine| engine.deprecate(message));
+    }
+
     fn warn(&self, warning: Diagnostic) {
         self.0.upgrade().into_iter().for_each(|engine| engine.warn(warning.clone()));
     }

@@ -46,19 +46,48 @@ pub(super) fn config(query: Query<'_>) -> Result<Vec<Value>, Error> {
         return Err(Error::lookup(format!("Invalid setting identifier, \"{other}\" is not a string")));
     }
     let mut values = Vec::new();
-    for name in query.texts().map(|name| format!("{prefix}{name}")) {
-        let missing = format!("Unable to find setting {name}");
-        match (config.get(&name), options.text("on_missing").unwrap_or_default().to_lowercase().as_str()) {
-            (Some(value), _) if options.flag("show_origin", false)? => {
-                values.push(Value::tuple([value, &config.origin(&name).to_string().into()]))
-            }
-            (Some(value), _) => values.push(value.clone()),
+    let on_missing = options.text("on_missing").map_or("error".into(), |choice| choice.to_lowercase());
+    if !matches!(on_missing.as_str(), "error" | "warn" | "skip") {
+        return Err(Error::lookup(format!("on_missing is '{on_missing}', and its valid values are error, warn and skip")));
+    }
+    for term in query.terms {
+        let option = term.as_str().ok_or_else(|| Error::lookup(format!("Invalid setting identifier, \"{term}\" is not a string")))?;
+        let name = format!("{prefix}{option}");
+        let configured = || Some((config.get(&name)?.clone(), config.origin(&name).to_string()));
+        let found = plugin_variable(&query, &name)?.or_else(configured);
+        let missing = match prefix.is_empty() && option.contains(char::is_lowercase) {
+            true => format!("Unable to find setting {name}. Invalid setting name: they are written in capitals"),
+            false => format!("Unable to find setting {name}"),
+        };
+        match (found, on_missing.as_str()) {
+            (Some((value, origin)), _) if options.flag("show_origin", false)? => values.push(Value::tuple([value, origin.into()])),
+            (Some((value, _)), _) => values.push(value),
             (None, "skip") => {}
             (None, "warn") => query.engine.warn(Diagnostic::new(missing)),
             (None, _) => return Err(Error::lookup(missing)),
         }
     }
     Ok(values)
+}
+
+/// The variable that sets a plugin's option, such as `ssh.port`, with its origin.
+fn plugin_variable(query: &Query<'_>, setting: &str) -> Result<Option<(Value, String)>, Error> {
+    let Some((plugin, option)) = setting.split_once('.') else { return Ok(None) };
+    let names = match (plugin, option) {
+        ("ssh", "remote_user") => ["ssh_user".into(), "user".into()],
+        ("ssh", "reconnection_retries") => ["ssh_retries".into(), "ssh_retries".into()],
+        ("ssh" | "sh", _) => [format!("{plugin}_{option}"), option.to_owned()],
+        ("sudo" | "su", _) => [option.replacen("become", plugin, 1), option.to_owned()],
+        _ => return Ok(None),
+    };
+    // Those that nobody defined are no variable's names, though they can be read.
+    let defined = query.scope.variable_names();
+    for name in names.map(|name| format!("ansible_{name}")) {
+        if defined.iter().any(|known| known.as_str() == name) && let Some(value) = query.scope.variable(&name)? {
+            return Ok(Some((value, format!("var: {name}"))));
+        }
+    }
+    Ok(None)
 }
 
 pub(super) fn vars(query: Query<'_>) -> Result<Vec<Value>, Error> {

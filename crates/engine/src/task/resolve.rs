@@ -6,6 +6,7 @@ use callsheet_events::Delegate;
 use callsheet_inventory::HostId;
 use callsheet_playbook::{Keyword, parse_pairs};
 use callsheet_search::{Found, Resolved};
+use callsheet_source::Span;
 use callsheet_templar::{Error, Scope, is_template};
 use callsheet_value::{Dict, Str, Value, dict};
 
@@ -15,8 +16,12 @@ use super::{Call, Mode, Step, flag, number};
 
 /// The first condition that does not hold.
 pub(crate) fn unmet<'c>(scope: &Scope, conditions: &'c [Value]) -> Result<Option<&'c Value>, Error> {
-    for condition in conditions {
-        let holds = scope.condition(condition).map_err(|error| {
+    unmet_near(scope, conditions, None)
+}
+
+/// As `unmet`, for the conditions of the task at `place`.
+pub(super) fn unmet_near<'c>(scope: &Scope, conditions: &'c [Value], place: Option<Span>) -> Result<Option<&'c Value>, Error> {
+for condition in conditions { let holds = scope.condition_near(condition, place).map_err(|error| {
             error.explain(|mut cause| {
                 cause.message = format!("The conditional check '{condition}' failed. The error was: {}", cause.message);
                 cause.at(condition.span())
@@ -64,7 +69,8 @@ impl Step {
                 let address = address.as_deref().unwrap_or(&target.name);
                 scope = scope.with(dict! { "ansible_host" => address, "ansible_ssh_host" => address });
             }
-            facts_for = id
+            scope = scope.with(dict! { "ansible_delegated_vars" => dict! { &target.name => target.scope.as_value() } });
+facts_for = id
                 .filter(|_| flag(&scope, &task.context, Keyword::DelegateFacts).is_ok_and(|moves| moves == Some(true)));
             delegate = Some(Delegate { name: target.name.clone(), address });
         }
@@ -139,9 +145,11 @@ impl Step {
                 .iter()
                 .filter(|_| !group.contains('.'))
                 .map(|collection| format!("{collection}.{group}"));
-            let mut found = in_collections.chain([group.to_owned()]).map(|group| catalog.action_group(&group));
-            found.find(|members| !members.is_empty()).is_some_and(|members| members.contains(&action.name))
-        };
+            let checks = self.engine.config.flag("VALIDATE_ACTION_GROUP_METADATA");
+            let mut found = in_collections.chain([group.to_owned()]).map(|group| catalog.action_group(&group, checks));
+            let members = found.find(|members| !members.is_empty());
+            catalog.take_warnings().into_iter().for_each(|warning| self.engine.warn(warning));
+            members.is_some_and(|members| members.contains(&action.name)) };
         // By group, then for the module itself. An inner entry replaces the outer one whole.
         let (mut groups, mut own) = (Dict::new(), None);
         for (key, defaults) in context.module_defaults.iter().flat_map(Dict::iter) {

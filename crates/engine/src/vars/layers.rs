@@ -74,6 +74,8 @@ impl PlayVars {
 /// The layers that are the same for every host of a task. Each list holds the strongest first.
 pub(crate) struct Layers {
     pub world: Arc<World>,
+    /// The world as the task's own host sees it, where `playbook_vars_root` gives it other folders.
+    own_world: Option<Arc<World>>,
     /// When `world` was taken. Without lockstep, other hosts may change the inventory before a scope is made.
     taken: WriteMark,
     pub play: Arc<PlayVars>,
@@ -102,12 +104,17 @@ impl Layers {
         let implied = implied_variables(engine, context);
         let below_inventory =
             kept(&mut role.map(|role| &role.defaults).into_iter().chain([&play.role_defaults, &implied]));
-        Arc::new(Self { above_set, above_files, below_inventory, world, taken, play, search_path })
+        let own_world = world.seen_from(&search_path);
+Arc::new(Self { above_set, above_files, below_inventory, world, own_world, taken, play, search_path })
     }
 
     /// The variables of a host, or with `None` those that need no host.
     pub fn variables(self: &Arc<Self>, engine: &Engine, host: Option<HostVars>) -> Result<TaskVars, Diagnostic> {
-        host.iter().try_for_each(|host| self.world.inventory.layers(host.id).map(drop))?;
+        let host = match &self.own_world {
+    Some(world) => host.map(|host| HostVars { world: world.clone(), ..host }),
+    None => host,
+};
+host.iter().try_for_each(|host| host.world.inventory.layers(host.id).map(drop))?;
         let mut variables = TaskVars { layers: self.clone(), host, of_all: None, files: None, loading_files: false };
         if !self.play.head.vars_files.is_empty() {
             variables.files = Some(self.play.files.load(engine, &variables)?);

@@ -37,6 +37,8 @@ pub(crate) struct World {
     pub folder: PathBuf,
     pub merge: bool,
     pub inject: bool,
+    /// How many of a task's folders supply `group_vars` and `host_vars`. With none, the playbook's does.
+    vars_folders: usize,
     cache: Option<Arc<dyn CachePlugin>>,
 }
 
@@ -57,6 +59,7 @@ impl World {
             folder: PathBuf::new(),
             merge: config.text("DEFAULT_HASH_BEHAVIOUR").as_deref() == Some("merge"),
             inject: config.flag("INJECT_FACTS_AS_VARS"),
+vars_folders: match config.text("PLAYBOOK_VARS_ROOT").as_deref() { Some("all") => usize::MAX, Some("bottom") => 1, _ => 0, },
             cache,
         };
         world.change_inventory(|_| ());
@@ -73,6 +76,18 @@ impl World {
         self.folder = folder.to_owned();
         self.magic.insert("playbook_dir", folder.display().to_string());
         self.change_inventory(|inventory| inventory.set_playbook_dir(folder));
+    }
+
+    /// The world for a task with this search path, if `playbook_vars_root` makes it another.
+    pub fn seen_from(&self, search_path: &[PathBuf]) -> Option<Arc<Self>> {
+        let folders = &search_path[..search_path.len().min(self.vars_folders)];
+        let (first, others) = folders.split_first().filter(|_| folders != [self.folder.clone()])?;
+        let mut world = self.clone();
+        world.change_inventory(|inventory| {
+            inventory.set_playbook_dir(first);
+            others.iter().for_each(|folder| inventory.add_playbook_dir(folder));
+        });
+        Some(Arc::new(world))
     }
 
     fn slot(&self, id: HostId) -> &RwLock<Arc<Learned>> {

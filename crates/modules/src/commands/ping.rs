@@ -11,7 +11,9 @@ pub(crate) struct Ping {
 impl Module for Ping {
     fn plan<'a>(&'a self, host: &'a Host, _: &mut Plan<'a>) -> Result<()> {
         if self.data == "crash" {
-            bail!("boom");
+            // What a Python module that raises leaves.
+let crash = Failure::new("MODULE FAILURE: boom").with("rc", 1);
+return Err(crash.with("module_stdout", "").with("module_stderr", "Exception: boom\n"));
         }
         host.set("ping", &*self.data);
         Ok(())
