@@ -58,6 +58,9 @@ pub struct Connection {
     /// Seconds to wait for a connection
     #[arg(short = 'T', long)]
     pub timeout: Option<u32>,
+    /// The SSH client: the system's, or one in this process that costs far less for each host
+    #[arg(long, value_name = "CLIENT", value_parser = ["openssh", "builtin"])]
+    pub ssh_client: Option<String>,
     /// More arguments for ssh, such as a ProxyCommand
     #[arg(long, allow_hyphen_values = true, value_name = "ARGS")]
     pub ssh_common_args: Option<String>,

@@ -1,16 +1,16 @@
 //! From flags to an engine, and from its ending to an exit code.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, Weak};
 
 use callsheet_config::Config;
 use callsheet_engine::{CachePlugin, Ending, Engine, Options, Parts};
-use callsheet_events::Sink;
+use callsheet_events::{Event, Sink};
 use callsheet_playbook::{Project, Settings};
 use callsheet_report::Masked;
 use callsheet_search::{absolute, expand_home};
 use callsheet_source::Diagnostic;
-use callsheet_transport::Transport;
+use callsheet_transport::{Client, Listener, Transport};
 use callsheet_value::Value;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
@@ -31,7 +31,8 @@ pub fn config(flags: &Running) -> Result<Config, Failure> {
         .map(PathBuf::from)
         .chain(config.paths("DEFAULT_MODULE_PATH"));
     let modules = Value::list(modules.map(|folder| path(&folder)));
-    let overrides: [(&[&'static str], Value); 12] = [
+    let overrides: [(&[&'static str], Value); 13] = [
+        (&["CALLSHEET_SSH"], connection.ssh_client.as_deref().into()),
         (&["DEFAULT_FORKS"], flags.forks.into()),
         (&["DEFAULT_MODULE_PATH"], if flags.module_path.is_empty() { Value::None } else { modules }),
         (&["ssh.private_key_file"], connection.private_key.as_ref().map(path).into()),
@@ -122,29 +123,40 @@ pub fn engine(
         strict_includes: config.flag("INVALID_TASK_ATTRIBUTE_FAILED"),
         most_depth: config.int("CALLSHEET_MAX_INCLUDE_DEPTH").unwrap_or(0).max(1) as usize,
     };
-    let transport = Transport::new(callsheet_transport::Options {
-        become_same_user: config.flag("BECOME_ALLOW_SAME_USER"),
-        raw_terminal: config.flag("ssh.use_tty"),
-        largest_reply: (config.int("CALLSHEET_MAX_REPLY_MB").unwrap_or(0).clamp(1, 1 << 20) as usize) << 20,
-        ..Default::default()
-    });
+    let hearer = Arc::<OnceLock<_>>::default();
     let engine = Engine::new(Parts {
         config: config.clone(),
         dialect: setup.dialect,
         options,
         project: Project { loader: setup.loader.clone(), catalog: setup.catalog.clone(), settings },
         inventory,
-        link: Arc::new(transport),
+        link: Arc::new(transport(config, hearer.clone())),
         console: Box::new(Terminal(setup.notices.screen.clone())),
         sink: Box::new(Masked::new(sinks, setup.loader.keyring().clone())),
         cache: foreign_cache(setup)?,
     })?;
+    hearer.get_or_init(|| Arc::downgrade(&engine));
     engine.set_bridge(setup.python.bridge());
     if flags.hosts.flush_cache {
         engine.flush_cache();
     }
     stop_on_signals(&engine, setup);
     Ok(engine)
+}
+
+/// Its remarks become events of the engine, which is made after it.
+fn transport(config: &Config, engine: Arc<OnceLock<Weak<Engine>>>) -> Transport {
+    let client = config.text("CALLSHEET_SSH").filter(|_| config.is_set("CALLSHEET_SSH"));
+    Transport::new(callsheet_transport::Options {
+        client: client.map(|name| if name == "builtin" { Client::Builtin } else { Client::Openssh }),
+        listener: Some(Listener::new(move |verbosity, text| {
+            engine.get().and_then(Weak::upgrade).inspect(|engine| engine.emit(&Event::Noted { verbosity, text }));
+        })),
+        become_same_user: config.flag("BECOME_ALLOW_SAME_USER"),
+        raw_terminal: config.flag("ssh.use_tty"),
+        largest_reply: (config.int("CALLSHEET_MAX_REPLY_MB").unwrap_or(0).clamp(1, 1 << 20) as usize) << 20,
+        ..Default::default()
+    })
 }
 
 fn foreign_cache(setup: &Setup) -> Result<Option<Arc<dyn CachePlugin>>, Diagnostic> {

@@ -1,6 +1,8 @@
-//! Connections to hosts: OpenSSH and local, each to a resident agent.
+//! Connections to hosts: by OpenSSH, by our own SSH client, and local, each to a resident agent.
 
 mod agents;
+mod builtin;
+mod dial;
 mod exchange;
 mod gate;
 mod login;
@@ -8,25 +10,54 @@ mod openssh;
 mod pool;
 mod process;
 mod raw;
+mod seats;
 mod session;
 mod stream;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use callsheet_link::{Endpoint, Link, LinkError, Login, RawOutput, Request};
 use callsheet_protocol::escalation::{Become, Method};
-use rustix::process::{Resource, getrlimit};
 
 pub use agents::architectures;
+use dial::Dialer;
 use exchange::Exchange;
-use login::Dialer;
 pub use openssh::askpass_main;
 use stream::Deadline;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Client {
+    Openssh,
+    /// In this process, for each host whose settings allow it.
+    Builtin,
+}
+
+/// Hears remarks for the user, each with the verbosity that it deserves.
+#[derive(Clone)]
+pub struct Listener(Arc<Hear>);
+
+type Hear = dyn Fn(u8, &str) + Send + Sync;
+
+impl Listener {
+    pub fn new(hear: impl Fn(u8, &str) + Send + Sync + 'static) -> Self {
+        Self(Arc::new(hear))
+    }
+}
+
+impl std::fmt::Debug for Listener {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Listener")
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Options {
+    /// Without a choice it is OpenSSH, and a large run suggests the other.
+    pub client: Option<Client>,
+    pub listener: Option<Listener>,
     /// The program that ssh asks for passwords; it must call [`askpass_main`]. By default, this one.
     pub askpass: PathBuf,
     /// `BECOME_ALLOW_SAME_USER`.
@@ -45,6 +76,8 @@ impl Default for Options {
     fn default() -> Self {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         Self {
+            client: None,
+            listener: None,
             askpass: std::env::current_exe().unwrap_or_default(),
             become_same_user: false,
             raw_terminal: true,
@@ -61,14 +94,6 @@ pub struct Transport {
     round_trips: AtomicU64,
 }
 
-/// Each session holds up to three descriptors, and an ssh process of about 1.5 MB. Half the memory is left to others.
-fn affordable_sessions() -> usize {
-    let files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-    let system = rustix::system::sysinfo();
-    let memory = system.totalram.saturating_mul(system.mem_unit.into());
-    (files / 4).min(memory / (3 << 20)).max(4) as usize
-}
-
 fn deadline(timeout: Option<Duration>) -> Deadline {
     Instant::now().checked_add(timeout?)
 }
@@ -76,11 +101,7 @@ fn deadline(timeout: Option<Duration>) -> Deadline {
 impl Transport {
     /// Also raises this process's limit on open files.
     pub fn new(options: Options) -> Self {
-        let processes = process::Processes::new();
-        let most_sessions = options.most_sessions.unwrap_or_else(affordable_sessions);
-        let gate = gate::Gate::new(options.most_logins.min(most_sessions));
-        let dialer = Dialer { options, processes, gate };
-        Self { dialer, pool: pool::Pool::new(most_sessions), round_trips: AtomicU64::new(0) }
+        Self { dialer: Dialer::new(options), pool: pool::Pool::default(), round_trips: AtomicU64::new(0) }
     }
 
     /// How often a host was waited for, logins aside: once for each batch, and once for each file that it asked for.
@@ -145,6 +166,7 @@ impl Link for Transport {
                 Err(LinkError::TimedOut) => reply(Err(LinkError::TimedOut)),
                 Err(error) => return reply(Err(error)),
             }
+            self.dialer.seats.nudge();
         }
     }
 
@@ -164,12 +186,12 @@ impl Link for Transport {
     fn reset(&self, login: &Login) {
         self.pool.forget(login);
         if let Login::Ssh(ssh) = login {
-            openssh::stop_sharing(ssh);
+            self.dialer.stop_sharing(ssh);
         }
     }
 
     fn close(&self) {
-        self.dialer.processes.close();
+        self.dialer.close();
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
-use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::io::{self, ErrorKind, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -15,68 +15,34 @@ use callsheet_protocol::bootstrap::{self, Greeting, Places, Signal};
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use crate::agents::{self, AGENTS};
-use crate::gate::Gate;
-use crate::process::Processes;
+use crate::dial::{Dialer, Line, longest_silence, ssh_failed, stopped};
+use crate::openssh;
 use crate::stream::{Deadline, Heard, Stream, Tail};
-use crate::{Options, openssh};
 
 /// How often a login that a busy server turned away is tried again.
 const PATIENT_TRIES: u32 = 6;
 /// The script asks once for each folder that it tries.
 const MOST_UPLOADS: usize = 8;
 
-pub struct Dialer {
-    pub options: Options,
-    pub processes: Arc<Processes>,
-    pub gate: Gate,
-}
-
-pub fn stopped() -> LinkError {
-    LinkError::Unreachable("The run was stopped".into())
-}
-
-pub fn ssh_failed(complaint: &str) -> LinkError {
-    LinkError::Unreachable(format!("Failed to connect to the host via ssh: {complaint}"))
-}
-
 impl Dialer {
-    /// Starts a command for the login's shell.
-    pub fn start(&self, login: &Login, command: &str, terminal: bool) -> Result<Arc<dyn Stream>, LinkError> {
-        let (command, held) = match login {
-            Login::Ssh(ssh) => openssh::command(ssh, command, terminal, &self.options.askpass)?,
-            Login::Local => {
-                let mut shell = Command::new("/bin/sh");
-                shell.args(["-c", command]).process_group(0);
-                (shell, None)
-            }
-        };
-        let program = command.get_program().display().to_string();
-        match self.processes.spawn(command, held) {
-            Ok(process) => Ok(process),
-            Err(_) if self.processes.is_closed() => Err(stopped()),
-            Err(error) => Err(LinkError::Unreachable(format!("Cannot run {program}: {error}"))),
-        }
-    }
-
-    /// A stream whose other end is an agent that waits for frames.
-    pub fn agent(&self, login: &Login, deadline: Deadline) -> Result<Arc<dyn Stream>, LinkError> {
+    /// A line whose other end is an agent that waits for frames.
+    pub fn agent(&self, login: &Login, deadline: Deadline) -> Result<Line, LinkError> {
         let Login::Ssh(ssh) = login else {
-            let stream = self.local_agent().or_else(|_| self.start(login, &script(Places::default()), false))?;
-            return greet(&*stream, deadline, Duration::from_secs(60)).map(|()| stream);
+            let line = self.local_agent().map(|stream| Line { stream, pass: None, _seat: None });
+            let line = line.or_else(|_| self.start(login, &script(Places::default()), false, deadline))?;
+            return greet(&*line.stream, deadline, Duration::from_secs(60)).map(|()| line);
         };
         let places =
             Places { agent_path: ssh.agent_path.as_deref(), remote_tmp: ssh.remote_tmp.as_deref(), is_guest: false };
-        // At a terminal, ssh may be waiting for the user to accept a key or type a passphrase.
-        let silence = if io::stdin().is_terminal() { 600 } else { 60 } + 2 * u64::from(ssh.timeout_seconds);
         self.with_retries(ssh, deadline, || {
-            let _pass = self.gate.enter(openssh::first_hop(ssh), deadline)?;
-            let stream = self.start(login, &script(places), false)?;
-            greet(&*stream, deadline, Duration::from_secs(silence)).inspect_err(|_| stream.abort()).map(|()| stream)
+            let line = self.start(login, &script(places), false, deadline)?;
+            greet(&*line.stream, deadline, longest_silence(ssh)).inspect_err(|_| line.stream.abort())?;
+            Ok(Line { pass: None, ..line })
         })
     }
 
     /// Repeats `attempt` while it fails as unreachable, so it must do so only when no task has started.
-    fn with_retries<T>(
+    pub fn with_retries<T>(
         &self,
         ssh: &Ssh,
         deadline: Deadline,

@@ -48,7 +48,7 @@ fn quoted(name: &str, value: &str) -> [String; 2] {
 }
 
 /// In Ansible's order, which matters: of two values for one option, ssh takes the first.
-fn options(ssh: &Ssh) -> Result<Vec<String>, LinkError> {
+pub fn options(ssh: &Ssh) -> Result<Vec<String>, LinkError> {
     let mut options = split("ssh_args", ssh.args.as_deref().unwrap_or_default())?;
     if !ssh.host_key_checking {
         options.extend(option("StrictHostKeyChecking", "no"));

@@ -7,8 +7,8 @@ use callsheet_link::{LinkError, Login, RawOutput};
 use callsheet_protocol::escalation::{Become, Dialogue, Turn};
 use callsheet_protocol::shell_quote;
 
+use crate::dial::{Dialer, ssh_failed, stopped};
 use crate::gate::Pass;
-use crate::login::{Dialer, ssh_failed, stopped};
 use crate::openssh;
 use crate::stream::{Deadline, Heard, Stream};
 
@@ -27,12 +27,23 @@ impl Raw<'_> {
         let command = self.user.map_or_else(|| self.command.to_owned(), as_user);
         // As in Ansible, a command without input gets a terminal, which also stops it when the connection ends.
         let terminal = self.stdin.is_empty() && dialer.options.raw_terminal && *self.login != Login::Local;
-        let pass = match self.login {
-            Login::Ssh(ssh) => Some(dialer.gate.enter(openssh::first_hop(ssh), self.deadline)?),
-            Login::Local => None,
-        };
-        let stream = dialer.start(self.login, &command, terminal)?;
-        let mut reader = Reader { stream: &*stream, raw: self, pass, output: RawOutput::default() };
+        let attempt = || self.attempt(dialer, &command, terminal);
+        match self.login {
+            Login::Ssh(ssh) => dialer.with_retries(ssh, self.deadline, attempt)?,
+            Login::Local => attempt()?,
+        }
+    }
+
+    /// The outer error is one after which the command has certainly not run.
+    fn attempt(
+        &self,
+        dialer: &Dialer,
+        command: &str,
+        terminal: bool,
+    ) -> Result<Result<RawOutput, LinkError>, LinkError> {
+        let mut line = dialer.start(self.login, command, terminal, self.deadline)?;
+        let stream = &*line.stream;
+        let mut reader = Reader { stream, raw: self, pass: line.pass.take(), output: RawOutput::default() };
         let outcome = reader.authenticate().and_then(|()| {
             thread::scope(|scope| {
                 scope.spawn(|| stream.write_all(self.stdin, self.deadline).map(|()| stream.end_input()));
@@ -42,14 +53,23 @@ impl Raw<'_> {
             })
         });
         stream.abort();
-        if dialer.processes.is_closed() { Err(stopped()) } else { outcome.map(|()| reader.output) }
+        match outcome {
+            _ if dialer.processes.is_closed() => Err(stopped()),
+            // With a terminal, whatever the command says goes to standard output, so the complaint is ssh's own.
+            Err(LinkError::Unreachable(why))
+                if terminal && reader.output.stdout.is_empty() && openssh::was_turned_away(&why) =>
+            {
+                Err(LinkError::Unreachable(why))
+            }
+            outcome => Ok(outcome.map(|()| reader.output)),
+        }
     }
 }
 
 struct Reader<'a> {
     stream: &'a dyn Stream,
     raw: &'a Raw<'a>,
-    pass: Option<Pass<'a>>,
+    pass: Option<Pass>,
     output: RawOutput,
 }
 

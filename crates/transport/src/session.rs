@@ -4,7 +4,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::io::{self, ErrorKind};
-use std::sync::Arc;
+
 use std::time::{Duration, Instant};
 
 use callsheet_link::LinkError;
@@ -12,13 +12,14 @@ use callsheet_protocol::frame::{self, Decoder, Frame};
 use callsheet_protocol::{FromAgent, PIECE, ToAgent, WINDOW};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
+use crate::dial::Line;
 use crate::stream::{Deadline, Heard, Stream, Tail};
 
 /// What an empty frame counts as, so that a flood of them is bounded too.
 const FRAME_COST: usize = 128;
 
 pub struct Session {
-    stream: Arc<dyn Stream>,
+    line: Line,
     /// Frames that no writer has taken up yet.
     queued: Mutex<VecDeque<Vec<u8>>>,
     /// The frame being written and how much of it is out. A writer that runs out of time leaves the rest to the next.
@@ -56,10 +57,10 @@ pub fn lock_until<T>(mutex: &Mutex<T>, deadline: Deadline) -> Result<MutexGuard<
 }
 
 impl Session {
-    pub fn new(stream: Arc<dyn Stream>, largest_reply: usize) -> Self {
+    pub fn new(line: Line, largest_reply: usize) -> Self {
         let reader = Some(Reader { decoder: Decoder::new(2 * PIECE), errors: Tail::default() });
         Self {
-            stream,
+            line,
             queued: Mutex::default(),
             writing: Mutex::default(),
             mail: Mutex::new(Mail { boxes: HashMap::new(), next_exchange: 0, reader, lost: None }),
@@ -97,7 +98,7 @@ impl Session {
 
     /// Gives up on a host that breaks the protocol.
     pub fn abandon(&self, why: LinkError) -> LinkError {
-        self.stream.abort();
+        self.line.stream.abort();
         self.mail.lock().lost.get_or_insert(why).clone()
     }
 
@@ -115,7 +116,7 @@ impl Session {
                 }
                 continue;
             }
-            match self.stream.write(&frame[*sent..], deadline) {
+            match self.line.stream.write(&frame[*sent..], deadline) {
                 Ok(count) => *sent += count,
                 Err(error) if error.kind() == ErrorKind::TimedOut => return Err(LinkError::TimedOut),
                 Err(_) => *sent = frame.len(),
@@ -146,13 +147,13 @@ impl Session {
     /// Reads what comes next into the mailboxes, unless another thread is reading. Tells whether anything came.
     fn read_once(&self, mail: &mut MutexGuard<Mail>, deadline: Deadline) -> bool {
         let Some(mut reader) = mail.reader.take() else { return false };
-        let outcome = MutexGuard::unlocked(mail, || reader.read(&*self.stream, deadline));
+        let outcome = MutexGuard::unlocked(mail, || reader.read(&*self.line.stream, deadline));
         mail.reader = Some(reader);
         let anything_came = outcome.is_ok();
         match outcome.and_then(|frames| frames.into_iter().try_for_each(|frame| self.deliver(mail, frame))) {
             Ok(()) | Err(LinkError::TimedOut) => {}
             Err(why) => {
-                self.stream.close();
+                self.line.stream.close();
                 mail.lost.get_or_insert(why);
             }
         }

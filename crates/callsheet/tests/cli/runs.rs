@@ -52,8 +52,19 @@ fn each_limit_on_templates_has_a_setting() {
 
 #[test]
 fn an_ssh_client_that_we_lack_is_refused_by_name() {
-    let script = "export CALLSHEET_SSH=builtin; play a, '' || echo $?; grep -c 'CALLSHEET_SSH.*builtin' said";
+    let script = "export CALLSHEET_SSH=putty; play a, '' || echo $?; grep -c 'CALLSHEET_SSH.*putty' said";
     assert_eq!(printed(script), "5\n1\n");
+}
+
+#[test]
+fn verbosity_says_why_a_host_goes_through_openssh() {
+    let script = r#"write '{ping: }'; export ANSIBLE_SSH_ARGS='-F none -o ProxyCommand=false'
+        try() { cs playbook -i a, play.yml "$@" 2>&1 | grep 'OpenSSH' || echo silent; }
+        try -v; try --ssh-client builtin; try -v --ssh-client builtin
+        export CALLSHEET_SSH=builtin ANSIBLE_SSH_ARGS="$ANSIBLE_SSH_ARGS -A"; try -v; try -v --ssh-client openssh"#;
+    let expected = "silent\nsilent\na goes through OpenSSH: ProxyCommand is set\n\
+        a goes through OpenSSH: ssh is given -A\nsilent\n";
+    assert_eq!(printed(script), expected);
 }
 
 #[test]

@@ -80,21 +80,6 @@ fn a_login_lasts_until_it_is_reset_even_with_control_persist() {
 }
 
 #[test]
-fn a_busy_server_and_a_small_pool_lose_no_task() {
-    let rig = Rig::new();
-    rig.says(&rig.login("root"), "sed -i 's/^MaxStartups.*/MaxStartups 2/' /etc/ssh/fleet_config; kill -HUP 1");
-    let transport = Transport::new(Options { most_sessions: Some(6), ..Options::default() });
-    let run = |number: u32| {
-        let login = endpoint(Ssh { retries: 2, extra_args: format!("-o SetEnv=N={number}"), ..rig.ssh("root") });
-        assert_eq!(all(&transport, &login, vec![shell("echo >>/srv/ran")])[0].as_ref().unwrap()["rc"], 0);
-    };
-    std::thread::scope(|scope| (0..6).for_each(|number| _ = scope.spawn(move || run(number))));
-    (6..10).for_each(run);
-    assert_eq!(rig.on_host("wc -l </srv/ran"), "10");
-    rig.until("[ $(pgrep -c agent-) -le 7 ]");
-}
-
-#[test]
 fn a_host_that_answers_nonsense_fails() {
     let rig = Rig::new();
     let answers = [

@@ -1,24 +1,39 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use callsheet_link::{Content, Endpoint, Escalation, Link, LinkError, Login, Password, Request, Ssh};
 use callsheet_protocol::{ModuleCall, Offer, Program};
-use callsheet_transport::{Options, Transport};
+use callsheet_transport::{Client, Listener, Options, Transport};
 use serde_json::{Value, json};
 use sha1::{Digest, Sha1};
 
 const FLEET: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tools/fleet");
 const NET: &str = "139";
 
-/// One fresh host without Python, and a transport.
+/// A transport's remarks.
+#[derive(Default)]
+pub struct Heard(Arc<Mutex<String>>);
+
+impl Heard {
+    pub fn listener(&self) -> Listener {
+        let lines = self.0.clone();
+        Listener::new(move |_, text| *lines.lock().unwrap() += &format!("{text}\n"))
+    }
+
+    pub fn text(&self) -> String {
+        self.0.lock().unwrap().clone()
+    }
+}
+
+/// One fresh host without Python, and a transport with the client that `CALLSHEET_SSH` names.
 pub struct Rig {
     pub folder: tempfile::TempDir,
     pub transport: Transport,
-    port: u16,
+    pub port: u16,
 }
 
 impl Rig {
@@ -40,7 +55,41 @@ impl Rig {
         let askpass = folder.path().join("askpass");
         std::fs::write(&askpass, "#!/bin/sh\ncat \"$CALLSHEET_ASKPASS_FILE\"\n").unwrap();
         std::fs::set_permissions(&askpass, PermissionsExt::from_mode(0o755)).unwrap();
-        Self { folder, port, transport: Transport::new(Options { askpass, ..Options::default() }) }
+        let client = std::env::var("CALLSHEET_SSH").is_ok_and(|name| name == "builtin").then_some(Client::Builtin);
+        Self { folder, port, transport: Transport::new(Options { askpass, client, ..Options::default() }) }
+    }
+
+    pub fn transport_for(&self, client: Client, heard: &Heard) -> Transport {
+        let (askpass, listener) = (self.path("askpass").into(), Some(heard.listener()));
+        Transport::new(Options { askpass, client: Some(client), listener, ..Options::default() })
+    }
+
+    pub fn address(&self) -> String {
+        format!("127.{NET}.0.1")
+    }
+
+    /// A file in the folder where `here` runs.
+    pub fn path(&self, name: &str) -> String {
+        self.folder.path().join(name).display().to_string()
+    }
+
+    /// Runs a script on the controller, with the host's `$HOST` and `$PORT`.
+    pub fn here(&self, script: &str) -> String {
+        let mut shell = Command::new("sh");
+        shell.args(["-efc", script]).env("HOST", self.address()).env("PORT", self.port.to_string());
+        let output = shell.current_dir(self.folder.path()).output().unwrap();
+        assert!(output.status.success(), "{script}: {output:?}");
+        String::from_utf8_lossy(&output.stdout).trim().to_owned()
+    }
+
+    /// Edits sshd's configuration with sed, adds lines to it, and waits until sshd has started afresh.
+    pub fn reconfigure(&self, edit: &str, added: &str) {
+        let (file, socket) = ("/etc/ssh/fleet_config", "$(readlink /proc/1/fd/* | grep socket)");
+        let listens = format!("grep -q ':{:04X} 00000000:0000 0A' /proc/net/tcp", self.port);
+        self.on_host(&format!(
+            "sed -i '{edit}' {file}; echo '{added}' >>{file}; old={socket}; kill -HUP 1
+            until [ \"{socket}\" != \"$old\" ] && [ -n \"{socket}\" ] && {listens}; do sleep 0.02; done"
+        ));
     }
 
     pub fn file(&self, name: &str) -> PathBuf {
@@ -49,14 +98,14 @@ impl Rig {
 
     pub fn ssh(&self, user: &str) -> Ssh {
         Ssh {
-            host: format!("127.{NET}.0.1"),
+            host: self.address(),
             port: Some(self.port),
             user: Some(user.into()),
             private_key_file: Some(self.file("key").display().to_string()),
             host_key_checking: true,
             timeout_seconds: 60,
             common_args: format!(
-                "-F none -o KexAlgorithms=curve25519-sha256 -o UserKnownHostsFile={}",
+                "-F none -o IdentityAgent=none -o KexAlgorithms=curve25519-sha256 -o UserKnownHostsFile={}",
                 self.file("known_hosts").display()
             ),
             ..Ssh::default()
@@ -70,7 +119,8 @@ impl Rig {
     /// Runs a command as root, past the transport.
     pub fn on_host(&self, command: &str) -> String {
         let mut ssh = Command::new("ssh");
-        ssh.args(["-n", "-o", "KexAlgorithms=curve25519-sha256", "-F"]).arg(self.file("ssh_config"));
+        ssh.args(["-n", "-o", "KexAlgorithms=curve25519-sha256,ecdh-sha2-nistp256", "-o", "StrictHostKeyChecking=no"]);
+        ssh.args(["-o", "UserKnownHostsFile=/dev/null", "-F"]).arg(self.file("ssh_config"));
         let output = ssh.args(["node001", command]).output().unwrap();
         assert!(output.status.success(), "{command}: {output:?}");
         String::from_utf8_lossy(&output.stdout).trim().to_owned()

@@ -1,0 +1,272 @@
+//! One SSH connection, from a socket or a jump host to a user who is logged in.
+
+use std::collections::HashMap;
+use std::io;
+use std::net::ToSocketAddrs;
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+use callsheet_link::Password;
+use parking_lot::Mutex;
+use russh::client::{self, Config, DisconnectReason, Handle};
+use russh::keys::{Algorithm, PublicKeyOrCertificate};
+use russh::{SshId, kex};
+use tokio::net::{TcpSocket, TcpStream};
+
+use super::Refusal;
+use super::algorithms::CERTIFIED;
+use super::authenticate::Authentication;
+use super::host_key::{Judge, Verdict};
+use super::identities::KeyFiles;
+use super::known_hosts::KnownHosts;
+use super::settings::Settings;
+use super::wire::{Carrier, Plug, Wire};
+
+/// Each costs the jump host's sshd a descriptor, of which it often has 1,024.
+const THROUGH_ONE_JUMP: usize = 500;
+/// A server that has said less than this has not begun the key exchange.
+const SHORTEST_OPENING: u64 = 200;
+
+pub struct Connection {
+    pub handle: Handle<Events>,
+    pub wire: Arc<Wire>,
+    pub facts: Arc<Facts>,
+    _jump: Option<Arc<Connection>>,
+}
+
+#[derive(Default)]
+pub struct Facts {
+    pub exchange: OnceLock<kex::Name>,
+    /// Why the connection ended.
+    pub loss: OnceLock<String>,
+    verdict: OnceLock<Verdict>,
+}
+
+pub struct Events {
+    judge: Judge,
+    asked_for: Vec<&'static str>,
+    facts: Arc<Facts>,
+}
+
+impl client::Handler for Events {
+    type Error = Refusal;
+
+    async fn check_server_key(&mut self, shown: &PublicKeyOrCertificate) -> Result<bool, Refusal> {
+        let verdict = self.judge.verdict(shown, &self.asked_for)?;
+        Ok(!matches!(self.facts.verdict.get_or_init(|| verdict), Verdict::AskAgain(_)))
+    }
+
+    async fn kex_done(
+        &mut self,
+        _: Option<&[u8]>,
+        names: &russh::Names,
+        _: &mut client::Session,
+    ) -> Result<(), Refusal> {
+        self.facts.exchange.get_or_init(|| names.kex);
+        Ok(())
+    }
+
+    async fn disconnected(&mut self, reason: DisconnectReason<Refusal>) -> Result<(), Refusal> {
+        let host = &self.judge.settings.host;
+        self.facts.loss.get_or_init(|| match reason {
+            DisconnectReason::ReceivedDisconnect(why) => {
+                format!("Received disconnect from {host}: {}", why.message.escape_debug())
+            }
+            DisconnectReason::Error(Refusal::Broken(
+                russh::Error::KeepaliveTimeout | russh::Error::InactivityTimeout,
+            )) => {
+                format!("Timeout, server {host} not responding.")
+            }
+            DisconnectReason::Error(_) => format!("Connection to {host} closed by remote host."),
+        });
+        Ok(())
+    }
+}
+
+/// The latest try to reach a jump host, and when it ended.
+type Jump = Option<(Result<Arc<Connection>, Arc<Refusal>>, Instant)>;
+
+#[derive(Default)]
+pub struct Connector {
+    known: Arc<KnownHosts>,
+    key_files: KeyFiles,
+    jumps: Mutex<HashMap<Settings, Arc<tokio::sync::Mutex<Jump>>>>,
+}
+
+impl Connector {
+    pub async fn connect(&self, settings: &Arc<Settings>, password: Option<&Password>) -> Result<Connection, Refusal> {
+        let jump = match &settings.jump {
+            Some(jump) => Some(Box::pin(self.jump(jump)).await?),
+            None => None,
+        };
+        let judge = || Judge { settings: settings.clone(), known: self.known.clone() };
+        let (mut asked_for, mut may_ask_again) = (judge().likely_algorithms(), true);
+        loop {
+            let facts = Arc::<Facts>::default();
+            let events = Events { judge: judge(), asked_for, facts: facts.clone() };
+            let greeted = greet(settings, jump.as_deref(), events).await;
+            if let (Some(Verdict::AskAgain(right)), true) = (facts.verdict.get(), may_ask_again) {
+                (asked_for, may_ask_again) = (right.clone(), false);
+                continue;
+            }
+            let (mut handle, guard) = greeted?;
+            let is_doubted = !matches!(facts.verdict.get(), Some(Verdict::Trusted));
+            let key_files = &self.key_files;
+            let outcome = Authentication { handle: &mut handle, settings, password, key_files, is_doubted }.run().await;
+            return match (outcome, facts.loss.get()) {
+                (Ok(()), _) => Ok(Connection { handle, wire: guard.keep(), facts, _jump: jump }),
+                (Err(Refusal::Failed(why)), Some(loss)) => Err(Refusal::Failed(format!("{loss}\n{why}"))),
+                (Err(_), Some(loss)) => Err(Refusal::Failed(loss.clone())),
+                (Err(why), None) => Err(why),
+            };
+        }
+    }
+
+    /// A password is the host's own secret, so the jump host is never given it.
+    async fn jump(&self, settings: &Settings) -> Result<Arc<Connection>, Refusal> {
+        let asked = Instant::now();
+        let slot = self.jumps.lock().entry(settings.clone()).or_default().clone();
+        let mut latest = slot.lock().await;
+        let outcome = match &*latest {
+            Some((Ok(open), _)) if !open.wire.is_cut() && Arc::strong_count(open) <= THROUGH_ONE_JUMP => {
+                Ok(open.clone())
+            }
+            // Those who waited for one failure share it.
+            Some((Err(why), when)) if *when > asked => Err(why.clone()),
+            _ => {
+                let outcome = self.connect(&Arc::new(settings.clone()), None).await.map(Arc::new).map_err(Arc::new);
+                latest.insert((outcome, Instant::now())).0.clone()
+            }
+        };
+        outcome.map_err(|why| match &*why {
+            Refusal::Failed(why) => Refusal::Failed(why.clone()),
+            Refusal::NeedsOpenssh(why) => Refusal::NeedsOpenssh(format!("at its jump host, {why}")),
+            Refusal::Broken(error) => Refusal::NeedsOpenssh(format!("at its jump host: {error}")),
+        })
+    }
+
+    pub async fn close(&self) {
+        let slots = std::mem::take(&mut *self.jumps.lock());
+        for slot in slots.into_values() {
+            if let Some((Ok(connection), _)) = slot.try_lock().ok().and_then(|mut latest| latest.take()) {
+                connection.leave().await;
+            }
+        }
+    }
+}
+
+impl Connection {
+    /// Says goodbye, so that the server logs no error.
+    pub async fn leave(&self) {
+        if self.handle.disconnect(russh::Disconnect::ByApplication, "disconnected by user", "").await.is_ok() {
+            self.wire.has_sent(u64::MAX).await;
+        }
+    }
+}
+
+/// Cuts the wire of a login that fails or is given up, since russh's task would go on waiting for the server.
+struct Unfinished(Option<Arc<Wire>>, Arc<Wire>);
+
+impl Unfinished {
+    fn keep(mut self) -> Arc<Wire> {
+        self.0 = None;
+        self.1.clone()
+    }
+}
+
+impl Drop for Unfinished {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|wire| wire.cut());
+    }
+}
+
+async fn in_time<T>(settings: &Settings, work: impl Future<Output = T>) -> Option<T> {
+    match settings.connect_timeout {
+        Some(limit) => tokio::time::timeout(limit, work).await.ok(),
+        None => Some(work.await),
+    }
+}
+
+/// Reaches the server, exchanges keys and checks the server's own.
+async fn greet(
+    settings: &Settings,
+    jump: Option<&Connection>,
+    events: Events,
+) -> Result<(Handle<Events>, Unfinished), Refusal> {
+    let Settings { host, port, .. } = settings;
+    let late = || Refusal::Failed(format!("Connection to {host} port {port} timed out during the key exchange"));
+    let carrier: Box<dyn Carrier> = match jump {
+        None => Box::new(dial(settings).await?),
+        Some(jump) => {
+            let opening = jump.handle.channel_open_direct_tcpip(host, (*port).into(), "127.0.0.1", 65535);
+            let refused =
+                |why| Refusal::Failed(format!("The jump host's forwarding failed to {host} port {port}: {why}"));
+            Box::new(in_time(settings, opening).await.ok_or_else(late)?.map_err(refused)?.into_stream())
+        }
+    };
+    let wire = Wire::new(carrier);
+    let guard = Unfinished(Some(wire.clone()), wire.clone());
+    let config = Arc::new(config(settings, &events.asked_for));
+    match in_time(settings, client::connect_stream(config, Plug(wire.clone()), events)).await.ok_or_else(late)? {
+        Ok(handle) => Ok((handle, guard)),
+        Err(Refusal::Broken(russh::Error::IO(_) | russh::Error::Disconnect)) if wire.received() < SHORTEST_OPENING => {
+            Err(Refusal::Failed(format!("kex_exchange_identification: Connection closed by {host} port {port}")))
+        }
+        Err(why) => Err(why),
+    }
+}
+
+async fn dial(settings: &Settings) -> Result<TcpStream, Refusal> {
+    let Settings { host, port, .. } = settings;
+    let unresolved = |why: &str| Refusal::Failed(format!("ssh: Could not resolve hostname {host}: {why}"));
+    // This blocks only the thread that asked for the login.
+    let addresses = (host.as_str(), *port).to_socket_addrs().map_err(|error| unresolved(&reason(&error)))?;
+    let mut failure = unresolved("Address family for hostname not supported");
+    for address in addresses.filter(|address| settings.only_ipv6.is_none_or(|ipv6| address.is_ipv6() == ipv6)) {
+        let connecting = async {
+            let socket = if address.is_ipv6() { TcpSocket::new_v6() } else { TcpSocket::new_v4() }?;
+            socket.set_keepalive(settings.tcp_keepalive)?;
+            socket.set_nodelay(true)?;
+            socket.connect(address).await
+        };
+        let why = match in_time(settings, connecting).await {
+            Some(Ok(stream)) => return Ok(stream),
+            Some(Err(error)) => reason(&error),
+            None => "Connection timed out".into(),
+        };
+        failure = Refusal::Failed(format!("ssh: connect to host {host} port {port}: {why}"));
+    }
+    Err(failure)
+}
+
+/// The system's own words.
+fn reason(error: &io::Error) -> String {
+    let text = error.to_string();
+    text.rsplit(": ").next().and_then(|text| text.split(" (os error").next()).unwrap_or_default().to_owned()
+}
+
+fn config(settings: &Settings, host_keys: &[&str]) -> Config {
+    fn named<'a, T: TryFrom<&'a str>>(names: &[&'a str]) -> Vec<T> {
+        names.iter().filter_map(|name| T::try_from(name).ok()).collect()
+    }
+    let algorithms = &settings.algorithms;
+    let extensions = [kex::EXTENSION_SUPPORT_AS_CLIENT, kex::EXTENSION_OPENSSH_STRICT_KEX_AS_CLIENT];
+    // russh puts all certificates before all keys, so those that belong after a key are left out.
+    let certified = host_keys.iter().map_while(|name| name.strip_suffix(CERTIFIED));
+    let plain = host_keys.iter().filter(|name| !name.ends_with(CERTIFIED));
+    let mut config = Config::default();
+    config.client_id = SshId::Standard(concat!("SSH-2.0-callsheet_", env!("CARGO_PKG_VERSION")).into());
+    config.preferred.kex = [named(&algorithms.exchanges), extensions.to_vec()].concat().into();
+    config.preferred.key = plain.flat_map(|name| Algorithm::new(name)).collect();
+    config.preferred.host_key_certificates = certified.flat_map(Algorithm::new).collect();
+    config.preferred.cipher = named(&algorithms.ciphers).into();
+    config.preferred.mac = named(&algorithms.macs).into();
+    config.keepalive_interval = settings.alive_interval;
+    config.keepalive_max = settings.alive_count.max(1) as usize;
+    // russh sends no keepalive while it waits to write.
+    let patience = settings.alive_count.saturating_add(2);
+    config.inactivity_timeout = settings.alive_interval.and_then(|interval| interval.checked_mul(patience));
+    // Nobody reads during an upload, while notices of the server's window pile up.
+    config.channel_buffer_size = 1 << 14;
+    config
+}

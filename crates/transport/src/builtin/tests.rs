@@ -1,0 +1,223 @@
+//! Our reading of `ssh_config` beside that of `ssh -G`.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use super::files::Account;
+use super::resolve::Configs;
+use super::settings::{Settings, Source, Strictness};
+
+const CONFIG: &str = r#"
+# A comment, then = and quotes, in a file saved on Windows.
+IgnoreUnknown UseKeychain,Frob*
+UseKeychain yes
+SendEnv CARGO_PKG_NAME CARGO_PKG_VERSION_M*
+Host plain Mixed
+  HostName=10.1.2.3
+  Port = 2200   # trailing
+  IdentityFile "DIR/with space"
+Host plain
+  Port 1
+  USER first
+  IdentityFile DIR/second
+  SendEnv -CARGO_PKG_V*
+Host web?? *.web !web13
+  HostName %h.Example.ORG
+  StrictHostKeyChecking accept-new
+  UserKnownHostsFile DIR/%h-%p-%r-%n-%k-%u-%i-%L ~/%C ${CARGO_PKG_NAME}%%
+  Include DIR/conf.d/*.conf DIR/absent
+  ConnectTimeout 1m5s
+Match host *.example.org !user nobody
+  HostKeyAlias Shared
+  Ciphers aes128-ctr,aes256-cbc,aes256-gcm@openssh.com
+Match originalhost db*,!db9 localuser *
+  User dba
+  KexAlgorithms -sntrup*,mlkem*
+  HostKeyAlgorithms ^rsa-sha2-256
+  PubkeyAcceptedKeyTypes +ssh-rsa
+  SetEnv A=1 "B=two words" A=3
+Match user dba
+  SetEnv C=4
+  ServerAliveCountMax 9
+  IdentitiesOnly yes
+Match host nothing exec "exit 1"
+  User never
+Host inner
+  ProxyJump hop@plain:2201
+  ProxyCommand false
+Host deep
+  ProxyJump web01,[::1]:7
+Host direct
+  ProxyJump none
+Host direct six
+  ProxyJump plain
+  HostName 2001:DB8:0::1
+  AddressFamily inet6
+Host withdrawn
+  SendEnv -CARGO_PKG_V*
+Host 10.1.2.3
+  BatchMode yes
+Match final host 10.*
+  HashKnownHosts yes
+Host *
+  User last
+  ServerAliveInterval 7
+  ForwardAgent no
+"#;
+
+fn ours(arguments: &[String], host: &str) -> Result<Settings, String> {
+    Source { configs: &Configs::default(), account: &Account::current().unwrap() }.settings(arguments, host)
+}
+
+fn theirs(arguments: &[String], host: &str) -> BTreeMap<String, Vec<String>> {
+    let output = Command::new("ssh").arg("-G").args(arguments).arg(host).stdin(Stdio::null()).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    let mut options = BTreeMap::<_, Vec<_>>::new();
+    for (keyword, value) in String::from_utf8(output.stdout).unwrap().lines().filter_map(|line| line.split_once(' ')) {
+        options.entry(keyword.to_owned()).or_default().push(value.to_owned());
+    }
+    options
+}
+
+fn write(folder: &Path, name: &str, text: &str) {
+    std::fs::write(folder.join(name), text.replace("DIR", folder.to_str().unwrap())).unwrap();
+}
+
+fn arguments(folder: &Path, text: &str) -> Vec<String> {
+    shlex::split(&text.replace("DIR", folder.to_str().unwrap())).unwrap()
+}
+
+fn compare(arguments: &[String], host: &str) -> Settings {
+    let (ours, theirs) = (ours(arguments, host).unwrap(), theirs(arguments, host));
+    let said = |keyword: &str| theirs.get(keyword).map(|values| values.join(" ")).unwrap_or_default();
+    let yes = |flag: bool| if flag { "yes" } else { "no" }.to_owned();
+    let home = format!("{}/", Account::current().unwrap().home);
+    let files = |paths: &[PathBuf]| paths.iter().map(|it| it.to_str().unwrap()).collect::<Vec<_>>().join(" ");
+    let strictness = match ours.trust.strictness {
+        Strictness::Yes => "true",
+        Strictness::Ask => "ask",
+        Strictness::AcceptNew => "accept-new",
+        Strictness::No => "false",
+    };
+    for (keyword, value) in [
+        ("hostname", ours.host.clone()),
+        ("port", ours.port.to_string()),
+        ("user", ours.user.clone()),
+        ("addressfamily", ours.only_ipv6.map_or("any", |ipv6| if ipv6 { "inet6" } else { "inet" }).into()),
+        ("connecttimeout", ours.connect_timeout.map_or("none".into(), |time| time.as_secs().to_string())),
+        ("serveralivecountmax", ours.alive_count.to_string()),
+        ("stricthostkeychecking", strictness.into()),
+        ("hostkeyalias", ours.trust.alias.clone().unwrap_or_default()),
+        ("userknownhostsfile", files(&ours.trust.user_files)),
+        ("globalknownhostsfile", files(&ours.trust.global_files)),
+        ("hashknownhosts", yes(ours.trust.hashes)),
+        ("identitiesonly", yes(ours.proof.only_key_files)),
+        ("batchmode", yes(ours.is_batch)),
+    ] {
+        assert_eq!(value, said(keyword), "{keyword} of {host} with {arguments:?}");
+    }
+    if !said("identityfile").starts_with("~/.ssh/id_") {
+        assert_eq!(files(&ours.proof.key_files), said("identityfile").replace("~/", &home), "{host}");
+    }
+    assert_eq!(ours.jump.is_some(), theirs.contains_key("proxyjump"), "{host}");
+    let set =
+        ours.environment.iter().filter(|(name, _)| name.len() == 1).map(|(name, value)| format!("{name}={value}"));
+    assert_eq!(set.collect::<Vec<_>>().join(" "), said("setenv"), "{host}");
+    for name in ["CARGO_PKG_NAME", "CARGO_PKG_VERSION_MAJOR", "CARGO_MANIFEST_DIR"] {
+        let is_sent = ours.environment.iter().any(|(sent, _)| sent == name);
+        assert_eq!(is_sent, super::pattern::selects(said("sendenv").split(' '), name), "{name} to {host}");
+    }
+    let algorithms = &ours.algorithms;
+    for (keyword, offered) in [
+        ("ciphers", &algorithms.ciphers),
+        ("macs", &algorithms.macs),
+        ("hostkeyalgorithms", &algorithms.host_keys),
+        ("pubkeyacceptedalgorithms", &algorithms.user_keys),
+    ] {
+        assert!(
+            offered.iter().all(|name| said(keyword).split(',').any(|theirs| theirs == *name)),
+            "{keyword} of {host}"
+        );
+    }
+    assert!(said("hostkeyalgorithms").starts_with(algorithms.host_keys[0]), "{host}");
+    ours
+}
+
+#[test]
+fn options_resolve_as_ssh_resolves_them() {
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path();
+    std::fs::create_dir(folder.join("conf.d")).unwrap();
+    write(folder, "config", &CONFIG.replace('\n', "\r\n"));
+    write(folder, "conf.d/b.conf", "Port 2\nUser b\nHost never\n  Port 3\n");
+    write(folder, "conf.d/a.conf", "Host web01 plain\n  Port 4\n");
+    write(folder, "conf.d/.hidden.conf", "Port 5\n");
+    let hosts = "plain Mixed mixed web01 web02 web13 x.web db1 db9 inner deep direct six other 10.1.2.3";
+    for given in [
+        "-F DIR/config",
+        "-CF DIR/config -l nobody -o User=other -oPort=9 -p 10 -i DIR/config -i DIR/absent -o 'IdentityFile \"~/k\"'",
+        "-o Ciphers=aes192-ctr -c aes256-ctr -F none -F DIR/config -J jumper -o StrictHostKeyChecking=off -qa",
+    ] {
+        hosts.split(' ').for_each(|host| _ = compare(&arguments(folder, given), host));
+    }
+
+    let settings = |host| compare(&arguments(folder, "-F DIR/config"), host);
+    assert_eq!(settings("withdrawn").environment, [("CARGO_PKG_NAME".into(), env!("CARGO_PKG_NAME").into())]);
+    assert_eq!(settings("other").environment.len(), 3);
+    assert_eq!(settings("other").alive_interval, Some(Duration::from_secs(7)));
+    assert_eq!(settings("db1").algorithms.exchanges, ["curve25519-sha256", "curve25519-sha256@libssh.org"]);
+    assert_eq!(settings("web01").algorithms.ciphers, ["aes128-ctr", "aes256-gcm@openssh.com"]);
+    let jump = settings("inner").jump.unwrap();
+    assert_eq!((jump.user.as_str(), jump.host.as_str(), jump.port), ("hop", "10.1.2.3", 2201));
+    assert_eq!(settings("deep").server(), "deep 22 ::1 7 web01.example.org 4 ");
+}
+
+#[test]
+fn the_systems_file_and_ansibles_usual_arguments_need_no_openssh() {
+    let folder = tempfile::tempdir().unwrap();
+    let usual = "-C -o ControlMaster=auto -o ControlPersist=60s -o ControlPath=DIR/%C";
+    compare(&arguments(folder.path(), usual), "node1");
+    write(folder.path(), "debian", "Host *\n SendEnv LANG LC_*\n HashKnownHosts yes\n GSSAPIAuthentication yes\n");
+    compare(&arguments(folder.path(), &format!("-F DIR/debian {usual}")), "node1");
+}
+
+#[test]
+fn what_is_not_honoured_is_named() {
+    let folder = tempfile::tempdir().unwrap();
+    let _master = std::os::unix::net::UnixListener::bind(folder.path().join("node1-22")).unwrap();
+    for (config, given, reason) in [
+        ("ProxyCommand nc %h %p\nProxyJump other", "", "ProxyCommand"),
+        ("PKCS11Provider /usr/lib/card.so", "", "PKCS11Provider"),
+        ("SecurityKeyProvider /usr/lib/fido.so", "", "SecurityKeyProvider"),
+        ("ForwardAgent yes", "", "ForwardAgent"),
+        ("", "-A", "-A"),
+        ("", "-L 1:a:2", "-L"),
+        ("", "-o", "no value"),
+        ("", "stray", "not an option"),
+        ("CheckHostIP yes", "", "CheckHostIP"),
+        ("RevokedHostKeys /etc/revoked", "", "RevokedHostKeys"),
+        ("VerifyHostKeyDNS ask", "", "VerifyHostKeyDNS"),
+        ("BindAddress 127.0.0.2", "", "BindAddress"),
+        ("CanonicalizeHostname yes", "", "CanonicalizeHostname"),
+        ("PreferredAuthentications gssapi-with-mic", "", "PreferredAuthentications"),
+        ("KexAlgorithms diffie-hellman-group16-sha512,curve25519-sha256", "", "KexAlgorithms"),
+        ("Ciphers aes256-ctr,aes256-typo", "", "Ciphers"),
+        ("MACs umac-128-etm@openssh.com", "", "MACs"),
+        ("StrictHostKeyChecking maybe", "", "StrictHostKeyChecking"),
+        ("Port 0", "", "Port"),
+        ("Match exec true\n User a", "", "Match exec"),
+        ("Host other\n Hots node1\n Port 1", "", "Hots"),
+        ("User \"open", "", "line 1"),
+        ("IdentityFile %Z", "", "token"),
+        ("Include DIR/config", "", "deeply"),
+        ("ProxyJump other", "", "circle"),
+        ("Host other\n ProxyCommand true", "-J other", "at its jump host, ProxyCommand"),
+        ("ControlPath DIR/%h-%p", "", "shared connection"),
+    ] {
+        write(folder.path(), "config", config);
+        let said = ours(&arguments(folder.path(), &format!("-F DIR/config {given}")), "node1").unwrap_err();
+        assert!(said.contains(reason), "{config} {given}: {said}");
+    }
+}
