@@ -43,13 +43,15 @@ pub struct Flags {
     /// Seconds after which the task is stopped
     #[arg(long, value_name = "SECONDS")]
     task_timeout: Option<u32>,
+    /// Show what a command prints as it comes, on standard error
+    #[arg(long)]
+    stream: bool,
     #[command(flatten)]
     running: Running,
 }
 
 pub fn run(flags: &Flags) -> Exit {
-    let setup = Setup::new(run::config(&flags.running)?, &flags.running.general, &flags.running.vault)?;
-    setup.conclude(run_with(&setup, flags))
+    flags.running.within_setup(|setup| run_with(setup, flags))
 }
 
 fn run_with(setup: &Setup, flags: &Flags) -> Exit {
@@ -64,7 +66,7 @@ fn run_with(setup: &Setup, flags: &Flags) -> Exit {
     if let Some(folder) = &flags.tree {
         sinks.push(Box::new(Tree::new(folder.clone(), setup.notices.clone())));
     }
-    let options = Options { tags: vec!["all".into()], ..Options::default() };
+    let options = Options { tags: vec!["all".into()], stream: flags.stream, ..Options::default() };
     let engine = run::engine(setup, &flags.running, options, sinks, !flags.running.list_hosts)?;
     let mut entry = dict! { "name" => "Ansible Ad-Hoc", "hosts" => flags.pattern.as_str(), "gather_facts" => false };
     if !flags.running.list_hosts {

@@ -16,6 +16,9 @@ mod manuals;
 mod output;
 mod pager;
 mod playbook;
+mod preview;
+mod report;
+mod resume;
 mod run;
 mod setup;
 mod stragglers;
@@ -61,6 +64,10 @@ enum Command {
     Doctor(doctor::Flags),
     /// Find faults in playbooks, and what differs between dialects, with no connection
     Check(check::Flags),
+    /// Show what differs for each host between two git revisions or two inventories, with no connection
+    Preview(preview::Flags),
+    /// List past runs, or write one as a page of HTML
+    Report(report::Flags),
     /// Make the names ansible, ansible-playbook and so on for this program, or remove them
     Link(link::Flags),
     /// Write man pages and shell completions
@@ -79,6 +86,8 @@ impl Command {
             Self::Explain(flags) => explain::run(&flags),
             Self::Doctor(flags) => doctor::run(&flags),
             Self::Check(flags) => check::run(&flags),
+            Self::Preview(flags) => preview::run(&flags),
+            Self::Report(flags) => report::run(&flags),
             Self::Link(flags) => link::run(&flags),
             Self::Manuals(flags) => manuals::run(&flags, Cli::command()),
         }

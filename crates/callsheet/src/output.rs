@@ -115,16 +115,25 @@ fn main_sink(setup: &Setup, name: &str, check: bool) -> Option<Box<dyn Sink>> {
 }
 
 /// Unless it is forced, the folded view yields to a pipe, a log, `-v` and any choice of callback.
-fn folded_sink(setup: &Setup, name: &str) -> Option<Box<dyn Sink>> {
+fn folds(setup: &Setup, name: &str) -> bool {
     let (config, is_terminal) = (&setup.config, std::io::stdout().is_terminal());
     let is_chosen = ["DEFAULT_STDOUT_CALLBACK", "CALLBACKS_ENABLED", "DEFAULT_LOG_PATH", "SHOW_CUSTOM_STATS"]
         .iter()
         .any(|setting| config.is_set(setting));
-    let folds = match config.text("CALLSHEET_VIEW").as_deref() {
+    match config.text("CALLSHEET_VIEW").as_deref() {
         Some("auto") => is_terminal && name == "default" && setup.verbosity == 0 && !is_chosen,
         view => view == Some("folded"),
-    };
-    folds.then(|| {
+    }
+}
+
+/// Whether a playbook run has our own view, to which more can be added than to Ansible's text.
+pub fn is_folded(setup: &Setup) -> bool {
+    folds(setup, &setup.config.text("DEFAULT_STDOUT_CALLBACK").unwrap_or_default())
+}
+
+fn folded_sink(setup: &Setup, name: &str) -> Option<Box<dyn Sink>> {
+    let is_terminal = std::io::stdout().is_terminal();
+    folds(setup, name).then(|| {
         Box::new(Folded::new(setup.notices.screen.clone(), text_options(setup, name, false).style, is_terminal)) as _
     })
 }

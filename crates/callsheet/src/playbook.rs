@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use callsheet_engine::{Engine, Options};
 use callsheet_events::Event;
+use callsheet_journal::Timeline;
 use callsheet_playbook::Playbook;
 use callsheet_report::{Cost, Profile, Tone};
 use callsheet_search::absolute;
@@ -12,7 +13,7 @@ use clap::Args;
 use crate::failure::{self, Exit, Failure};
 use crate::flags::Running;
 use crate::setup::Setup;
-use crate::{listing, output, run};
+use crate::{listing, output, resume, run};
 
 #[derive(Args)]
 pub struct Flags {
@@ -46,8 +47,13 @@ pub struct Flags {
     /// End with the costliest tasks, hosts and variables, on standard error
     #[arg(long)]
     pub profile: bool,
+    /// Show what commands print as it comes, on standard error
+    #[arg(long)]
+    pub stream: bool,
     #[command(flatten)]
     pub running: Running,
+    #[command(flatten)]
+    pub resuming: resume::Resuming,
 }
 
 pub fn run(flags: &Flags) -> Exit {
@@ -78,6 +84,7 @@ fn run_with(setup: &Setup, flags: &Flags) -> Exit {
         skip_tags: tags(setup, "TAGS_SKIP", &flags.skip_tags),
         start_at_task: flags.start_at_task.clone(),
         step: flags.step,
+        stream: flags.stream,
         ..Options::default()
     };
     let callback =
@@ -85,6 +92,8 @@ fn run_with(setup: &Setup, flags: &Flags) -> Exit {
     let mut sinks = output::sinks(setup, &callback, flags.running.check, !only_lists)?;
     let profile = flags.profile.then(Profile::default);
     sinks.extend(profile.clone().map(|profile| Box::new(profile) as _));
+    let timeline = Timeline::default();
+    sinks.push(Box::new(timeline.clone()));
     let engine = run::engine(setup, &flags.running, options, sinks, !only_lists)?;
     if flags.profile {
         engine.templar.measure_variables();
@@ -103,8 +112,15 @@ fn run_with(setup: &Setup, flags: &Flags) -> Exit {
         setup.notices.screen.line(Tone::Verbose, &file);
         engine.emit(&Event::Noted { verbosity: 1, text: &crate::version::dialect_line(&setup.config) });
     }
+    let journal = resume::start(setup, &flags.resuming, &engine, &playbooks, &timeline)?;
     let exit = run_all(setup, &engine, &playbooks);
+    // The journal's last batch is written while the logins end.
+    let closing =
+        journal.inspect(|journal| journal.end(exit.as_ref().map_or_else(|failure| failure.code, |code| *code)));
     engine.link.close();
+    if let Some(journal) = closing {
+        resume::finish(setup, &flags.resuming, &engine, journal, matches!(exit, Ok(0)));
+    }
     let used = setup.python.used();
     if !used.is_empty() {
         engine.emit(&Event::Noted { verbosity: 0, text: &format!("Not native, and so slower: {}", used.join(", ")) });

@@ -71,14 +71,27 @@ pub fn keyring(config: &Config, flags: &flags::Vault, notices: &Notices) -> Resu
     Ok(keyring)
 }
 
+impl flags::Running {
+    /// Runs a command under the settings and passwords that these flags give, and concludes it.
+    pub fn within_setup(&self, command: impl FnOnce(&Setup) -> Exit) -> Exit {
+        let setup = Setup::new(crate::run::config(self)?, &self.general, &self.vault)?;
+        setup.conclude(command(&setup))
+    }
+}
+
 impl Setup {
     pub fn new(config: Config, general: &flags::General, vault: &flags::Vault) -> Result<Self, Failure> {
-        Self::with_keys(config, general, |config, notices| keyring(config, vault, notices))
+        Self::with_keys(config, general, |config, notices| keyring(config, vault, notices).map(Arc::new))
     }
 
     /// For a command that opens no vault, and so must ask for no password.
     pub fn without_secrets(config: Config, general: &flags::General) -> Result<Self, Failure> {
-        Self::with_keys(config, general, |_, _| Ok(Keyring::new()))
+        Self::with_keys(config, general, |_, _| Ok(Arc::default()))
+    }
+
+    /// For another project, with the vault passwords of this one.
+    pub fn with_config(&self, config: Config) -> Result<Self, Failure> {
+        Self::with_keys(config, &flags::General::default(), |_, _| Ok(self.loader.keyring().clone()))
     }
 
     pub fn masked(&self, value: &Value) -> Value {
@@ -88,7 +101,7 @@ impl Setup {
     fn with_keys(
         config: Config,
         general: &flags::General,
-        keyring: impl FnOnce(&Config, &Notices) -> Result<Keyring, Failure>,
+        keyring: impl FnOnce(&Config, &Notices) -> Result<Arc<Keyring>, Failure>,
     ) -> Result<Self, Failure> {
         let verbosity = if general.verbose > 0 {
             general.verbose
@@ -109,8 +122,7 @@ impl Setup {
             Some("ignore") => DuplicateKeys::Ignore,
             _ => DuplicateKeys::Warn,
         };
-        let loader =
-            Arc::new(Loader::new(Arc::new(keyring(&config, &notices)?), dialect).with_duplicate_keys(duplicates));
+        let loader = Arc::new(Loader::new(keyring(&config, &notices)?, dialect).with_duplicate_keys(duplicates));
         let catalog = Arc::new(Catalog::new(places(&config), loader.clone(), callsheet_engine::native));
         let config = Arc::new(config);
         let python = Python::new(config.clone(), catalog.clone(), loader.keyring().clone(), dialect, verbosity);

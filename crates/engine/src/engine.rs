@@ -16,7 +16,6 @@ use callsheet_templar::{Limits, Scope, Settings, Templar};
 use callsheet_value::{Dialect, Dict};
 use parking_lot::{Condvar, Mutex, RwLock};
 
-use crate::Bridge;
 use crate::files::Files;
 use crate::lookups::Outside;
 use crate::pool::{Gate, Pool, blocking};
@@ -24,6 +23,7 @@ use crate::rules::Rules;
 use crate::schedule::Ledger;
 use crate::task::ConnectionDefaults;
 use crate::vars::{CachePlugin, FactCache, World};
+use crate::{Bridge, Offline, Recorder, offline};
 
 /// Tasks in flight, unless the user sets `forks`.
 const DEFAULT_FORKS: usize = 256;
@@ -45,6 +45,10 @@ pub struct Options {
     pub skip_tags: Vec<String>,
     pub start_at_task: Option<String>,
     pub step: bool,
+    /// Pass on what commands print as it comes.
+    pub stream: bool,
+    /// A recorder answers for every host, so nothing may be changed or asked.
+    pub offline: Option<Offline>,
 
     pub password: Option<String>,
     pub become_password: Option<String>,
@@ -92,6 +96,7 @@ pub struct Engine {
     pub(crate) world: RwLock<Arc<World>>,
     pub(crate) ledger: Mutex<Ledger>,
     bridge: OnceLock<Arc<dyn Bridge>>,
+    recorder: OnceLock<Arc<dyn Recorder>>,
     sink: Mutex<Box<dyn Sink>>,
     warned: Mutex<HashSet<String>>,
     machines: Mutex<HashMap<Arc<Login>, Arc<Gate>>>,
@@ -119,6 +124,7 @@ impl Engine {
         let forks = config.int("DEFAULT_FORKS").filter(|_| config.is_set("DEFAULT_FORKS"));
         let forks = forks.map_or(DEFAULT_FORKS, |forks| forks.max(1) as usize);
         let cache = FactCache::configured(&config, &rules, cache)?;
+        let cache = cache.map(|cache| if options.offline.is_some() { offline::read_only(cache) } else { cache });
         let world = World::new(inventory, &config, &options, &rules, forks, cache);
         Ok(Arc::new_cyclic(|engine: &Weak<Self>| Self {
             templar: Templar::new(settings, Arc::new(Outside(engine.clone()))),
@@ -136,6 +142,7 @@ impl Engine {
             files: Files::default(),
             world: RwLock::new(Arc::new(world)),
             bridge: OnceLock::new(),
+            recorder: OnceLock::new(),
             sink: Mutex::new(sink),
             warned: Mutex::default(),
             machines: Mutex::default(),
@@ -151,6 +158,19 @@ impl Engine {
 
     pub(crate) fn bridge(&self) -> Option<&dyn Bridge> {
         self.bridge.get().map(Arc::as_ref)
+    }
+
+    pub fn set_recorder(&self, recorder: Arc<dyn Recorder>) {
+        self.recorder.get_or_init(|| recorder);
+    }
+
+    pub(crate) fn recorder(&self) -> Option<&dyn Recorder> {
+        self.recorder.get().map(Arc::as_ref)
+    }
+
+    /// Keeps text that is a password out of the journal.
+    pub(crate) fn conceal(&self, secret: &str) {
+        self.recorder().inspect(|recorder| recorder.conceal(&secret.into()));
     }
 
     /// Whether a filter or test of this name is written in Python.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use callsheet_playbook::{Play, walk_tasks};
 use callsheet_source::{Diagnostic, Span};
-use callsheet_templar::{Scope, is_template};
+use callsheet_templar::{Scope, Variables, is_template};
 use callsheet_value::{Dict, Str, Trust, Value};
 
 use crate::Engine;
@@ -38,6 +38,37 @@ impl Engine {
             });
         }
         Ok(task.map(|task| Standpoint(Layers::new(self, variables, &task.outer, task.search_path.clone()))))
+    }
+
+    /// Every variable that the project gives a host: rendered, or else as written and with the reason.
+    pub fn project_variables(
+        &self,
+        Standpoint(layers): &Standpoint,
+        host: &str,
+    ) -> Result<Vec<(Str, Value, Option<String>)>, Diagnostic> {
+        let Some(id) = layers.world.inventory.host(host) else { return Ok(Vec::new()) };
+        let (variables, learned) =
+            (Arc::new(layers.variables(self, Some(layers.world.host(id)))?), layers.world.learned(id));
+        let scope = layers.scope(self, variables.clone());
+        // What a run gives has no place in a file.
+        let is_given = |name: &Str| {
+            learned.facts.injected.contains(name)
+                || ["environment", "groups", "hostvars", "omit", "play_hosts", "role_names", "vars"]
+                    .contains(&name.as_str())
+                || (name.starts_with("ansible_") || name.starts_with("inventory_")) && variables.origin(name).is_none()
+        };
+        let described = |name: Str| match (scope.stored(&name)?, scope.variable(&name)) {
+            (Value::Undefined(_), _) => None,
+            (_, Ok(value)) => Some((name, value?, None)),
+            (written, Err(error)) => Some((name, written, Some(error.message().to_owned()))),
+        };
+        Ok(variables.names().into_iter().filter(|name| !is_given(name)).filter_map(described).collect())
+    }
+
+    /// Whether anything is known of the host's facts.
+    pub fn has_facts(&self, host: &str) -> bool {
+        let world = self.world();
+        world.inventory.host(host).is_some_and(|id| !world.learned(id).facts.raw.is_empty())
     }
 
     /// Without `in_depth`, only the value is worked out.

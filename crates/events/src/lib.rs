@@ -49,6 +49,12 @@ pub enum Event<'a> {
     },
     /// What is known of an `async` job. It has ended if the result says `finished`.
     Polled(&'a Outcome),
+    /// A line that a command has printed, under `--stream`.
+    Output {
+        task: &'a Arc<TaskInfo>,
+        host: &'a Str,
+        line: &'a str,
+    },
     /// A task has ended on a host.
     Finished(&'a Outcome),
     /// Every host has ended the task.

@@ -65,6 +65,9 @@ pub fn record(event: &Event<'_>) -> Option<(&'static str, Dict)> {
         Event::Item(item) => ("item", outcome(item)),
         Event::Retrying { outcome: attempt, .. } => ("retrying", outcome(attempt)),
         Event::Polled(job) => ("polled", outcome(job)),
+        Event::Output { task: info, host, line } => {
+            ("output", dict! { "task" => task(info), "host" => host, "line" => line })
+        }
         Event::Finished(ended) => ("finished", outcome(ended)),
         Event::Included { what, hosts, label } => {
             ("included", dict! { "what" => what, "hosts" => Value::list(hosts), "label" => label })

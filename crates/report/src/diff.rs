@@ -16,6 +16,10 @@ pub(crate) fn lines(outcome: &Outcome, context: usize) -> Vec<(Tone, String)> {
     diffs.iter().filter_map(Value::as_dict).flat_map(|diff| one(diff, context)).collect()
 }
 
+pub fn unified_diff(outcome: &Outcome, context: usize) -> String {
+    lines(outcome, context).into_iter().map(|(_, line)| line).collect()
+}
+
 pub(crate) fn show(screen: &Screen, outcome: &Outcome, context: usize) {
     let lines = lines(outcome, context);
     if !lines.is_empty() {

@@ -8,7 +8,7 @@ use callsheet_events::{Event, Outcome, Recap, Sink, Status, Tally};
 use callsheet_value::{Str, Value};
 use parking_lot::Mutex;
 
-use crate::{Screen, Style, Tone, diff, node_set};
+use crate::{Screen, Style, Tone, cause, diff, node_set};
 
 /// A task that ends sooner shows no progress.
 const TICK: Duration = Duration::from_millis(200);
@@ -61,15 +61,8 @@ impl Folded {
     fn details(&self, outcome: &Outcome) -> Lines {
         let mut lines = diff::lines(outcome, self.style.diff_context);
         let lead = outcome.label.as_ref().map(|label| format!("item {label}: ")).unwrap_or_default();
-        let text = |key| outcome.result.get(key).filter(|value| value.is_truthy()).map(Value::to_text);
         if outcome.status.is_bad() && !outcome.looped {
-            let code = text("rc").map(|code| format!(" (rc {code})")).unwrap_or_default();
-            let cause =
-                text("msg").or(text("reason")).or(text("censored")).unwrap_or_else(|| "failed_when holds".into());
-            lines.push((outcome.status.into(), format!("{lead}{cause}{code}\n")));
-            lines.extend(
-                text("stderr").or(text("module_stderr")).or(text("stdout")).map(|output| (Tone::Plain, output + "\n")),
-            );
+            lines.extend(cause::lines(outcome));
         } else if outcome.shown && outcome.status != Status::Skipped && !outcome.task.is_builtin("assert") {
             let shown = self.style.abridged(outcome);
             let message = shown.get("msg").and_then(Value::as_str).filter(|_| shown.len() == 1).map(str::to_owned);

@@ -2,6 +2,7 @@
 
 mod awx;
 mod brief;
+mod cause;
 mod diagnostics;
 mod diff;
 mod folded;
@@ -14,13 +15,16 @@ mod notices;
 mod profile;
 mod results;
 mod screen;
+mod secrets;
 mod text;
 mod timing;
 mod tree;
 
 pub use awx::Awx;
 pub use brief::{Brevity, Brief};
+pub use cause::cause;
 pub use diagnostics::explain;
+pub use diff::unified_diff;
 pub use folded::Folded;
 pub use json::JsonDocument;
 pub use junit::{Junit, JunitOptions};
@@ -31,6 +35,7 @@ pub use notices::Notices;
 pub use profile::{Cost, Profile};
 pub use results::{Format, Style};
 pub use screen::{Palette, Screen, Stream, Tone};
+pub use secrets::Secrets;
 pub use text::{Text, TextOptions};
 pub use timing::{SortOrder, TaskTimes, Timer};
 pub use tree::Tree;

@@ -111,6 +111,9 @@ impl<S: Sink> Sink for Masked<S> {
                 self.inner.emit(&Event::TaskStarted { task: &self.task(task), hosts })
             }
             Event::HostStarted { task, host } => self.inner.emit(&Event::HostStarted { task: &self.task(task), host }),
+            Event::Output { task, host, line } => {
+                self.inner.emit(&Event::Output { task: &self.task(task), host, line: &self.text(line) })
+            }
             Event::TaskEnded(task) => self.inner.emit(&Event::TaskEnded(&self.task(task))),
             Event::Item(outcome) => self.inner.emit(&Event::Item(&self.outcome(outcome))),
             Event::Polled(outcome) => self.inner.emit(&Event::Polled(&self.outcome(outcome))),

@@ -36,6 +36,9 @@ impl Sink for Notices {
             Event::Noted { verbosity, text } if *verbosity <= self.verbosity => {
                 self.screen.say(Stream::Err, &[(Tone::Verbose, text)])
             }
+            Event::Output { host, line, .. } => {
+                self.screen.say(Stream::Err, &[(Tone::Skip, host), (Tone::Skip, " | "), (Tone::Plain, line)])
+            }
             Event::Explained { diagnostic, task, hosts } => {
                 let place = task.span.map(|span| format!(" ({span})")).unwrap_or_default();
                 let whose = match hosts {

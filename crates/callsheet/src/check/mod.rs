@@ -48,8 +48,7 @@ impl Level {
 type Findings = Vec<(Level, Diagnostic)>;
 
 pub fn run(flags: &Flags) -> Exit {
-    let setup = Setup::new(run::config(&flags.running)?, &flags.running.general, &flags.running.vault)?;
-    setup.conclude(run_with(&setup, flags))
+    flags.running.within_setup(|setup| run_with(setup, flags))
 }
 
 fn run_with(setup: &Setup, flags: &Flags) -> Exit {

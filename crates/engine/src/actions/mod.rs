@@ -91,7 +91,12 @@ pub(crate) fn plan(call: &Call<'_>) -> Result<Plan, Error> {
     {
         return Ok(call.hand_over(&format!("the plugin `{plugin}`"))?.into());
     }
-    action(call, Args(call.args.clone()))
+    let plan = || action(call, Args(call.args.clone()));
+    // These reach outside by themselves, or more than once.
+    if matches!(name, "fetch" | "pause" | "raw" | "reboot" | "wait_for_connection") {
+        return Ok(call.recorded(|| call.carry_out(plan()?))?.into());
+    }
+    plan()
 }
 
 /// A task's rendered arguments. Null counts as absent.

@@ -84,6 +84,7 @@ pub(crate) fn run(
             .filter(|short| !engine.project.catalog.local("lookup").contains_key(*short)),
     };
     let native = LOOKUPS.iter().find(|(known, ..)| Some(*known) == short);
+    engine.allow_lookup(name, native.map(|(short, ..)| *short))?;
     if native.is_none_or(|(_, reads, _)| *reads == Reads::Outside) && lookahead::must_wait() {
         return Ok(Looked { values: Vec::new().into(), repeatable: false });
     }
@@ -126,7 +127,9 @@ impl Plugins for Outside {
 
     fn deprecate(&self, message: &str) {
         // Ansible's own switch for the checks that 2.18 took from later versions.
-        let checks = |engine: &Arc<Engine>| !engine.config.surroundings().variables.contains_key("_ANSIBLE_DISABLE_BACKPORTED_INSPECTIONS");
+        let checks = |engine: &Arc<Engine>| {
+            !engine.config.surroundings().variables.contains_key("_ANSIBLE_DISABLE_BACKPORTED_INSPECTIONS")
+        };
         self.0.upgrade().into_iter().filter(checks).for_each(|engine| engine.deprecate(message));
     }
 

@@ -54,6 +54,7 @@ fn one(query: &Query<'_>, term: &str) -> Result<Value, Error> {
         Ok(stored)
     };
     let stored = if path == Path::new("/dev/null") { complete(Stored::default())? } else { kept(&path, complete)? };
+    query.engine.conceal(&stored.password);
     let Some(scheme) = options.get("encrypt") else { return Ok(stored.password.into()) };
     let given =
         dict! { "password" => stored.password, "scheme" => scheme, "salt" => stored.salt, "ident" => stored.ident };

@@ -212,6 +212,7 @@ impl Walker<'_> {
         passage.failed.push(seat);
         self.batch.state.lock().seats[seat].forgiven = false;
         if !self.rescuing {
+            self.batch.engine.recorder().inspect(|recorder| recorder.failed(&self.batch.names[seat]));
             self.batch.unlist(seat);
             let is_new = self.batch.engine.ledger.lock().failed.insert(self.batch.hosts[seat]);
             self.batch.state.lock().failures += usize::from(is_new);

@@ -186,7 +186,8 @@ impl Engine {
             (None, _) => format!("{}: ", prompt.name),
         };
         let (mut typed, echo) = (None, !is_on("private", true));
-        while self.console.is_interactive() {
+        let asks = self.console.is_interactive() && self.options.offline.is_none();
+        while asks && self.console.is_interactive() {
             typed = self.console.ask(&question, echo);
             if typed.is_none()
                 || !is_on("confirm", false)
@@ -196,13 +197,16 @@ impl Engine {
             }
             self.emit(&Event::Said("***** VALUES ENTERED DO NOT MATCH ****"));
         }
-        if !self.console.is_interactive() {
+        if !asks {
             self.warn(Diagnostic::new("Not prompting as we are not in interactive mode"));
         }
         let answer = match (typed, option("default")) {
             (Some(typed), default) if !typed.is_empty() || default.is_none() => typed,
             (_, default) => default.cloned().unwrap_or_default().to_text(),
         };
+        if !echo {
+            self.conceal(&answer);
+        }
         let Some(scheme) = option("encrypt") else {
             return Ok(
                 Str::new(answer, if is_on("unsafe", false) { Trust::Unsafe } else { Trust::Trusted }, None).into()

@@ -118,7 +118,8 @@ impl<'a> Walker<'a> {
     }
 
     fn block(&mut self, block: &Block, seats: Vec<Seat>) -> Flow<Passage> {
-        let outer = self.rescuing;
+        let recorder = self.batch.engine.recorder().filter(|_| !block.rescue.is_empty());
+        let (outer, began) = (self.rescuing, recorder.map(|recorder| recorder.now()));
         self.rescuing |= !block.rescue.is_empty();
         let passage = self.nodes(&block.tasks, seats);
         self.rescuing = outer;
@@ -133,7 +134,11 @@ impl<'a> Walker<'a> {
         if !block.rescue.is_empty() {
             let mut failed = std::mem::take(&mut passage.failed);
             failed.sort();
-            passage.join(self.nodes(&block.rescue, failed)?);
+            let rescued = self.nodes(&block.rescue, failed)?;
+            if let (Some(recorder), Some(began)) = (recorder, began) {
+                rescued.going.iter().for_each(|seat| recorder.rescued(&self.batch.names[*seat], began));
+            }
+            passage.join(rescued);
             doomed.drain(..).for_each(|seat| self.fail(seat, &mut passage));
         }
         passage.then_regardless(|seats| self.nodes(&block.always, seats))?;

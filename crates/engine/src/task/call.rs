@@ -14,6 +14,7 @@ use callsheet_value::{Dict, Str, Value, dict, json};
 
 use super::connection::{Route, Target};
 use super::lookahead;
+
 use super::reply::is_set;
 use super::{Plan, Reply, Step, number};
 use crate::files::Offered;
@@ -182,35 +183,41 @@ impl Call<'_> {
     }
 
     pub(crate) fn hand_over_as(&self, action: &Resolved, args: Dict, why: &str) -> Result<Reply, Error> {
-        lookahead::in_turn()?;
         let missing = || Error::new(format!("this task needs Python with ansible-core, because of {why}"));
-        self.engine().bridge().ok_or_else(missing)?.run(self, action, args, why)
+        self.recorded(|| self.engine().bridge().ok_or_else(missing)?.run(self, action, args, why))
     }
 
     pub(crate) fn carry_out(&self, plan: Plan) -> Result<Reply, Error> {
         match plan {
             Plan::Done(reply) => Ok(reply),
-            Plan::Module(request) => {
-                let reply = self.received(self.send(*request)?)?;
-                self.awaited(reply)
-            }
+            Plan::Module(request) => self.run_module(*request),
         }
     }
 
     pub fn send(&self, request: Request) -> Result<Result<Vec<u8>, LinkError>, Error> {
-        let mut replies = self.send_all(vec![request])?;
-        Ok(replies.pop().unwrap_or_else(|| Err(LinkError::Unreachable("the connection was closed".into()))))
+        let mut only = Ok(Vec::new());
+        self.send_each(vec![request], &mut |reply| only = reply)?;
+        Ok(only)
     }
 
     /// One round trip, with a reply for each request.
-    pub(crate) fn send_all(&self, requests: Vec<Request>) -> Result<Vec<Result<Vec<u8>, LinkError>>, Error> {
+    pub(super) fn send_each(
+        &self,
+        requests: Vec<Request>,
+        take: &mut dyn FnMut(Result<Vec<u8>, LinkError>),
+    ) -> Result<(), Error> {
         lookahead::in_turn()?;
-        let (endpoint, count) = (self.endpoint()?, requests.len());
-        let mut replies = Vec::with_capacity(count);
-        self.waiting(endpoint, || self.engine().link.run(endpoint, requests, &mut |reply| replies.push(reply)));
-        let last = replies.last().and_then(|last| last.as_ref().err()).cloned();
-        replies.resize(count, Err(last.unwrap_or_else(|| LinkError::Unreachable("the connection was closed".into()))));
-        Ok(replies)
+        let (endpoint, mut left, mut last) = (self.endpoint()?, requests.len(), None);
+        self.waiting(endpoint, || {
+            self.engine().link.run(endpoint, requests, &mut |reply| {
+                (left, last) = (left.saturating_sub(1), reply.as_ref().err().cloned());
+                take(reply);
+            })
+        });
+        for _ in 0..left {
+            take(Err(last.clone().unwrap_or_else(|| LinkError::Unreachable("the connection was closed".into()))));
+        }
+        Ok(())
     }
 
     pub fn raw(&self, command: &str, stdin: &[u8]) -> Result<Result<RawOutput, LinkError>, Error> {
@@ -285,6 +292,13 @@ impl Call<'_> {
             }
             self.engine().emit(&Event::Polled(&self.outcome(&reply)));
             return Ok(reply);
+        }
+    }
+
+    /// Waits between attempts, unless the next is on record.
+    pub(super) fn delay(&self, seconds: f64) {
+        if !self.engine().recorder().is_some_and(|recorder| recorder.has_more(self.host_name())) {
+            self.engine().sleep(seconds);
         }
     }
 

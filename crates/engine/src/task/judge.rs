@@ -4,18 +4,26 @@ use callsheet_events::Event;
 use callsheet_search::Found;
 use callsheet_source::Diagnostic;
 use callsheet_templar::{Error, Scope};
-use callsheet_value::{Dict, Str, Trust, Value, dict};
+use callsheet_value::{Dict, Str, Trust, Undefined, Value, dict};
 
 use super::reply::is_set;
 use super::resolve::unmet;
 use super::{Call, Effect, Plan, Reply, Step, number};
-use crate::actions;
 use crate::vars::Facts;
+use crate::{actions, offline};
 
 impl Step {
     /// The variables that `register` makes of a result.
     pub(super) fn registered(&self, scope: &Scope, result: &Dict) -> Result<Dict, Error> {
         let Some(register) = &self.task.register else { return Ok(Dict::new()) };
+        if self.engine.options.offline.is_some() && offline::is_unknown(result) {
+            let unknown = |name: &Value| {
+                (name.clone(), Undefined::because(format!("`{name}` is the result of a task that was not run")))
+            };
+            return Ok(register
+                .as_dict()
+                .map_or_else(|| Dict::from_iter([unknown(register)]), |names| names.keys().map(unknown).collect()));
+        }
         let mut result = result.clone();
         if result.contains("invocation") {
             result.remove("invocation");
@@ -58,7 +66,11 @@ impl Call<'_> {
                 reply.result.insert("attempts", attempt);
             }
             self.judge(&mut reply)?;
-            if retries == 0 || reply.aborted || self.engine().is_interrupted() {
+            if retries == 0
+                || reply.aborted
+                || self.engine().options.offline.is_some()
+                || self.engine().is_interrupted()
+            {
                 return Ok(reply);
             }
             let done = if task.until.is_empty() {
@@ -81,7 +93,7 @@ impl Call<'_> {
             reply.result.insert("retries", retries + 1);
             self.engine().emit(&Event::Retrying { outcome: &self.outcome(&reply), left: retries + 1 - attempt });
             let delay = number(&self.scope, "delay", task.delay.as_ref())?.unwrap_or(5.0);
-            self.engine().sleep(if delay < 0.0 { 1.0 } else { delay });
+            self.delay(if delay < 0.0 { 1.0 } else { delay });
             attempt += 1;
             plan = self.plan();
         }

@@ -80,7 +80,10 @@ impl<'a> Looping<'a> {
             if self.broken || self.step.engine.is_interrupted() {
                 break;
             }
-            self.step.engine.sleep(if index > 0 { self.items.pause_seconds } else { 0.0 });
+            let (engine, name) = (&self.step.engine, &self.own.name);
+            if index > 0 && self.items.pause_seconds > 0.0 && !engine.recorder().is_some_and(|it| it.has_more(name)) {
+                engine.sleep(self.items.pause_seconds);
+            }
             if self.ahead.is_empty() || !self.join_ahead(index) {
                 self.send_ahead();
                 self.start(index);
@@ -163,8 +166,10 @@ impl<'a> Looping<'a> {
             calls.push((index, call));
             requests.push(request);
         }
-        let Some((_, first)) = calls.first() else { return };
-        let answers = first.send_all(requests).unwrap_or_default();
+        if calls.is_empty() {
+            return;
+        }
+        let answers = Call::send_together(&calls.iter().map(|(_, call)| &**call).collect::<Vec<_>>(), requests);
         let mut skipped = std::mem::take(&mut self.skipped_ahead).into_iter().peekable();
         for ((index, mut call), answer) in calls.into_iter().zip(answers) {
             while let Some((index, reply)) = skipped.next_if(|(at, _)| *at < index) {
@@ -172,7 +177,7 @@ impl<'a> Looping<'a> {
             }
             let scope = self.target(index, &self.own.scope).scope;
             call.scope = scope.clone();
-            let reply = call.received(answer).unwrap_or_else(|error| call.explained(error));
+            let reply = call.read(answer).unwrap_or_else(|error| call.explained(error));
             let ended = self.step.finish(Prepared::Ready(call, reply.into()), &scope);
             self.record(index, ended, scope);
         }
@@ -198,7 +203,8 @@ impl<'a> Looping<'a> {
             None => self.items.values[index].clone(),
             Some(label) => self.label(label, &reply, &scope).unwrap_or_else(|error| {
                 reply = step.aborted(error);
-                ignored = flag(&scope, &step.task.context, Keyword::IgnoreErrors).is_ok_and(|on| on == Some(true));
+                ignored = step.engine.options.offline.is_some()
+                    || flag(&scope, &step.task.context, Keyword::IgnoreErrors).is_ok_and(|on| on == Some(true));
                 self.items.values[index].clone()
             }),
         };

@@ -8,10 +8,12 @@ mod judge;
 pub(crate) mod lookahead;
 mod looping;
 mod module_args;
+mod recording;
 mod reply;
 mod resolve;
 mod run;
 mod step;
+mod streaming;
 
 pub use call::{Call, Mode};
 pub(crate) use connection::ConnectionDefaults;

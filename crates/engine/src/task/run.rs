@@ -184,7 +184,9 @@ impl Step {
                 let mut delegate = call.delegate.clone();
                 // Ansible knows a delegate's address only once it has a result.
                 delegate.iter_mut().filter(|_| reply.aborted).for_each(|delegate| delegate.address = None);
-                self.ended(reply, delegate, scope)
+                let ended = self.ended(reply, delegate, scope);
+                call.note_verdict(&ended);
+                ended
             }
         }
     }
@@ -213,8 +215,11 @@ impl Step {
             Status::Unreachable => Some(Keyword::IgnoreUnreachable),
             _ => None,
         };
-        let ignored =
-            excuse.is_some_and(|excuse| flag(scope, context, excuse).is_ok_and(|ignored| ignored == Some(true)));
+        // Offline, a task fails for what cannot be known, and the tasks after it are still of interest.
+        let ignored = excuse.is_some_and(|excuse| {
+            self.engine.options.offline.is_some()
+                || flag(scope, context, excuse).is_ok_and(|ignored| ignored == Some(true))
+        });
         Ended { hidden: reply.hidden || self.hides(scope).unwrap_or(true), reply, delegate, ignored, notify }
     }
 }

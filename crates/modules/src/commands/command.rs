@@ -47,6 +47,9 @@ struct Common {
     /// Drop line ends from the end of the output.
     #[arg(default = "true")]
     strip_empty_ends: bool,
+    /// Send the output to the controller as it comes.
+    #[arg(name = "_stream")]
+    stream: bool,
 }
 
 impl Module for Command {
@@ -123,6 +126,7 @@ impl Common {
         if let Some(text) = filled(&self.stdin) {
             process = process.input(format!("{text}{}", if self.stdin_add_newline { "\n" } else { "" }));
         }
+        let process = process.streamed(self.stream);
         plan.change(move |writer| self.run(writer, &process, result));
         Ok(())
     }

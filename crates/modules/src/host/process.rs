@@ -28,6 +28,7 @@ pub(crate) struct Command<'a> {
     input: Option<Vec<u8>>,
     umask: Option<u32>,
     limit: Option<Duration>,
+    is_streamed: bool,
 }
 
 pub(crate) struct Output {
@@ -58,6 +59,7 @@ impl Host<'_> {
             input: None,
             umask: None,
             limit: None,
+            is_streamed: false,
         }
     }
 
@@ -110,6 +112,11 @@ impl Command<'_> {
     /// Kills the program after this long.
     pub fn limit(self, limit: Duration) -> Self {
         Self { limit: Some(limit), ..self }
+    }
+
+    /// Also sends the controller each line of output as it comes.
+    pub fn streamed(self, is_streamed: bool) -> Self {
+        Self { is_streamed, ..self }
     }
 
     pub fn words(&self) -> Vec<String> {
@@ -177,6 +184,7 @@ impl Command<'_> {
             // Kernels without pidfds leave only polling, eager at first.
             let blind = exit.is_none() && pipes.closed();
             pipes.pump(exit.as_ref(), if blind { (started.elapsed() / 8).min(PATIENCE) } else { PATIENCE });
+            self.stream(pipes, false)?;
             if let Some(status) = child.try_wait().context("Could not wait for the command")? {
                 break status;
             }
@@ -193,7 +201,25 @@ impl Command<'_> {
                 break;
             }
         }
+        self.stream(pipes, true)?;
         Ok(status)
+    }
+
+    /// Whole lines only, so that the two outputs don't mix within one, and no secret comes in halves.
+    fn stream(&self, pipes: &mut Pipes, has_ended: bool) -> Result<()> {
+        for ((_, bytes), sent) in pipes.outputs.iter().zip(&mut pipes.streamed).filter(|_| self.is_streamed) {
+            let new = &bytes[*sent..];
+            let lines = &new[..new.iter().rposition(|byte| b"\r\n".contains(byte)).map_or(0, |last| last + 1)];
+            lines.chunks(callsheet_protocol::PIECE).try_for_each(|piece| self.host.send(piece))?;
+            *sent += lines.len();
+            if has_ended && lines.len() < new.len() {
+                new[lines.len()..]
+                    .chunks(callsheet_protocol::PIECE)
+                    .chain([&b"\n"[..]])
+                    .try_for_each(|piece| self.host.send(piece))?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -201,6 +227,8 @@ struct Pipes<'a> {
     input: Option<File>,
     unsent: &'a [u8],
     outputs: [(Option<File>, Vec<u8>); 2],
+    /// How much of each output the controller has had.
+    streamed: [usize; 2],
 }
 
 impl<'a> Pipes<'a> {
@@ -209,7 +237,7 @@ impl<'a> Pipes<'a> {
             pipe.map(|pipe| File::from(pipe.into())).filter(|pipe| rustix::io::ioctl_fionbio(pipe, true).is_ok())
         }
         let outputs = [unblocked(child.stdout.take()), unblocked(child.stderr.take())].map(|pipe| (pipe, Vec::new()));
-        Self { input: unblocked(child.stdin.take()), unsent, outputs }
+        Self { input: unblocked(child.stdin.take()), unsent, outputs, streamed: [0; 2] }
     }
 
     fn closed(&self) -> bool {

@@ -1,0 +1,208 @@
+//! One side of a preview: the playbooks are run with every host's part left out, and what they ask for is kept.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Read;
+use std::sync::Arc;
+
+use callsheet_engine::{Act, Begun, Engine, Offline, Options, Recorder};
+use callsheet_events::{Event, Sink};
+use callsheet_link::{Content, Request};
+use callsheet_playbook::Playbook;
+use callsheet_report::{Secrets, cause};
+use callsheet_search::absolute;
+use callsheet_value::{Dict, Str, Value};
+use foldhash::HashMap;
+use parking_lot::Mutex;
+
+use super::compare::{Kind, Subject};
+use crate::failure::Failure;
+use crate::flags::Running;
+use crate::setup::Setup;
+use crate::{playbook, run};
+
+/// A larger file is compared by its checksum.
+const LARGEST_BYTES: u64 = 16 << 20;
+
+/// What one host gets.
+#[derive(Default)]
+pub(super) struct Share {
+    /// A subject may come up more than once, as in a loop or a second play.
+    pub things: BTreeMap<Subject, Vec<Value>>,
+    /// Those that `no_log` or `diff: false` hides.
+    pub hidden: BTreeSet<Subject>,
+    /// The tasks that could not be worked out.
+    pub failed_tasks: BTreeSet<String>,
+    /// By subject, the task that it comes from.
+    pub tasks: HashMap<Subject, String>,
+    pub unknown: BTreeSet<String>,
+}
+
+#[derive(Default)]
+pub(super) struct Rendering {
+    pub hosts: BTreeMap<Str, Share>,
+    /// What could not be known, of no host in particular.
+    pub remarks: BTreeSet<String>,
+    /// A temporary folder, and the one that it stands for.
+    pub roots: Option<(String, String)>,
+    /// By checksum, so that a file which all hosts get is held once.
+    contents: HashMap<String, Value>,
+}
+
+#[derive(Clone)]
+struct Listener {
+    rendering: Arc<Mutex<Rendering>>,
+    secrets: Arc<Secrets>,
+}
+
+impl Rendering {
+    pub fn of(
+        setup: &Setup,
+        running: &Running,
+        names: &[String],
+        offline: Offline,
+        secrets: &Arc<Secrets>,
+    ) -> Result<Self, Failure> {
+        names
+            .iter()
+            .map(absolute)
+            .for_each(|path| path.parent().into_iter().for_each(|it| setup.catalog.add_playbook_folder(it)));
+        let listener = Listener { rendering: Arc::default(), secrets: secrets.clone() };
+        let options = Options { tags: vec!["all".into()], offline: Some(offline), ..Options::default() };
+        let engine = run::engine(setup, running, options, vec![Box::new(listener.clone())], false)?;
+        engine.set_recorder(Arc::new(listener.clone()));
+        for name in names {
+            let playbook = playbook::load(&engine, name)?;
+            engine.run(&playbook)?;
+            listener.add_variables(&engine, &playbook)?;
+        }
+        let mut rendering = std::mem::take(&mut *listener.rendering.lock());
+        for (_, share) in rendering.hosts.iter_mut().filter(|(host, _)| !engine.has_facts(host)) {
+            if share.tasks.keys().any(|subject| subject.kind == Kind::Task && subject.name == "Gathering Facts") {
+                share.unknown.insert("no facts are cached".into());
+            }
+        }
+        Ok(rendering)
+    }
+
+    fn content(&mut self, request: &Request, index: usize) -> Value {
+        let offer = &request.call.offers[index];
+        let read = || {
+            let mut bytes = Vec::new();
+            match &request.contents[index] {
+                _ if offer.size > LARGEST_BYTES => return None,
+                Content::Bytes(held) => bytes.extend_from_slice(held),
+                Content::File(path) => _ = std::fs::File::open(path).ok()?.read_to_end(&mut bytes).ok()?,
+            }
+            String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'))
+        };
+        let text = || read().unwrap_or_else(|| format!("({} bytes, SHA-1 {})\n", offer.size, offer.sha1)).into();
+        self.contents.entry(offer.sha1.clone()).or_insert_with(text).clone()
+    }
+}
+
+/// Each file that a request offers, by where it would go.
+fn destinations(act: &Act<'_>, request: &Request) -> Vec<(String, usize)> {
+    if request.contents.is_empty() {
+        return Vec::new();
+    }
+    let sent: serde_json::Value = serde_json::from_str(&request.call.args).unwrap_or_default();
+    let (name, destination) = (sent["_original_basename"].as_str().unwrap_or_default(), sent["dest"].as_str());
+    let below = |path: &str| format!("{}/{path}", destination.unwrap_or_default().trim_end_matches('/'));
+    match (sent["_tree"].as_array(), destination) {
+        (Some(entries), _) => entries
+            .iter()
+            .filter_map(|it| Some((below(it["path"].as_str()?), it["offer"].as_u64()? as usize)))
+            .collect(),
+        (_, Some(path)) if path.ends_with('/') || act.task.native() == Some("unarchive") => vec![(below(name), 0)],
+        (_, path) => vec![(path.unwrap_or(name).to_owned(), 0)],
+    }
+}
+
+impl Listener {
+    fn add_variables(&self, engine: &Engine, playbook: &Playbook) -> Result<(), Failure> {
+        for play in &playbook.plays {
+            let Some(standpoint) = engine.standpoint(play, None)? else { continue };
+            for host in engine.play_hosts(play)?.1 {
+                let variables = engine.project_variables(&standpoint, &host);
+                let mut rendering = self.rendering.lock();
+                let share = rendering.hosts.entry(host).or_default();
+                for (name, value, problem) in
+                    variables.inspect_err(|it| _ = share.unknown.insert(it.message.clone())).unwrap_or_default()
+                {
+                    share
+                        .unknown
+                        .extend(problem.map(|problem| format!("variable {name} is compared as written: {problem}")));
+                    let values =
+                        share.things.entry(Subject { kind: Kind::Variable, name: name.to_string() }).or_default();
+                    if values.last().is_none_or(|last| last.fingerprint() != value.fingerprint()) {
+                        values.push(value);
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Recorder for Listener {
+    fn begin(&self, act: &Act<'_>) -> Begun {
+        let files = act.request.map(|request| destinations(act, request)).unwrap_or_default();
+        let mut args: Dict = act.args.clone();
+        if !files.is_empty() {
+            args.remove("content");
+        }
+        args.extend(
+            (!act.environment.is_empty()).then(|| ("(environment)", act.environment.iter().cloned().collect::<Dict>())),
+        );
+        args.extend(act.endpoint.and_then(|it| it.escalation.as_ref()).map(|it| ("(become)", it.user.as_str())));
+        // A task's name is rendered for one of its hosts, who may not be the same on both sides.
+        let task = act.task.titled(act.task.name.as_ref().unwrap_or(&act.task.action).to_string());
+        let mut rendering = self.rendering.lock();
+        let mut things = vec![(Subject { kind: Kind::Task, name: task }, Value::from(args))];
+        for (name, index) in files {
+            things.extend(
+                act.request.map(|request| (Subject { kind: Kind::File, name }, rendering.content(request, index))),
+            );
+        }
+        let share = rendering.hosts.entry(act.host.clone()).or_default();
+        if act.request.is_none() && matches!(act.task.native(), Some("assemble" | "copy" | "template")) {
+            share.unknown.insert(format!("task \"{}\": only Python can work out its file", act.info.name));
+        }
+        let refuses_diffs =
+            act.task.context.values(callsheet_playbook::Keyword::Diff).next().is_some() && !act.mode.diff;
+        for (subject, value) in things {
+            if act.mode.no_log || refuses_diffs && subject.kind == Kind::File {
+                share.hidden.insert(subject.clone());
+            }
+            share.tasks.insert(subject.clone(), act.info.name.clone());
+            share.things.entry(subject).or_default().push(value);
+        }
+        Begun { id: 0, reply: Some(Offline::reply()) }
+    }
+
+    fn has_more(&self, _: &Str) -> bool {
+        true
+    }
+
+    fn conceal(&self, value: &Value) {
+        self.secrets.add(value);
+    }
+}
+
+impl Sink for Listener {
+    fn emit(&mut self, event: &Event<'_>) {
+        match *event {
+            Event::Item(outcome) | Event::Finished(outcome) if outcome.status.is_bad() && !outcome.looped => {
+                let cause = cause(&callsheet_events::Outcome { label: None, ..outcome.clone() });
+                let cause = cause.trim_end().rsplit("The error was: ").next().unwrap_or_default();
+                let mut rendering = self.rendering.lock();
+                let share = rendering.hosts.entry(outcome.host.clone()).or_default();
+                let rest = if outcome.ignored { "" } else { ", and all after it" };
+                share.unknown.insert(format!("task \"{}\"{rest}: {cause}", outcome.task.name));
+                share.failed_tasks.insert(outcome.task.name.clone());
+            }
+            Event::Warning(warning) => _ = self.rendering.lock().remarks.insert(warning.message.clone()),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! `callsheet report`: the runs in the journal, and one of them as a page.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use callsheet_journal::{Folder, Report, Run};
+use callsheet_report::Tone;
+use callsheet_source::{Diagnostic, reason};
+use clap::Args;
+
+use crate::failure::Exit;
+use crate::flags::General;
+use crate::setup::{self, Setup};
+use crate::{output, resume};
+
+#[derive(Args)]
+pub struct Flags {
+    /// The run to write as a page: `last`, or the start or end of its name. Without it, the runs are listed
+    run: Option<String>,
+    /// Where the page goes; by default callsheet-RUN.html, and `-` is standard output
+    #[arg(short, long, value_name = "FILE", requires = "run", conflicts_with = "json")]
+    output: Option<PathBuf>,
+    /// Print the list, or the run's results, as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(flags: &Flags) -> Exit {
+    let setup = Setup::without_secrets(setup::config(&General::default())?, &General::default())?;
+    let folder = resume::folder(&setup.config);
+    setup.conclude(match &flags.run {
+        Some(name) => write(&setup, &folder, name, flags),
+        None => list(&setup, &folder, flags.json),
+    })
+}
+
+fn list(setup: &Setup, folder: &Folder, json: bool) -> Exit {
+    let read = |id: &String| folder.run(id).inspect_err(|error| setup.notices.warning(error)).ok().flatten();
+    let runs: Vec<_> = folder.ids().iter().filter_map(read).collect();
+    let screen = &setup.notices.screen;
+    if json {
+        screen.line(Tone::Plain, &format!("{:#}", serde_json::Value::from_iter(runs.iter().map(Run::to_json))));
+    } else if runs.is_empty() {
+        screen.line(Tone::Plain, &format!("There are no runs in {}.", folder.path().display()));
+    } else {
+        screen.line(Tone::Plain, "RUN (UTC)            STATE        SECONDS  HOSTS CHANGED FAILED  PLAYBOOKS");
+        runs.iter().for_each(|run| screen.line(Tone::Plain, &line(run)));
+    }
+    Ok(0)
+}
+
+fn line(run: &Run) -> String {
+    let here = std::env::current_dir().unwrap_or_default();
+    let short =
+        |path: &String| Path::new(path).strip_prefix(&here).map_or(path.clone(), |rest| rest.display().to_string());
+    let mut what: Vec<_> = run.subject.playbooks.iter().map(short).collect();
+    what.extend(run.subject.check.then(|| "--check".into()));
+    what.extend(run.resumes.is_some().then(|| "--resume".into()));
+    let Run { id, seconds, hosts, changed_hosts, failed_hosts, .. } = run;
+    format!(
+        "{id}  {:11} {seconds:8.1} {hosts:6} {changed_hosts:7} {failed_hosts:6}  {}",
+        run.state.name(),
+        what.join(" ")
+    )
+}
+
+fn write(setup: &Setup, folder: &Folder, name: &str, flags: &Flags) -> Exit {
+    let last = (name == "last").then(|| folder.ids().into_iter().next()).flatten();
+    let id = last.map_or_else(|| folder.find(name), Ok)?;
+    let report = Report::read(folder, &id)?;
+    let path = flags.output.clone().unwrap_or_else(|| format!("callsheet-{id}.html").into());
+    if flags.json {
+        setup.notices.screen.line(Tone::Plain, &format!("{:#}", report.to_json()));
+    } else if path == Path::new("-") {
+        output::print(&report.to_html());
+    } else {
+        // As private as the journal, until its owner decides otherwise.
+        let mut options = std::fs::OpenOptions::new();
+        std::os::unix::fs::OpenOptionsExt::mode(options.write(true).create(true).truncate(true), 0o600)
+            .open(&path)
+            .and_then(|mut file| file.write_all(report.to_html().as_bytes()))
+            .map_err(|error| Diagnostic::new(format!("cannot write {}: {}", path.display(), reason(&error))))?;
+        setup.notices.screen.line(Tone::Plain, &path.display().to_string());
+    }
+    Ok(0)
+}
