@@ -2,7 +2,7 @@
 
 import json
 
-from projects import PROGRAM, ProjectTest
+from projects import LOCAL, PROGRAM, ProjectTest
 from scenarios import ROOT
 
 
@@ -21,6 +21,14 @@ class View(ProjectTest):
         self.assertEqual((lines[7], lines.count("      +new")), ("  c[001-003] changed (3)", 1))
         self.assertRegex(lines[-1], "^Hosts: 195 ok, 3 changed, 2 failed; ")
 
+    def test_free_hosts_and_causes_that_name_their_host_fold_too(self):
+        self.write("hosts", "c[1:9] ansible_connection=local")
+        self.tasks("{name: disk, fail: {msg: 'no disk in {{ inventory_hostname }}'}, when: inventory_hostname > 'c6'}")
+        command = [PROGRAM, "playbook", "-i", "hosts", "play.yml"]
+        shown = self.command(*command, code=2, CALLSHEET_VIEW="folded", ANSIBLE_STRATEGY="free")[0]
+        self.assertIn("  c[7-9] failed (3)\n      no disk in <host>\n", shown)
+        self.assertRegex(shown, r'FAILURES \*+\n  c\[7-9\] in "disk"\n      no disk in <host>\n\nPLAY RECAP')
+
     def test_a_terminal_gets_progress_and_a_pipe_ansibles_text(self):
         self.tasks("{name: slow, command: sleep 2}")
         run = f"{PROGRAM} playbook -i n1,n2 -c local play.yml"
@@ -28,6 +36,19 @@ class View(ProjectTest):
             self.command("script", "-qec", run, "/dev/null")[0], r"(?s)0/2, 1 s on n\[1-2\]: slow.*changed \(2\)"
         )
         self.assertIn("changed: [n1]", self.command("sh", "-c", run)[0])
+
+    def test_a_commands_output_is_streamed_as_text_without_secrets(self):
+        self.write("key", "swordfish")
+        self.write("vault.yml", "token: correct-horse")
+        self.command(PROGRAM, "vault", "encrypt", "--vault-id", "key", "vault.yml")
+        self.tasks(
+            r"""shell: printf 'a\033[2J {{ token }}\n'; until [ -e go ]; do sleep 0.05; done; printf b >&2""",
+            "{shell: echo hidden, no_log: true}",
+        )
+        process = self.start(PROGRAM, "playbook", *LOCAL, "play.yml", "--stream", "-e@vault.yml", "--vault-id", "key")
+        self.assertEqual(process.stderr.readline(), "n1 | a\\u001b[2J ********\n")
+        self.write("go", "")
+        self.assertEqual((process.communicate()[1], process.returncode), ("n1 | b\n", 0))
 
 
 class Check(ProjectTest):
@@ -60,6 +81,22 @@ class Check(ProjectTest):
         for dialect, level, code in (("classic", "dialect", 0), ("modern", "error", 4)):
             found = self.findings("play.yml", "--dialect", dialect, code=code)
             self.assertEqual([entry[:2] for entry in found], [(level, "play.yml:5")])
+
+    def test_variables_are_tried_in_both_dialects_and_lookups_are_not_run(self):
+        lines = ["count: 3", "sum: '{{ count + 1 }}'", "odd: '{{ 1 | frob }}'", "far: '{{ nowhere }}'"]
+        self.write("group_vars/all.yml", "\n".join([*lines, 'ran: \'{{ lookup("pipe", "touch ~/ran") }}\'']))
+        self.tasks(
+            "{debug: {msg: '{{ lookup(\"fiel\", 1) }}'}, when: count}",
+            "script: absent.sh {{ far }}",
+            "script: absent.sh",
+        )
+        self.assertEqual(
+            {entry[:2] for entry in self.findings("play.yml", "-i", "a,", "--dialect", "classic", code=0)},
+            {("warning", f"play.yml:{line}") for line in (4, 6)}
+            | {("warning", f"group_vars/all.yml:{line}") for line in (3, 4)}
+            | {("dialect", "play.yml:4"), ("dialect", "group_vars/all.yml:2")},
+        )
+        self.assertFalse((self.folder / "ran").exists())
 
     def test_working_projects_have_no_errors(self):
         playbooks = [*ROOT.glob("examples/*/site.yml"), ROOT / "bench/fleet/site.yml"]

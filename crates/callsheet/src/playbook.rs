@@ -114,6 +114,9 @@ fn run_with(setup: &Setup, flags: &Flags) -> Exit {
     }
     let journal = resume::start(setup, &flags.resuming, &engine, &playbooks, &timeline)?;
     let exit = run_all(setup, &engine, &playbooks);
+    if exit.is_err() {
+        engine.emit(&Event::Stopped);
+    }
     // The journal's last batch is written while the logins end.
     let closing =
         journal.inspect(|journal| journal.end(exit.as_ref().map_or_else(|failure| failure.code, |code| *code)));

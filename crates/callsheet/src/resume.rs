@@ -150,7 +150,9 @@ fn described(doubt: &Doubt) -> String {
     let hosts = node_set(&Vec::from_iter(&doubt.hosts));
     match doubt.reason {
         Reason::InFlight => format!("\"{}\" was in flight on {hosts}", doubt.task),
-        Reason::Secret => format!("\"{}\" ended on {hosts}, but is secret and was not stored", doubt.task),
+        Reason::Secret => {
+            format!("\"{}\" ended on {hosts}, but is secret or too large, and was not stored", doubt.task)
+        }
     }
 }
 

@@ -27,6 +27,13 @@ struct Running {
 struct Stragglers(Arc<Mutex<Running>>);
 
 pub fn watch(setup: &Setup) -> Option<Box<dyn Sink>> {
+    // The folded view's own progress says as much.
+    if std::io::IsTerminal::is_terminal(&std::io::stdout())
+        && !setup.config.is_set("CALLSHEET_SLOW_SECONDS")
+        && crate::output::is_folded(setup)
+    {
+        return None;
+    }
     let patience = setup.config.int("CALLSHEET_SLOW_SECONDS").filter(|seconds| *seconds > 0)? as u64;
     let (running, screen) = (Arc::<Mutex<Running>>::default(), setup.notices.screen.clone());
     let (watched, mut masks) = (running.clone(), callsheet_report::Masked::new((), setup.loader.keyring().clone()));

@@ -83,6 +83,8 @@ pub enum Event<'a> {
     },
     Warning(&'a Diagnostic),
     Deprecation(&'a str),
+    /// The run was interrupted or met an error, and there will be no recap.
+    Stopped,
     Recap(&'a Recap),
 }
 

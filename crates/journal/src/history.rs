@@ -14,7 +14,7 @@ use crate::folder::{Folder, damaged, unusable};
 pub enum Reason {
     /// It was sent, or about to be, and no result came.
     InFlight,
-    /// It ended, but its arguments or its result are secret.
+    /// It ended, but its arguments or its result are secret, or the result is too large.
     Secret,
 }
 

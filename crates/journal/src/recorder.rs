@@ -9,7 +9,7 @@ use callsheet_events::TaskInfo;
 use callsheet_link::{Content, Login};
 use callsheet_protocol::Program;
 use callsheet_report::Secrets;
-use callsheet_value::{Dict, Str, Trust, Value, dict, json};
+use callsheet_value::{Dict, Str, Trust, Value, json};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
@@ -18,6 +18,9 @@ use crate::entries::{Beginning, Ending, Entry};
 use crate::history::{History, Past};
 use crate::replay::{Replayed, Track, take_match};
 use crate::spool::Spool;
+
+/// A result with more output than this is not kept.
+const LARGEST_BYTES: usize = 16 << 20;
 
 pub(crate) struct Keeper {
     spool: Arc<Spool>,
@@ -154,7 +157,7 @@ fn verdict(result: &Dict) -> Dict {
     let flags = ["changed", "failed", "skipped", "unreachable"].into_iter();
     let mut verdict: Dict = flags.filter_map(|key| Some((key, result.get(key)?.is_truthy()))).collect();
     if result.get("rc").is_some_and(is_bad_code) && !result.contains("failed") {
-        verdict = verdict.merged(&dict! { "failed" => true }, false);
+        verdict.insert("failed", true);
     }
     verdict
 }
@@ -202,7 +205,9 @@ impl Recorder for Keeper {
             kept.remove("invocation");
         }
         let kept = Value::from(kept);
-        let is_open = is_wanted && !care.is_secret && !reply.is_hidden() && !self.secrets.are_in(&kept);
+        let bytes: usize = result.values().filter_map(Value::as_str).map(str::len).sum();
+        let is_open =
+            is_wanted && bytes <= LARGEST_BYTES && !care.is_secret && !reply.is_hidden() && !self.secrets.are_in(&kept);
         let whole = is_open.then(|| json::try_dump(&kept, &json::Options::default()).ok()).flatten();
         let message = result.get("msg").and_then(Value::as_str).filter(|_| result.contains("unreachable"));
         let ending = Ending {

@@ -1,68 +1,72 @@
-//! The view for a terminal: equal results folded by node set, and one line of progress while a task runs.
+//! The view for a terminal: equal results folded by node set, with progress under them while a task runs.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use callsheet_events::{Event, Outcome, Recap, Sink, Status, Tally};
+use callsheet_events::{Event, Outcome, Recap, Sink, Status, Tally, TaskInfo};
+use callsheet_source::Span;
 use callsheet_value::{Str, Value};
 use parking_lot::Mutex;
 
+use crate::progress::{Progress, TICK};
 use crate::{Screen, Style, Tone, cause, diff, node_set};
 
-/// A task that ends sooner shows no progress.
-const TICK: Duration = Duration::from_millis(200);
+/// Where hosts go at their own pace, how long a result waits for others to be folded with.
+const GATHERING: Duration = Duration::from_secs(2);
 
 type Lines = Vec<(Tone, String)>;
 
 /// A status, whether it is ignored, and what is to be read about it.
 type Verdict = (Status, bool, Lines);
 
-pub struct Folded {
+pub struct Folded(Arc<Mutex<View>>);
+
+struct View {
     screen: Arc<Screen>,
     style: Style,
-    progress: Arc<Mutex<Progress>>,
+    progress: Progress,
+    is_lockstep: bool,
     /// By task, what each host's items have had to say so far.
     items: HashMap<(u64, Str), Lines>,
-    /// By task, the hosts with each result.
-    results: HashMap<u64, BTreeMap<Verdict, Vec<Str>>>,
+    /// The tasks whose results are yet to be shown, the oldest first.
+    pending: Vec<Pending>,
+    /// Each host's last failure: its number among all, the task, and the cause.
+    failures: HashMap<Str, (usize, String, String)>,
     began: Instant,
 }
 
-#[derive(Default)]
-struct Progress {
-    title: String,
-    expected: usize,
-    done: usize,
-    failed: usize,
-    running: HashMap<Str, Instant>,
+/// Hosts that walk alone each have their own copy of an included task, so a task is told by its place and name.
+struct Pending {
+    task: Arc<TaskInfo>,
+    since: Instant,
+    results: BTreeMap<Verdict, Vec<Str>>,
 }
 
-impl Progress {
-    fn line(&self) -> Option<String> {
-        let oldest = self.running.values().min().map(Instant::elapsed).filter(|waited| *waited >= TICK)?;
-        let failed = if self.failed > 0 { format!(", {} failed", self.failed) } else { String::new() };
-        let waiting = node_set(&self.running.keys().map(Str::as_str).collect::<Vec<_>>());
-        Some(format!("{}/{}{failed}, {} s on {waiting}: {}", self.done, self.expected, oldest.as_secs(), self.title))
-    }
+fn identity(task: &TaskInfo) -> (Option<Span>, &str) {
+    (task.span, &task.name)
 }
 
 impl Folded {
     pub fn new(screen: Arc<Screen>, style: Style, live: bool) -> Self {
-        let progress = Arc::<Mutex<Progress>>::default();
-        if live {
-            let (progress, screen) = (Arc::downgrade(&progress), screen.clone());
-            std::thread::spawn(move || tick(&progress, &screen));
-        }
-        Self { screen, style, progress, items: HashMap::new(), results: HashMap::new(), began: Instant::now() }
+        let (progress, items, pending, failures) = Default::default();
+        let view = View { screen, style, progress, is_lockstep: true, items, pending, failures, began: Instant::now() };
+        let view = Arc::new(Mutex::new(view));
+        let watched = Arc::downgrade(&view);
+        std::thread::spawn(move || tick(&watched, live));
+        Self(view)
     }
+}
 
+impl View {
     /// What is worth reading in one result. Times and temporary names are left out, so that equal causes fold.
     fn details(&self, outcome: &Outcome) -> Lines {
         let mut lines = diff::lines(outcome, self.style.diff_context);
         let lead = outcome.label.as_ref().map(|label| format!("item {label}: ")).unwrap_or_default();
         if outcome.status.is_bad() && !outcome.looped {
-            lines.extend(cause::lines(outcome));
+            lines.extend(
+                cause::lines(outcome).into_iter().map(|(tone, text)| (tone, cause::for_any_host(&text, outcome))),
+            );
         } else if outcome.shown && outcome.status != Status::Skipped && !outcome.task.is_builtin("assert") {
             let shown = self.style.abridged(outcome);
             let message = shown.get("msg").and_then(Value::as_str).filter(|_| shown.len() == 1).map(str::to_owned);
@@ -71,29 +75,78 @@ impl Folded {
         lines
     }
 
-    fn show(&mut self, id: u64, title: &str) {
-        let mut groups: Vec<_> = self.results.remove(&id).unwrap_or_default().into_iter().collect();
+    fn finish(&mut self, outcome: &Outcome) {
+        self.progress.finish(outcome);
+        let details =
+            self.items.remove(&(outcome.task.id, outcome.host.clone())).unwrap_or_else(|| self.details(outcome));
+        if outcome.status.is_bad() && !outcome.ignored {
+            let failure = (self.failures.len(), outcome.task.name.clone(), cause::headline(outcome));
+            self.failures.insert(outcome.host.clone(), failure);
+        }
+        let known = self.pending.iter().rposition(|it| identity(&it.task) == identity(&outcome.task));
+        let position = known.unwrap_or_else(|| {
+            self.pending.push(Pending { task: outcome.task.clone(), since: Instant::now(), results: BTreeMap::new() });
+            self.pending.len() - 1
+        });
+        let hosts = self.pending[position].results.entry((outcome.status, outcome.ignored, details)).or_default();
+        hosts.push(outcome.host.clone());
+    }
+
+    fn show_older_than(&mut self, age: Duration) {
+        let count = self.pending.iter().take_while(|it| it.since.elapsed() >= age).count();
+        for pending in self.pending.drain(..count).collect::<Vec<_>>() {
+            self.show(pending);
+        }
+    }
+
+    fn show(&self, Pending { task, results, .. }: Pending) {
+        let mut groups: Vec<_> = results.into_iter().collect();
         groups.sort_by_key(|((status, ..), hosts)| (*status, std::cmp::Reverse(hosts.len())));
         // A task that no host needed is not worth a line.
         if groups.iter().all(|((status, ..), _)| *status == Status::Skipped) {
             return;
         }
-        self.screen.line(Tone::Plain, title);
+        self.screen.line(Tone::Plain, &format!("{}{}", if task.handler { "handler: " } else { "" }, task.name));
         for ((status, ignored, details), hosts) in groups {
             let count = if hosts.len() > 1 { format!(" ({})", hosts.len()) } else { String::new() };
             let names = node_set(&hosts.iter().map(Str::as_str).collect::<Vec<_>>());
-            self.screen.line(
-                status.into(),
-                &format!("  {names} {}{count}{}", status.name(), if ignored { ", ignored" } else { "" }),
-            );
-            for (tone, line) in details
-                .iter()
-                .flat_map(|(tone, text)| text.lines().map(move |line| (*tone, line)))
-                .filter(|(_, line)| !line.is_empty())
-            {
-                self.screen.line(tone, &format!("      {line}"));
+            let excuse = if ignored { ", ignored" } else { "" };
+            self.screen.line(status.into(), &format!("  {names} {}{count}{excuse}", status.name()));
+            let lines = details.iter().flat_map(|(tone, text)| text.lines().map(move |line| (*tone, line)));
+            for (tone, line) in lines.filter(|(_, line)| !line.is_empty()) {
+                self.screen.line(tone, &format!("      {}", cause::for_hosts(line, &hosts)));
             }
         }
+    }
+
+    /// Says again why hosts failed, since that may be far up the screen.
+    fn failures(&self, recap: &Recap) {
+        let has_failed = |host: &Str| recap.hosts.get(host.as_str()).is_some_and(|it| it.failed + it.unreachable > 0);
+        let mut causes: BTreeMap<(&str, &str), (usize, Vec<Str>)> = BTreeMap::new();
+        for (host, (number, task, cause)) in self.failures.iter().filter(|(host, _)| has_failed(host)) {
+            let (first, hosts) = causes.entry((task, cause)).or_insert((*number, Vec::new()));
+            *first = (*first).min(*number);
+            hosts.push(host.clone());
+        }
+        let mut causes: Vec<_> = causes.into_iter().collect();
+        causes.sort_by_key(|(_, (first, _))| *first);
+        if !causes.is_empty() {
+            self.screen.banner("FAILURES");
+        }
+        for ((task, cause), (_, hosts)) in causes {
+            let names = node_set(&hosts.iter().map(Str::as_str).collect::<Vec<_>>());
+            self.screen.line(Tone::Error, &format!("  {names} in \"{task}\""));
+            self.screen.line(Tone::Plain, &format!("      {}", cause::for_hosts(cause, &hosts)));
+        }
+    }
+
+    fn stop(&mut self) {
+        self.show_older_than(Duration::ZERO);
+        for (waited, task, hosts) in self.progress.awaited() {
+            let text = format!("  {} still in \"{task}\" after {} s", node_set(&hosts), waited.as_secs());
+            self.screen.line(Tone::Warn, &text);
+        }
+        self.progress = Progress::default();
     }
 
     fn recap(&self, recap: &Recap) {
@@ -116,6 +169,7 @@ impl Folded {
                 .find(|(count, _)| *count > 0);
             groups.entry((worst.map_or(Status::Ok, |(_, status)| status), counts.join(" "))).or_default().push(host);
         }
+        self.failures(recap);
         self.screen.banner("PLAY RECAP");
         let mut totals: BTreeMap<Status, usize> = BTreeMap::new();
         for ((status, counts), hosts) in &groups {
@@ -128,58 +182,49 @@ impl Folded {
     }
 }
 
-fn tick(progress: &Weak<Mutex<Progress>>, screen: &Screen) {
-    while let Some(progress) = progress.upgrade() {
-        progress.lock().line().iter().for_each(|line| screen.status(line));
-        drop(progress);
+fn tick(view: &Weak<Mutex<View>>, live: bool) {
+    while let Some(shared) = view.upgrade() {
+        let mut view = shared.lock();
+        if !view.is_lockstep {
+            view.show_older_than(GATHERING);
+        }
+        if live {
+            view.screen.status(&view.progress.lines());
+        }
+        drop(view);
+        drop(shared);
         std::thread::sleep(TICK);
     }
 }
 
 impl Sink for Folded {
     fn emit(&mut self, event: &Event<'_>) {
+        let view = &mut *self.0.lock();
+        if matches!(event, Event::PlayStarted(_) | Event::Recap(_)) {
+            view.show_older_than(Duration::ZERO);
+        }
         match *event {
-            Event::PlayStarted(play) => self.screen.banner(&format!("PLAY [{}]", play.name)),
-            Event::NoHostsMatched => self.screen.line(Tone::Skip, "skipping: no hosts matched"),
-            Event::TaskStarted { task, hosts } => {
-                let mut progress = self.progress.lock();
-                if progress.running.is_empty() {
-                    *progress = Progress::default();
-                }
-                progress.title.clone_from(&task.name);
-                progress.expected += hosts;
+            Event::PlayStarted(play) => {
+                (view.is_lockstep, view.progress) = (play.lockstep, Progress::default());
+                view.screen.banner(&format!("PLAY [{}]", play.name));
             }
+            Event::NoHostsMatched => view.screen.line(Tone::Skip, "skipping: no hosts matched"),
+            Event::TaskStarted { hosts, .. } => view.progress.expect(hosts),
             // A prompt needs the line for itself.
-            Event::HostStarted { task, host } if !task.is_builtin("pause") => {
-                _ = self.progress.lock().running.insert(host.clone(), Instant::now())
-            }
+            Event::HostStarted { task, host } if !task.is_builtin("pause") => view.progress.start(task, host),
             Event::Item(outcome) => {
-                let details = self.details(outcome);
-                self.items.entry((outcome.task.id, outcome.host.clone())).or_default().extend(details);
+                let details = view.details(outcome);
+                view.items.entry((outcome.task.id, outcome.host.clone())).or_default().extend(details);
             }
-            Event::Finished(outcome) => {
-                let mut progress = self.progress.lock();
-                progress.running.remove(&outcome.host);
-                progress.done += 1;
-                progress.failed += usize::from(outcome.status.is_bad());
-                drop(progress);
-                let details = self
-                    .items
-                    .remove(&(outcome.task.id, outcome.host.clone()))
-                    .unwrap_or_else(|| self.details(outcome));
-                self.results
-                    .entry(outcome.task.id)
-                    .or_default()
-                    .entry((outcome.status, outcome.ignored, details))
-                    .or_default()
-                    .push(outcome.host.clone());
-            }
+            Event::Finished(outcome) => view.finish(outcome),
             // A file that an include could not load fails its hosts after the task has ended.
-            Event::TaskEnded(task) | Event::Explained { task, .. } => {
-                self.show(task.id, &format!("{}{}", if task.handler { "handler: " } else { "" }, task.name))
+            Event::TaskEnded(_) | Event::Explained { .. } if view.is_lockstep => {
+                view.show_older_than(Duration::ZERO);
+                view.screen.status(&[]);
             }
-            Event::Said(text) => self.screen.line(Tone::Plain, text),
-            Event::Recap(recap) => self.recap(recap),
+            Event::Said(text) => view.screen.line(Tone::Plain, text),
+            Event::Stopped => view.stop(),
+            Event::Recap(recap) => view.recap(recap),
             _ => {}
         }
     }

@@ -13,6 +13,7 @@ mod masking;
 mod node_set;
 mod notices;
 mod profile;
+mod progress;
 mod results;
 mod screen;
 mod secrets;

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fs::File;
 use std::io::Write;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use callsheet_events::Status;
@@ -125,8 +125,8 @@ pub struct Screen {
     /// The file, and what stands between the time and the text of each line.
     log: Option<(Mutex<File>, String)>,
     closed: AtomicBool,
-    /// Whether the cursor stands at the end of a line of progress.
-    has_status: AtomicBool,
+    /// How many lines of progress are shown. The cursor stands at the end of the last.
+    status_lines: AtomicUsize,
 }
 
 impl Screen {
@@ -139,7 +139,7 @@ impl Screen {
             filled: Condvar::new(),
             log,
             closed: AtomicBool::new(false),
-            has_status: AtomicBool::new(false),
+            status_lines: AtomicUsize::new(0),
         });
         let flusher = screen.clone();
         std::thread::spawn(move || {
@@ -208,10 +208,7 @@ impl Screen {
     /// Writes text of our own as it is, control codes included.
     pub fn write(&self, stream: Stream, text: &str) {
         let mut pending = self.pending.lock();
-        if self.has_status.swap(false, Ordering::Relaxed) {
-            self.filled.notify_one();
-            pending.extend(b"\r\x1b[K");
-        }
+        self.erase_status(&mut pending);
         if stream == Stream::Err {
             self.write_out(&mut pending);
             let _ = std::io::stderr().write_all(text.as_bytes());
@@ -226,12 +223,28 @@ impl Screen {
         }
     }
 
-    /// Shows a line until the next is written over it.
-    pub(crate) fn status(&self, text: &str) {
-        let line: String = harmless(text).chars().take_while(|c| *c != '\n').take(self.columns).collect();
+    fn erase_status(&self, pending: &mut Vec<u8>) {
+        if let Some(above) = self.status_lines.swap(0, Ordering::Relaxed).checked_sub(1) {
+            self.filled.notify_one();
+            pending.extend(["\r\x1b[K", &"\x1b[A\x1b[K".repeat(above)].concat().as_bytes());
+        }
+    }
+
+    /// Shows lines until anything is written over them.
+    pub(crate) fn status(&self, lines: &[(Tone, String)]) {
         let mut pending = self.pending.lock();
-        pending.extend(format!("\r\x1b[K{line}").as_bytes());
-        self.has_status.store(true, Ordering::Relaxed);
+        self.erase_status(&mut pending);
+        if lines.is_empty() {
+            return;
+        }
+        let painted = lines.iter().map(|(tone, text)| {
+            let line: String = harmless(text).chars().take_while(|c| !"\r\n".contains(*c)).take(self.columns).collect();
+            let code = self.palette.0.iter().find(|(known, _)| known == tone);
+            code.map_or(line.clone(), |(_, code)| format!("\x1b[{code}m{line}\x1b[0m"))
+        });
+        // With wrapping off, the lines can be counted on a terminal of any width.
+        pending.extend(format!("\x1b[?7l{}\x1b[?7h", painted.collect::<Vec<_>>().join("\n")).as_bytes());
+        self.status_lines.store(lines.len(), Ordering::Relaxed);
         self.write_out(&mut pending);
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use aho_corasick::{AhoCorasick, Match};
+use aho_corasick::{AhoCorasick, AhoCorasickKind, Match};
 use callsheet_value::{Holds, Value};
 use callsheet_yaml::vault::Keyring;
 use foldhash::HashSet;
@@ -92,8 +92,12 @@ impl Secrets {
         known.taken += new.len();
         new.iter().for_each(|secret| known.add(secret));
         if known.built != known.texts.len() {
+            // The kind that is quickest to build, since secrets keep coming.
             known.built = known.texts.len();
-            known.finder = AhoCorasick::new(known.texts.iter().filter(|text| text.len() >= SHORT)).ok();
+            known.finder = AhoCorasick::builder()
+                .kind(Some(AhoCorasickKind::NoncontiguousNFA))
+                .build(known.texts.iter().filter(|text| text.len() >= SHORT))
+                .ok();
         }
         RwLockWriteGuard::downgrade(known)
     }

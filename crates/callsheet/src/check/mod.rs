@@ -1,8 +1,10 @@
 //! `callsheet check`: what can be established about a playbook with no connection.
 
 mod conditions;
+mod sources;
 mod survey;
 mod tasks;
+mod variables;
 
 use std::collections::BTreeSet;
 
@@ -58,7 +60,10 @@ fn run_with(setup: &Setup, flags: &Flags) -> Exit {
     for name in &flags.playbook {
         match engine.loading().playbook(name) {
             Ok(playbook) => {
-                tasks::check(&engine, &survey::Survey::of(&engine, &playbook, &mut findings), &mut findings)
+                let survey = survey::Survey::of(&engine, &playbook, &mut findings);
+                tasks::check(&engine, &survey, &mut findings);
+                survey.tasks.iter().for_each(|task| sources::check(&engine, task, &mut findings));
+                variables::check(setup, &engine, &playbook, &survey, &mut findings);
             }
             Err(error) => findings.push((Level::Error, error.diagnostic)),
         }

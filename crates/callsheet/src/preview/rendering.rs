@@ -70,13 +70,17 @@ impl Rendering {
         let options = Options { tags: vec!["all".into()], offline: Some(offline), ..Options::default() };
         let engine = run::engine(setup, running, options, vec![Box::new(listener.clone())], false)?;
         engine.set_recorder(Arc::new(listener.clone()));
+        let hosts = engine.inventory().host_names();
+        let without_facts: Vec<_> =
+            hosts.iter().filter_map(Value::as_text).filter(|host| !engine.has_facts(host)).collect();
         for name in names {
             let playbook = playbook::load(&engine, name)?;
             engine.run(&playbook)?;
             listener.add_variables(&engine, &playbook)?;
         }
         let mut rendering = std::mem::take(&mut *listener.rendering.lock());
-        for (_, share) in rendering.hosts.iter_mut().filter(|(host, _)| !engine.has_facts(host)) {
+        for host in without_facts {
+            let Some(share) = rendering.hosts.get_mut(host) else { continue };
             if share.tasks.keys().any(|subject| subject.kind == Kind::Task && subject.name == "Gathering Facts") {
                 share.unknown.insert("no facts are cached".into());
             }

@@ -6,7 +6,6 @@ use callsheet_events::Status;
 use callsheet_link::{LinkError, Request};
 use callsheet_playbook::Keyword;
 use callsheet_templar::Error;
-use callsheet_value::Dict;
 
 use super::reply::is_set;
 use super::run::Ended;
@@ -136,9 +135,12 @@ impl Call<'_> {
     /// Tells the recorder how the item was judged.
     pub(super) fn note_verdict(&self, ended: &Ended) {
         let Some(recorder) = self.recorder() else { return };
-        if ended.hidden {
+        // What describes a machine is no secret, and would make one of every name and address.
+        if ended.hidden
+            && !matches!(self.task().native(), Some("gather_facts" | "package_facts" | "service_facts" | "setup"))
+        {
             let telling = ["stdout", "content", "json", "ansible_facts", "user_input"];
-            let result: &Dict = &ended.reply.result;
+            let result = &ended.reply.result;
             telling.iter().filter_map(|key| result.get(key)).for_each(|value| recorder.conceal(value));
         }
         let (status, ids) = (ended.reply.status(), UNJUDGED.take());

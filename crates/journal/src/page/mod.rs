@@ -34,7 +34,11 @@ fn natural(name: &str) -> Vec<(usize, &[u8])> {
 impl Report {
     pub fn read(folder: &Folder, id: &str) -> Result<Self, Diagnostic> {
         let run = folder.run(id)?.ok_or_else(|| damaged(&folder.draft(id), "the run never began"))?;
-        let rows = Database::open(&folder.database(id))?.rows()?;
+        // A run may be killed before its first batch.
+        let rows = match Database::open(&folder.database(id)).and_then(|database| database.rows()) {
+            Err(_) if run.hosts == 0 => Rows::default(),
+            rows => rows?,
+        };
         let history = (run.state != State::Ended(0)).then(|| History::read(folder, id).ok()).flatten();
         let doubts = history.iter().flat_map(History::doubts).filter(|doubt| doubt.reason == Reason::InFlight);
         let in_flight =

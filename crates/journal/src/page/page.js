@@ -97,7 +97,7 @@ function paged(parent, items, size, build, from = 0) {
 }
 
 function rows(tasks, labels, middle, last) {
-  const axis = make("div", "row axis", make("span", "", counted(tasks.length, "task")), make("div", "", ...labels.map((label) => make("span", "", label))));
+  const axis = make("div", "row axis", make("span", "", `${counted(tasks.length, "task")}; click one for more`), make("div", "", ...labels.map((label) => make("span", "", label))));
   return paged(make("div", "", axis), tasks, 1000, (task, before) => {
     const name = make("span", "", task.name);
     name.title = task.name;
@@ -179,6 +179,15 @@ function cards(found) {
   return paged(make("div", ""), found, 50, ([task, results]) => card(task, results));
 }
 
+function headlines([task, results]) {
+  return results.filter((result) => isBad(result.status)).map((result) => {
+    const cause = make("span", "faint", (result.failure || "").trimEnd().split("\n").pop());
+    const line = make("p", `headline key ${result.status}`, make("code", "", result.hosts), ` in ${task.name}: `, cause);
+    line.onclick = () => change({ view: "failures" });
+    return line;
+  });
+}
+
 function inFlight({ task, hosts }) {
   return make("section", "card", make("h3", "", task), make("p", "key running", make("code", "", hosts), " in flight, with no result"));
 }
@@ -204,7 +213,8 @@ function show() {
   }));
   const [, items, build, otherwise] = views[state.view];
   painter.disconnect();
-  $("main").replaceChildren(...run.in_flight.map(inFlight), items.length ? build(items) : make("h2", "faint", otherwise));
+  const lead = state.view === "grid" ? failures.flatMap(headlines).slice(0, 4) : [];
+  $("main").replaceChildren(...run.in_flight.map(inFlight), ...lead, items.length ? build(items) : make("h2", "faint", otherwise));
 }
 
 // The address holds what is shown, so that it can be passed on.
