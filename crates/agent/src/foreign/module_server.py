@@ -1,25 +1,53 @@
 """Runs Python modules on a host, each in a fork of this process. It must work on Python 3.6.
 
-A request and its answer are each a line of JSON on standard input, which is a socket.
+Standard input is a socket, on which each order is one byte:
+
+- `l`, then a message that names a module to load. The answer is a line of JSON: where Python looks for packages.
+- `r`, then a message for the fork, with the two files for its output. The answer is a line with its wait status.
+
+A message is eight hexadecimal digits for its length, then JSON. After a fork, each page that either side writes costs
+a fault, and those are most of a short module's time. So the server does nothing for a task but fork and wait.
 """
 
-import atexit
 import gc
+
+gc.disable()
+
+import atexit
+import contextlib
 import importlib
 import importlib.machinery
 import json
+import locale
 import os
 import site
+import socket
 import sys
 import tempfile
 import threading
 import traceback
 import types
-from typing import IO, Any, Dict, List, Optional  # noqa: UP035
+from typing import Any, Dict, List, Tuple  # noqa: UP035
 
-# ruff: noqa: UP006, UP045
+# ruff: noqa: E402, UP006
 
-CODE: Dict[str, Any] = {}
+LINE = socket.socket(fileno=0, family=socket.AF_UNIX)
+# By archive and module: its folder, its file, its code if that compiles, and its `__main__`.
+LOADED: Dict[Tuple[str, str], Tuple[str, str, Any, types.ModuleType]] = {}
+HEADER_SIZE = 8
+TWO_FILES = socket.CMSG_SPACE(8)
+
+
+def receive() -> Tuple[Dict[str, Any], List[int]]:
+    header, extras, _, _ = LINE.recvmsg(HEADER_SIZE, TWO_FILES, socket.MSG_WAITALL)
+    files = memoryview(extras[0][2]).cast("i").tolist() if extras else []
+    size, parts = int(header, 16), []
+    while size:
+        parts.append(os.read(0, size))
+        if not parts[-1]:
+            raise EOFError
+        size -= len(parts[-1])
+    return json.loads(b"".join(parts).decode()), files
 
 
 def unpacked(archive: str) -> str:
@@ -39,47 +67,74 @@ def unpacked(archive: str) -> str:
     return folder
 
 
-def stamps() -> List[Optional[int]]:
-    """Changes when a package is installed, which may bring paths that only a new interpreter sees."""
-    folders = sys.path[1:] + [getattr(site, "USER_SITE", None) or ""]
-    return [os.stat(folder).st_mtime_ns if os.path.exists(folder) else None for folder in folders]
-
-
-def run_module(request: Dict[str, Any], folder: str, path: str) -> None:
-    # The packages that are loaded already must find the rest of their files in this module's folder.
-    first, sys.path[0] = sys.path[0], folder
-    if first != folder:
-        for name, loaded in list(sys.modules.items()):
-            if name.split(".")[0] == "ansible" and getattr(loaded, "__dict__", {}).get("__path__"):
-                loaded.__path__ = [place.replace(first, folder, 1) for place in loaded.__path__]
-    os.environ.update(request["environment"])
-    tempfile.tempdir = None
-    if request["folder"]:
-        os.chdir(request["folder"])
-    basic: Any = sys.modules["ansible.module_utils.basic"]
-    basic._ANSIBLE_ARGS = ('{"ANSIBLE_MODULE_ARGS": ' + request["args"] + "}").encode()
-    basic._ANSIBLE_PROFILE = "legacy"
-    main = sys.modules["__main__"] = types.ModuleType("__main__")
-    main.__spec__ = importlib.machinery.ModuleSpec(request["module"], None, origin=path)
-    package = request["module"].rpartition(".")[0]
-    main.__dict__.update(__file__=path, __package__=package, _module_fqn=request["module"], _modlib_path=folder)
-    sys.argv = [path]
-    exec(CODE.get(path) or compiled(path), main.__dict__)
-
-
 def compiled(path: str) -> Any:
     with open(path, "rb") as source:
         return compile(source.read(), path, "exec")
 
 
-def be_child(request: Dict[str, Any], folder: str, path: str, outputs: List[IO[bytes]]) -> None:
+def load_locale() -> None:
+    """Every module sets the user's locale, whose files the C library keeps once it has read them."""
+    before = locale.setlocale(locale.LC_ALL)
+    with contextlib.suppress(locale.Error):
+        locale.setlocale(locale.LC_ALL, "")
+        locale.setlocale(locale.LC_ALL, before)
+
+
+def load(archive: str, module: str) -> None:
+    folder = unpacked(archive)
+    if "ansible" not in sys.modules:
+        sys.path[0] = folder
+        importlib.import_module("ansible.module_utils.basic")
+        # From 2.19 on, every module imports its JSON profiles late.
+        for direction in ("c2m", "m2c"):
+            name = "ansible.module_utils._internal._json._profiles._module_legacy_" + direction
+            if os.path.exists(os.path.join(folder, *name.split(".")) + ".py"):
+                importlib.import_module(name)
+        load_locale()
+    path = os.path.join(folder, *module.split(".")) + ".py"
+    try:
+        code = compiled(path)
+    except (SyntaxError, ValueError):
+        code = None  # The fork meets the error again, and reports it.
+    main = types.ModuleType("__main__")
+    main.__spec__ = importlib.machinery.ModuleSpec(module, None, origin=path)
+    main.__dict__.update(__file__=path, __package__=module.rpartition(".")[0], _module_fqn=module, _modlib_path=folder)
+    LOADED[archive, module] = folder, path, code, main
+    tempfile.tempdir = None
+    getattr(gc, "freeze", gc.collect)()
+
+
+def run_module(request: Dict[str, Any]) -> None:
+    folder, path, code, main = LOADED[request["archive"], request["module"]]
+    # The packages that are loaded already must find the rest of their files in this module's folder.
+    first = sys.path[0]
+    if first != folder:
+        sys.path[0] = folder
+        for name, loaded in list(sys.modules.items()):
+            if name.split(".")[0] == "ansible" and getattr(loaded, "__dict__", {}).get("__path__"):
+                loaded.__path__ = [place.replace(first, folder, 1) for place in loaded.__path__]
+    for name, value in request["environment"]:
+        os.environ[name] = value
+    if request["folder"]:
+        os.chdir(request["folder"])
+    basic: Any = sys.modules["ansible.module_utils.basic"]
+    basic._ANSIBLE_ARGS = ('{"ANSIBLE_MODULE_ARGS": ' + request["args"] + "}").encode()
+    basic._ANSIBLE_PROFILE = "legacy"
+    sys.modules["__main__"] = main
+    sys.argv = [path]
+    gc.enable()
+    exec(code or compiled(path), main.__dict__)
+
+
+def be_fork() -> None:
     code: Any = 1
     try:
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        os.dup2(outputs[0].fileno(), 1)
-        os.dup2(outputs[1].fileno(), 2)
-        sys.stdin = open(0)
-        run_module(request, folder, path)
+        request, outputs = receive()
+        LINE.detach()
+        for given, standard in zip([os.open(os.devnull, os.O_RDONLY), *outputs], (0, 1, 2)):
+            os.dup2(given, standard)
+            os.close(given)
+        run_module(request)
         code = 0
     except SystemExit as ending:
         code = ending.code or 0
@@ -94,58 +149,33 @@ def be_child(request: Dict[str, Any], folder: str, path: str, outputs: List[IO[b
                     thread.join()
             atexit._run_exitfuncs()
             # A module may count on Python's end to flush the files that it left open.
-            sys.modules["__main__"].__dict__.clear()
+            if sys.modules["__main__"] is not SERVER:
+                sys.modules["__main__"].__dict__.clear()
             sys.stdout.flush()
             sys.stderr.flush()
         finally:
             os._exit(code if isinstance(code, int) else 1)
 
 
-def serve(request: Dict[str, Any]) -> Dict[str, Any]:
-    folder = unpacked(request["archive"])
-    if "ansible" not in sys.modules:
-        sys.path[0] = folder
-        importlib.import_module("ansible.module_utils.basic")
-        preload(folder)
-        getattr(gc, "freeze", gc.collect)()
-    path = os.path.join(folder, *request["module"].split(".")) + ".py"
-    if path not in CODE:
-        try:
-            CODE[path] = compiled(path)
-        except (SyntaxError, ValueError):
-            CODE[path] = None  # The child meets the error again, and reports it.
-    outputs: List[IO[bytes]] = [tempfile.TemporaryFile(dir=os.path.dirname(folder)) for _ in range(2)]
-    child = os.fork()
-    if child == 0:
-        be_child(request, folder, path, outputs)
-    status = os.waitpid(child, 0)[1]
-    answer: Dict[str, Any] = {"rc": os.WEXITSTATUS(status) if os.WIFEXITED(status) else 128 + os.WTERMSIG(status)}
-    for name, output in zip(("stdout", "stderr"), outputs):
-        with output:
-            output.seek(0)
-            answer[name] = output.read().decode(errors="backslashreplace")
-    return answer
-
-
-def preload(folder: str) -> None:
-    """From 2.19 on, every module imports its JSON profiles late."""
-    for direction in ("c2m", "m2c"):
-        name = "ansible.module_utils._internal._json._profiles._module_legacy_" + direction
-        if os.path.exists(os.path.join(folder, *name.split(".")) + ".py"):
-            importlib.import_module(name)
-
-
 def main() -> None:
     if sys.path[0]:
         sys.path.insert(0, "")
-    at_start = stamps()
-    with open(0, "wb", closefd=False) as answers:
-        for line in iter(sys.stdin.buffer.readline, b""):
-            answer = serve(json.loads(line.decode())) if stamps() == at_start else {"stale": True}
-            answers.write(json.dumps(answer).encode() + b"\n")
-            answers.flush()
+    read, write, fork, wait = os.read, os.write, os.fork, os.waitpid
+    while True:
+        order = read(0, 1)
+        if order == b"r":
+            child = fork()
+            if child == 0:
+                be_fork()
+            write(0, b"%d\n" % wait(child, 0)[1])
+        elif order == b"l":
+            load(**receive()[0])
+            searched = sys.path[1:] + [getattr(site, "USER_SITE", None) or ""]
+            LINE.sendall(json.dumps(searched).encode() + b"\n")
+        else:
+            os._exit(0)
 
 
-# The child replaces `__main__`, whose functions must outlive that.
+# A fork replaces `__main__`, whose functions must outlive that.
 SERVER = sys.modules["__main__"]
 main()
