@@ -14,6 +14,9 @@ pub trait Bridge: Send + Sync {
     /// become method or the host is beyond us. `why` says which, for messages.
     fn run(&self, call: &Call<'_>, action: &Resolved, args: Dict, why: &str) -> Result<Reply, Error>;
 
+    /// These will be run soon, so Python may start while hosts log in. It must not wait, and reports no error.
+    fn expect(&self, _actions: Vec<Arc<Resolved>>) {}
+
     /// `None` if there is no such lookup.
     fn lookup(&self, name: &str, terms: &[Value], options: &Dict, scope: &Scope) -> Option<Result<Looked, Error>>;
 

@@ -48,7 +48,7 @@ impl Python {
     }
 
     /// The module, if no action plugin stands before it.
-    fn bare_module(&self, action: &Resolved) -> Option<Plugin> {
+    pub(crate) fn bare_module(&self, action: &Resolved) -> Option<Plugin> {
         let find = |kind, name: &str| self.catalog.plugin(kind, name, &[]).ok().flatten();
         let (module, has_action) = match &action.found {
             Found::Foreign { module, action } => (module.clone()?, action.is_some()),

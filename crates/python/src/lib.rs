@@ -80,6 +80,15 @@ impl Bridge for Handle {
         self.0.run_task(call, action, args, why)
     }
 
+    fn expect(&self, actions: Vec<Arc<Resolved>>) {
+        let python = self.0.clone();
+        // The task that needs a module meets its error, if it has one.
+        let pack = move || {
+            actions.iter().filter_map(|action| python.bare_module(action)).for_each(|it| drop(python.module(&it)))
+        };
+        let _ = std::thread::Builder::new().spawn(pack);
+    }
+
     fn lookup(&self, name: &str, terms: &[Value], options: &Dict, scope: &Scope) -> Option<Result<Looked, Error>> {
         self.0.lookup(name, terms, options, scope)
     }

@@ -45,7 +45,7 @@ fn imports_ansible(text: &str) -> bool {
 }
 
 impl Python {
-    fn module(&self, plugin: &Plugin) -> Result<Arc<Module>, Error> {
+    pub(crate) fn module(&self, plugin: &Plugin) -> Result<Arc<Module>, Error> {
         let cell = self.modules.lock().entry(plugin.file.clone()).or_default().clone();
         cell.get().cloned().unwrap_or_else(|| blocking(|| cell.get_or_init(|| self.pack(plugin).map(Arc::new)).clone()))
     }

@@ -205,6 +205,9 @@ impl Batch {
         ledger.seeking = None;
         let seats: Vec<Seat> = (0..self.hosts.len()).filter(|seat| !ledger.is_out(self.hosts[*seat])).collect();
         drop(ledger);
+        if start.is_none() && !seats.is_empty() {
+            self.engine.foresee_python(&self.play);
+        }
         if self.is_lockstep() {
             return Walker::new(self, start).play(seats);
         }

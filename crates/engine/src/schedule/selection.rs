@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use callsheet_playbook::{Context, Play, Task, walk_tasks};
 use callsheet_regex::fnmatch;
+use callsheet_search::Found;
 use callsheet_source::Diagnostic;
-use callsheet_templar::is_template;
+use callsheet_templar::{Scope, is_template};
 use callsheet_value::{Dict, Trust, Value};
 
 use crate::Engine;
@@ -62,6 +63,34 @@ impl Engine {
             tasks.extend(self.selects(&tags).then_some((task, tags)));
         }
         Ok(Listing { tags: self.tags(&variables, &play.context)?, tasks })
+    }
+
+    /// Tells the bridge of the modules that a play runs unless a task fails. One that might be skipped starts no Python.
+    pub(super) fn foresee_python(&self, play: &Play) {
+        let is_foreign =
+            |task: &Task| task.resolved.as_ref().is_some_and(|it| matches!(it.found, Found::Foreign { .. }));
+        let mut any = false;
+        play.sections.iter().for_each(|nodes| walk_tasks(nodes, false, &mut |task| any |= is_foreign(task)));
+        let (true, Some(bridge)) = (any && !self.options.step, self.bridge()) else { return };
+        let tasks = self.listing(play).map(|listing| listing.tasks).unwrap_or_default();
+        let certain = tasks.iter().map(|(task, _)| task).take_while(|task| !task.action.ends_with("meta"));
+        let certain =
+            certain.filter(|task| is_foreign(task) && task.context.when.is_empty() && self.surely_has_items(task));
+        bridge.expect(certain.filter_map(|task| task.resolved.clone()).collect());
+    }
+
+    fn surely_has_items(&self, task: &Task) -> bool {
+        let Some(looping) = &task.looping else { return true };
+        let is_constant =
+            |text| self.templar.template_uses(text).is_ok_and(|it| it.variables.iter().all(|name| &**name == "range"));
+        let items = match &looping.items {
+            _ if looping.lookup.is_some() => None,
+            Value::Str(text) if is_constant(text) => {
+                Scope::new(self.templar.clone(), Arc::new(Dict::new()), None, Arc::new([])).render(&looping.items).ok()
+            }
+            written => Some(written.clone()),
+        };
+        items.is_some_and(|items| items.as_list().is_some_and(|items| !items.is_empty()))
     }
 
     /// The id of the first task that `--start-at-task` names. Those behind a dynamic include are not seen.
