@@ -10,7 +10,11 @@ use tempfile::TempDir;
 
 static FOLDER: LazyLock<TempDir> = LazyLock::new(|| tempfile::tempdir().unwrap());
 static CONFIG: LazyLock<Arc<Config>> = LazyLock::new(|| {
-    let settings = [("HOME", FOLDER.path().to_str().unwrap()), ("ANSIBLE_INVENTORY_ENABLED", "ini"), ("CALLSHEET_MAX_RANGE_HOSTS", "200")];
+    let settings = [
+        ("HOME", FOLDER.path().to_str().unwrap()),
+        ("ANSIBLE_INVENTORY_ENABLED", "ini"),
+        ("CALLSHEET_MAX_RANGE_HOSTS", "200"),
+    ];
     let variables = settings.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
     Arc::new(Config::read(Surroundings { variables, directory: FOLDER.path().to_owned() }).unwrap())
 });
@@ -23,5 +27,6 @@ pub fn ini_inventory(content: &[u8]) -> Option<Inventory> {
     std::fs::write(FOLDER.path().join("hosts"), content).unwrap();
     let (config, dialect) = (CONFIG.clone(), Dialect::Classic);
     let loader = Arc::new(Loader::new(Arc::default(), dialect));
-    Inventory::load(&["hosts".into()], &Options { loader, config, dialect, extra_vars: Dict::new(), foreign: None }).ok()
+    Inventory::load(&["hosts".into()], &Options { loader, config, dialect, extra_vars: Dict::new(), foreign: None })
+        .ok()
 }
