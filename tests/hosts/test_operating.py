@@ -142,7 +142,7 @@ class Explain(ProjectTest):
 
     def test_a_vault_stays_shut(self):
         self.write("key", "swordfish")
-        self.write("group_vars/login.yml", "token: correct-horse\nheader: 'Bearer {{ token }}'")
+        self.write("group_vars/login.yml", "token: correct-horse\npin: horse\nheader: 'Bearer {{ token }} {{ pin }}'")
         self.command(PROGRAM, "vault", "encrypt", "--vault-id", "key", "group_vars/login.yml")
         shown = self.explain("l1", "header", "--vault-id", "key")
         self.assertIn("********", shown)

@@ -160,6 +160,17 @@ class Resume(JournalTest):
         self.assertIn('n1 ran live from "template"', self.play("-e", "content=b word=y", "--resume")[1])
         self.assertEqual((self.ran(), (self.folder / "out").read_text()), (["1", "x", "4", "y", "4", "y", "4"], "b"))
 
+    def test_a_result_that_is_out_of_date_can_be_fetched_anew(self):
+        self.tasks(
+            "{name: look, stat: {path: ./fixed}, register: r}", "shell: echo x >>ran", "assert: {that: r.stat.exists}"
+        )
+        self.play(code=2)
+        self.write("fixed", "")
+        self.play("--resume", code=2)
+        self.assertIn("did you mean `look`", self.play("--resume", "--rerun=lok", code=1)[1])
+        self.play("--resume", "--rerun=look")
+        self.assertEqual(self.ran(), ["x"])
+
     def test_a_host_that_catches_up_does_not_repeat_what_another_did_for_all(self):
         self.tasks(
             "shell: '[ {{ inventory_hostname }} = b ] || [ -e fixed ]'",

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use callsheet_engine::{Engine, Explanation, Options, Standpoint};
 use callsheet_playbook::Playbook;
-use callsheet_report::{Tone, node_set};
+use callsheet_report::{Secrets, Tone, node_set};
 use callsheet_search::absolute;
 use callsheet_source::{Diagnostic, Span};
 use callsheet_value::{Dict, Value, dict, json};
@@ -73,7 +73,7 @@ fn run_with(setup: &Setup, flags: &Flags) -> Exit {
             }))
         }
     };
-    let answer = setup.masked(&answer);
+    let answer = setup.masked(&without_short_secrets(&answer, &Secrets::new(setup.loader.keyring().clone())));
     let text = if flags.json {
         json::dump(&answer, &json::Options { indent: Some(2), ..Default::default() })
     } else {
@@ -81,6 +81,19 @@ fn run_with(setup: &Setup, flags: &Flags) -> Exit {
     };
     setup.notices.screen.line(Tone::Plain, &text);
     Ok(0)
+}
+
+/// A short secret is looked for in values alone: in a name or a path it is more likely an ordinary word.
+fn without_short_secrets(answer: &Value, secrets: &Secrets) -> Value {
+    let field = |(key, member): (&Value, &Value)| match key.as_str() {
+        Some("value" | "written" | "error" | "dead_ends") => (key.clone(), secrets.masked_value(member)),
+        _ => (key.clone(), without_short_secrets(member, secrets)),
+    };
+    match answer {
+        Value::Dict(fields) => fields.iter().map(field).collect::<Dict>().into(),
+        Value::List(items) => Value::list(items.iter().map(|item| without_short_secrets(item, secrets))),
+        other => other.clone(),
+    }
 }
 
 fn is_listed(engine: &Engine) -> bool {

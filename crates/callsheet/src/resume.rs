@@ -20,7 +20,7 @@ pub struct Resuming {
     /// Replay what the last run of these playbooks finished, or what RUN did, and go on from there
     #[arg(long, value_name = "RUN", num_args = 0..=1, require_equals = true, default_missing_value = "")]
     resume: Option<String>,
-    /// Run again the tasks that cannot be replayed, or the one of this name
+    /// Run again the tasks that cannot be replayed, or any task by its name
     #[arg(long, value_name = "TASK", num_args = 0..=1, require_equals = true, default_missing_value = "", requires = "resume")]
     rerun: Vec<String>,
     /// Pass over the tasks that cannot be replayed, or the one of this name
@@ -72,7 +72,8 @@ pub fn start(
     if setting(&setup.config, "journal")
         .is_some_and(|on| callsheet_value::Value::from(on).as_bool_like() == Some(false))
     {
-        let error = Diagnostic::new("--resume needs the journal, which is turned off").hint("unset CALLSHEET_JOURNAL");
+        let error = Diagnostic::new("--resume needs the journal, which is turned off")
+            .hint("see CALLSHEET_JOURNAL, or `journal` under [callsheet] in ansible.cfg");
         return if flags.resume.is_some() { Err(error) } else { Ok(None) };
     }
     let whole = |path: &Path| absolute(path).display().to_string();
@@ -122,7 +123,13 @@ fn history(
     let state = folder.run(&id)?.map_or(State::Killed, |run| run.state);
     note(setup, &format!("Resuming run {id} ({})", state.name()));
     let (doubts, mut open) = (history.doubts(), Vec::new());
-    let mut named = flags.rerun.iter().chain(&flags.assume_done).filter(|name| !name.is_empty());
+    for name in flags.rerun.iter().filter(|name| !name.is_empty()) {
+        if !history.tasks().contains(name.as_str()) {
+            return Err(Diagnostic::new(format!("no task \"{name}\" is on record")).suggest(name, history.tasks()));
+        }
+        history.rerun(name);
+    }
+    let mut named = flags.assume_done.iter().filter(|name| !name.is_empty());
     if let Some(name) = named.find(|name| !doubts.iter().any(|doubt| doubt.task == **name)) {
         let error = Diagnostic::new(format!("no task \"{name}\" waits for a decision"));
         return Err(error.suggest(name, doubts.iter().map(|doubt| doubt.task.as_str())));

@@ -117,6 +117,16 @@ impl History {
         doubts.into_iter().map(|((task, reason), hosts)| Doubt { task: task.clone(), reason, hosts }).collect()
     }
 
+    /// The names of the tasks on record.
+    pub fn tasks(&self) -> BTreeSet<&str> {
+        self.acts.values().map(|act| act.beginning.task.as_str()).collect()
+    }
+
+    /// Has a task run again though it could be replayed, since its result is out of date.
+    pub fn rerun(&mut self, task: &str) {
+        self.acts.values_mut().filter(|act| act.beginning.task == task).for_each(|act| act.word = Some(Word::Rerun));
+    }
+
     /// A task that gets no word is not run again.
     pub fn decide(&mut self, doubt: &Doubt, word: Word) {
         let is_meant = |act: &&mut Past| act.doubt() == Some(doubt.reason) && act.beginning.task == doubt.task;

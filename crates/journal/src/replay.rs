@@ -91,7 +91,8 @@ impl Track {
         let found = take_match(&mut self.present, now);
         let is_mended = self.is_mending && self.present.front().is_none_or(|act| is_same_task(&act.beginning, now));
         if found.is_none() && !is_mended {
-            self.has_departed |= !self.is_mending && !(self.present.is_empty() && self.ahead.is_empty());
+            let has_record_left = !self.present.is_empty() || !self.ahead.is_empty();
+            self.has_departed |= has_record_left && !self.is_mending;
             self.drop_present();
             self.drop_ahead();
         }

@@ -113,6 +113,20 @@ impl Secrets {
         known.built > 0 && (is_whole() || known.found(bytes).next().is_some())
     }
 
+    /// Text that is a secret as a whole may be too short to be found within other text.
+    pub fn masked_value(&self, value: &Value) -> Value {
+        match value {
+            _ if !self.are_in(value) => value.clone(),
+            Value::Dict(_) | Value::List(_) | Value::Tuple(_) => {
+                value.try_map(|member| Ok::<_, ()>(Some(self.masked_value(member)))).unwrap_or_default()
+            }
+            Value::Str(text) => {
+                Some(self.masked(text)).filter(|masked| **masked != **text).map_or(MASK.into(), Value::from)
+            }
+            _ => MASK.into(),
+        }
+    }
+
     pub fn masked(&self, text: &str) -> String {
         let mut spans: Vec<_> =
             self.current().found(text.as_bytes()).map(|found| (found.start(), found.end())).collect();

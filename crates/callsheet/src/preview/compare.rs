@@ -98,20 +98,6 @@ fn text(kind: Kind, value: &Value) -> String {
 }
 
 impl Comparer<'_> {
-    /// Text that is a secret as a whole may be too short to be found later, or escaped by then.
-    fn masked(&self, value: &Value) -> Value {
-        match value {
-            _ if !self.secrets.are_in(value) => value.clone(),
-            Value::Dict(_) | Value::List(_) | Value::Tuple(_) => {
-                value.try_map(|member| Ok::<_, ()>(Some(self.masked(member)))).unwrap_or_default()
-            }
-            other => Some(self.secrets.masked(&other.to_text()))
-                .filter(|masked| *masked != other.to_text())
-                .unwrap_or("********".into())
-                .into(),
-        }
-    }
-
     /// Only the lines that differ, with no numbers, so that hosts whose files differ elsewhere still fold.
     fn work_out(&self, kind: Kind, values: [&[Value]; 2]) -> Option<String> {
         let texts = |change: &dyn Fn(&Value) -> Value| {
@@ -123,7 +109,7 @@ impl Comparer<'_> {
         if plain_before == plain_after {
             return None;
         }
-        let [before, after] = texts(&|value| self.masked(value));
+        let [before, after] = texts(&|value| self.secrets.masked_value(value));
         let diff = TextDiff::configure().timeout(std::time::Duration::from_secs(5)).diff_lines(&before, &after);
         let lines = diff.iter_all_changes().filter(|change| change.tag() != ChangeTag::Equal).map(|change| {
             let end = if change.missing_newline() { "\n\\ No newline at end of file\n" } else { "" };
