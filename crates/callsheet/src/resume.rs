@@ -123,7 +123,8 @@ fn history(
     let state = folder.run(&id)?.map_or(State::Killed, |run| run.state);
     note(setup, &format!("Resuming run {id} ({})", state.name()));
     let (doubts, mut open) = (history.doubts(), Vec::new());
-    for name in flags.rerun.iter().filter(|name| !name.is_empty()) {
+    // Of a task that is in doubt, only the hosts and items in doubt are meant.
+    for name in flags.rerun.iter().filter(|name| !name.is_empty() && !doubts.iter().any(|doubt| doubt.task == **name)) {
         if !history.tasks().contains(name.as_str()) {
             return Err(Diagnostic::new(format!("no task \"{name}\" is on record")).suggest(name, history.tasks()));
         }
