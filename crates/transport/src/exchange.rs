@@ -103,7 +103,7 @@ impl Exchange<'_> {
             match upload.source.by_ref().take(PIECE as u64).read_to_end(&mut piece) {
                 Ok(1..) => {
                     upload.unstored += 1;
-                    self.send(&ToAgent::Piece, &piece)?;
+                    self.session.send_piece(self.id, piece, self.deadline)?;
                 }
                 ended => {
                     *slot = None;

@@ -104,7 +104,17 @@ impl Session {
 
     /// Only time running out is an error here. A broken connection shows in `receive`, with its reason.
     pub fn send(&self, exchange: u32, message: &ToAgent, body: &[u8], deadline: Deadline) -> Result<(), LinkError> {
-        let frame = frame::encode(exchange, message, body);
+        self.send_encoded(frame::encode(exchange, message, body), deadline)
+    }
+
+    /// Lets go of the piece before waiting, since hundreds of transfers may wait at once.
+    pub fn send_piece(&self, exchange: u32, piece: Vec<u8>, deadline: Deadline) -> Result<(), LinkError> {
+        let frame = frame::encode(exchange, &ToAgent::Piece, &piece);
+        drop(piece);
+        self.send_encoded(frame, deadline)
+    }
+
+    fn send_encoded(&self, frame: io::Result<Vec<u8>>, deadline: Deadline) -> Result<(), LinkError> {
         self.queued.lock().push_back(frame.map_err(|_| LinkError::Failed("The task is too large to send".into()))?);
         let mut writing = lock_until(&self.writing, deadline)?;
         loop {

@@ -1,7 +1,7 @@
 use std::os::unix::fs::PermissionsExt;
 
 use callsheet_link::{Link, Password, Ssh};
-use callsheet_transport::{Options, Transport};
+use callsheet_transport::Client;
 
 use crate::rig::*;
 
@@ -68,12 +68,13 @@ fn a_login_lasts_until_it_is_reset_even_with_control_persist() {
     let args = Some("-o ControlMaster=auto -o ControlPersist=20s".to_owned());
     let control_path_dir = Some(rig.folder.path().join("control").display().to_string());
     let root = endpoint(Ssh { args, control_path_dir, ..rig.ssh("root") });
-    let first = rig.says(&root, "echo $SSH_CONNECTION");
+    let by_a_run_of_its_own = |client| {
+        let transport = rig.transport_for(client, &Heard::default());
+        all(&transport, &root, vec![shell("echo $SSH_CONNECTION")]).remove(0).unwrap()["stdout"].clone()
+    };
+    let first = by_a_run_of_its_own(Client::Openssh);
+    assert_eq!(by_a_run_of_its_own(Client::Builtin), first);
     assert_eq!(rig.says(&root, "echo $SSH_CONNECTION"), first);
-    assert_eq!(
-        all(&Transport::new(Options::default()), &root, vec![shell("echo $SSH_CONNECTION")])[0].as_ref().unwrap()["stdout"],
-        first
-    );
     rig.transport.reset(&root.login);
     assert_ne!(rig.says(&root, "echo $SSH_CONNECTION"), first);
     rig.transport.reset(&root.login);
