@@ -23,6 +23,7 @@ mod text;
 
 use callsheet_protocol::{Channel, ModuleCall};
 
+pub use disk::close_for_running;
 use failure::Result;
 pub use reference::reference;
 pub use registry::{all, find};

@@ -32,13 +32,13 @@ pub fn run(foreign: &Foreign, call: &ModuleCall, channel: &mut dyn Channel) -> M
     };
     let mut result = match execute(foreign, &interpreter, call, channel) {
         // A job has no other way to show its standard error.
-Ok(output) if call.background.is_some() && !output.stderr.is_empty() => {
-    let stderr = output.stderr.clone();
-    let mut result = parsed(output);
-    result.insert("stderr".into(), stderr.into());
-    result
-}
-Ok(output) => parsed(output),
+        Ok(output) if call.background.is_some() && !output.stderr.is_empty() => {
+            let stderr = output.stderr.clone();
+            let mut result = parsed(output);
+            result.insert("stderr".into(), stderr.into());
+            result
+        }
+        Ok(output) => parsed(output),
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
             let message = format!(
                 "The module interpreter '{}' was not found; set the correct one, as with ansible_python_interpreter",
@@ -115,15 +115,13 @@ fn execute(
     if !file.exists() {
         let mut draft = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o700)).tempfile_in(&store)?;
         channel.receive(0, &mut draft)?;
-        // Held until the last copy of the descriptor closes, in a child that another thread is starting too.
-        let _ = draft.as_file().lock();
-        draft.into_temp_path().persist(&file)?;
+        let (written, path) = draft.into_parts();
+        callsheet_modules::close_for_running(written, &path);
+        path.persist(&file)?;
     }
     if let Style::Python { module, base } = &foreign.style {
         return warm::run(interpreter, &warm::Job { archive: &file, module, base, reusable: kept }, call, channel);
     }
-    // A program cannot run while anything has it open for writing.
-    let _ = File::open(&file).and_then(|file| file.lock_shared());
     let mut given = tempfile::NamedTempFile::new_in(&store)?;
     let words = if let Style::Inline = foreign.style {
         given.write_all(io::read_to_string(File::open(&file)?)?.replace(INLINE_MARK, &call.args).as_bytes())?;
@@ -151,7 +149,9 @@ fn first_object(text: &str) -> Option<Map<String, Value>> {
     let mut objects = serde_json::Deserializer::from_str(text).into_iter::<Map<String, Value>>();
     let mut result = objects.next()?.ok()?;
     let junk = text[objects.byte_offset()..].trim();
-    if !junk.is_empty() && let Value::Array(warnings) = result.entry("warnings").or_insert(json!([])) {
+    if !junk.is_empty()
+        && let Value::Array(warnings) = result.entry("warnings").or_insert(json!([]))
+    {
         warnings.push(format!("Module invocation had junk after the JSON data: {junk}").into());
     }
     Some(result)

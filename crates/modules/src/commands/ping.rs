@@ -12,8 +12,8 @@ impl Module for Ping {
     fn plan<'a>(&'a self, host: &'a Host, _: &mut Plan<'a>) -> Result<()> {
         if self.data == "crash" {
             // What a Python module that raises leaves.
-let crash = Failure::new("MODULE FAILURE: boom").with("rc", 1);
-return Err(crash.with("module_stdout", "").with("module_stderr", "Exception: boom\n"));
+            let crash = Failure::new("MODULE FAILURE: boom").with("rc", 1);
+            return Err(crash.with("module_stdout", "").with("module_stderr", "Exception: boom\n"));
         }
         host.set("ping", &*self.data);
         Ok(())

@@ -68,11 +68,7 @@ impl Script {
         let created = fs::File::options().write(true).create_new(true).mode(0o700).open(&path);
         let mut file = created.at("write", &path)?;
         writer.receive(self.offer, &mut file)?;
-        // A process that another thread is starting may still hold the file open, and it cannot run until none does.
-        // The lock lasts as long as the last copy of the descriptor. Where there are no locks, we go on without.
-        let _ = file.lock();
-        drop(file);
-        let _ = fs::File::open(&path).and_then(|file| file.lock_shared());
+        crate::close_for_running(file, &path);
         let line =
             format!("{} {} {}", filled(&self.executable).unwrap_or_default(), quote(&path.shown()), self.arguments);
         let enter = folder.map(|folder| format!("cd {} && ", quote(folder.as_str()))).unwrap_or_default();

@@ -44,6 +44,14 @@ pub(crate) fn peek(path: impl AsRef<Path>) -> Option<String> {
     fs::read(path).ok().map(|bytes| bytes.trim_ascii().shown()).filter(|text| !text.is_empty())
 }
 
+/// A process that another thread is starting may still hold the file open, and it cannot run until none does.
+pub fn close_for_running(written: fs::File, path: &Path) {
+    // The lock lasts as long as the last copy of the descriptor. Where there are no locks, we go on without.
+    let _ = written.lock();
+    drop(written);
+    let _ = fs::File::open(path).and_then(|file| file.lock_shared());
+}
+
 /// The sorted names in a folder that may well be missing.
 pub(crate) fn names(folder: impl AsRef<Path>) -> Vec<String> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();

@@ -109,14 +109,18 @@ impl Module for Find {
             )?,
             mode: self.mode.as_ref().map(|mode| apply_mode(mode, 0, false)).transpose()?,
             files: Vec::new(),
-            skipped: Map::new(), undecodable: None,
+            skipped: Map::new(),
+            undecodable: None,
             examined: 0,
         };
         for path in &self.paths {
             if path.is_dir() {
                 search.folder(path, 1)?;
                 if let Some(file) = search.undecodable.take() {
-                    search.skip(path, format!("Failed to read the file {file} due to an encoding error. current encoding: utf-8"));
+                    search.skip(
+                        path,
+                        format!("Failed to read the file {file} due to an encoding error. current encoding: utf-8"),
+                    );
                 }
             } else {
                 search.skip(path, format!("'{path}' is not a directory"));
@@ -213,24 +217,34 @@ impl Search<'_> {
     fn has_content(&mut self, path: &HostPath) -> Result<bool> {
         let Some(contains) = &self.args.contains else { return Ok(true) };
         let found = self.holds(path, &Pattern::new(contains)?)?;
-        if found.is_none() { self.undecodable = Some(path.clone()); }
+        if found.is_none() {
+            self.undecodable = Some(path.clone());
+        }
         Ok(found == Some(true))
     }
 
     /// `None` for a file that is not text. Python decodes a block at a time, so bad bytes after a match may count.
     fn holds(&self, path: &Path, pattern: &Pattern) -> Result<Option<bool>> {
         let encoding = self.args.encoding;
-        let is_binary = |bytes: &[u8]| encoding == Encoding::Utf8 && str::from_utf8(bytes).is_err_and(|error| error.error_len().is_some());
+        let is_binary = |bytes: &[u8]| {
+            encoding == Encoding::Utf8 && str::from_utf8(bytes).is_err_and(|error| error.error_len().is_some())
+        };
         let text = |bytes: &[u8]| (!is_binary(bytes)).then(|| encoding.decode(bytes).replace("\r\n", "\n"));
         if self.args.read_whole_file {
-            return text(&fs::read(path).unwrap_or_default()).map(|text| Ok(pattern.search(&text)?.is_some())).transpose();
+            return text(&fs::read(path).unwrap_or_default())
+                .map(|text| Ok(pattern.search(&text)?.is_some()))
+                .transpose();
         }
         let Ok(file) = fs::File::open(path) else { return Ok(Some(false)) };
         let (mut reader, mut line) = (BufReader::new(file), Vec::new());
-        if reader.fill_buf().is_ok_and(is_binary) { return Ok(None); }
+        if reader.fill_buf().is_ok_and(is_binary) {
+            return Ok(None);
+        }
         while reader.read_until(b'\n', &mut line).is_ok_and(|length| length > 0) {
             let Some(line) = text(&std::mem::take(&mut line)) else { return Ok(None) };
-            if pattern.matches_start(&line)? { return Ok(Some(true)); }
+            if pattern.matches_start(&line)? {
+                return Ok(Some(true));
+            }
         }
         Ok(Some(false))
     }

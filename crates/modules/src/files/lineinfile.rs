@@ -44,10 +44,14 @@ impl Module for LineInFile {
             bail!("parameters are mutually exclusive: backrefs|search_string");
         }
         let remedy = " If this is desired, use '^' to match every line in the file and avoid this warning.";
-for (pattern, name, remedy) in [(&self.regexp, "regular expression", remedy), (&self.search_string, "search string", "")] {
+        for (pattern, name, remedy) in
+            [(&self.regexp, "regular expression", remedy), (&self.search_string, "search string", "")]
+        {
             if pattern.as_deref() == Some("") {
-                host.warn(format!("The {name} is an empty string, which will match every line in the file. This may have unintended \
-                     consequences, such as replacing the last line in the file rather than appending.{remedy}"));
+                host.warn(format!(
+                    "The {name} is an empty string, which will match every line in the file. This may have unintended \
+                     consequences, such as replacing the last line in the file rather than appending.{remedy}"
+                ));
             }
         }
         let mut file = TextFile::open(host, plan, &self.path, self.encoding)?;

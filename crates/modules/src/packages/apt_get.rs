@@ -4,6 +4,8 @@ use crate::disk::{self, Attributes, Safeguards};
 use crate::host::Command;
 use crate::prelude::*;
 
+const POLICY_MARK: &str = "# Here only while callsheet runs apt-get.";
+
 #[derive(Args)]
 pub(super) struct AptGet {
     /// Remove configuration files too.
@@ -98,12 +100,14 @@ impl AptGet {
     fn under_policy(&self, writer: &Writer, action: impl FnOnce() -> Result<bool>) -> Result<bool> {
         let Some(code) = self.policy_rc_d else { return action() };
         let (path, aside) = (Path::new("/usr/sbin/policy-rc.d"), Path::new("/usr/sbin/.policy-rc.d.callsheet"));
-        let had_one = disk::inspect(path)?.is_some();
-        if had_one {
+        // After a run that was killed, the user's own script is still aside, and ours is in its place.
+        let is_ours = disk::peek(path).is_some_and(|script| script.contains(POLICY_MARK));
+        let had_one = disk::inspect(if is_ours { aside } else { path })?.is_some();
+        if had_one && !is_ours {
             fs::rename(path, aside).at("move", path)?;
         }
         let (script, executable) =
-            (format!("#!/bin/sh\nexit {code}\n"), Attributes::default().with_mode(Some(0o755.into())));
+            (format!("#!/bin/sh\n{POLICY_MARK}\nexit {code}\n"), Attributes::default().with_mode(Some(0o755.into())));
         let outcome = writer.write(path, script.as_bytes(), &executable, &Safeguards::default()).and_then(|_| action());
         let restored = if had_one { fs::rename(aside, path) } else { fs::remove_file(path) };
         outcome.and_then(|changed| restored.map(|()| changed).at("restore", path))
