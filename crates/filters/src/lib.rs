@@ -15,6 +15,8 @@ mod predicates;
 mod pretty;
 mod query;
 pub mod random;
+#[cfg(test)]
+mod reference;
 mod rules;
 mod selecting;
 mod serial;
