@@ -3,7 +3,9 @@
 use callsheet_engine::Halt;
 use callsheet_playbook::{Fault, LoadError};
 use callsheet_report::explain;
-use callsheet_source::Diagnostic;
+use callsheet_search::absolute;
+use callsheet_source::{Diagnostic, Span};
+use callsheet_value::Dialect;
 
 pub const ERROR: u8 = 1;
 pub const HOSTS_FAILED: u8 = 2;
@@ -29,6 +31,21 @@ impl Failure {
 
     pub fn options(message: impl Into<String>) -> Self {
         Self::new(BAD_OPTIONS, Diagnostic::new(message))
+    }
+
+    /// Adds the place in Ansible's form, which ansible-lint and editors read from `--syntax-check`.
+    pub fn located(mut self, dialect: Dialect) -> Self {
+        let Some(span @ Span { line, column, .. }) = self.diagnostic.span else { return self };
+        let path = absolute(span.path());
+        let place = match dialect {
+            Dialect::Classic => {
+                format!("\n\nThe error appears to be in '{}': line {line}, column {column}", path.display())
+            }
+            Dialect::Modern => format!("\nOrigin: {}:{line}:{column}", path.display()),
+        };
+        let message = &mut self.diagnostic.message;
+        message.insert_str(message.find('\n').unwrap_or(message.len()), &place);
+        self
     }
 
     pub fn report(self) -> u8 {

@@ -62,7 +62,8 @@ pub struct Connection {
     #[arg(long, value_name = "CLIENT", value_parser = ["openssh", "builtin"])]
     pub ssh_client: Option<String>,
     /// More arguments for ssh, such as a ProxyCommand
-    #[arg(long, allow_hyphen_values = true, value_name = "ARGS")]
+    // Ansible has no `--ssh-client`, so there `--ssh-c` is short for this.
+    #[arg(long, alias = "ssh-c", allow_hyphen_values = true, value_name = "ARGS")]
     pub ssh_common_args: Option<String>,
     /// More arguments for ssh
     #[arg(long, allow_hyphen_values = true, value_name = "ARGS")]

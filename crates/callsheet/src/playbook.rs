@@ -62,7 +62,8 @@ pub fn run(flags: &Flags) -> Exit {
         config.set("DEFAULT_FORCE_HANDLERS", true);
     }
     let setup = Setup::new(config, &flags.running.general, &flags.running.vault)?;
-    setup.conclude(run_with(&setup, flags))
+    let exit = run_with(&setup, flags);
+    setup.conclude(exit.map_err(|failure| if flags.syntax_check { failure.located(setup.dialect) } else { failure }))
 }
 
 fn tags(setup: &Setup, setting: &str, given: &[String]) -> Vec<String> {
