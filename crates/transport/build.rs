@@ -25,12 +25,17 @@ fn main() -> Result<()> {
     for (architecture, path) in agents {
         let plain = fs::read(&path)?;
         let hash: String = Sha256::digest(&plain)[..12].iter().map(|byte| format!("{byte:02x}")).collect();
-        let (plain_path, packed_path) = (out.join(&architecture), out.join(format!("{architecture}.gz")));
-        fs::write(&plain_path, &plain)?;
-        fs::write(&packed_path, gzip(&plain, if is_release { 9 } else { 1 }))?;
+        let gzipped = gzip(&plain, if is_release { 9 } else { 1 });
+        // Above 19, an older zstd needs a flag to unpack it.
+        let zstd = zstd::bulk::compress(&plain, if is_release { 19 } else { 1 })?;
         let sum = format!("{} {}", cksum(&plain), plain.len());
         write!(table, "Agent {{ architecture: {architecture:?}, name: \"agent-{hash}\", sum: {sum:?}, ")?;
-        write!(table, "plain: include_bytes!({plain_path:?}), packed: include_bytes!({packed_path:?}) }},")?;
+        for (form, bytes) in [("plain", &plain), ("gzip", &gzipped), ("zstd", &zstd)] {
+            let path = out.join(format!("{architecture}.{form}"));
+            fs::write(&path, bytes)?;
+            write!(table, "{form}: include_bytes!({path:?}), ")?;
+        }
+        table += "},";
     }
     Ok(fs::write(out.join("agents.rs"), table + "]")?)
 }

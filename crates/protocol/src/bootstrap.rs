@@ -17,8 +17,17 @@ pub struct Build {
     pub name: String,
     /// What `cksum` prints for it: its CRC and its size.
     pub sum: String,
-    /// The size of its gzipped form, or 0 if there is none.
-    pub packed_size: usize,
+    /// The sizes of its packed forms, or 0 for one that it lacks.
+    pub gzip_size: usize,
+    pub zstd_size: usize,
+}
+
+/// How an agent travels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    Plain,
+    Gzip,
+    Zstd,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -36,9 +45,10 @@ pub fn script(builds: &[Build], places: Places) -> String {
     let functions = include_str!("bootstrap.sh").lines().filter(|line| !line.starts_with('#')).map(str::trim);
     let mut script = functions.collect::<Vec<_>>().join(" ");
     script += r#" cs_system=$(uname -sm); case $cs_system in"#;
-    for Build { systems, name, sum, packed_size } in builds {
+    for Build { systems, name, sum, gzip_size, zstd_size } in builds {
         let size = sum.rsplit(' ').next().unwrap_or_default();
-        script += &format!(r#" {systems}) cs_name={name} cs_sum="{sum}" cs_plain={size} cs_packed={packed_size};;"#);
+        script += &format!(r#" {systems}) cs_name={name} cs_sum="{sum}" cs_plain={size}"#);
+        script += &format!(" cs_gzip={gzip_size} cs_zstd={zstd_size};;");
     }
     script += r#" *) cs_say none "this callsheet has no agent for $cs_system"; exit;; esac; "#;
     let own_folder = |path| format!("cs_cached {}/callsheet-$(id -u); ", expandable(path));
@@ -73,10 +83,10 @@ pub fn login_command(script: &str) -> String {
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Signal {
-    /// The script waits for this build, gzipped or not.
+    /// The script waits for this build.
     Wants {
         name: String,
-        packed: bool,
+        form: Form,
     },
     Ready,
     /// No agent can run, and why.
@@ -108,9 +118,9 @@ impl Greeting {
             Some(match line.trim_end().split_once(' ') {
                 None if line.trim_end() == "ready" => Signal::Ready,
                 Some(("none", why)) => Signal::Impossible(why.to_owned()),
-                Some((form @ ("plain" | "packed"), name)) => {
-                    Signal::Wants { name: name.into(), packed: form == "packed" }
-                }
+                Some(("plain", name)) => Signal::Wants { name: name.into(), form: Form::Plain },
+                Some(("gzip", name)) => Signal::Wants { name: name.into(), form: Form::Gzip },
+                Some(("zstd", name)) => Signal::Wants { name: name.into(), form: Form::Zstd },
                 _ => return None,
             })
         });
@@ -137,8 +147,8 @@ mod tests {
     #[test]
     fn signals_are_found_among_noise() {
         let mut greeting = Greeting::default();
-        greeting.push(b"Welcome \ncallsheet-agent: packed agent-1\ncallsheet-agent: rea");
-        assert_eq!(greeting.signal(), Some(Signal::Wants { name: "agent-1".into(), packed: true }));
+        greeting.push(b"Welcome \ncallsheet-agent: gzip agent-1\ncallsheet-agent: rea");
+        assert_eq!(greeting.signal(), Some(Signal::Wants { name: "agent-1".into(), form: Form::Gzip }));
         assert_eq!(greeting.signal(), None);
         greeting.push(b"dy\n");
         assert_eq!(greeting.signal(), Some(Signal::Ready));

@@ -1,4 +1,4 @@
-# Runs the cached agent, or asks for it and then runs it. bootstrap.rs sets cs_name, cs_sum, cs_plain and cs_packed,
+# Runs the cached agent, or asks for it and then runs it. bootstrap.rs sets cs_name, cs_sum and each form's size,
 # tries the places, and joins these lines with spaces: end each command with `;`. For the sake of csh and fish as login
 # shells, use no single quote, exclamation mark or double backslash.
 cs_say() { echo; echo "callsheet-agent: $*"; };
@@ -7,13 +7,15 @@ cs_ours() { [ -d "$1" ] && [ -O "$1" ] && { [ -h "$1" ] || return 0; return 1; }
 cs_sound() {
   [ "$(find "$1" "$2" -prune \( -perm -020 -o -perm -002 \); cksum <"$2")" = "$cs_sum" ];
 };
+cs_unpack() {
+  [ "$2" -gt 0 ] && command -v "$1" >/dev/null || return 1;
+  cs_say "$1" "$cs_name"; head -c "$2" | { "$1" -dc >"$3"; cat >/dev/null; };
+};
 cs_receive() {
   (umask 077; set -C; echo : >"$1") && chmod 700 "$1" && "$1" </dev/null || return 1;
-  if [ "$cs_packed" -gt 0 ] && command -v gzip >/dev/null; then
-    cs_say packed "$cs_name"; head -c "$cs_packed" | { gzip -dc >"$1"; cat >/dev/null; };
-  else
+  cs_unpack zstd "$cs_zstd" "$1" || cs_unpack gzip "$cs_gzip" "$1" || {
     cs_say plain "$cs_name"; head -c "$cs_plain" | { cat >"$1"; cat >/dev/null; };
-  fi;
+  };
   [ "$(cksum <"$1")" = "$cs_sum" ] && "$1" probe </dev/null;
 };
 cs_installed() {

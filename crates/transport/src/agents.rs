@@ -1,13 +1,24 @@
 //! The agents built into this program.
 
-use callsheet_protocol::bootstrap::Build;
+use callsheet_protocol::bootstrap::{Build, Form};
 
 pub struct Agent {
     pub architecture: &'static str,
     pub name: &'static str,
     pub sum: &'static str,
     pub plain: &'static [u8],
-    pub packed: &'static [u8],
+    gzip: &'static [u8],
+    zstd: &'static [u8],
+}
+
+impl Agent {
+    pub fn bytes(&self, form: Form) -> &'static [u8] {
+        match form {
+            Form::Plain => self.plain,
+            Form::Gzip => self.gzip,
+            Form::Zstd => self.zstd,
+        }
+    }
 }
 
 pub static AGENTS: &[Agent] = include!(concat!(env!("OUT_DIR"), "/agents.rs"));
@@ -17,7 +28,8 @@ pub fn builds() -> Vec<Build> {
         systems: format!("Linux?{}", agent.architecture),
         name: agent.name.into(),
         sum: agent.sum.into(),
-        packed_size: agent.packed.len(),
+        gzip_size: agent.gzip.len(),
+        zstd_size: agent.zstd.len(),
     };
     AGENTS.iter().map(build).collect()
 }

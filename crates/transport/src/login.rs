@@ -112,9 +112,9 @@ fn greet(stream: &dyn Stream, deadline: Deadline, longest_silence: Duration) -> 
             match signal {
                 Signal::Ready => return Ok(()),
                 Signal::Impossible(why) => return Err(LinkError::NoAgent(why)),
-                Signal::Wants { name, packed } => {
+                Signal::Wants { name, form } => {
                     let agent = AGENTS.iter().find(|agent| agent.name == name);
-                    let bytes = agent.map(|agent| if packed { agent.packed } else { agent.plain }).unwrap_or_default();
+                    let bytes = agent.map(|agent| agent.bytes(form)).unwrap_or_default();
                     // If this fails, the next read tells why.
                     let _ = bytes.chunks(1 << 16).try_for_each(|chunk| stream.write_all(chunk, soon()));
                     (uploads, until) = (uploads + 1, soon());

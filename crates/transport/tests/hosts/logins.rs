@@ -27,6 +27,21 @@ fn the_agent_is_sent_once_and_replaced_when_it_cannot_be_trusted() {
 }
 
 #[test]
+fn the_agent_is_packed_for_the_best_program_that_the_host_has() {
+    let rig = Rig::new();
+    let root = rig.login("root");
+    for program in ["zstd", "gzip"] {
+        let spy = format!("#!/bin/sh\necho {program} >>/srv/unpacked; exec /srv/{program} \"$@\"");
+        rig.on_host(&format!("p=$(command -v {program}); mv $p /srv; echo '{spy}' >$p; chmod 755 $p"));
+    }
+    for (lacking, unpacked) in [("nothing", "zstd"), ("zstd", "zstd\ngzip"), ("gzip", "zstd\ngzip")] {
+        rig.on_host(&format!("rm -rf .ansible $(command -v {lacking})"));
+        rig.transport.reset(&root.login);
+        assert_eq!(rig.says(&root, "cat /srv/unpacked"), unpacked);
+    }
+}
+
+#[test]
 fn a_host_is_never_made_to_execute_where_it_forbids_it() {
     let rig = Rig::new();
     let deploy = rig.login("deploy");
