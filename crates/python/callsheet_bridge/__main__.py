@@ -57,15 +57,28 @@ def password_helper(folder: str) -> str:
     return written
 
 
+def listen(path: str) -> socket.socket:
+    listener = socket.socket(socket.AF_UNIX)
+    listener.bind(path)
+    listener.listen(512)
+    return listener
+
+
+def import_executor() -> None:
+    """Each task has a worker of its own, which would spend most of its time on these. A worker reports any failure."""
+    plugins = [f"ansible.plugins.{kind}" for kind in ("action", "become", "connection", "shell")]
+    with contextlib.suppress(Exception):
+        for name in ["callsheet_bridge.actions", "ansible.executor.task_executor", *plugins]:
+            importlib.import_module(name)
+
+
 def main() -> None:
     folder = sys.argv[1]
     sys.argv[0] = password_helper(folder)
     # What a plugin prints must not pass for a result.
     adapter.STANDARD_OUTPUT = os.dup(1)
     os.dup2(2, 1)
-    listener = socket.socket(socket.AF_UNIX)
-    listener.bind(os.path.join(folder, "socket"))
-    listener.listen(512)
+    listeners = plain, for_tasks = [listen(os.path.join(folder, name)) for name in ("socket", "tasks")]
     ready = socket.socket(fileno=os.dup(0))
     try:
         adapter.start(json.loads(ready.makefile("rb").readline()))
@@ -73,10 +86,13 @@ def main() -> None:
     except Exception as error:
         ready.sendall(json.dumps({"error": f"{type(error).__name__}: {error}"}).encode() + b"\n")
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    while ready not in select.select([listener, ready], [], [])[0]:
-        connection = listener.accept()[0]
+    while ready not in (called := select.select([*listeners, ready], [], [])[0]):
+        if called[0] is for_tasks:
+            import_executor()
+        connection = called[0].accept()[0]
         if os.fork() == 0:
-            listener.close()
+            plain.close()
+            for_tasks.close()
             ready.close()
             work(connection)
         connection.close()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any
 
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
@@ -53,6 +54,25 @@ def borrow_session(peer: Peer, connection: Any) -> None:
         connection.become = None
 
 
+def lend_interpreter(peer: Peer, task: Any) -> None:
+    """Has the modules that most actions end with run in the host's warm interpreter, rather than in a new one each."""
+
+    def terms(of: Any) -> tuple[Any, ...]:
+        return of.check_mode, of.diff, of.no_log, of.environment, of.async_val
+
+    def run_module(asking: Any, name: str, args: dict[str, Any]) -> dict[str, Any] | None:
+        if name.removeprefix("ansible.legacy.") not in ("copy", "file", "slurp", "stat") or asking.async_val:
+            return None
+        # An action may have made a task of its own, with other terms than callsheet would use.
+        answer: dict[str, Any] | None = peer.ask("module", name=name, args=args) if terms(asking) == ours else None
+        if answer and answer.get("unreachable"):
+            raise AnsibleConnectionFailure(answer["msg"])
+        return answer
+
+    ours = copy.deepcopy(terms(task))
+    adapter.divert_modules(run_module)
+
+
 def run(
     peer: Peer,
     host: str,
@@ -79,6 +99,7 @@ def run(
     def connected(plugin: Any) -> None:
         if borrows:
             borrow_session(peer, plugin)
+            lend_interpreter(peer, task)
 
     result = adapter.execute(Host(host), task, cluster.complete(variables), PlayContext(), loader, cluster, connected)
     loader.cleanup_all_tmp_files()

@@ -291,6 +291,24 @@ def execute(
         return plain_result(result.as_result_dict() if hasattr(result, "as_result_dict") else result)
 
 
+def divert_modules(run: Callable[[Any, str, dict[str, Any]], dict[str, Any] | None]) -> None:
+    """`run` gets an action's task, and a module's name and arguments. If it gives no result, Ansible runs the module."""
+    from ansible.plugins.action import ActionBase
+
+    usual = ActionBase._execute_module
+
+    def execute_module(self: Any, *args: Any, **options: Any) -> Any:
+        is_plain = not (args or options.get("wrap_async") or options.get("persist_files"))
+        if is_plain and options.get("module_name") and options.get("module_args") is not None:
+            lenient = {"_ansible_ignore_unknown_opts": True} if options.get("ignore_unknown_opts") else {}
+            result = run(self._task, options["module_name"], {**options["module_args"], **lenient})
+            if result is not None:
+                return result
+        return usual(self, *args, **options)
+
+    ActionBase._execute_module = execute_module
+
+
 def plain_result(result: dict[str, Any]) -> dict[str, Any]:
     """From 2.19 on, warnings and errors are objects."""
 

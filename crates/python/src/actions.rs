@@ -24,12 +24,15 @@ impl Python {
             }
         }
         borrows = borrows && !matches!(call.send(native(call, "ping", Dict::new())?)?, Err(LinkError::NoAgent(_)));
-        let worker = blocking(|| self.fresh_worker(why))?;
+        let worker = blocking(|| self.task_worker(why))?;
         self.warn_of_dialect(call);
         let codec = Codec::default();
         let limit = (call.mode.timeout_seconds > 0).then(|| Duration::from_secs(call.mode.timeout_seconds));
         let description = described(call, action, args, borrows)?;
-        let answerer = |question: &str, arguments: &Dict| on_host(call, question, arguments);
+        let answerer = |question: &str, arguments: &Dict| match question {
+    "module" => self.file_module(call, arguments),
+    _ => on_host(call, question, arguments),
+};
         match blocking(|| worker.ask("actions.run", description, &codec, limit, &answerer)) {
             Ok(result) => {
                 let shown = result
@@ -47,7 +50,14 @@ impl Python {
         }
     }
 
-    /// The module, if no action plugin stands before it.
+    /// Runs a module for an action, in the warm interpreter. `None` leaves it to Ansible.
+fn file_module(&self, call: &Call<'_>, arguments: &Dict) -> Result<Value, Error> {
+    let Some(module) = self.catalog.plugin("modules", &text_argument(arguments, "name"), &[])? else { return Ok(Value::None) };
+    let args = arguments.get("args").and_then(Value::as_dict).cloned().unwrap_or_default();
+    Ok(self.run_module(call, &module, &args)?.map_or(Value::None, |reply| reply.result.into()))
+}
+
+/// The module, if no action plugin stands before it.
     pub(crate) fn bare_module(&self, action: &Resolved) -> Option<Plugin> {
         let find = |kind, name: &str| self.catalog.plugin(kind, name, &[]).ok().flatten();
         let (module, has_action) = match &action.found {

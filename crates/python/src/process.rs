@@ -31,6 +31,8 @@ const START: &str =
 
 pub(crate) struct Zygote {
     pub socket: PathBuf,
+    /// A worker that is asked for here starts with Ansible's executor imported.
+    pub task_socket: PathBuf,
     pub version: String,
     collections: Vec<PathBuf>,
 }
@@ -98,7 +100,8 @@ impl Python {
                 answer["error"].as_str().unwrap_or("see above")
             )));
         };
-        let zygote = Zygote { socket: folder.keep().join("socket"), version: version.to_owned(), collections };
+        let folder = folder.keep();
+let zygote = Zygote { socket: folder.join("socket"), task_socket: folder.join("tasks"), version: version.to_owned(), collections };
         LIFELINES.lock().push(lifeline);
         Ok(running.insert(Arc::new(zygote)).clone())
     }

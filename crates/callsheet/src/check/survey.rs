@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use callsheet_engine::Engine;
-use callsheet_playbook::{Fault, Loading, Node, Play, Playbook, Task, walk_tasks};
+use callsheet_playbook::{Fault, Loading, Node, Play, Playbook, Role, Task, walk_tasks};
 use callsheet_source::Span;
 use callsheet_value::{Dict, Value};
 
@@ -67,6 +67,8 @@ impl Survey {
 
     fn add_play(&mut self, engine: &Engine, play: &Play, findings: &mut Findings) {
         self.define(&play.head.vars);
+// A role may hold nothing but variables.
+play.roles.iter().for_each(|role| self.add_role(engine, role));
         self.variables.extend(play.prompts.iter().map(|prompt| prompt.name.clone()));
         for name in
             play.head.vars_files.iter().map(Value::to_text).chain(["vars", "group_vars", "host_vars"].map(String::from))
@@ -89,18 +91,18 @@ impl Survey {
         }
     }
 
-    fn add_names(&mut self, engine: &Engine, task: &Task) {
+    fn add_role(&mut self, engine: &Engine, role: &Role) {
+    self.define(&role.params);
+    if self.variables.insert(role.definition.key.to_string()) {
+        [&role.defaults, &role.vars].into_iter().for_each(|variables| self.define(variables));
+        ["vars", "defaults"].iter().for_each(|folder| self.define_from(engine, &role.definition.path.join(folder)));
+    }
+}
+
+fn add_names(&mut self, engine: &Engine, task: &Task) {
         let context = &task.context;
         context.vars.iter().chain(&context.params).for_each(|variables| self.define(variables));
-        if let Some(role) = context.role.as_ref() {
-            self.define(&role.params);
-            if self.variables.insert(role.definition.key.to_string()) {
-                [&role.defaults, &role.vars].into_iter().for_each(|variables| self.define(variables));
-                ["vars", "defaults"]
-                    .iter()
-                    .for_each(|folder| self.define_from(engine, &role.definition.path.join(folder)));
-            }
-        }
+        context.role.iter().for_each(|role| self.add_role(engine, role));
         match task.native() {
             Some("set_fact" | "add_host") => self.define(&task.args),
             Some("include_vars") => {
@@ -144,6 +146,7 @@ impl Survey {
         };
         match loaded {
             Ok(mut nodes) => {
+loading.roles.iter().for_each(|role| self.add_role(engine, role));
                 nodes.extend(loading.handlers.into_iter().flatten().map(Node::Task));
                 self.add_nodes(engine, play, &nodes, findings);
             }

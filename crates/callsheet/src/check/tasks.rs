@@ -12,7 +12,7 @@ use super::{Findings, Level, conditions};
 
 /// Names that the run itself gives, besides those that start with `ansible_` or `template_`.
 const MAGIC: &str = "item groups group_names hostvars inventory_hostname inventory_hostname_short inventory_dir \
-    inventory_file playbook_dir role_name role_names role_path role_uuid play_hosts environment omit vars _task";
+    inventory_file discovered_interpreter_python playbook_dir role_name role_names role_path role_uuid play_hosts environment omit vars _task";
 
 struct Check<'a> {
     engine: &'a Engine,
@@ -48,7 +48,9 @@ impl Check<'_> {
                     let unknown = Diagnostic::new(format!("`{name}` has no option `{key}`"))
                         .at(key.span())
                         .highlighting(key.to_text());
-                    self.report(Level::Error, unknown.suggest(&key.to_text(), known.iter().copied()));
+                    let may_be_omitted = task.args.get_any(key).is_some_and(|value| !is_literal(value) && value.to_text().contains("omit"));
+let level = if may_be_omitted { Level::Warning } else { Level::Error };
+self.report(level, unknown.suggest(&key.to_text(), known.iter().copied()));
                 }
             }
             Some((Found::Foreign { .. }, name)) => self.report(
