@@ -23,7 +23,15 @@ pub(crate) struct Compiled {
 }
 
 /// A text, and how it was read.
-type Key = (Value, Goal, Option<(Arc<Syntax>, Option<Span>)>);
+type Key = (Value, Goal, Option<(Arc<Syntax>, Option<Span>, Header)>);
+
+/// What a first line that starts `#jinja2:` is.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Header {
+    Settings,
+    /// Jinja itself loads the files that a template names, and knows nothing of Ansible's header.
+    Text,
+}
 
 pub(crate) struct Cache {
     /// For text within YAML.
@@ -47,12 +55,11 @@ impl Cache {
 
     pub(crate) fn inline(&self, text: &Str, goal: Goal) -> Result<Arc<Compiled>> {
         let syntax = if goal == Goal::Template { &self.inline } else { &self.plain };
-        self.cached((text.into(), goal, None), || compile(text, goal, syntax, None))
+        self.cached((text.into(), goal, None), || compile(text, goal, syntax, None, Header::Settings))
     }
 
-    pub(crate) fn file(&self, text: &Str, syntax: &Arc<Syntax>) -> Result<Arc<Compiled>> {
-        let key = (text.into(), Goal::Template, Some((syntax.clone(), text.span())));
-        self.cached(key, || compile(text, Goal::Template, syntax, text.span()))
+    pub(crate) fn file(&self, text: &Str, syntax: &Arc<Syntax>, header: Header) -> Result<Arc<Compiled>> { let key = (text.into(), Goal::Template, Some((syntax.clone(), text.span(), header)));
+        self.cached(key, || compile(text, Goal::Template, syntax, text.span(), header))
     }
 
     pub(crate) fn forget_results(&self) {
@@ -72,9 +79,9 @@ impl Cache {
     }
 }
 
-fn compile(text: &str, goal: Goal, syntax: &Arc<Syntax>, mut origin: Option<Span>) -> Result<Compiled> {
+fn compile(text: &str, goal: Goal, syntax: &Arc<Syntax>, mut origin: Option<Span>, header: Header) -> Result<Compiled> {
     let (mut body, mut syntax) = (text, syntax.clone());
-    if let Some(rest) = text.strip_prefix("#jinja2:") {
+    if let Some(rest) = text.strip_prefix("#jinja2:").filter(|_| header == Header::Settings) {
         let header;
         (header, body) = rest.split_once('\n').ok_or_else(|| bad_header("it must end with a newline").at(origin))?;
         apply_header(header, Arc::make_mut(&mut syntax)).map_err(|error| error.at(origin))?;
@@ -143,7 +150,7 @@ impl Templar {
     }
 
     pub fn file_uses(&self, text: &Str, options: &TemplateOptions) -> Result<Uses> {
-        uses(self.compiled.file(text, &options.syntax(&self.compiled.plain)), text)
+        uses(self.compiled.file(text, &options.syntax(&self.compiled.plain), Header::Settings), text)
     }
 }
 

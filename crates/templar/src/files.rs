@@ -9,6 +9,7 @@ use callsheet_source::SourceId;
 use callsheet_value::{Str, Trust, Value};
 use parking_lot::Mutex;
 
+use crate::compile::Header;
 use crate::render::Purpose;
 use crate::{Result, Scope, trail};
 
@@ -74,7 +75,7 @@ impl Scope {
         let cache = &self.templar().compiled;
         let purpose = if options.typed { Purpose::Value } else { Purpose::Text };
         let folders = if options.folders.is_empty() { &self.0.search_path[..] } else { &options.folders };
-        let rendered = cache.file(source, &options.syntax(&cache.plain)).and_then(|compiled| {
+        let rendered = cache.file(source, &options.syntax(&cache.plain), Header::Settings).and_then(|compiled| {
             let value = self.run(&compiled, purpose, folders, |value| match value {
                 _ if options.typed => Ok(value),
                 // A template that gave nothing does not get its last newlines back.
@@ -115,7 +116,7 @@ impl Includes<'_> {
             return Ok(None);
         };
         let syntax = Arc::new(Syntax { literal_backslashes: false, ..(**self.syntax).clone() });
-        let loaded = self.scope.templar().compiled.file(&read(path)?, &syntax)?.loaded.clone();
+        let loaded = self.scope.templar().compiled.file(&read(path)?, &syntax, Header::Text)?.loaded.clone();
         self.found.borrow_mut().push((name.into(), loaded.clone()));
         Ok(Some(loaded))
     }
