@@ -54,6 +54,19 @@ class Bridge(ProjectTest):
         self.tasks("{mine: {}, register: r}", "assert: {that: r.major == 3}")
         self.assertIn("Not native, and so slower: mine", self.play()[1])
 
+    def test_an_inventory_plugin_starts_from_an_empty_inventory(self):
+        plugin = """
+            from ansible.plugins.inventory import BaseInventoryPlugin
+
+            class InventoryModule(BaseInventoryPlugin):
+                def parse(self, inventory, loader, path, cache=True):
+                    inventory.add_host(f"saw{len(inventory.hosts)}")
+        """
+        self.write("inventory_plugins/counting.py", plugin)
+        self.write("second.yml", "plugin: counting\n")
+        self.tasks("assert: {that: \"groups.all == ['n1', 'saw0']\"}")
+        self.play("-i", "second.yml", ANSIBLE_INVENTORY_PLUGINS="inventory_plugins")
+
     def test_python_has_cleaned_up_when_the_run_ends(self):
         self.write("library/mine.py", MODULE)
         self.tasks("mine: {}")

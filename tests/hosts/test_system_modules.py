@@ -92,6 +92,37 @@ class SystemModules(Scenario):
         self.assertEqual(results[0]["ansible_facts"]["ansible_hostname"], "head")
         self.assertEqual(results[1]["stdout_lines"], ["head.example"] * 2)
 
+    def test_a_hash_and_a_passphrase_stand_in_no_command_line(self):
+        tools = ["/usr/sbin/useradd", "/usr/sbin/usermod", "/usr/sbin/chpasswd", "/usr/bin/ssh-keygen"]
+        noting = '#!/bin/sh\necho "$0 $*" >>/tmp/lines\nexec "$0.real" "$@"\n'
+        results = self.converge(
+            [
+                sh("install -m 666 /dev/null /tmp/lines\n" + "".join(f"cp {tool} {tool}.real\n" for tool in tools)),
+                *(program(tool, noting) for tool in tools),
+                once("user", name="ada", password=HASH, generate_ssh_key=True, ssh_key_passphrase="sesame sesame"),
+                sh("cat /tmp/lines"),
+            ]
+        )
+        self.assertRegex(results[-1]["stdout"], "(?s)chpasswd.*ssh-keygen|ssh-keygen.*chpasswd")
+        self.assertNotRegex(results[-1]["stdout"], "hhhh|sesame")
+
+    def test_facts_need_neither_ip_nor_python(self):
+        hide = sh("rm -f /usr/bin/ip /usr/sbin/ip /usr/bin/python3* /usr/local/bin/python*")
+        facts = self.converge([hide, once("setup", gather_subset="network")])[-1]["ansible_facts"]
+        self.assertEqual(facts["ansible_lo"]["ipv4"]["address"], "127.0.0.1")
+        self.assertNotIn("ansible_python", facts)
+
+    def test_apt_upgrades_without_aptitude(self):
+        results = self.converge(
+            [
+                sh("rm -rf /etc/apt/sources.list* /var/lib/apt/lists/*; : >/var/lib/dpkg/status"),
+                program("/usr/bin/aptitude", "#!/bin/sh\ntouch /tmp/asked\n"),
+                once("apt", upgrade="safe"),
+                once("stat", path="/tmp/asked"),
+            ]
+        )
+        self.assertFalse(results[-1]["stat"]["exists"])
+
     def test_keys_are_not_written_through_a_users_link(self):
         results = self.converge(
             [

@@ -123,7 +123,8 @@ impl Setup {
             _ => DuplicateKeys::Warn,
         };
         let loader = Arc::new(Loader::new(keyring(&config, &notices)?, dialect).with_duplicate_keys(duplicates));
-        let catalog = Arc::new(Catalog::new(places(&config), loader.clone(), callsheet_engine::native));
+        let catalog = Catalog::new(places(&config), loader.clone(), callsheet_engine::native);
+        let catalog = Arc::new(catalog.rejecting(rejected_modules(&config, &loader)?));
         let config = Arc::new(config);
         let python = Python::new(config.clone(), catalog.clone(), loader.keyring().clone(), dialect, verbosity);
         Ok(Self { config, dialect, verbosity, loader, catalog, notices, python })
@@ -203,6 +204,22 @@ impl Setup {
         }
         Ok(String::from_utf8_lossy(Key::from_file("", file, self.loader.keyring())?.password()).into_owned())
     }
+}
+
+/// The modules that the site's `plugin_filters_cfg` forbids.
+fn rejected_modules(config: &Config, loader: &Loader) -> Result<Vec<String>, Diagnostic> {
+    let file = config.path("PLUGIN_FILTERS_CFG").unwrap_or_else(|| "/etc/ansible/plugin_filters.yml".into());
+    let filters = if file.exists() { loader.load(&file)? } else { Value::None };
+    let listed = filters.as_dict().and_then(|filters| filters.get("module_rejectlist")?.as_list());
+    let rejected: Vec<_> = listed.unwrap_or_default().iter().map(Value::to_text).collect();
+    if rejected.iter().any(|name| name == "stat") {
+        return Err(Diagnostic::new(format!(
+            "The stat module was specified in the module reject list file, {}, but Ansible will not function without \
+             the stat module.  Please remove stat from the reject list.",
+            file.display()
+        )));
+    }
+    Ok(rejected)
 }
 
 fn places(config: &Config) -> Places {

@@ -56,7 +56,9 @@ impl Rules {
             types_show_as_classes: classic,
             loops_take_bare_dicts: classic,
             spent_retries_say_failed: classic,
-            errors_end_loops: classic, hidden_loops_show_their_sum: classic, one_item_excuses_unreachable: !classic,
+            errors_end_loops: classic,
+            hidden_loops_show_their_sum: classic,
+            one_item_excuses_unreachable: !classic,
         }
     }
 }

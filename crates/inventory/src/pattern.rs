@@ -37,9 +37,12 @@ impl Inventory {
         for term in if is_one_file { vec![pattern] } else { self.terms(pattern) } {
             match term.strip_prefix('@') {
                 Some(file) if around.directory.join(file).is_dir() => {
-    return Err(Diagnostic::new(format!("{file} is a folder, and what --limit names with `@` must be a file")));
-}
-Some(file) => { let text =
+                    return Err(Diagnostic::new(format!(
+                        "{file} is a folder, and what --limit names with `@` must be a file"
+                    )));
+                }
+                Some(file) => {
+                    let text =
                         read_text(around.directory.join(file)).map_err(|error| error.note("named by --limit"))?;
                     terms.extend(text.lines().map(str::trim).filter(|line| !line.is_empty()).map(str::to_owned));
                     // An empty file must not come to mean `all`.

@@ -46,6 +46,7 @@ static MODULES: LazyLock<Vec<Spec>> = LazyLock::new(|| {
         Spec::of::<system::mount::Mount>("ansible.posix.mount", &[]),
         Spec::of::<system::firewalld::Firewalld>("ansible.posix.firewalld", &[]),
         Spec::of::<system::modprobe::Modprobe>("community.general.modprobe", &[]),
+        Spec::of::<system::pam_limits::PamLimits>("community.general.pam_limits", &[]),
         Spec::of::<system::systemd::Systemd>("ansible.builtin.systemd", &["systemd_service"]),
         Spec::of::<packages::dnf::Dnf>("ansible.builtin.dnf", &["yum", "dnf5"]),
     ]

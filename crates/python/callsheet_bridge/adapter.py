@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import base64
 import contextlib
+import functools
 import inspect
 import os
 import re
@@ -156,15 +157,25 @@ def function_names(kind: str) -> list[str]:
     return [name for file in files for name in getattr(file, f"{kind}s")()]
 
 
-def call_function(kind: str, name: str, args: list[Any], options: dict[str, Any], variables: Any, folder: str) -> Any:
-    """`variables` is a mapping of rendered values, for a function that asks for its context."""
+@functools.cache
+def find_function(kind: str, name: str) -> Any:
     from ansible.errors import AnsibleError
     from ansible.plugins import loader
 
     found = getattr(loader, f"{kind}_loader").get(name)
     if not found:
         raise AnsibleError(f"No {kind} named '{name}'.")
-    function = found.j2_function
+    return found.j2_function
+
+
+@functools.cache
+def bare_templar(folder: str) -> Any:
+    return templar(data_loader(folder), {})
+
+
+def call_function(kind: str, name: str, args: list[Any], options: dict[str, Any], variables: Any, folder: str) -> Any:
+    """`variables` is a mapping of rendered values, for a function that asks for its context."""
+    function = find_function(kind, name)
     wanted = getattr(getattr(function, "jinja_pass_arg", None), "name", None)
     with template_context(folder) as environment:
         context = jinja2.runtime.Context(environment, variables, None, {})
@@ -176,7 +187,7 @@ def call_function(kind: str, name: str, args: list[Any], options: dict[str, Any]
 @contextlib.contextmanager
 def template_context(folder: str) -> Iterator[Any]:
     """Gives Jinja's environment. From 2.19 on, plugins may only run within a render."""
-    made = templar(data_loader(folder), {})
+    made = bare_templar(folder)
     if not MARKS_TRUST:
         yield made.environment
         return
@@ -292,7 +303,7 @@ def execute(
 
 
 def divert_modules(run: Callable[[Any, str, dict[str, Any]], dict[str, Any] | None]) -> None:
-    """`run` gets an action's task, and a module's name and arguments. If it gives no result, Ansible runs the module."""
+    """`run` gets an action's task, and a module's name and arguments. Without a result, Ansible runs it."""
     from ansible.plugins.action import ActionBase
 
     usual = ActionBase._execute_module

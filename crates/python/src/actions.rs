@@ -30,9 +30,9 @@ impl Python {
         let limit = (call.mode.timeout_seconds > 0).then(|| Duration::from_secs(call.mode.timeout_seconds));
         let description = described(call, action, args, borrows)?;
         let answerer = |question: &str, arguments: &Dict| match question {
-    "module" => self.file_module(call, arguments),
-    _ => on_host(call, question, arguments),
-};
+            "module" => self.file_module(call, arguments),
+            _ => on_host(call, question, arguments),
+        };
         match blocking(|| worker.ask("actions.run", description, &codec, limit, &answerer)) {
             Ok(result) => {
                 let shown = result
@@ -51,13 +51,15 @@ impl Python {
     }
 
     /// Runs a module for an action, in the warm interpreter. `None` leaves it to Ansible.
-fn file_module(&self, call: &Call<'_>, arguments: &Dict) -> Result<Value, Error> {
-    let Some(module) = self.catalog.plugin("modules", &text_argument(arguments, "name"), &[])? else { return Ok(Value::None) };
-    let args = arguments.get("args").and_then(Value::as_dict).cloned().unwrap_or_default();
-    Ok(self.run_module(call, &module, &args)?.map_or(Value::None, |reply| reply.result.into()))
-}
+    fn file_module(&self, call: &Call<'_>, arguments: &Dict) -> Result<Value, Error> {
+        let Some(module) = self.catalog.plugin("modules", &text_argument(arguments, "name"), &[])? else {
+            return Ok(Value::None);
+        };
+        let args = arguments.get("args").and_then(Value::as_dict).cloned().unwrap_or_default();
+        Ok(self.run_module(call, &module, &args)?.map_or(Value::None, |reply| reply.result.into()))
+    }
 
-/// The module, if no action plugin stands before it.
+    /// The module, if no action plugin stands before it.
     pub(crate) fn bare_module(&self, action: &Resolved) -> Option<Plugin> {
         let find = |kind, name: &str| self.catalog.plugin(kind, name, &[]).ok().flatten();
         let (module, has_action) = match &action.found {
@@ -111,7 +113,7 @@ fn described(call: &Call<'_>, action: &Resolved, args: Dict, borrows: bool) -> R
         "role" => role,
     };
     let is_successor = task.action.ends_with("_facts") && action.name.ends_with("_info");
-let is_as_written = task.resolved.as_deref() == Some(action) && !is_successor;
+    let is_as_written = task.resolved.as_deref() == Some(action) && !is_successor;
     Ok(dict! {
         "host" => call.host_name(),
         "action" => if is_as_written { task.action.as_str() } else { &action.name },
@@ -128,7 +130,8 @@ let is_as_written = task.resolved.as_deref() == Some(action) && !is_successor;
 /// Arguments that Python must not render again. The author's text keeps its trust, since an action may evaluate it.
 fn rendered(args: Dict) -> Value {
     let is_inert = |text: &Str| !text.has_braces() && !text.contains("{#") && !text.starts_with("#jinja2:");
-    Value::from(args).map_text(Holds::SAFE_TEXT, &|text| if is_inert(text) { text.clone() } else { text.with_trust(Trust::Unsafe) })
+    Value::from(args)
+        .map_text(Holds::SAFE_TEXT, &|text| if is_inert(text) { text.clone() } else { text.with_trust(Trust::Unsafe) })
 }
 
 /// What keywords, flags and settings have decided, in the form that beats them all.

@@ -143,9 +143,9 @@ impl Object for Rendered {
 
     fn item(&self, key: &Value) -> Result<Option<Value>, Error> {
         match (key.as_str(), self.0.as_value()) {
-    // Finishing one of these would render every variable in it.
-    (Some("hostvars" | "vars"), Value::Object(scope)) => scope.item(key),
-    _ => self.0.variable(&key.to_text()),
-}
+            // Finishing one of these would render every variable in it.
+            (Some("hostvars" | "vars"), Value::Object(scope)) => scope.item(key),
+            _ => self.0.variable(&key.to_text()),
+        }
     }
 }

@@ -117,8 +117,9 @@ impl Python {
         let variable =
             |name, default: Value| Ok::<_, Error>(call.connection_scope().variable(name)?.unwrap_or(default));
         let action = &call.task().action;
-let is_named = action.rsplit('.').next() == plugin.name.rsplit('.').next() || !plugin.name.starts_with("ansible.builtin.");
-let name = if is_named && !action.has_braces() { action.as_str() } else { &plugin.name };
+        let is_named =
+            action.rsplit('.').next() == plugin.name.rsplit('.').next() || !plugin.name.starts_with("ansible.builtin.");
+        let name = if is_named && !action.has_braces() { action.as_str() } else { &plugin.name };
         let mut internal = dict! {
             "_ansible_check_mode" => call.mode.check,
             "_ansible_diff" => call.mode.diff,
@@ -135,12 +136,12 @@ let name = if is_named && !action.has_braces() { action.as_str() } else { &plugi
             "_ansible_socket" => Value::None,
             "_ansible_tmpdir" => Value::None,
         };
-// Earlier lines of ansible-core always report it, and refuse the argument.
-let minor = module.version.as_ref().and_then(|version| version.split('.').nth(1)?.parse::<u32>().ok());
-if minor >= Some(21) && self.config.get("INJECT_INVOCATION").is_some_and(Value::is_truthy) {
-    internal.insert("_ansible_inject_invocation", true);
-}
-Ok(internal)
+        // Earlier lines of ansible-core always report it, and refuse the argument.
+        let minor = module.version.as_ref().and_then(|version| version.split('.').nth(1)?.parse::<u32>().ok());
+        if minor >= Some(21) && self.config.get("INJECT_INVOCATION").is_some_and(Value::is_truthy) {
+            internal.insert("_ansible_inject_invocation", true);
+        }
+        Ok(internal)
     }
 
     /// The command that runs a module, or else the Pythons to look for.

@@ -11,9 +11,12 @@ fn message<'a>(entry: &'a Value, key: &str) -> &'a Value {
 
 /// Ansible drops its own keys at any depth, as from arguments that a module echoes.
 fn without_internals(value: &Value) -> Value {
-    let is_internal = |key: &Value| key.as_str().is_some_and(|key| key.starts_with("_ansible_") && key != "_ansible_facts_gathered");
+    let is_internal =
+        |key: &Value| key.as_str().is_some_and(|key| key.starts_with("_ansible_") && key != "_ansible_facts_gathered");
     let mut kept = value.try_map(|member| Ok::<_, ()>(Some(without_internals(member)))).unwrap_or_default();
-    if let Value::Dict(fields) = &mut kept && fields.keys().any(is_internal) {
+    if let Value::Dict(fields) = &mut kept
+        && fields.keys().any(is_internal)
+    {
         fields.retain(|key, _| !is_internal(key));
     }
     kept

@@ -101,7 +101,12 @@ impl Python {
             )));
         };
         let folder = folder.keep();
-let zygote = Zygote { socket: folder.join("socket"), task_socket: folder.join("tasks"), version: version.to_owned(), collections };
+        let zygote = Zygote {
+            socket: folder.join("socket"),
+            task_socket: folder.join("tasks"),
+            version: version.to_owned(),
+            collections,
+        };
         LIFELINES.lock().push(lifeline);
         Ok(running.insert(Arc::new(zygote)).clone())
     }

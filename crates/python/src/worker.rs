@@ -53,16 +53,17 @@ impl Python {
     /// A worker that nothing has used.
     pub(crate) fn fresh_worker(&self, why: &str) -> Result<Worker, Error> {
         self.forked(why, |zygote| &zygote.socket)
-}
+    }
 
-/// As `fresh_worker`, for a whole task.
-pub(crate) fn task_worker(&self, why: &str) -> Result<Worker, Error> {
-    self.forked(why, |zygote| &zygote.task_socket)
-}
+    /// As `fresh_worker`, for a whole task.
+    pub(crate) fn task_worker(&self, why: &str) -> Result<Worker, Error> {
+        self.forked(why, |zygote| &zygote.task_socket)
+    }
 
-fn forked(&self, why: &str, socket: fn(&Zygote) -> &PathBuf) -> Result<Worker, Error> {
-let zygote = self.zygote(why)?;
-        let stream = UnixStream::connect(socket(&zygote)).map_err(|error| Error::new(format!("Python has stopped: {error}")))?;
+    fn forked(&self, why: &str, socket: fn(&Zygote) -> &PathBuf) -> Result<Worker, Error> {
+        let zygote = self.zygote(why)?;
+        let stream =
+            UnixStream::connect(socket(&zygote)).map_err(|error| Error::new(format!("Python has stopped: {error}")))?;
         let mut worker = Worker {
             stream: BufReader::new(stream).into(),
             pid: None,

@@ -53,7 +53,8 @@ type Natives = fn(&str) -> Option<(&'static str, String)>;
 /// A name, and the `collections` keyword in force.
 type Asked = (String, Vec<String>);
 
-pub struct Catalog { pub(crate) loader: Arc<Loader>,
+pub struct Catalog {
+    pub(crate) loader: Arc<Loader>,
     natives: Natives,
     configured: HashMap<String, Vec<PathBuf>>,
     pub(crate) collections: Collections,
@@ -65,8 +66,8 @@ pub struct Catalog { pub(crate) loader: Arc<Loader>,
     listings: Mutex<HashMap<String, Arc<HashMap<String, PathBuf>>>>,
     actions: Mutex<HashMap<Asked, Arc<Resolved>>>,
     pub(crate) warnings: Mutex<Vec<Diagnostic>>,
-/// The members of the action groups read so far.
-pub(crate) groups: Mutex<HashMap<String, Vec<String>>>,
+    /// The members of the action groups read so far.
+    pub(crate) groups: Mutex<HashMap<String, Vec<String>>>,
 }
 
 enum Located {
@@ -84,15 +85,21 @@ impl Catalog {
             homes: RwLock::default(),
             listings: Mutex::default(),
             actions: Mutex::default(),
-            warnings: Mutex::default(), groups: Mutex::default(), rejected: Vec::new(), } }
+            warnings: Mutex::default(),
+            groups: Mutex::default(),
+            rejected: Vec::new(),
+        }
+    }
 
-/// Refuses tasks that name one of these modules.
-pub fn rejecting(self, rejected: Vec<String>) -> Self { Self { rejected, ..self } }
+    /// Refuses tasks that name one of these modules.
+    pub fn rejecting(self, rejected: Vec<String>) -> Self {
+        Self { rejected, ..self }
+    }
 
     /// From now on the plugins and collections beside this playbook count.
     pub fn add_playbook_folder(&self, folder: &Path) {
         self.collections.prefer(folder.join("collections"));
-self.groups.lock().clear();
+        self.groups.lock().clear();
         self.add_home(folder);
     }
 
@@ -107,7 +114,7 @@ self.groups.lock().clear();
             if folder.read_dir().into_iter().flatten().flatten().any(holds_plugins) {
                 self.listings.lock().clear();
                 self.actions.lock().clear();
-self.groups.lock().clear();
+                self.groups.lock().clear();
             }
         }
     }
@@ -203,9 +210,10 @@ self.groups.lock().clear();
             },
         };
         if self.rejected.iter().any(|rejected| resolved.name.trim_start_matches("ansible.builtin.") == rejected) {
-    return Err(Diagnostic::new(format!("couldn't resolve module/action '{name}': it is on the reject list")).hint("the list is in the file that plugin_filters_cfg names"));
-}
-Ok(self.actions.lock().entry(key).or_insert(Arc::new(resolved)).clone())
+            return Err(Diagnostic::new(format!("couldn't resolve module/action '{name}': it is on the reject list"))
+                .hint("the list is in the file that plugin_filters_cfg names"));
+        }
+        Ok(self.actions.lock().entry(key).or_insert(Arc::new(resolved)).clone())
     }
 
     pub(crate) fn resolve(&self, name: &str, collections: &[String]) -> Result<Option<Resolved>> {
@@ -220,9 +228,9 @@ Ok(self.actions.lock().entry(key).or_insert(Arc::new(resolved)).clone())
         }
         let (module, action) = (file(module), file(action));
         // A module that names its action keeps its own name; one whose action is redirected takes the action's.
-let is_own = |module: &&Plugin| action.is_none() || self.names_action(&module.name);
-let Some(named) = module.as_ref().filter(is_own).or(action.as_ref()) else { return Ok(None) };
-let name = named.name.clone();
+        let is_own = |module: &&Plugin| action.is_none() || self.names_action(&module.name);
+        let Some(named) = module.as_ref().filter(is_own).or(action.as_ref()) else { return Ok(None) };
+        let name = named.name.clone();
         Ok(Some(Resolved { name, found: Found::Foreign { module, action } }))
     }
 
@@ -244,8 +252,8 @@ let name = named.name.clone();
             let Some((mut collection, short)) = split(&name) else { return Ok(None) };
             if collection == "ansible.legacy" {
                 let local = self.local(kind);
-// A leading underscore marks a deprecated module, or an alias.
-if let Some(file) = local.get(short).or_else(|| local.get(&format!("_{short}"))) {
+                // A leading underscore marks a deprecated module, or an alias.
+                if let Some(file) = local.get(short).or_else(|| local.get(&format!("_{short}"))) {
                     return Ok(Some(Located::File(Plugin { name: short.to_owned(), file: file.clone() })));
                 }
                 collection = BUILTIN;

@@ -58,7 +58,8 @@ impl Cache {
         self.cached((text.into(), goal, None), || compile(text, goal, syntax, None, Header::Settings))
     }
 
-    pub(crate) fn file(&self, text: &Str, syntax: &Arc<Syntax>, header: Header) -> Result<Arc<Compiled>> { let key = (text.into(), Goal::Template, Some((syntax.clone(), text.span(), header)));
+    pub(crate) fn file(&self, text: &Str, syntax: &Arc<Syntax>, header: Header) -> Result<Arc<Compiled>> {
+        let key = (text.into(), Goal::Template, Some((syntax.clone(), text.span(), header)));
         self.cached(key, || compile(text, Goal::Template, syntax, text.span(), header))
     }
 

@@ -38,7 +38,9 @@ impl Scope {
     fn loose_condition(&self, condition: &Value, task: Option<Span>) -> Result<bool> {
         let judge = |result: Value| {
             let truth = access::truth(&result)?;
-            if matches!(result, Value::Bool(_)) { return Ok(truth); }
+            if matches!(result, Value::Bool(_)) {
+                return Ok(truth);
+            }
             let kind = result.type_name();
             if !self.templar().settings.allow_broken_conditionals {
                 let error = format!("Conditional result was of type '{kind}', and ALLOW_BROKEN_CONDITIONALS is off.");

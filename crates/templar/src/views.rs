@@ -128,15 +128,23 @@ impl Object for VariablesView {
 
 impl Scope {
     /// Its variables as a mapping, for another scope to hold.
-    pub fn as_value(&self) -> Value { Value::object(Foreign(self.clone())) }
+    pub fn as_value(&self) -> Value {
+        Value::object(Foreign(self.clone()))
+    }
 }
 
 impl Object for Foreign {
-    fn type_name(&self) -> &'static str { "dict" }
+    fn type_name(&self) -> &'static str {
+        "dict"
+    }
 
-    fn shape(&self) -> Shape { Shape::Mapping }
+    fn shape(&self) -> Shape {
+        Shape::Mapping
+    }
 
-    fn is_view(&self) -> bool { true }
+    fn is_view(&self) -> bool {
+        true
+    }
 
     fn snapshot(&self) -> Result<Value> {
         let view = VariablesView(self.0.clone());
@@ -156,7 +164,8 @@ impl Object for Foreign {
     }
 }
 
-impl Lazy { pub(crate) fn new(scope: Scope, stored: Value) -> Self {
+impl Lazy {
+    pub(crate) fn new(scope: Scope, stored: Value) -> Self {
         Self { scope, stored, opened: Mutex::default() }
     }
 

@@ -67,8 +67,8 @@ impl Survey {
 
     fn add_play(&mut self, engine: &Engine, play: &Play, findings: &mut Findings) {
         self.define(&play.head.vars);
-// A role may hold nothing but variables.
-play.roles.iter().for_each(|role| self.add_role(engine, role));
+        // A role may hold nothing but variables.
+        play.roles.iter().for_each(|role| self.add_role(engine, role));
         self.variables.extend(play.prompts.iter().map(|prompt| prompt.name.clone()));
         for name in
             play.head.vars_files.iter().map(Value::to_text).chain(["vars", "group_vars", "host_vars"].map(String::from))
@@ -92,14 +92,14 @@ play.roles.iter().for_each(|role| self.add_role(engine, role));
     }
 
     fn add_role(&mut self, engine: &Engine, role: &Role) {
-    self.define(&role.params);
-    if self.variables.insert(role.definition.key.to_string()) {
-        [&role.defaults, &role.vars].into_iter().for_each(|variables| self.define(variables));
-        ["vars", "defaults"].iter().for_each(|folder| self.define_from(engine, &role.definition.path.join(folder)));
+        self.define(&role.params);
+        if self.variables.insert(role.definition.key.to_string()) {
+            [&role.defaults, &role.vars].into_iter().for_each(|variables| self.define(variables));
+            ["vars", "defaults"].iter().for_each(|folder| self.define_from(engine, &role.definition.path.join(folder)));
+        }
     }
-}
 
-fn add_names(&mut self, engine: &Engine, task: &Task) {
+    fn add_names(&mut self, engine: &Engine, task: &Task) {
         let context = &task.context;
         context.vars.iter().chain(&context.params).for_each(|variables| self.define(variables));
         context.role.iter().for_each(|role| self.add_role(engine, role));
@@ -146,7 +146,7 @@ fn add_names(&mut self, engine: &Engine, task: &Task) {
         };
         match loaded {
             Ok(mut nodes) => {
-loading.roles.iter().for_each(|role| self.add_role(engine, role));
+                loading.roles.iter().for_each(|role| self.add_role(engine, role));
                 nodes.extend(loading.handlers.into_iter().flatten().map(Node::Task));
                 self.add_nodes(engine, play, &nodes, findings);
             }

@@ -48,9 +48,12 @@ impl Check<'_> {
                     let unknown = Diagnostic::new(format!("`{name}` has no option `{key}`"))
                         .at(key.span())
                         .highlighting(key.to_text());
-                    let may_be_omitted = task.args.get_any(key).is_some_and(|value| !is_literal(value) && value.to_text().contains("omit"));
-let level = if may_be_omitted { Level::Warning } else { Level::Error };
-self.report(level, unknown.suggest(&key.to_text(), known.iter().copied()));
+                    let may_be_omitted = task
+                        .args
+                        .get_any(key)
+                        .is_some_and(|value| !is_literal(value) && value.to_text().contains("omit"));
+                    let level = if may_be_omitted { Level::Warning } else { Level::Error };
+                    self.report(level, unknown.suggest(&key.to_text(), known.iter().copied()));
                 }
             }
             Some((Found::Foreign { .. }, name)) => self.report(

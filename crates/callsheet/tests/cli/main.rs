@@ -2,6 +2,7 @@
 
 mod architecture;
 mod data;
+mod departures;
 mod differences;
 mod runs;
 mod vocabulary;

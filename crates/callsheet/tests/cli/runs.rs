@@ -72,3 +72,11 @@ fn a_range_past_the_limit_stops_the_run() {
     let script = "echo 'n[1:99999999999]' >hosts; play hosts '' || echo $?; grep -o -e hosts:1 -e 'limit of.*' said";
     assert_eq!(printed(script), "1\nlimit of 1000000\nhosts:1\n");
 }
+
+#[test]
+fn check_knows_a_role_of_variables_alone_and_an_option_that_may_be_omitted() {
+    let script = r#"mkdir -p roles/site/defaults; echo 'colour: red' >roles/site/defaults/main.yml
+        write '{ping: {data: "{{ colour }}", gone: "{{ omit }}"}}' 'roles: [site]'
+        cs check -i a, play.yml | tail -1"#;
+    assert_eq!(printed(script), "error 0, warning 1, dialect 0, python 0\n");
+}

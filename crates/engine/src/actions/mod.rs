@@ -2,6 +2,7 @@
 
 mod argument_spec;
 mod fetch;
+mod gathering;
 mod grouping;
 mod include_vars;
 mod messages;
@@ -31,7 +32,7 @@ const ACTIONS: &[(&str, Option<&str>, Action)] = &[
     ("debug", Some("msg var verbosity"), messages::debug),
     ("fail", Some("msg"), messages::fail),
     ("fetch", None, fetch::fetch),
-    ("gather_facts", None, gather_facts),
+    ("gather_facts", None, gathering::gather_facts),
     ("group_by", Some("key parents"), grouping::group_by),
     ("import_role", None, not_dynamic),
     ("import_tasks", None, not_dynamic),
@@ -69,7 +70,8 @@ pub(crate) fn plan(call: &Call<'_>) -> Result<Plan, Error> {
         if action.is_some() && !matches!(name, "uri" | "gather_facts") {
             return Err(Error::new(format!("This action ({}) does not support async.", call.task().action)));
         }
-        if call.mode.check {
+        // A job can start in check mode, but cannot be asked about.
+        if call.mode.check && call.poll_seconds()? > 0.0 {
             return Err(Error::new("check mode and async cannot be used on same task."));
         }
     }
@@ -189,40 +191,6 @@ fn raw(call: &Call<'_>, args: Args) -> Result<Plan, Error> {
         result.extend(dict! { "failed" => true, "msg" => "non-zero return code" }.iter());
     }
     Ok(result.into())
-}
-
-/// Runs the facts modules, which is `setup` unless the project says otherwise.
-fn gather_facts(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
-    let engine = call.engine();
-    args.take("parallel");
-    let names = match call.scope.variable("ansible_facts_modules")? {
-        Some(names) => Args(dict! { "names" => names }).texts("names"),
-        None => engine.config.list("FACTS_MODULES"),
-    };
-    let mut sum = dict! { "ansible_facts" => Dict::new() };
-    for name in &names {
-        let module = engine.project.catalog.action(if name == "smart" { "ansible.legacy.setup" } else { name }, &[])?;
-        let mut args = call.step.module_defaults(&call.scope, &module)?.merged(&args.0, false);
-        if !module.name.ends_with("setup") {
-            args.retain(|key, _| {
-                !matches!(key.as_str(), Some("gather_subset" | "gather_timeout" | "fact_path" | "filter"))
-            });
-        }
-        let reply = match module.found {
-            Found::Native(name) => call.carry_out(call.module(name, args, Vec::new())?)?,
-            Found::Foreign { .. } => {
-                call.hand_over_as(&module, args, &format!("`{}`, which is not native", module.name))?
-            }
-        };
-        if reply.is_failed() {
-            return Ok(reply.into());
-        }
-        sum = if names.len() == 1 { reply.result } else { sum.merged(&reply.result, true) };
-    }
-    if let Some(Value::Dict(facts)) = sum.get_mut("ansible_facts") {
-        facts.insert("_ansible_facts_gathered", true);
-    }
-    Ok(sum.into())
 }
 
 /// The options that a native action or module takes, with their aliases. `None` if there is no fixed list.

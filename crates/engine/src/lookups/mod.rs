@@ -5,6 +5,7 @@ mod files;
 mod password;
 mod surroundings;
 mod tables;
+mod tree;
 
 use std::sync::{Arc, Weak};
 
@@ -42,6 +43,7 @@ const LOOKUPS: &[(&str, Reads, Lookup)] = &[
     ("env", Reads::Nothing, surroundings::env),
     ("file", Reads::Outside, files::file),
     ("fileglob", Reads::Outside, files::fileglob),
+    ("filetree", Reads::Outside, tree::filetree),
     ("first_found", Reads::Outside, files::first_found),
     ("flattened", Reads::Nothing, collections::flattened),
     ("indexed_items", Reads::Nothing, collections::indexed_items),
@@ -77,7 +79,7 @@ pub(crate) fn run(
 ) -> Result<Looked, Error> {
     let short = match name
         .strip_prefix("ansible.builtin.")
-        .or(name.strip_prefix("community.general.").filter(|short| *short == "flattened"))
+        .or(name.strip_prefix("community.general.").filter(|short| matches!(*short, "filetree" | "flattened")))
     {
         Some(short) => Some(short),
         None => Some(name.trim_start_matches("ansible.legacy."))

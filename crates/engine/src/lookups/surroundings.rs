@@ -48,10 +48,14 @@ pub(super) fn config(query: Query<'_>) -> Result<Vec<Value>, Error> {
     let mut values = Vec::new();
     let on_missing = options.text("on_missing").map_or("error".into(), |choice| choice.to_lowercase());
     if !matches!(on_missing.as_str(), "error" | "warn" | "skip") {
-        return Err(Error::lookup(format!("on_missing is '{on_missing}', and its valid values are error, warn and skip")));
+        return Err(Error::lookup(format!(
+            "on_missing is '{on_missing}', and its valid values are error, warn and skip"
+        )));
     }
     for term in query.terms {
-        let option = term.as_str().ok_or_else(|| Error::lookup(format!("Invalid setting identifier, \"{term}\" is not a string")))?;
+        let option = term
+            .as_str()
+            .ok_or_else(|| Error::lookup(format!("Invalid setting identifier, \"{term}\" is not a string")))?;
         let name = format!("{prefix}{option}");
         let configured = || Some((config.get(&name)?.clone(), config.origin(&name).to_string()));
         let found = plugin_variable(&query, &name)?.or_else(configured);
@@ -60,7 +64,9 @@ pub(super) fn config(query: Query<'_>) -> Result<Vec<Value>, Error> {
             false => format!("Unable to find setting {name}"),
         };
         match (found, on_missing.as_str()) {
-            (Some((value, origin)), _) if options.flag("show_origin", false)? => values.push(Value::tuple([value, origin.into()])),
+            (Some((value, origin)), _) if options.flag("show_origin", false)? => {
+                values.push(Value::tuple([value, origin.into()]))
+            }
             (Some((value, _)), _) => values.push(value),
             (None, "skip") => {}
             (None, "warn") => query.engine.warn(Diagnostic::new(missing)),
@@ -83,7 +89,9 @@ fn plugin_variable(query: &Query<'_>, setting: &str) -> Result<Option<(Value, St
     // Those that nobody defined are no variable's names, though they can be read.
     let defined = query.scope.variable_names();
     for name in names.map(|name| format!("ansible_{name}")) {
-        if defined.iter().any(|known| known.as_str() == name) && let Some(value) = query.scope.variable(&name)? {
+        if defined.iter().any(|known| known.as_str() == name)
+            && let Some(value) = query.scope.variable(&name)?
+        {
             return Ok(Some((value, format!("var: {name}"))));
         }
     }

@@ -132,7 +132,7 @@ impl Walker<'_> {
         let (batch, engine) = (self.batch, &self.batch.engine);
         self.explain(info, &seats, &mut reports);
         let mut writes = Writes::new(engine);
-        let (mut passage, mut includes, mut unreachable) = (Passage::default(), Vec::new(), 0);
+        let (mut passage, mut includes, mut unreachable) = (Passage::default(), Vec::new(), Vec::new());
         let waiting = &seats[reports.len()..];
         for (&seat, mut report) in seats.iter().zip(reports) {
             let host = batch.hosts[seat];
@@ -161,7 +161,7 @@ impl Walker<'_> {
                 Status::Unreachable if !report.ignored => {
                     engine.ledger.lock().unreachable.insert(host);
                     batch.unlist(seat);
-                    unreachable += 1;
+                    unreachable.push(seat);
                 }
                 _ => {
                     self.notify(seat, report.notify.iter().filter(|_| report.status == Status::Changed), task)?;
@@ -171,12 +171,13 @@ impl Walker<'_> {
         }
         writes.finish()?;
         passage.going.extend(waiting);
-        if (occasion.fatal || occasion.once) && (!passage.failed.is_empty() || unreachable > 0) {
+        if (occasion.fatal || occasion.once) && (!passage.failed.is_empty() || !unreachable.is_empty()) {
             let doomed = occasion.run_once && !passage.failed.is_empty();
             self.fail_the_rest(task, &mut passage, doomed);
             includes.clear();
         }
-        batch.check_failures(unreachable)?;
+        batch.check_failures(unreachable.len())?;
+        self.note_absent(unreachable);
         Ok((passage, includes))
     }
 

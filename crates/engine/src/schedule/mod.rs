@@ -1,6 +1,7 @@
 //! Who runs what, when. A walker takes a set of hosts through a play's tree: all of a batch under `linear`,
 //! one host each under `free`. Only this module changes the run's state.
 
+mod absence;
 mod batch;
 mod commit;
 mod handlers;

@@ -8,6 +8,7 @@ use callsheet_source::Diagnostic;
 use callsheet_templar::Scope;
 use callsheet_value::Value;
 
+use super::absence::Absence;
 use super::batch::{Batch, Seat};
 use super::commit::Occasion;
 use super::{Flow, Halt, Stop};
@@ -63,19 +64,33 @@ pub(super) struct Walker<'a> {
     /// Whether a failure here leads to a `rescue`.
     pub rescuing: bool,
     pub in_handlers: bool,
+    /// Which of the play's sections is being walked.
+    pub section: usize,
+    pub absences: Vec<Absence>,
     /// The id of the task to start at.
     start: Option<u64>,
 }
 
 impl<'a> Walker<'a> {
     pub fn new(batch: &'a Batch, start: Option<u64>) -> Self {
-        Self { batch, rescuing: false, in_handlers: false, start }
+        Self { batch, rescuing: false, in_handlers: false, section: 0, absences: Vec::new(), start }
     }
 
     pub fn play(&mut self, seats: Vec<Seat>) -> Flow<()> {
+        let first = &self.batch.play.sections[0];
+        let gathered = self.gather(seats)?;
+        self.note_missed(0, first);
+        self.sections(gathered.going, 0, first)?;
+        self.catch_up()
+    }
+
+    /// Walks `rest`, which is what remains of the section `from`, and then the later sections.
+    pub fn sections(&mut self, seats: Vec<Seat>, from: usize, rest: &[Node]) -> Flow<()> {
         let batch = self.batch;
-        let mut passage = self.gather(seats)?;
-        for section in &batch.play.sections {
+        let mut passage = Passage::of(seats);
+        let later = batch.play.sections[from + 1..].iter().map(Vec::as_slice);
+        for (offset, section) in [rest].into_iter().chain(later).enumerate() {
+            self.section = from + offset;
             passage.failed.clear();
             passage.then(|seats| self.nodes(section, seats))?;
             if !batch.terms.force_handlers {
@@ -107,12 +122,14 @@ impl<'a> Walker<'a> {
 
     pub fn nodes(&mut self, nodes: &[Node], seats: Vec<Seat>) -> Flow<Passage> {
         let mut passage = Passage::of(seats);
-        for node in nodes {
+        for (index, node) in nodes.iter().enumerate() {
+            let known = self.absences.len();
             passage.then(|seats| match node {
                 Node::Task(task) => self.task(task, seats),
                 Node::Block(block) => self.block(block, seats),
                 Node::Role(body) => self.role(body, seats),
             })?;
+            self.note_missed(known, &nodes[index + 1..]);
         }
         Ok(passage)
     }
@@ -121,6 +138,7 @@ impl<'a> Walker<'a> {
         let recorder = self.batch.engine.recorder().filter(|_| !block.rescue.is_empty());
         let (outer, began) = (self.rescuing, recorder.map(|recorder| recorder.now()));
         self.rescuing |= !block.rescue.is_empty();
+        let known = self.absences.len();
         let passage = self.nodes(&block.tasks, seats);
         self.rescuing = outer;
         let mut passage = passage?;
@@ -141,6 +159,7 @@ impl<'a> Walker<'a> {
             passage.join(rescued);
             doomed.drain(..).for_each(|seat| self.fail(seat, &mut passage));
         }
+        self.note_missed(known, &block.always);
         passage.then_regardless(|seats| self.nodes(&block.always, seats))?;
         if !block.always.is_empty() && !passage.failed.is_empty() {
             let state = self.batch.state.lock();
@@ -154,7 +173,9 @@ impl<'a> Walker<'a> {
 
     fn role(&mut self, body: &RoleBody, seats: Vec<Seat>) -> Flow<Passage> {
         let definition = &body.role.definition;
+        let known = self.absences.len();
         let mut passage = self.nodes(&body.dependencies, seats)?;
+        self.note_missed(known, &body.tasks);
         let state = self.batch.state.lock();
         let has_run = |seat: &mut Seat| {
             !definition.allow_duplicates && state.seats[*seat].roles.get(&definition.key) == Some(&true)

@@ -208,6 +208,7 @@ impl Call<'_> {
     ) -> Result<(), Error> {
         lookahead::in_turn()?;
         let (endpoint, mut left, mut last) = (self.endpoint()?, requests.len(), None);
+        self.announce(endpoint);
         self.waiting(endpoint, || {
             self.engine().link.run(endpoint, requests, &mut |reply| {
                 (left, last) = (left.saturating_sub(1), reply.as_ref().err().cloned());
@@ -248,14 +249,37 @@ impl Call<'_> {
         }
     }
 
+    pub(crate) fn poll_seconds(&self) -> Result<f64, Error> {
+        let given = number(&self.scope, "poll", self.task().poll.as_ref())?;
+        Ok(given.unwrap_or_else(|| self.engine().config.int("DEFAULT_POLL_INTERVAL").unwrap_or(15) as f64))
+    }
+
+    /// Says at `-vvv` what is about to run, and as whom.
+    fn announce(&self, endpoint: &Endpoint) {
+        let engine = self.engine();
+        if engine.options.verbosity < 3 && engine.defaults.log_verbosity < 3 {
+            return;
+        }
+        let through = endpoint.escalation.as_ref().map(|escalation| {
+            let usual_flags = if escalation.method == "sudo" { "-H -S -n" } else { "" };
+            let program = escalation.executable.as_deref().unwrap_or(&escalation.method);
+            format!(" as {} ({program} {})", escalation.user, escalation.flags.as_deref().unwrap_or(usual_flags))
+        });
+        let text = &format!("<{}> EXEC {}{}", self.target.name, self.action.name, through.unwrap_or_default());
+        engine.emit(&if engine.options.verbosity > 2 {
+            Event::Said(text)
+        } else {
+            Event::Noted { verbosity: 3, text }
+        });
+    }
+
     /// The end of the `async` job that a reply says has started, unless `poll` is 0.
     pub fn awaited(&self, started: Reply) -> Result<Reply, Error> {
         let limit = self.mode.async_seconds as f64;
         let Some(job) = started.result.get("ansible_job_id").filter(|_| limit > 0.0 && !started.is_failed()) else {
             return Ok(started);
         };
-        let interval = number(&self.scope, "poll", self.task().poll.as_ref())?;
-        let interval = interval.unwrap_or(self.engine().config.int("DEFAULT_POLL_INTERVAL").unwrap_or(15) as f64);
+        let interval = self.poll_seconds()?;
         if interval <= 0.0 {
             return Ok(started);
         }

@@ -18,6 +18,7 @@ pub(crate) struct ConnectionDefaults {
     pub variables: Dict,
     pub no_log: bool,
     pub task_timeout: u64,
+    pub log_verbosity: i64,
     connection: String,
     ssh: Ssh,
     escalates: bool,
@@ -80,6 +81,7 @@ impl ConnectionDefaults {
         Self {
             variables,
             no_log: config.flag("DEFAULT_NO_LOG"),
+            log_verbosity: config.get("LOG_VERBOSITY").and_then(Value::as_int).unwrap_or(0),
             task_timeout: config.int("TASK_TIMEOUT").unwrap_or(0).max(0) as u64,
             connection,
             ssh,

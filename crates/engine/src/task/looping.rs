@@ -39,6 +39,8 @@ pub(super) struct Looping<'a> {
     statuses: Vec<Status>,
     problems: Vec<Diagnostic>,
     broken: bool,
+    /// Whether `ignore_unreachable` held for some item that was unreachable.
+    excused_unreachable: bool,
     /// What earlier items of `add_host` will add, which a repeat does not change.
     added_hosts: foldhash::HashSet<String>,
 }
@@ -70,6 +72,7 @@ impl<'a> Looping<'a> {
             statuses,
             problems,
             broken: false,
+            excused_unreachable: false,
             added_hosts: Default::default(),
         }
     }
@@ -239,6 +242,7 @@ impl<'a> Looping<'a> {
             }
         }
         self.sum.ignored &= ignored || !outcome.status.is_bad();
+        self.excused_unreachable |= ignored && outcome.status == Status::Unreachable;
         self.sum.hidden |= hidden;
         self.sum.reply.excused |= reply.excused;
         self.sum.reply.had_errors |= reply.aborted && reply.problem.is_some();
@@ -285,6 +289,7 @@ impl<'a> Looping<'a> {
         }
         self.sum.reply.result = sum;
         self.sum.ignored &= self.sum.reply.status().is_bad();
+        self.sum.ignored |= self.excused_unreachable && self.step.engine.rules.one_item_excuses_unreachable;
         (self.sum, self.shown_results, self.problems)
     }
 }

@@ -20,8 +20,13 @@ pub(crate) fn unmet<'c>(scope: &Scope, conditions: &'c [Value]) -> Result<Option
 }
 
 /// As `unmet`, for the conditions of the task at `place`.
-pub(super) fn unmet_near<'c>(scope: &Scope, conditions: &'c [Value], place: Option<Span>) -> Result<Option<&'c Value>, Error> {
-for condition in conditions { let holds = scope.condition_near(condition, place).map_err(|error| {
+pub(super) fn unmet_near<'c>(
+    scope: &Scope,
+    conditions: &'c [Value],
+    place: Option<Span>,
+) -> Result<Option<&'c Value>, Error> {
+    for condition in conditions {
+        let holds = scope.condition_near(condition, place).map_err(|error| {
             error.explain(|mut cause| {
                 cause.message = format!("The conditional check '{condition}' failed. The error was: {}", cause.message);
                 cause.at(condition.span())
@@ -70,7 +75,7 @@ impl Step {
                 scope = scope.with(dict! { "ansible_host" => address, "ansible_ssh_host" => address });
             }
             scope = scope.with(dict! { "ansible_delegated_vars" => dict! { &target.name => target.scope.as_value() } });
-facts_for = id
+            facts_for = id
                 .filter(|_| flag(&scope, &task.context, Keyword::DelegateFacts).is_ok_and(|moves| moves == Some(true)));
             delegate = Some(Delegate { name: target.name.clone(), address });
         }
@@ -149,7 +154,8 @@ facts_for = id
             let mut found = in_collections.chain([group.to_owned()]).map(|group| catalog.action_group(&group, checks));
             let members = found.find(|members| !members.is_empty());
             catalog.take_warnings().into_iter().for_each(|warning| self.engine.warn(warning));
-            members.is_some_and(|members| members.contains(&action.name)) };
+            members.is_some_and(|members| members.contains(&action.name))
+        };
         // By group, then for the module itself. An inner entry replaces the outer one whole.
         let (mut groups, mut own) = (Dict::new(), None);
         for (key, defaults) in context.module_defaults.iter().flat_map(Dict::iter) {

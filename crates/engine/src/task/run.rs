@@ -14,7 +14,7 @@ use super::connection::Target;
 use super::items::Items;
 use super::looping::Looping;
 use super::reply::is_set;
-use super::resolve::{skipped, unmet};
+use super::resolve::{skipped, unmet, unmet_near};
 use super::step::keyword;
 use super::{Call, Effect, Plan, Reply, Report, Step, flag};
 
@@ -90,9 +90,10 @@ impl Step {
             Outcome { delegate, ignored, elapsed, looped: looped.is_some(), ..self.outcome(host, &reply, hidden) };
         let mut problems = Vec::from_iter(reply.problem.take().filter(|_| !hidden));
         if let Some((shown, of_items)) = looped {
-            outcome.result.insert("results", shown);
+            let stands_alone = hidden && self.engine.rules.hidden_loops_show_their_sum;
+            outcome.result.extend((!stands_alone).then_some(("results", shown)));
             // A loop that went on past an error says at its end that it failed.
-            outcome.looped = self.engine.rules.errors_end_loops || !reply.had_errors;
+            outcome.looped = !stands_alone && (self.engine.rules.errors_end_loops || !reply.had_errors);
             problems = of_items;
         }
         let ends_run = outcome.status == Status::Changed
@@ -147,7 +148,7 @@ impl Step {
     }
 
     pub(super) fn prepare(&self, host: HostId, own: Target) -> Prepared<'_> {
-        let call = match unmet(&own.scope, &self.task.context.when) {
+        let call = match unmet_near(&own.scope, &self.task.context.when, self.task.span) {
             Ok(Some(condition)) => return Prepared::Settled(skipped(condition).into()),
             Ok(None) => self.call(host, own),
             Err(error) => Err(error),

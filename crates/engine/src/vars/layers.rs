@@ -105,16 +105,16 @@ impl Layers {
         let below_inventory =
             kept(&mut role.map(|role| &role.defaults).into_iter().chain([&play.role_defaults, &implied]));
         let own_world = world.seen_from(&search_path);
-Arc::new(Self { above_set, above_files, below_inventory, world, own_world, taken, play, search_path })
+        Arc::new(Self { above_set, above_files, below_inventory, world, own_world, taken, play, search_path })
     }
 
     /// The variables of a host, or with `None` those that need no host.
     pub fn variables(self: &Arc<Self>, engine: &Engine, host: Option<HostVars>) -> Result<TaskVars, Diagnostic> {
         let host = match &self.own_world {
-    Some(world) => host.map(|host| HostVars { world: world.clone(), ..host }),
-    None => host,
-};
-host.iter().try_for_each(|host| host.world.inventory.layers(host.id).map(drop))?;
+            Some(world) => host.map(|host| HostVars { world: world.clone(), ..host }),
+            None => host,
+        };
+        host.iter().try_for_each(|host| host.world.inventory.layers(host.id).map(drop))?;
         let mut variables = TaskVars { layers: self.clone(), host, of_all: None, files: None, loading_files: false };
         if !self.play.head.vars_files.is_empty() {
             variables.files = Some(self.play.files.load(engine, &variables)?);

@@ -59,7 +59,11 @@ impl World {
             folder: PathBuf::new(),
             merge: config.text("DEFAULT_HASH_BEHAVIOUR").as_deref() == Some("merge"),
             inject: config.flag("INJECT_FACTS_AS_VARS"),
-vars_folders: match config.text("PLAYBOOK_VARS_ROOT").as_deref() { Some("all") => usize::MAX, Some("bottom") => 1, _ => 0, },
+            vars_folders: match config.text("PLAYBOOK_VARS_ROOT").as_deref() {
+                Some("all") => usize::MAX,
+                Some("bottom") => 1,
+                _ => 0,
+            },
             cache,
         };
         world.change_inventory(|_| ());

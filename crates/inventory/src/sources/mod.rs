@@ -113,9 +113,9 @@ fn read_one(inventory: &mut Inventory, source: &str) -> Result<Result<()>> {
             Ok(false) => {}
             Err(problem) if named.is_some() => return Ok(Err(problem)),
             Err(problem) => {
-    let problem = problem.note(format!("Failed to parse {source} with {plugin} plugin"));
-    complaints.push((plugin == "yaml" && !looks_like_yaml(path), problem));
-}
+                let problem = problem.note(format!("Failed to parse {source} with {plugin} plugin"));
+                complaints.push((plugin == "yaml" && !looks_like_yaml(path), problem));
+            }
         }
     }
     Ok(Err(match complaints.into_iter().min_by_key(|(unlikely, _)| *unlikely) {
@@ -180,10 +180,12 @@ fn attempt(inventory: &mut Inventory, plugin: &str, source: &str) -> Result<bool
 fn read_list(inventory: &mut Inventory, list: &str, with_ranges: bool) -> Result<()> {
     for entry in list.split(',').map(str::trim).filter(|entry| !entry.is_empty()) {
         if let Some(mistake) = range_mistake(entry).filter(|_| with_ranges) {
-    let warning = format!("Unable to parse address from hostname, leaving unchanged: `{entry}`: {mistake}");
-    inventory.graph.warnings.add(Diagnostic::new(warning));
-    inventory.edit().add_host(entry, None)?;
-} else if with_ranges { add_hosts(inventory, entry)?; } else {
+            let warning = format!("Unable to parse address from hostname, leaving unchanged: `{entry}`: {mistake}");
+            inventory.graph.warnings.add(Diagnostic::new(warning));
+            inventory.edit().add_host(entry, None)?;
+        } else if with_ranges {
+            add_hosts(inventory, entry)?;
+        } else {
             let (name, port) = parse_address(entry).unwrap_or((entry, None));
             inventory.edit().add_host(name, port)?;
         }
