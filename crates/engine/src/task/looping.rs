@@ -202,7 +202,7 @@ impl<'a> Looping<'a> {
         }
         let variables = self.items.variables(index);
         let label = match &self.control.label {
-            _ if hidden => Value::None,
+            _ if hidden => step.engine.rules.hidden_label.into(),
             None => self.items.values[index].clone(),
             Some(label) => self.label(label, &reply, &scope).unwrap_or_else(|error| {
                 reply = step.aborted(error);
