@@ -34,8 +34,8 @@ pub(crate) struct Rules {
     pub errors_end_loops: bool,
     /// A loop under `no_log` ends with a result of its own.
     pub hidden_loops_show_their_sum: bool,
-/// The label of an item under `no_log`.
-pub hidden_label: Option<&'static str>,
+    /// The label of an item under `no_log`.
+    pub hidden_label: Option<&'static str>,
     /// `ignore_unreachable` on any item excuses the whole loop; otherwise every unreachable item needs it.
     pub one_item_excuses_unreachable: bool,
 }
@@ -59,7 +59,8 @@ impl Rules {
             loops_take_bare_dicts: classic,
             spent_retries_say_failed: classic,
             errors_end_loops: classic,
-            hidden_loops_show_their_sum: classic, hidden_label: (!classic).then_some("(censored due to no_log)"),
+            hidden_loops_show_their_sum: classic,
+            hidden_label: (!classic).then_some("(censored due to no_log)"),
             one_item_excuses_unreachable: !classic,
         }
     }

@@ -156,15 +156,18 @@ impl Step {
             catalog.take_warnings().into_iter().for_each(|warning| self.engine.warn(warning));
             members.is_some_and(|members| members.contains(&action.name))
         };
+        // A short name stands for the builtin module too, even where the project has its own.
+        let is_named = |name: &str| {
+            action.name.strip_prefix("ansible.builtin.") == Some(name.trim_start_matches("ansible.legacy."))
+                || catalog.action(name, &context.collections).is_ok_and(|named| named.name == action.name)
+        };
         // By group, then for the module itself. An inner entry replaces the outer one whole.
         let (mut groups, mut own) = (Dict::new(), None);
         for (key, defaults) in context.module_defaults.iter().flat_map(Dict::iter) {
             let name = key.to_text();
             match name.strip_prefix("group/") {
                 Some(group) if is_member(group) => drop(groups.insert(key, defaults)),
-                None if catalog.action(&name, &context.collections).is_ok_and(|named| named.name == action.name) => {
-                    own = Some(defaults)
-                }
+                None if is_named(&name) => own = Some(defaults),
                 _ => {}
             }
         }

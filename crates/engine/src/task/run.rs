@@ -90,7 +90,9 @@ impl Step {
             Outcome { delegate, ignored, elapsed, looped: looped.is_some(), ..self.outcome(host, &reply, hidden) };
         let mut problems = Vec::from_iter(reply.problem.take().filter(|_| !hidden));
         if let Some((shown, of_items)) = looped {
-            let stands_alone = hidden && self.engine.rules.hidden_loops_show_their_sum;
+            // An action that hides its own items does not hide their sum.
+            let stands_alone =
+                hidden && self.engine.rules.hidden_loops_show_their_sum && self.hides(scope).unwrap_or(true);
             outcome.result.extend((!stands_alone).then_some(("results", shown)));
             // A loop that went on past an error says at its end that it failed.
             outcome.looped = !stands_alone && (self.engine.rules.errors_end_loops || !reply.had_errors);

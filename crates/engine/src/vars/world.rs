@@ -85,8 +85,8 @@ impl World {
     /// The world for a task with this search path, if `playbook_vars_root` makes it another.
     pub fn seen_from(&self, search_path: &[PathBuf]) -> Option<Arc<Self>> {
         // The playbook's folder, which ends every search path, counts only for the tasks that stand in it.
-let own = search_path.len().saturating_sub(1).max(1);
-let folders = search_path.get(..own.min(self.vars_folders))?;
+        let own = search_path.len().saturating_sub(1).max(1);
+        let folders = search_path.get(..own.min(self.vars_folders))?;
         let (first, others) = folders.split_first().filter(|_| folders != [self.folder.clone()])?;
         let mut world = self.clone();
         world.change_inventory(|inventory| {
