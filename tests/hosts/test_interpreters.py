@@ -1,5 +1,7 @@
 """When Python starts, and what a warm interpreter sees."""
 
+import time
+
 from projects import ProjectTest
 
 PROBE = """
@@ -13,6 +15,17 @@ PROBE = """
         os.write(2, b"caf\\xe9")
         sys.exit(3)
     module.exit_json(version="%d.%d" % sys.version_info[:2], fresh=bool(importlib.util.find_spec("fresh")))
+"""
+PARTS = """
+    from ansible.module_utils import own
+    from ansible.module_utils.basic import AnsibleModule
+    from ansible_collections.lab.needed.plugins.module_utils import part
+
+    try:
+        from ansible_collections.lab.optional.plugins.module_utils.part import N
+    except ImportError:
+        N = 0
+    AnsibleModule({}).exit_json(found="%d%d%d" % (own.N, part.N, N))
 """
 
 
@@ -54,3 +67,28 @@ class Interpreters(ProjectTest):
             "debug: {var: crashed.module_stderr}",
         )
         self.assertIn(r'"crashed.module_stderr": "caf\\xe9"', self.play()[0])
+
+    def test_a_packed_module_is_kept_until_a_source_changes(self):
+        self.write("spy/sitecustomize.py", "import sys; sys.prefix != sys.base_prefix and open('started', 'a').write('x')")
+        collection = "collections/ansible_collections/lab/{}/plugins/module_utils/part.py"
+        self.write("library/parts.py", PARTS)
+        self.write("module_utils/own.py", "N = 1")
+        self.write(collection.format("needed"), "N = 2")
+        self.tasks("{parts: {}, register: r}", "debug: {msg: 'parts {{ r.found }}'}")
+
+        def parts_and_starts():
+            (self.folder / "started").write_text("")
+            out, _ = self.play(PYTHONPATH=str(self.folder / "spy"))
+            return out.partition('"parts ')[2][:3], (self.folder / "started").read_text()
+
+        for name, text, found in [
+            ("module_utils/own.py", "N = 3", "320"),
+            (collection.format("needed"), "N = 4", "340"),
+            (collection.format("optional"), "N = 5", "345"),
+        ]:
+            # Nothing is kept that is made from files which have only just changed.
+            time.sleep(3.1)
+            before, _ = parts_and_starts()
+            self.assertEqual(parts_and_starts(), (before, ""))
+            self.write(name, text)
+            self.assertEqual(parts_and_starts(), (found, "x"))

@@ -10,6 +10,7 @@ import inspect
 import os
 import re
 import shutil
+import tempfile
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -218,19 +219,32 @@ def run_lookup(name: str, terms: list[Any], options: dict[str, Any], variables: 
 
 def module_archive(name: str, path: str) -> tuple[str, bytes]:
     """A module's importable name, and the zip in which Ansible would send it with its module_utils."""
+    from ansible import constants
     from ansible.executor.module_common import modify_module
 
     made = templar(data_loader("."), {})
-    built = modify_module(
-        module_name=name,
-        module_path=path,
-        module_args={},
-        templar=made,
-        task_vars={"ansible_python_interpreter": "/usr/bin/python3"},
-    )
+    # Ansible would reuse a zip of the same name from its temporary folder, though the files have changed since.
+    usual = constants.DEFAULT_LOCAL_TMP
+    constants.DEFAULT_LOCAL_TMP = tempfile.mkdtemp(dir=usual)
+    try:
+        built = modify_module(
+            module_name=name,
+            module_path=path,
+            module_args={},
+            templar=made,
+            task_vars={"ansible_python_interpreter": "/usr/bin/python3"},
+        )
+    finally:
+        constants.DEFAULT_LOCAL_TMP = usual
     wrapper = (built.b_module_data if MARKS_TRUST else built[0]).decode()
     data = re.findall(r"(?:ZIPDATA = |zip_data=)b?(?:'|\"\"\")([A-Za-z0-9+/=]{100,})", wrapper)[-1]
     return ast.literal_eval(re.findall(r"(?:mod_name|module_fqn)=('[^']+')", wrapper)[-1]), base64.b64decode(data)
+
+
+def module_utils_folders() -> list[str]:
+    from ansible.plugins.loader import module_utils_loader
+
+    return list(module_utils_loader._get_paths(subdirs=False))
 
 
 def place_task(task: Any, path: str, search_path: list[str], role: dict[str, str] | None) -> None:

@@ -1,6 +1,7 @@
 //! The bridge to the user's ansible-core, which runs in processes of its own and only when a run needs it.
 
 mod actions;
+mod archives;
 mod callbacks;
 mod codec;
 mod functions;
@@ -82,11 +83,14 @@ impl Bridge for Handle {
 
     fn expect(&self, actions: Vec<Arc<Resolved>>) {
         let python = self.0.clone();
-        // The task that needs a module meets its error, if it has one.
-        let pack = move || {
-            actions.iter().filter_map(|action| python.bare_module(action)).for_each(|it| drop(python.module(&it)))
+        // Nothing is packed yet, since an earlier task may still write a module's files.
+        let start = move || {
+            if actions.iter().filter_map(|action| python.bare_module(action)).any(|it| python.needs_packing(&it)) {
+                // The task that needs Python meets this error again.
+                let _ = python.zygote("a module");
+            }
         };
-        let _ = std::thread::Builder::new().spawn(pack);
+        let _ = std::thread::Builder::new().spawn(start);
     }
 
     fn lookup(&self, name: &str, terms: &[Value], options: &Dict, scope: &Scope) -> Option<Result<Looked, Error>> {

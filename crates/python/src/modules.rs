@@ -10,8 +10,6 @@ use callsheet_templar::Error;
 use callsheet_value::{Dict, Str, Value, dict, json};
 use sha1::{Digest, Sha1};
 
-use crate::codec::Codec;
-use crate::worker::no_questions;
 use crate::{Python, output};
 
 const INLINE_MARK: &str = "<<INCLUDE_ANSIBLE_MODULE_JSON_ARGS>>";
@@ -45,7 +43,12 @@ fn imports_ansible(text: &str) -> bool {
 }
 
 impl Python {
-    pub(crate) fn module(&self, plugin: &Plugin) -> Result<Arc<Module>, Error> {
+    pub(crate) fn needs_packing(&self, plugin: &Plugin) -> bool {
+        let source = callsheet_source::read_bytes(&plugin.file).unwrap_or_default();
+        imports_ansible(&callsheet_source::decode(&source)) && self.kept_archive(plugin, &source).is_none()
+    }
+
+    fn module(&self, plugin: &Plugin) -> Result<Arc<Module>, Error> {
         let cell = self.modules.lock().entry(plugin.file.clone()).or_default().clone();
         cell.get().cloned().unwrap_or_else(|| blocking(|| cell.get_or_init(|| self.pack(plugin).map(Arc::new)).clone()))
     }
@@ -64,20 +67,9 @@ impl Python {
             .collect();
         let (mut style, mut version) = (if text.contains(INLINE_MARK) { Style::Inline } else { Style::File }, None);
         if imports_ansible(&text) {
-            let why = format!("the module `{}`", plugin.name);
-            let arguments = dict! { "name" => plugin.name.as_str(), "path" => plugin.file.display().to_string() };
-            let built = self
-                .ask(&why, "payloads.build", arguments, &Codec::default(), &no_questions)?
-                .as_dict()
-                .cloned()
-                .unwrap_or_default();
-            let field = |key| built.get(key).map(Value::to_text).unwrap_or_default();
-            let Some(Value::Bytes(archive)) = built.get("archive") else {
-                return Err(Error::new(format!("{why} could not be packed")));
-            };
-            content = archive.to_vec();
-            style = Style::Python { module: field("module"), base: field("base") };
-            version = Some(self.zygote(&why)?.version.clone());
+            let archive = self.archive(plugin, &content)?;
+            style = Style::Python { module: archive.module, base: archive.base };
+            (content, version) = (archive.zip, Some(archive.version));
         }
         let is_old_style = !is_binary && matches!(style, Style::File) && !text.contains("WANT_JSON");
         Ok(Module {

@@ -24,7 +24,7 @@ macro_rules! sources {
     };
 }
 
-const SOURCES: &[(&str, &str)] =
+pub(crate) const SOURCES: &[(&str, &str)] =
     sources!("__init__" "__main__" "actions" "adapter" "callbacks" "functions" "payloads" "project" "sources" "wire");
 const START: &str =
     "import runpy, sys; sys.path[0] = sys.argv[1]; runpy.run_module('callsheet_bridge', run_name='__main__')";
