@@ -69,7 +69,9 @@ class Interpreters(ProjectTest):
         self.assertIn(r'"crashed.module_stderr": "caf\\xe9"', self.play()[0])
 
     def test_a_packed_module_is_kept_until_a_source_changes(self):
-        self.write("spy/sitecustomize.py", "import sys; sys.prefix != sys.base_prefix and open('started', 'a').write('x')")
+        self.write(
+            "spy/sitecustomize.py", "import sys; sys.prefix != sys.base_prefix and open('started', 'a').write('x')"
+        )
         collection = "collections/ansible_collections/lab/{}/plugins/module_utils/part.py"
         self.write("library/parts.py", PARTS)
         self.write("module_utils/own.py", "N = 1")

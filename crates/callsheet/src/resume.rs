@@ -46,15 +46,10 @@ impl Resuming {
     }
 }
 
-fn setting<'a>(config: &'a Config, key: &str) -> Option<&'a str> {
-    let variable = config.surroundings().variables.get(&format!("CALLSHEET_{}", key.to_uppercase()));
-    variable.map(String::as_str).or(config.raw("callsheet", key))
-}
-
 pub fn folder(config: &Config) -> Folder {
     let state = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
     let usual = || state.unwrap_or_else(|| expand_home("~/.local/state")).join("callsheet");
-    Folder::within(&setting(config, "journal_dir").map(|folder| absolute(expand_home(folder))).unwrap_or_else(usual))
+    Folder::within(&config.path("CALLSHEET_JOURNAL_DIR").unwrap_or_else(usual))
 }
 
 fn note(setup: &Setup, text: &str) {
@@ -69,9 +64,7 @@ pub fn start(
     playbooks: &[Playbook],
     timeline: &Timeline,
 ) -> Result<Option<Journal>, Diagnostic> {
-    if setting(&setup.config, "journal")
-        .is_some_and(|on| callsheet_value::Value::from(on).as_bool_like() == Some(false))
-    {
+    if !setup.config.flag("CALLSHEET_JOURNAL") {
         let error = Diagnostic::new("--resume needs the journal, which is turned off")
             .hint("see CALLSHEET_JOURNAL, or `journal` under [callsheet] in ansible.cfg");
         return if flags.resume.is_some() { Err(error) } else { Ok(None) };
@@ -85,7 +78,7 @@ pub fn start(
     };
     let folder = folder(&setup.config);
     let history = flags.resume.as_ref().map(|name| history(setup, flags, &folder, name, &subject)).transpose()?;
-    let keep = setting(&setup.config, "journal_keep").and_then(|keep| keep.parse().ok()).unwrap_or(100);
+    let keep = setup.config.int("CALLSHEET_JOURNAL_KEEP").unwrap_or(0).max(1) as usize;
     match Journal::start(&folder, subject, setup.loader.keyring().clone(), history, keep, timeline) {
         Ok(journal) => {
             engine.set_recorder(journal.recorder());
