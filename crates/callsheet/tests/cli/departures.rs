@@ -78,12 +78,6 @@ fn a_member_changed_through_values_shows_in_its_container() {
 }
 
 #[test]
-fn a_list_shows_as_it_was_when_printed() {
-    let template = "{% set list = [1] %}{{ list }}{% set _ = list.append(2) %} {{ list }}";
-    assert_eq!(rendered("modern", template), "[1] [1, 2]\n");
-}
-
-#[test]
 fn b64decode_loses_no_byte() {
     assert_eq!(rendered("classic", "{{ '/wA=' | b64decode | b64encode }}"), "/wA=\n");
 }

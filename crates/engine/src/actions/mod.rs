@@ -66,14 +66,8 @@ pub(crate) fn plan(call: &Call<'_>) -> Result<Plan, Error> {
         return Ok(call.hand_over(&format!("`{}`, which is not native", call.action.name))?.into());
     };
     let action = ACTIONS.iter().find(|(known, ..)| *known == name);
-    if call.mode.async_seconds > 0 {
-        if action.is_some() && !matches!(name, "uri" | "gather_facts") {
-            return Err(Error::new(format!("This action ({}) does not support async.", call.task().action)));
-        }
-        // A job can start in check mode, but cannot be asked about.
-        if call.mode.check && call.poll_seconds()? > 0.0 {
-            return Err(Error::new("check mode and async cannot be used on same task."));
-        }
+    if call.mode.async_seconds > 0 && action.is_some() && !matches!(name, "uri" | "gather_facts") {
+        return Err(Error::new(format!("This action ({}) does not support async.", call.task().action)));
     }
     if name == "shell" && call.args.contains("expand_argument_vars") {
         return Err(Error::new(format!(

@@ -249,7 +249,7 @@ impl Call<'_> {
         }
     }
 
-    pub(crate) fn poll_seconds(&self) -> Result<f64, Error> {
+    fn poll_seconds(&self) -> Result<f64, Error> {
         let given = number(&self.scope, "poll", self.task().poll.as_ref())?;
         Ok(given.unwrap_or_else(|| self.engine().config.int("DEFAULT_POLL_INTERVAL").unwrap_or(15) as f64))
     }

@@ -20,6 +20,8 @@ use super::{Call, Effect, Plan, Reply, Step, flag};
 
 /// How many items may wait to be sent together, since each may hold a rendered file.
 const MOST_AHEAD: usize = 256;
+/// A repeat is looked for only among so many, so that a long loop of failures stays linear.
+const PROBLEMS_COMPARED: usize = 64;
 
 /// A loop in progress.
 pub(super) struct Looping<'a> {
@@ -249,7 +251,8 @@ impl<'a> Looping<'a> {
         self.sum.delegate = delegate;
         self.sum.notify.extend(notify);
         self.statuses.push(outcome.status);
-        self.problems.extend(reply.problem.filter(|problem| !hidden && !self.problems.contains(problem)));
+        let latest = &self.problems[self.problems.len().saturating_sub(PROBLEMS_COMPARED)..];
+        self.problems.extend(reply.problem.filter(|problem| !hidden && !latest.contains(problem)));
         self.shown_results.push(outcome.result.into());
         self.results.push(reply.result.into());
     }
