@@ -43,12 +43,10 @@ def inventory(peer: Peer, plugin: str, source: str) -> str | None:
     found.parse(data, adapter.data_loader("."), source, cache=True)
     if getattr(found, "_cache", None) is not None and hasattr(found, "update_cache_if_changed"):
         found.update_cache_if_changed()
-    data.reconcile_inventory()
     own = {"inventory_file", "inventory_dir"}
-    # `all` comes first and lists every host, so that they keep their order.
     answer: dict[str, Any] = {
         name: {
-            "hosts": list(data.hosts) if name == "all" else [host.name for host in group.hosts],
+            "hosts": [host.name for host in group.hosts],
             "children": [child.name for child in group.child_groups],
             "vars": group.vars | ({"ansible_group_priority": group.priority} if group.priority != 1 else {}),
         }

@@ -10,7 +10,7 @@ use std::path::Path;
 
 use callsheet_regex::Regex;
 use callsheet_source::{Diagnostic, Result};
-use callsheet_value::{Value, dict};
+use callsheet_value::dict;
 
 use crate::address::{expand_ranges, parse_with_ranges, range_mistake};
 use crate::graph::no_origin;
@@ -171,7 +171,7 @@ fn attempt(inventory: &mut Inventory, plugin: &str, source: &str) -> Result<bool
         _ => {
             let Some(foreign) = &options.foreign else { return Ok(false) };
             let Some(answer) = foreign.read(plugin, source)? else { return Ok(false) };
-            script::read(inventory, &options.loader.load_json(source, &answer)?, |_| Ok(Value::None))?;
+            script::read_plugin(inventory, &options.loader.load_json(source, &answer)?)?;
         }
     }
     Ok(true)

@@ -65,6 +65,19 @@ pub fn read(inventory: &mut Inventory, answer: &Value, ask_about: impl Fn(&str) 
     Ok(())
 }
 
+/// A plugin's answer is a script's, whose `_meta.hostvars` has every host in the order in which it was added.
+pub fn read_plugin(inventory: &mut Inventory, answer: &Value) -> Result<()> {
+    let member = |within: &Value, name| within.as_dict().and_then(|it| it.get(name)).cloned().unwrap_or_default();
+    for (name, variables) in dictionary(&member(&member(answer, "_meta"), "hostvars"), "`_meta.hostvars`")?.iter() {
+        let graph = inventory.edit();
+        let host = graph.add_host(&name.to_text(), None)?;
+        graph.define_for_host(host, dictionary(variables, &format!("the variables of `{name}`"))?);
+    }
+    let groups = dictionary(answer, "an inventory")?;
+    let mut groups = groups.iter().filter(|(name, _)| name.as_str() != Some("_meta"));
+    groups.try_for_each(|(name, content)| group(inventory.edit(), name, content, &mut IndexSet::new()))
+}
+
 fn dictionary(value: &Value, what: &str) -> Result<Dict> {
     match value {
         Value::Dict(dict) => Ok(dict.clone()),
