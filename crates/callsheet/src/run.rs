@@ -1,7 +1,8 @@
 //! From flags to an engine, and from its ending to an exit code.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock, OnceLock, Weak};
 
 use callsheet_config::Config;
 use callsheet_engine::{CachePlugin, Ending, Engine, Options, Parts};
@@ -175,8 +176,19 @@ pub fn no_hosts() -> Failure {
     Diagnostic::new("Specified inventory, host pattern and/or --limit leaves us with no hosts to target.").into()
 }
 
+static SIGNALLED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+
+pub fn was_signalled() -> bool {
+    SIGNALLED.load(Ordering::SeqCst)
+}
+
 fn stop_on_signals(engine: &Arc<Engine>, setup: &Setup) {
-    let Ok(mut signals) = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGHUP]) else { return };
+    const STOPPING: [i32; 3] = [SIGINT, SIGTERM, SIGHUP];
+    let Ok(mut signals) = signal_hook::iterator::Signals::new(STOPPING) else { return };
+    // Ctrl-C ends the ssh clients too, and the run may notice that before the thread below has woken.
+    for flag in [engine.interrupt_flag(), SIGNALLED.clone()] {
+        STOPPING.into_iter().for_each(|signal| drop(signal_hook::flag::register(signal, flag.clone())));
+    }
     let (engine, screen) = (engine.clone(), setup.notices.screen.clone());
     std::thread::spawn(move || {
         signals.forever().next();

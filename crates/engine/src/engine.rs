@@ -100,7 +100,7 @@ pub struct Engine {
     sink: Mutex<Box<dyn Sink>>,
     warned: Mutex<HashSet<String>>,
     machines: Mutex<HashMap<Arc<Login>, Arc<Gate>>>,
-    interrupted: AtomicBool,
+    interrupted: Arc<AtomicBool>,
     sleepers: (Mutex<()>, Condvar),
 }
 
@@ -146,7 +146,7 @@ impl Engine {
             sink: Mutex::new(sink),
             warned: Mutex::default(),
             machines: Mutex::default(),
-            interrupted: AtomicBool::new(false),
+            interrupted: Arc::default(),
             sleepers: Default::default(),
         }))
     }
@@ -235,6 +235,11 @@ impl Engine {
         drop(self.sleepers.0.lock());
         self.sleepers.1.notify_all();
         self.link.close();
+    }
+
+    /// For a signal handler, which may do no more than set it. [`Self::interrupt`] must follow.
+    pub fn interrupt_flag(&self) -> Arc<AtomicBool> {
+        self.interrupted.clone()
     }
 
     pub fn is_interrupted(&self) -> bool {
