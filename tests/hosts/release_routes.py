@@ -57,6 +57,6 @@ class Routes(ProjectTest):
 
     def test_cargo_install_from_git(self):
         # Unoptimised, since the route is what is tried. It builds the last commit.
-        where = ["--git", ROOT.as_uri(), "--root", self.folder / "cargo", "--target-dir", DIST.parent]
+        where = ["--git", ROOT.as_uri(), "--root", self.folder / "cargo"]
         self.install("cargo", "install", "--quiet", "--locked", "--debug", *where, "callsheet")
         self.configure_with("cargo/bin/callsheet")
