@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -24,7 +25,7 @@ class Routes(ProjectTest):
 
     def install(self, *command):
         """With the caller's own environment, which says where packages come from."""
-        self.command(*command, **os.environ)
+        subprocess.run(command, cwd=self.folder, stdin=subprocess.DEVNULL, check=True)
 
     def configure_with(self, program):
         self.command(program, "playbook", "-i", "fleet/hosts.ini", "play.yml")
