@@ -8,6 +8,7 @@ mod lodging;
 mod relay;
 mod server;
 mod spawn;
+mod turns;
 
 use std::process::ExitCode;
 
@@ -16,6 +17,7 @@ const SELF: &str = "/proc/self/exe";
 
 fn main() -> ExitCode {
     avoid_nss();
+    share_one_heap();
     let arguments: Vec<_> = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
     let outcome = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         [_, "probe"] => Ok(()),
@@ -34,6 +36,16 @@ fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+/// glibc would give each thread a heap that grows a page, and a system call, at a time.
+#[allow(unsafe_code)]
+fn share_one_heap() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it only sets a number, and no other thread exists yet.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1)
+    };
 }
 
 /// A static glibc crashes when it loads the host's NSS plugins, so it gets only those that are built in.

@@ -1,7 +1,8 @@
 //! Become: a call goes to a deputy, a second agent that runs as the other user.
 
 use std::collections::HashMap;
-use std::io::{self, Write};
+use std::fs::File;
+use std::io::{self, ErrorKind, Read, Write};
 use std::process::{Child, ChildStdin};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::mpsc::Sender;
@@ -10,12 +11,11 @@ use std::thread;
 
 use callsheet_protocol::bootstrap::Build;
 use callsheet_protocol::escalation::Become;
-use callsheet_protocol::frame::{self, Frame};
-use callsheet_protocol::{FromAgent, ModuleCall, ToAgent};
+use callsheet_protocol::frame::{self, Decoder, Frame};
+use callsheet_protocol::{FromAgent, ModuleCall, PIECE, ToAgent};
 use parking_lot::Mutex;
 
 use crate::exchange::{Event, Exchange};
-use crate::server::read_frames;
 use crate::{freshness, spawn};
 
 /// The calls that wait for a deputy; `None` once it is gone.
@@ -57,6 +57,21 @@ impl Deputy {
     fn send(&self, exchange: u32, message: &ToAgent, body: &[u8]) -> io::Result<()> {
         let frame = frame::encode(exchange, message, body)?;
         self.input.lock().as_mut().map_or(Ok(()), |input| input.write_all(&frame))
+    }
+}
+
+fn read_frames(mut output: File, mut deliver: impl FnMut(Frame<FromAgent>)) -> io::Result<()> {
+    let (mut decoder, mut buffer) = (Decoder::new(u32::MAX as usize), vec![0; PIECE]);
+    loop {
+        match output.read(&mut buffer) {
+            Ok(0) => return Ok(()),
+            Ok(count) => decoder.push(&buffer[..count]),
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+        while let Some(frame) = decoder.frame()? {
+            deliver(frame);
+        }
     }
 }
 

@@ -1,24 +1,23 @@
-//! Reads the connection and hands each frame to its exchange, which has a thread of its own.
+//! Hands each frame of the connection to its exchange, or opens one.
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Sender, channel};
-use std::thread;
 use std::time::Duration;
 
 use callsheet_protocol::bootstrap::{Build, READY};
 use callsheet_protocol::escalation::Become;
 use callsheet_protocol::frame::{self, Decoder, Frame};
-use callsheet_protocol::{FromAgent, ModuleCall, PIECE, ToAgent};
+use callsheet_protocol::{FromAgent, ModuleCall, ToAgent};
 use parking_lot::{Condvar, Mutex};
-use serde::de::DeserializeOwned;
 
 use crate::exchange::{Event, Exchange};
 use crate::relay::Deputies;
+use crate::turns::{self, Work};
 
 /// How long running calls get to stop their commands and remove their files.
 const LAST_WORDS: Duration = Duration::from_secs(10);
@@ -42,20 +41,23 @@ impl Handle {
     }
 }
 
-/// Calls `deliver` for each frame until the input ends.
-pub fn read_frames<M: DeserializeOwned>(mut input: impl Read, mut deliver: impl FnMut(Frame<M>)) -> io::Result<()> {
-    let (mut decoder, mut buffer) = (Decoder::new(u32::MAX as usize), vec![0; PIECE]);
-    loop {
-        match input.read(&mut buffer) {
-            Ok(0) => return Ok(()),
-            Ok(count) => decoder.push(&buffer[..count]),
-            Err(error) if error.kind() == ErrorKind::Interrupted => {}
-            Err(error) if error.kind() == ErrorKind::ConnectionReset => return Ok(()),
-            Err(error) => return Err(error),
-        }
-        while let Some(frame) = decoder.frame()? {
-            deliver(frame);
-        }
+/// An exchange that is open, and has yet to run.
+struct Batch {
+    exchange: Exchange,
+    user: Option<Become>,
+    calls: Vec<ModuleCall>,
+}
+
+impl Work for Batch {
+    fn run(mut self) {
+        // An error here means that nobody is listening any more.
+        let _ = self.exchange.run(self.user.as_ref(), self.calls);
+        self.exchange.server.finish(self.exchange.id);
+    }
+
+    fn refuse(self, why: &io::Error) {
+        let _ = self.exchange.tell(&FromAgent::Failed { message: format!("The host can start no thread: {why}") }, &[]);
+        self.exchange.server.finish(self.exchange.id);
     }
 }
 
@@ -68,7 +70,15 @@ pub fn serve(name: &str, sum: &str) -> io::Result<()> {
     let build = Build { systems: "Linux*".into(), name: name.into(), sum: sum.into(), gzip_size: 0, zstd_size: 0 };
     let (open, one_ended) = Default::default();
     let server = Arc::new(Server { output: Mutex::new(output), open, one_ended, deputies: Deputies::new(build) });
-    let outcome = read_frames(input, |frame| server.dispatch(frame));
+    let (hearer, mut decoder) = (server.clone(), Decoder::new(u32::MAX as usize));
+    let outcome = turns::serve(input, move |bytes| {
+        decoder.push(bytes);
+        let mut batches = Vec::new();
+        while let Some(frame) = decoder.frame()? {
+            batches.extend(hearer.dispatch(frame));
+        }
+        Ok(batches)
+    });
     let mut open = server.open.lock();
     open.values().for_each(Handle::cancel);
     server.one_ended.wait_while_for(&mut open, |open| !open.is_empty(), LAST_WORDS);
@@ -78,30 +88,21 @@ pub fn serve(name: &str, sum: &str) -> io::Result<()> {
 
 impl Server {
     /// Never waits for the connection, so the controller's writes always get through.
-    fn dispatch(self: &Arc<Self>, Frame { exchange, message, body }: Frame<ToAgent>) {
+    fn dispatch(self: &Arc<Self>, Frame { exchange, message, body }: Frame<ToAgent>) -> Option<Batch> {
         match message {
-            ToAgent::Run { user, calls } => self.start(exchange, user, calls),
+            ToAgent::Run { user, calls } => return Some(Batch { exchange: self.begin(exchange), user, calls }),
             ToAgent::Cancel => _ = self.open.lock().get(&exchange).inspect(|handle| handle.cancel()),
             other => {
                 _ = self.open.lock().get(&exchange).map(|handle| _ = handle.inbox.send(Event::Controller(other, body)))
             }
         }
+        None
     }
 
-    fn start(self: &Arc<Self>, id: u32, user: Option<Become>, calls: Vec<ModuleCall>) {
+    fn begin(self: &Arc<Self>, id: u32) -> Exchange {
         let ((sender, inbox), cancelled) = (channel(), Arc::new(AtomicBool::new(false)));
         self.open.lock().insert(id, Handle { inbox: sender.clone(), cancelled: cancelled.clone() });
-        let mut exchange = Exchange { id, server: self.clone(), inbox, sender, cancelled, unstored: 0 };
-        let work = move || {
-            // An error here means that nobody is listening any more.
-            let _ = exchange.run(user.as_ref(), calls);
-            exchange.server.finish(id);
-        };
-        if let Err(error) = thread::Builder::new().stack_size(8 << 20).spawn(work) {
-            let _ =
-                self.send(id, &FromAgent::Failed { message: format!("The host can start no thread: {error}") }, &[]);
-            self.finish(id);
-        }
+        Exchange { id, server: self.clone(), inbox, sender, cancelled, unstored: 0 }
     }
 
     fn finish(&self, id: u32) {
