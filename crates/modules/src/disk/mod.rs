@@ -41,7 +41,11 @@ pub(crate) fn read(path: &Path) -> Result<Option<Vec<u8>>> {
 
 /// The trimmed text of a small file that may well be missing or closed to us, as in `/proc` and `/sys`.
 pub(crate) fn peek(path: impl AsRef<Path>) -> Option<String> {
-    fs::read(path).ok().map(|bytes| bytes.trim_ascii().shown()).filter(|text| !text.is_empty())
+    trimmed(&fs::read(path).ok()?)
+}
+
+pub(crate) fn trimmed(bytes: &[u8]) -> Option<String> {
+    Some(bytes.trim_ascii().shown()).filter(|text| !text.is_empty())
 }
 
 /// A process that another thread is starting may still hold the file open, and it cannot run until none does.

@@ -1,5 +1,6 @@
 //! Block devices and LVM.
 
+use super::sysfs::Folder;
 use super::{Probe, merged};
 use crate::disk::{names, peek};
 use crate::prelude::*;
@@ -53,8 +54,9 @@ fn extent(folder: &Path, name: &str, links: &Json, sector: u64) -> Json {
 
 fn disk(name: &str, links: &Json, controllers: &str) -> Json {
     let folder = Path::new("/sys/block").join(name);
-    let read = |file: &str| peek(folder.join(file));
-    let sector = read("queue/logical_block_size").and_then(|text| text.parse().ok()).unwrap_or(512);
+    let own = Folder::open(&folder);
+    let (queue, device) = (own.child("queue"), own.child("device"));
+    let sector = queue.peek("logical_block_size").and_then(|text| text.parse().ok()).unwrap_or(512);
     let partition = |part: String| {
         let start = peek(folder.join(&part).join("start"))?;
         let own = json!({"start": start, "sectorsize": 512, "uuid": links["uuids"][&part][0]});
@@ -66,23 +68,23 @@ fn disk(name: &str, links: &Json, controllers: &str) -> Json {
     let controller = slot.and_then(|slot| controllers.lines().find_map(|line| line.strip_prefix(slot)));
     let partitions: Json =
         names(&folder).into_iter().filter(|part| part.starts_with(name)).filter_map(partition).collect();
-    let scheduler = read("queue/scheduler").unwrap_or_default();
+    let scheduler = queue.peek("scheduler").unwrap_or_default();
     let mut facts = json!({
         "virtual": 1,
-        "vendor": read("device/vendor"),
-        "model": read("device/model"),
-        "sas_address": read("device/sas_address"),
-        "sas_device_handle": read("device/sas_device_handle"),
-        "removable": read("removable"),
-        "support_discard": read("queue/discard_granularity"),
-        "rotational": read("queue/rotational"),
+        "vendor": device.peek("vendor"),
+        "model": device.peek("model"),
+        "sas_address": device.peek("sas_address"),
+        "sas_device_handle": device.peek("sas_device_handle"),
+        "removable": own.peek("removable"),
+        "support_discard": queue.peek("discard_granularity"),
+        "rotational": queue.peek("rotational"),
         "scheduler_mode": scheduler.split(['[', ']']).nth(1).unwrap_or_default(),
         "sectorsize": sector.to_string(),
         "host": controller.unwrap_or_default().trim(),
         "partitions": partitions,
     });
-    let unit_serial = || fs::read(folder.join("device/vpd_pg80")).ok()?.get(4..).map(|text| text.trim_ascii().shown());
-    if let Some(serial) = read("device/serial").or_else(unit_serial) {
+    let unit_serial = || device.bytes("vpd_pg80")?.get(4..).map(|text| text.trim_ascii().shown());
+    if let Some(serial) = device.peek("serial").or_else(unit_serial) {
         facts["serial"] = serial.into();
     }
     if let Some(wwn) =

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::sysfs::Folder;
 use super::{Probe, devices, field, merged, mounts};
 use crate::disk::peek;
 use crate::prelude::*;
@@ -75,8 +76,10 @@ fn memory(meminfo: &str) -> Json {
     })
 }
 
-pub(super) fn dmi(name: &str) -> Option<String> {
-    fs::read(Path::new("/sys/devices/virtual/dmi/id").join(name)).ok().map(|bytes| bytes.trim_ascii().shown())
+/// Reads the firmware's description of the machine.
+pub(super) fn dmi() -> impl Fn(&str) -> Option<String> {
+    let folder = Folder::open("/sys/devices/virtual/dmi/id");
+    move |name| folder.bytes(name).map(|bytes| bytes.trim_ascii().shown())
 }
 
 fn firmware(_: &Probe) -> Json {
@@ -89,6 +92,7 @@ fn firmware(_: &Probe) -> Json {
         Expansion Chassis|Sub Chassis|Bus Expansion Chassis|Peripheral Chassis|RAID Chassis|Rack Mount Chassis|\
         Sealed-case PC|Multi-system|CompactPCI|AdvancedTCA|Blade|Blade Enclosure|Tablet|Convertible|Detachable|\
         IoT Gateway|Embedded PC|Mini PC|Stick PC";
+    let dmi = dmi();
     let chassis =
         dmi("chassis_type").and_then(|number| CHASSIS.split('|').nth(number.parse::<usize>().ok()?.checked_sub(1)?));
     let others = [("system_vendor", dmi("sys_vendor")), ("form_factor", chassis.map(str::to_owned))];

@@ -11,6 +11,7 @@ mod network;
 mod platform;
 mod security;
 mod storage_names;
+mod sysfs;
 mod virtualization;
 
 use std::time::Duration;

@@ -3,6 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use super::netlink::{self, Address};
+use super::sysfs::Folder;
 use super::{Probe, merged};
 use crate::disk::{names, peek};
 use crate::prelude::*;
@@ -15,9 +16,9 @@ pub(super) fn facts(probe: &Probe) -> Json {
     let addresses = netlink::addresses();
     let index = |name: String| Some((peek(format!("/sys/class/net/{name}/ifindex"))?.parse::<u32>().ok()?, name));
     let devices: Vec<(u32, String)> = names("/sys/class/net").into_iter().filter_map(index).collect();
-    let mut interfaces = json!({});
+    let (mut interfaces, has_ethtool) = (json!({}), probe.host.program("ethtool").is_some());
     for (index, name) in &devices {
-        interfaces[name] = merged([link(name), offloads(probe, name)]);
+        interfaces[name] = merged([link(name)].into_iter().chain(has_ethtool.then(|| offloads(probe, name))));
         for address in addresses.iter().filter(|address| address.interface == *index) {
             add_address(&mut interfaces, name, address);
         }
@@ -101,11 +102,13 @@ fn default_route(
 
 fn link(name: &str) -> Json {
     let folder = Path::new("/sys/class/net").join(name);
-    let read = |file: &str| peek(folder.join(file));
+    let own = Folder::open(&folder);
+    let (bridge, bond) = (own.child("bridge"), own.child("bonding"));
+    let read = |file: &str| own.peek(file);
     let text = |file: &str| read(file).map(Json::from);
     let number = |file: &str| read(file)?.parse::<i64>().ok().map(Json::from);
-    let linked = |file: &str| Some(Json::from(fs::read_link(folder.join(file)).ok()?.file_name()?.to_str()?));
-    let (is_bridge, is_bond) = (folder.join("bridge").exists(), folder.join("bonding").exists());
+    let linked = |file: &str| own.link_name(file).map(Json::from);
+    let (is_bridge, is_bond) = (bridge.exists(), bond.exists());
     let kind = match read("type").as_deref() {
         _ if is_bridge => "bridge",
         _ if is_bond => "bonding",
@@ -117,7 +120,7 @@ fn link(name: &str) -> Json {
         _ => "unknown",
     };
     let flags = read("flags").and_then(|flags| u32::from_str_radix(flags.trim_start_matches("0x"), 16).ok());
-    let first_word = |file: &str| Some(Json::from(read(file)?.split(' ').next()?));
+    let first_word = |file: &str| Some(Json::from(bond.peek(file)?.split(' ').next()?));
     let values = [
         ("device", Some(name.into())),
         ("macaddress", text("address").filter(|address| address != "00:00:00:00:00:00")),
@@ -126,13 +129,13 @@ fn link(name: &str) -> Json {
         ("module", linked("device/driver/module")),
         ("type", Some(kind.into())),
         ("interfaces", is_bridge.then(|| names(folder.join("brif")).into())),
-        ("id", text("bridge/bridge_id")),
-        ("stp", read("bridge/stp_state").map(|state| (state == "1").into())),
-        ("slaves", is_bond.then(|| read("bonding/slaves").unwrap_or_default().split_whitespace().collect())),
-        ("mode", first_word("bonding/mode")),
-        ("miimon", first_word("bonding/miimon")),
-        ("lacp_rate", first_word("bonding/lacp_rate")),
-        ("primary", text("bonding/primary")),
+        ("id", bridge.peek("bridge_id").map(Json::from)),
+        ("stp", bridge.peek("stp_state").map(|state| (state == "1").into())),
+        ("slaves", is_bond.then(|| bond.peek("slaves").unwrap_or_default().split_whitespace().collect())),
+        ("mode", first_word("mode")),
+        ("miimon", first_word("miimon")),
+        ("lacp_rate", first_word("lacp_rate")),
+        ("primary", bond.peek("primary").map(Json::from)),
         ("perm_macaddress", text("bonding_slave/perm_hwaddr")),
         ("pciid", linked("device")),
         ("speed", number("speed")),

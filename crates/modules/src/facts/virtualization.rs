@@ -55,6 +55,7 @@ fn machines() -> Vec<&'static str> {
         ("bios_vendor", "BHYVE", "bhyve"),
         ("model name", "QEMU Virtual CPU*|Common KVM processor|Common 32-bit KVM processor", "kvm"),
     ];
+    let dmi = dmi();
     let read = |source| match source {
         "model name" => field(&first_processor(), source, ':').map(str::to_owned),
         _ => dmi(source),
