@@ -1,6 +1,7 @@
 //! The command line. Called by one of Ansible's names, it acts as that program.
 
 mod adhoc;
+mod allocator;
 mod check;
 mod config;
 mod console;
@@ -32,9 +33,6 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::failure::Exit;
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Runs Ansible playbooks unchanged, about as fast as SSH can log in.
 #[derive(Parser)]
@@ -114,6 +112,7 @@ fn main() -> ExitCode {
     if let Some(code) = callsheet_transport::askpass_main() {
         return code;
     }
+    callsheet_engine::lighten_waiting_threads_with(allocator::lend_pages);
     // Templates, includes and roles recurse further than the main thread's stack allows.
     let thread = std::thread::Builder::new().stack_size(callsheet_engine::STACK_BYTES).spawn(start);
     let code = thread.map_or_else(|_| start(), |thread| thread.join().unwrap_or(failure::CRASHED));

@@ -18,6 +18,9 @@ use crate::stream::{Deadline, Heard, Stream, Tail};
 /// What an empty frame counts as, so that a flood of them is bounded too.
 const FRAME_COST: usize = 128;
 
+/// It lies on the stack of each of hundreds of waiting threads.
+const READ_AT_ONCE: usize = 16 << 10;
+
 pub struct Session {
     line: Line,
     /// Frames that no writer has taken up yet.
@@ -190,7 +193,7 @@ fn cost(frame: &Frame<FromAgent>) -> usize {
 
 impl Reader {
     fn read(&mut self, stream: &dyn Stream, deadline: Deadline) -> Result<Vec<Frame<FromAgent>>, LinkError> {
-        let mut buffer = [0; 1 << 16];
+        let mut buffer = [0; READ_AT_ONCE];
         match stream.read(&mut buffer, deadline) {
             Ok(Heard::Output(count)) => self.decoder.push(&buffer[..count]),
             Ok(Heard::Errors(count)) => self.errors.push(&buffer[..count]),
