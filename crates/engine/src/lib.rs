@@ -21,7 +21,7 @@ pub use engine::{Console, Engine, Options, Parts};
 pub use explain::{Explanation, Standpoint, templates_in};
 pub use lookups::lookup_names;
 pub use offline::Offline;
-pub use pool::{STACK_BYTES, blocking, lighten_waiting_threads_with};
+pub use pool::{STACK_BYTES, blocking};
 pub use recorder::{Act, Begun, Recorder};
 pub use schedule::{Ending, Halt, Listing};
 pub use task::{Call, Mode, Reply};

@@ -4,10 +4,11 @@ use std::any::Any;
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use callsheet_link::asleep;
 use parking_lot::{Condvar, Mutex};
 
 /// Templates, includes and roles all recurse. Only the pages that are touched cost memory.
@@ -15,23 +16,12 @@ pub const STACK_BYTES: usize = 64 << 20;
 /// Below this much work, waking a second thread costs more than it saves.
 const WORTH_SHARING: Duration = Duration::from_micros(200);
 
-/// From this many threads on, what each keeps for itself while it waits adds up.
-const CROWD: usize = 32;
-
-static LIGHTEN: OnceLock<fn()> = OnceLock::new();
-
-/// Names what a thread calls before it waits in a crowd, so that the allocator can lend its spare memory to others.
-pub fn lighten_waiting_threads_with(lighten: fn()) {
-    LIGHTEN.get_or_init(|| lighten);
-}
-
 pub(crate) struct Pool {
     crew: Arc<Crew>,
 }
 
 struct Crew {
     cores: usize,
-    threads: AtomicUsize,
     calls: Mutex<Calls>,
     called: Condvar,
 }
@@ -65,7 +55,6 @@ thread_local! {
 pub fn blocking<T>(wait: impl FnOnce() -> T) -> T {
     let Some(round) = CURRENT.take() else { return wait() };
     round.computing.fetch_sub(1, Relaxed);
-    round.crew.lighten();
     round.recruit();
     let value = wait();
     round.computing.fetch_add(1, Relaxed);
@@ -76,14 +65,7 @@ pub fn blocking<T>(wait: impl FnOnce() -> T) -> T {
 impl Pool {
     pub fn new() -> Self {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        Self {
-            crew: Arc::new(Crew {
-                cores,
-                threads: AtomicUsize::new(0),
-                calls: Mutex::default(),
-                called: Condvar::new(),
-            }),
-        }
+        Self { crew: Arc::new(Crew { cores, calls: Mutex::default(), called: Condvar::new() }) }
     }
 
     /// Runs `job` for each number below `count`, starting them in order, at most `limit` at once.
@@ -157,9 +139,6 @@ impl Round {
             }
         }
         CURRENT.set(outer);
-        if !owner {
-            self.crew.lighten();
-        }
         self.computing.fetch_sub(1, Relaxed);
         let mut joined = self.joined.lock();
         *joined -= 1;
@@ -180,7 +159,6 @@ impl Crew {
             if std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || crew.serve()).is_err() {
                 return false;
             }
-            self.threads.fetch_add(1, Relaxed);
             calls.idle += 1;
         }
         calls.waiting.push_back(round.clone());
@@ -188,17 +166,11 @@ impl Crew {
         true
     }
 
-    fn lighten(&self) {
-        if self.threads.load(Relaxed) >= CROWD {
-            LIGHTEN.get().inspect(|lighten| lighten());
-        }
-    }
-
     fn serve(&self) {
         let mut calls = self.calls.lock();
         while !calls.closed {
             let Some(round) = calls.waiting.pop_front() else {
-                self.called.wait(&mut calls);
+                asleep(|| self.called.wait(&mut calls));
                 continue;
             };
             calls.idle -= 1;
@@ -221,7 +193,9 @@ impl Gate {
 
     pub fn pass<T>(&self, through: impl FnOnce() -> T) -> T {
         let mut free = self.free.lock();
-        self.freed.wait_while(&mut free, |free| *free == 0);
+        while *free == 0 {
+            asleep(|| self.freed.wait(&mut free));
+        }
         *free -= 1;
         drop(free);
         let value = through();

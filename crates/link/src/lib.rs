@@ -1,11 +1,14 @@
 //! What the engine asks of a connection. Every call blocks, and may come from many threads at once.
 
+mod crowd;
+
 use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use callsheet_protocol::ModuleCall;
+pub use crowd::{asleep, lighten_crowds_with};
 
 /// Everything that decides how, where and as whom a task runs. Equal endpoints share an agent.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
+use callsheet_link::asleep;
 use parking_lot::Mutex;
 use russh::client::Msg;
 use russh::{ChannelMsg, ChannelReadHalf, ChannelWriteHalf};
@@ -130,17 +131,19 @@ impl Remote {
         let mut work = std::pin::pin!(async {
             tokio::select! { biased; () = self.shared.closed() => None, outcome = work => Some(outcome) }
         });
-        // Even a timer that has run out takes a millisecond, and every task begins with such a look.
-        if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
-            let _inside = self.runtime.enter();
-            let Poll::Ready(outcome) = work.as_mut().poll(&mut Context::from_waker(Waker::noop())) else {
-                return Err(ErrorKind::TimedOut.into());
-            };
+        let inside = self.runtime.enter();
+        if let Poll::Ready(outcome) = work.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
             return Ok(outcome);
         }
-        self.runtime.block_on(async {
+        drop(inside);
+        // Even a timer that has run out takes a millisecond, and every task begins with such a look.
+        if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+            return Err(ErrorKind::TimedOut.into());
+        }
+        let in_time = async {
             tokio::select! { biased; outcome = work => Ok(outcome), () = until(deadline) => Err(ErrorKind::TimedOut.into()) }
-        })
+        };
+        asleep(|| self.runtime.block_on(in_time))
     }
 }
 

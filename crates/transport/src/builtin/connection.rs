@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::net::ToSocketAddrs;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
@@ -11,7 +10,7 @@ use parking_lot::Mutex;
 use russh::client::{self, Config, DisconnectReason, Handle};
 use russh::keys::{Algorithm, PublicKeyOrCertificate};
 use russh::{SshId, kex};
-use tokio::net::{TcpSocket, TcpStream};
+use tokio::net::{TcpSocket, TcpStream, lookup_host};
 
 use super::Refusal;
 use super::algorithms::CERTIFIED;
@@ -219,8 +218,7 @@ async fn greet(
 async fn dial(settings: &Settings) -> Result<TcpStream, Refusal> {
     let Settings { host, port, .. } = settings;
     let unresolved = |why: &str| Refusal::Failed(format!("ssh: Could not resolve hostname {host}: {why}"));
-    // This blocks only the thread that asked for the login.
-    let addresses = (host.as_str(), *port).to_socket_addrs().map_err(|error| unresolved(&reason(&error)))?;
+    let addresses = lookup_host((host.as_str(), *port)).await.map_err(|error| unresolved(&reason(&error)))?;
     let mut failure = unresolved("Address family for hostname not supported");
     for address in addresses.filter(|address| settings.only_ipv6.is_none_or(|ipv6| address.is_ipv6() == ipv6)) {
         let connecting = async {

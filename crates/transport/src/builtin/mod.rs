@@ -20,7 +20,7 @@ mod wire;
 use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
-use callsheet_link::Ssh;
+use callsheet_link::{Password, Ssh, asleep};
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::watch;
 
@@ -60,8 +60,40 @@ struct Signals {
 #[derive(Default)]
 pub struct Client {
     configs: resolve::Configs,
-    connector: connection::Connector,
-    signals: Signals,
+    connector: Arc<connection::Connector>,
+    signals: Arc<Signals>,
+}
+
+/// A login and its command. They run on the runtime's threads, which spares the caller's stack and a handover at each step.
+struct Errand {
+    connector: Arc<connection::Connector>,
+    signals: Arc<Signals>,
+    settings: Arc<Settings>,
+    password: Option<Password>,
+    command: String,
+    terminal: bool,
+    /// Makes closing the client wait for it.
+    _open: watch::Receiver<()>,
+}
+
+impl Errand {
+    async fn run(self, deadline: Deadline) -> Result<Started, Refusal> {
+        let mut is_closed = self.signals.is_closed.subscribe();
+        tokio::select! {
+            biased;
+            _ = is_closed.wait_for(|it| *it) => Err(Refusal::Failed("the run was stopped".into())),
+            outcome = Box::pin(self.start()) => outcome,
+            () = until(deadline) => Err(Refusal::Failed("the login did not finish in time".into())),
+        }
+    }
+
+    async fn start(&self) -> Result<Started, Refusal> {
+        let Self { connector, signals, settings, password, command, terminal, .. } = self;
+        let connection = connector.connect(settings, password.as_ref()).await?;
+        let key_exchange = connection.facts.exchange.get().map_or("", AsRef::as_ref).to_owned();
+        let remote = Remote::start(connection, &settings.environment, command, *terminal, signals).await?;
+        Ok(Started { stream: Arc::new(remote), key_exchange })
+    }
 }
 
 pub struct Started {
@@ -87,21 +119,18 @@ impl Client {
         deadline: Deadline,
     ) -> Result<Started, Refusal> {
         let runtime = RUNTIME.as_ref().map_err(|error| Refusal::NeedsOpenssh(error.to_string()))?;
-        let starting = Box::pin(async {
-            let connection = self.connector.connect(settings, ssh.password.as_ref()).await?;
-            let key_exchange = connection.facts.exchange.get().map_or("", AsRef::as_ref).to_owned();
-            let remote = Remote::start(connection, &settings.environment, command, terminal, &self.signals).await?;
-            Ok(Started { stream: Arc::new(remote), key_exchange })
-        });
-        let mut is_closed = self.signals.is_closed.subscribe();
-        runtime.block_on(async {
-            tokio::select! {
-                biased;
-                _ = is_closed.wait_for(|it| *it) => Err(Refusal::Failed("the run was stopped".into())),
-                outcome = starting => outcome,
-                () = until(deadline) => Err(Refusal::Failed("the login did not finish in time".into())),
-            }
-        })
+        let errand = Errand {
+            connector: self.connector.clone(),
+            signals: self.signals.clone(),
+            settings: settings.clone(),
+            password: ssh.password.clone(),
+            command: command.to_owned(),
+            terminal,
+            _open: self.signals.open.subscribe(),
+        };
+        let running = runtime.spawn(errand.run(deadline));
+        asleep(|| runtime.block_on(running))
+            .map_err(|crash| Refusal::Failed(format!("internal error in the built-in client: {crash}")))?
     }
 
     pub fn close(&self) {
