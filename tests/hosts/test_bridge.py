@@ -49,6 +49,20 @@ class Bridge(ProjectTest):
         self.tasks("{answer: {}, register: r}", "assert: {that: r.n == 42}")
         self.play(CALLSHEET_PYTHON="none")
 
+    def test_debug_shows_no_secret_that_a_module_leaves_to_the_controller(self):
+        # As modules of ansible-core 2.22 answer.
+        answer = {"long": "a open-sesame b", "short": "a pw1 b", "_ansible_new_secrets": ["open-sesame", "pw1"]}
+        self.write("library/answer.sh", f"#!/bin/sh\n# WANT_JSON\necho '{json.dumps(answer)}'\n")
+        self.tasks(
+            "{answer: {}, register: r}",
+            "assert: {that: r.long | length == 15}",
+            "debug: {var: r}",
+            "{debug: {msg: 'is {{ item }}'}, loop: ['{{ r.long }}', '{{ r.short }}']}",
+        )
+        out, _ = self.play("-v")
+        self.assertIn('"long": "a ******** b"', out)
+        self.assertNotRegex(out, "sesame|pw1")
+
     def test_a_module_that_starts_with_env_runs(self):
         self.write("library/mine.py", MODULE)
         self.tasks("{mine: {}, register: r}", "assert: {that: r.major == 3}")

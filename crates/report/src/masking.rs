@@ -1,4 +1,5 @@
-//! Keeps passwords and what came out of vaults from every sink. Only a `debug` task shows them.
+//! Keeps passwords and what came out of vaults from every sink. Only a `debug` task shows them, and not
+//! even that shows the value of a module's `no_log` option.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -81,6 +82,10 @@ impl<S> Masked<S> {
         if !outcome.task.is_builtin("debug") {
             masked.result = self.dict(&outcome.result);
             masked.label = outcome.label.as_ref().map(|label| self.value(label));
+        } else if let withheld @ [_, ..] = &mut self.keyring.withheld()[..] {
+            withheld.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+            masked.result = outcome.result.iter().map(|(key, value)| (key, without(value, withheld))).collect();
+            masked.label = outcome.label.as_ref().map(|label| without(label, withheld));
         }
         masked
     }
@@ -99,6 +104,16 @@ impl<S> Masked<S> {
         }
         masked
     }
+}
+
+/// Masks `secrets` and no others. A short one is sought only in text that is known to hold a secret.
+fn without(value: &Value, secrets: &[Arc<str>]) -> Value {
+    let Value::Str(text) = value else {
+        return value.try_map(|member| Ok::<_, ()>(Some(without(member, secrets)))).unwrap_or_default();
+    };
+    let sought =
+        secrets.iter().filter(|secret| secret.len() >= SHORTEST || text.is_secret() || text.trim() == &***secret);
+    text.derive(sought.fold(text.as_str().to_owned(), |text, secret| text.replace(&**secret, MASK))).into()
 }
 
 impl<S: Sink> Sink for Masked<S> {

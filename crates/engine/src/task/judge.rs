@@ -104,7 +104,7 @@ impl Call<'_> {
             reply.aborted = true;
             return Ok(());
         }
-        reply.secrets.iter().for_each(|secret| self.engine().project.loader.keyring().remember(secret));
+        reply.secrets.iter().for_each(|secret| self.engine().project.loader.keyring().withhold(secret));
         self.pass_on_warnings(&reply.result);
         reply.diffed = self.mode.diff;
         let is_kept =

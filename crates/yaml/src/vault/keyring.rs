@@ -17,6 +17,7 @@ pub struct Keyring {
     /// Try only the passwords whose id the vault names.
     pub match_ids: bool,
     secrets: RwLock<IndexSet<Arc<str>>>,
+    withheld: RwLock<IndexSet<Arc<str>>>,
 }
 
 pub struct Opened<'a> {
@@ -91,6 +92,16 @@ impl Keyring {
         if !secret.is_empty() && !self.secrets.read().contains(secret) {
             self.secrets.write().insert(secret.into());
         }
+    }
+
+    /// Remembers the value of a module's `no_log` option, which even `debug` must not show.
+    pub fn withhold(&self, secret: &str) {
+        self.remember(secret);
+        self.withheld.write().extend(Some(secret.trim()).filter(|secret| !secret.is_empty()).map(Arc::from));
+    }
+
+    pub fn withheld(&self) -> Vec<Arc<str>> {
+        self.withheld.read().iter().cloned().collect()
     }
 
     /// What was decrypted so far, oldest first and without surrounding blanks: inline values, the text values of
