@@ -8,7 +8,7 @@ use callsheet_events::Event;
 use callsheet_journal::{Doubt, Folder, History, Journal, Reason, State, Subject, Timeline, Word};
 use callsheet_playbook::Playbook;
 use callsheet_report::{Stream, Tone, node_set};
-use callsheet_search::{absolute, expand_home};
+use callsheet_search::absolute;
 use callsheet_source::Diagnostic;
 use clap::Args;
 
@@ -47,8 +47,7 @@ impl Resuming {
 }
 
 pub fn folder(config: &Config) -> Folder {
-    let state = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
-    let usual = || state.unwrap_or_else(|| expand_home("~/.local/state")).join("callsheet");
+    let usual = || config.surroundings().state_folder().unwrap_or_else(|| PathBuf::from(".callsheet"));
     Folder::within(&config.path("CALLSHEET_JOURNAL_DIR").unwrap_or_else(usual))
 }
 

@@ -25,6 +25,22 @@ impl Surroundings {
         self.variables.get(name).map(String::as_str)
     }
 
+    /// Where callsheet keeps what it can make again.
+    pub fn cache_folder(&self) -> Option<PathBuf> {
+        self.own_folder("XDG_CACHE_HOME", "~/.cache")
+    }
+
+    /// Where callsheet keeps what outlives a run.
+    pub fn state_folder(&self) -> Option<PathBuf> {
+        self.own_folder("XDG_STATE_HOME", "~/.local/state")
+    }
+
+    /// A relative path counts as unset. Nothing for a user who has no home.
+    fn own_folder(&self, variable: &str, usual: &str) -> Option<PathBuf> {
+        let absolute = |path: &str| Some(Path::new(path).join("callsheet")).filter(|path| path.is_absolute());
+        self.variable(variable).and_then(absolute).or_else(|| absolute(&self.expand_home(usual)))
+    }
+
     /// An absolute path, with `~`, `$NAME` and `..` worked out. Links are not followed.
     pub fn resolve(&self, path: &str, base: Option<&Path>) -> PathBuf {
         let path = self.expand_variables(&path.replace("{{CWD}}", &self.directory.to_string_lossy()));

@@ -8,10 +8,9 @@ use callsheet_protocol::{ModuleCall, Program};
 use callsheet_search::{Found, Plugin, Resolved};
 use callsheet_source::Diagnostic;
 use callsheet_templar::{Error, ErrorKind};
-use callsheet_value::{Dialect, Dict, Holds, Str, Trust, Value, dict};
+use callsheet_value::{Dialect, Dict, Holds, Str, Trust, Value, dict, json};
 
 use crate::codec::{Codec, about_hosts, stored_variables};
-use crate::modules::{as_json, text_argument};
 use crate::{Python, output};
 
 impl Python {
@@ -163,9 +162,14 @@ fn connection_variables(call: &Call<'_>, keywords: &mut Dict) -> Result<Dict, Er
 
 /// A plugin's commands carry their own environment, and run in check mode too.
 fn native(call: &Call<'_>, module: &str, args: Dict) -> Result<Request, Error> {
-    let mut plain = ModuleCall::new(Program::Native(module.into()), as_json(args));
+    let args = json::dump(&args.into(), &json::Options::default());
+    let mut plain = ModuleCall::new(Program::Native(module.into()), args);
     plain.directory = call.request(plain.program.clone(), &Dict::new())?.call.directory;
     Ok(Request { call: plain, contents: Vec::new(), download: None, timeout: None })
+}
+
+fn text_argument(arguments: &Dict, name: &str) -> Str {
+    arguments.get(name).and_then(Value::as_text).cloned().unwrap_or_else(|| "".into())
 }
 
 /// Does what a connection plugin would.

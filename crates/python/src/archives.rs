@@ -40,8 +40,9 @@ pub(crate) struct Archive {
 }
 
 impl Python {
-    pub(crate) fn kept_archive(&self, plugin: &Plugin, source: &[u8]) -> Option<Archive> {
-        Archive::read(&self.place_of(plugin, source)?)
+    /// Whether it is still good is judged only when it is used, since a task before that may change its sources.
+    pub(crate) fn has_kept_archive(&self, plugin: &Plugin, source: &[u8]) -> bool {
+        self.place_of(plugin, source).is_some_and(|place| place.exists())
     }
 
     pub(crate) fn archive(&self, plugin: &Plugin, source: &[u8]) -> Result<Archive, Error> {
@@ -79,17 +80,15 @@ impl Python {
 
     /// The name covers all that decides where files are looked for.
     fn place_of(&self, plugin: &Plugin, source: &[u8]) -> Option<PathBuf> {
-        let variables = &self.config.surroundings().variables;
-        let absolute = |name| variables.get(name).map(PathBuf::from).filter(|path| path.is_absolute());
-        let cache = absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")))?;
+        let surroundings = self.config.surroundings();
         let tells = |name: &str| name.starts_with("ANSIBLE_") || name.starts_with("PYTHON");
-        let mut settings: Vec<_> = variables.iter().filter(|(name, _)| tells(name)).collect();
+        let mut settings: Vec<_> = surroundings.variables.iter().filter(|(name, _)| tells(name)).collect();
         settings.sort();
         let folders = [self.catalog.folders("module_utils"), self.catalog.collection_roots()];
         let python = callsheet_config::python(&self.config)?;
         let inputs = (python, &plugin.name, &plugin.file, self.config.file(), settings, folders, SOURCES);
         let name = Sha1::new().chain_update(format!("{inputs:?}")).chain_update(source).finalize();
-        Some(cache.join("callsheet/packed").join(hex::encode(name)))
+        Some(surroundings.cache_folder()?.join("packed").join(hex::encode(name)))
     }
 }
 

@@ -7,7 +7,7 @@ use callsheet_link::{Content, LinkError};
 use callsheet_protocol::{Foreign, Offer, Program, Style};
 use callsheet_search::Plugin;
 use callsheet_templar::Error;
-use callsheet_value::{Dict, Str, Value, dict, json};
+use callsheet_value::{Dict, Value, dict};
 use sha1::{Digest, Sha1};
 
 use crate::{Python, output};
@@ -45,7 +45,7 @@ fn imports_ansible(text: &str) -> bool {
 impl Python {
     pub(crate) fn needs_packing(&self, plugin: &Plugin) -> bool {
         let source = callsheet_source::read_bytes(&plugin.file).unwrap_or_default();
-        imports_ansible(&callsheet_source::decode(&source)) && self.kept_archive(plugin, &source).is_none()
+        imports_ansible(&callsheet_source::decode(&source)) && !self.has_kept_archive(plugin, &source)
     }
 
     fn module(&self, plugin: &Plugin) -> Result<Arc<Module>, Error> {
@@ -160,13 +160,4 @@ impl Python {
             .unwrap_or_else(|| self.config.value("INTERPRETER_PYTHON_FALLBACK"));
         Ok((Vec::new(), fallback.as_list().unwrap_or_default().iter().map(Value::to_text).collect()))
     }
-}
-
-/// The arguments of a native module that the bridge runs for a plugin.
-pub(crate) fn as_json(args: Dict) -> String {
-    json::dump(&args.into(), &json::Options::default())
-}
-
-pub(crate) fn text_argument(arguments: &Dict, name: &str) -> Str {
-    arguments.get(name).and_then(Value::as_text).cloned().unwrap_or_else(|| "".into())
 }

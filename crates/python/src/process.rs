@@ -5,7 +5,7 @@ use std::net::Shutdown;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
@@ -29,6 +29,8 @@ pub(crate) const SOURCES: &[(&str, &str)] =
 const START: &str =
     "import runpy, sys; sys.path[0] = sys.argv[1]; runpy.run_module('callsheet_bridge', run_name='__main__')";
 
+const REMEDY: &str = "install it with `pip install ansible-core`, or name a Python that has it in CALLSHEET_PYTHON";
+
 pub(crate) struct Zygote {
     pub socket: PathBuf,
     /// A worker that is asked for here starts with Ansible's executor imported.
@@ -50,6 +52,24 @@ pub fn stop_all() {
     }
 }
 
+/// Starts the bridge from a private folder, and gives that and its lifeline.
+fn launch(python: &Path) -> std::io::Result<(tempfile::TempDir, UnixStream)> {
+    let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+    let folder = tempfile::Builder::new().prefix("callsheet-python-").permissions(private).tempdir()?;
+    let package = folder.path().join("callsheet_bridge");
+    std::fs::create_dir(&package)?;
+    SOURCES.iter().try_for_each(|(name, text)| std::fs::write(package.join(name), text))?;
+    let (lifeline, theirs) = UnixStream::pair()?;
+    let mut child = Command::new(python)
+        .args(["-c", START])
+        .arg(folder.path())
+        .stdin(OwnedFd::from(theirs))
+        .process_group(0)
+        .spawn()?;
+    std::thread::Builder::new().spawn(move || child.wait())?;
+    Ok((folder, lifeline))
+}
+
 impl Python {
     /// `why` names what needs it.
     pub(crate) fn zygote(&self, why: &str) -> Result<Arc<Zygote>, Error> {
@@ -58,34 +78,13 @@ impl Python {
         if let Some(zygote) = running.as_ref().filter(|zygote| zygote.collections == collections) {
             return Ok(zygote.clone());
         }
-        let needed =
-            |problem: &str| {
-                let error = Diagnostic::new(format!("Python with ansible-core is needed for {why}, but {problem}"));
-                Error::from(error.hint(
-                    "install it with `pip install ansible-core`, or name a Python that has it in CALLSHEET_PYTHON",
-                ))
-            };
+        let needed = |problem: &str| {
+            let error = Diagnostic::new(format!("Python with ansible-core is needed for {why}, but {problem}"));
+            Error::from(error.hint(REMEDY))
+        };
         let python = callsheet_config::python(&self.config).ok_or_else(|| needed("there is none"))?;
-        let failed =
-            |error: std::io::Error| needed(&format!("{} could not be started: {}", python.display(), reason(&error)));
-        let folder = tempfile::Builder::new()
-            .prefix("callsheet-python-")
-            .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))
-            .tempdir()
-            .map_err(failed)?;
-        let package = folder.path().join("callsheet_bridge");
-        std::fs::create_dir(&package).map_err(failed)?;
-        SOURCES.iter().try_for_each(|(name, text)| std::fs::write(package.join(name), text)).map_err(failed)?;
-
-        let (mut lifeline, theirs) = UnixStream::pair().map_err(failed)?;
-        let mut child = Command::new(&python)
-            .args(["-c", START])
-            .arg(folder.path())
-            .stdin(OwnedFd::from(theirs))
-            .process_group(0)
-            .spawn()
-            .map_err(failed)?;
-        std::thread::spawn(move || child.wait());
+        let (folder, mut lifeline) = launch(&python)
+            .map_err(|error| needed(&format!("{} could not be started: {}", python.display(), reason(&error))))?;
         let vault: Vec<_> =
             self.keyring.keys().iter().map(|key| json!([key.id, BASE64_STANDARD.encode(key.password())])).collect();
         let roots: Vec<_> = collections.iter().map(|root| root.to_string_lossy()).collect();
