@@ -28,6 +28,7 @@ use failure::Result;
 pub use reference::reference;
 pub use registry::{all, find};
 pub use spec::{Kind, OptionSpec, Spec};
+pub use text::Shown;
 
 type Json = serde_json::Value;
 type Map = serde_json::Map<String, Json>;

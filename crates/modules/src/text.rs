@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use crate::prelude::*;
 
 /// Bytes for a result: what is not UTF-8 is escaped as `\xNN`.
-pub(crate) trait Shown {
+pub trait Shown {
     fn shown(&self) -> String;
 }
 

@@ -1,5 +1,6 @@
 //! Modules that are not ours. Their files are kept beside the agent, under their hashes.
 
+mod output;
 mod warm;
 
 use std::fs::{DirBuilder, File};
@@ -10,14 +11,9 @@ use std::path::{Path, PathBuf};
 use callsheet_protocol::{Channel, Foreign, ModuleCall, Program, Style};
 use serde_json::{Map, Value, json};
 
-const INLINE_MARK: &str = "<<INCLUDE_ANSIBLE_MODULE_JSON_ARGS>>";
+use self::output::{Output, failure, parsed};
 
-/// What a module's process did.
-struct Output {
-    code: i64,
-    stdout: String,
-    stderr: String,
-}
+const INLINE_MARK: &str = "<<INCLUDE_ANSIBLE_MODULE_JSON_ARGS>>";
 
 pub fn run(foreign: &Foreign, call: &ModuleCall, channel: &mut dyn Channel) -> Map<String, Value> {
     let found = foreign.candidates.iter().find_map(|name| on_path(name, call));
@@ -55,11 +51,6 @@ pub fn run(foreign: &Foreign, call: &ModuleCall, channel: &mut dyn Channel) -> M
     result
 }
 
-fn failure(mut fields: Value) -> Map<String, Value> {
-    fields["failed"] = true.into();
-    fields.as_object().cloned().unwrap_or_default()
-}
-
 fn on_path(name: &str, call: &ModuleCall) -> Option<String> {
     let own = call.environment.iter().find(|(name, _)| name == "PATH").map(|(_, path)| path.clone());
     let path = own.or_else(|| std::env::var("PATH").ok()).unwrap_or_default();
@@ -94,36 +85,20 @@ fn execute(
     call: &ModuleCall,
     channel: &mut dyn Channel,
 ) -> io::Result<Output> {
-    let (kept, passing);
-    let store = match store() {
-        Some(store) => {
-            kept = true;
-            store
-        }
+    let passing;
+    let (store, reusable) = match store() {
+        Some(store) => (store, true),
         None => {
-            (kept, passing) =
-                (false, tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o700)).tempdir()?);
-            passing.path().to_owned()
+            passing = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o700)).tempdir()?;
+            (passing.path().to_owned(), false)
         }
     };
-    let offer = call
-        .offers
-        .first()
-        .filter(|offer| offer.sha1.bytes().all(|byte| byte.is_ascii_hexdigit()))
-        .ok_or(io::ErrorKind::InvalidInput)?;
-    let file = store.join(&offer.sha1);
-    if !file.exists() {
-        let mut draft = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o700)).tempfile_in(&store)?;
-        channel.receive(0, &mut draft)?;
-        let (written, path) = draft.into_parts();
-        callsheet_modules::close_for_running(written, &path);
-        path.persist(&file)?;
-    }
+    let file = obtain(&store, call, channel)?;
     if let Style::Python { module, base } = &foreign.style {
-        return warm::run(interpreter, &warm::Job { archive: &file, module, base, reusable: kept }, call, channel);
+        return warm::run(interpreter, &warm::Job { archive: &file, module, base, reusable }, call, channel);
     }
     let mut given = tempfile::NamedTempFile::new_in(&store)?;
-    let words = if let Style::Inline = foreign.style {
+    let files = if let Style::Inline = foreign.style {
         given.write_all(io::read_to_string(File::open(&file)?)?.replace(INLINE_MARK, &call.args).as_bytes())?;
         vec![given.path()]
     } else {
@@ -131,7 +106,25 @@ fn execute(
         vec![&file, given.path()]
     };
     let words: Vec<_> =
-        interpreter.iter().cloned().chain(words.iter().map(|path| path.display().to_string())).collect();
+        interpreter.iter().cloned().chain(files.iter().map(|path| path.display().to_string())).collect();
+    Ok(run_program(&words, call, channel))
+}
+
+/// The module's file in `store`. The controller is asked for it only if it is not there.
+fn obtain(store: &Path, call: &ModuleCall, channel: &mut dyn Channel) -> io::Result<PathBuf> {
+    let offer = call.offers.first().filter(|offer| offer.sha1.bytes().all(|byte| byte.is_ascii_hexdigit()));
+    let file = store.join(&offer.ok_or(io::ErrorKind::InvalidInput)?.sha1);
+    if !file.exists() {
+        let mut draft = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o700)).tempfile_in(store)?;
+        channel.receive(0, &mut draft)?;
+        let (written, path) = draft.into_parts();
+        callsheet_modules::close_for_running(written, &path);
+        path.persist(&file)?;
+    }
+    Ok(file)
+}
+
+fn run_program(words: &[String], call: &ModuleCall, channel: &mut dyn Channel) -> Output {
     let args = json!({"argv": words, "expand_argument_vars": false, "strip_empty_ends": false}).to_string();
     let command = ModuleCall {
         environment: call.environment.clone(),
@@ -141,38 +134,5 @@ fn execute(
     let result = callsheet_modules::run("command", &command, channel);
     let text = |key| result.get(key).and_then(Value::as_str).unwrap_or_default().to_owned();
     let stderr = if result.contains_key("start") && !result["start"].is_null() { text("stderr") } else { text("msg") };
-    Ok(Output { code: result.get("rc").and_then(Value::as_i64).unwrap_or(1), stdout: text("stdout"), stderr })
-}
-
-/// The object that `text` starts with, and in it a warning of whatever follows.
-fn first_object(text: &str) -> Option<Map<String, Value>> {
-    let mut objects = serde_json::Deserializer::from_str(text).into_iter::<Map<String, Value>>();
-    let mut result = objects.next()?.ok()?;
-    let junk = text[objects.byte_offset()..].trim();
-    if !junk.is_empty()
-        && let Value::Array(warnings) = result.entry("warnings").or_insert(json!([]))
-    {
-        warnings.push(format!("Module invocation had junk after the JSON data: {junk}").into());
-    }
-    Some(result)
-}
-
-/// The result is the first JSON object that starts a line. Noise before it is dropped.
-fn parsed(output: Output) -> Map<String, Value> {
-    let mut starts = output
-        .stdout
-        .match_indices('{')
-        .map(|(at, _)| at)
-        .filter(|at| output.stdout[..*at].trim_end_matches(' ').chars().last().is_none_or(|c| c == '\n'));
-    let result = starts.next().and_then(|at| first_object(&output.stdout[at..]));
-    result.unwrap_or_else(|| {
-        let mut fields = json!({
-            "msg": "MODULE FAILURE: No start of json char found\nSee stdout/stderr for the exact error",
-            "rc": output.code, "module_stdout": output.stdout, "module_stderr": output.stderr,
-        });
-        if output.stderr.contains("Traceback (most") {
-            fields["exception"] = output.stderr.into();
-        }
-        failure(fields)
-    })
+    Output { code: result.get("rc").and_then(Value::as_i64).unwrap_or(1), stdout: text("stdout"), stderr }
 }

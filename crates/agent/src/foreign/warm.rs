@@ -11,13 +11,14 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::Mutex;
 use std::time::{Duration, SystemTime};
 
+use callsheet_modules::Shown;
 use callsheet_protocol::{Channel, ModuleCall};
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::{Value, json};
 
-use super::Output;
+use super::output::Output;
 
 const MOST_IDLE: usize = 4;
 /// Variables that an interpreter, or the program that starts one, reads only at its start.
@@ -100,12 +101,11 @@ fn scratch_file(job: &Job<'_>) -> io::Result<File> {
     memfd_create("output", MemfdFlags::CLOEXEC).map(File::from).or_else(on_disk)
 }
 
-/// Bytes that are not UTF-8 come out escaped.
 fn written(mut file: File) -> io::Result<String> {
     let mut bytes = Vec::new();
     file.rewind()?;
     file.read_to_end(&mut bytes)?;
-    Ok(bytes.utf8_chunks().map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect())
+    Ok(bytes.shown())
 }
 
 fn modified(path: &Path) -> Option<SystemTime> {
