@@ -47,6 +47,7 @@ static MODULES: LazyLock<Vec<Spec>> = LazyLock::new(|| {
         Spec::of::<system::firewalld::Firewalld>("ansible.posix.firewalld", &[]),
         Spec::of::<system::modprobe::Modprobe>("community.general.modprobe", &[]),
         Spec::of::<system::pam_limits::PamLimits>("community.general.pam_limits", &[]),
+        Spec::of::<system::pamd::Pamd>("community.general.pamd", &[]),
         Spec::of::<system::systemd::Systemd>("ansible.builtin.systemd", &["systemd_service"]),
         Spec::of::<packages::dnf::Dnf>("ansible.builtin.dnf", &["yum", "dnf5"]),
     ]

@@ -9,6 +9,7 @@ pub(crate) mod hostname;
 pub(crate) mod modprobe;
 pub(crate) mod mount;
 pub(crate) mod pam_limits;
+pub(crate) mod pamd;
 pub(crate) mod service;
 pub(crate) mod service_facts;
 pub(crate) mod sysctl;
