@@ -1,5 +1,6 @@
 """The modules that manage files, on a real host, beside real Ansible."""
 
+from projects import PROGRAM, ProjectTest
 from scenarios import Scenario, converges, fails, once, sh
 
 TREE = sh(
@@ -29,6 +30,9 @@ FILES = [
     once("slurp", src="/srv/c"),
     once("find", paths="/srv/src", recurse=True, patterns="b", get_checksum=True),
     once("find", paths="/srv", mode="0600", size="-1k", patterns="c"),
+    once("find", paths="/srv/src", mode=""),
+    once("find", paths="/srv/src", depth=-1, recurse=True),
+    once("wait_for", path="", timeout=0, ignore="path"),
     converges("assemble", src="/srv/src", dest="/srv/whole", delimiter="#\\t-", mode="0600"),
     once("tempfile", path="/tmp", state="directory", ignore="path"),
     TREE,
@@ -42,6 +46,7 @@ printf '[s]\n  a = 1\n;b=2\n#b = 3\nb = 4\nflag\n\n# tail\n[t]\nk=1\n[t]\nk=2\n'
     converges("lineinfile", path="/srv/lines", insertafter="^x", firstmatch=True, line="new"),
     converges("lineinfile", path="/srv/lines", search_string="y", line="why", backup=True, mode="0600"),
     converges("lineinfile", path="/srv/lines", line="x", state="absent"),
+    converges("lineinfile", path="/srv/lines", line="last", insertbefore=""),
     converges("lineinfile", path="/srv/made/new", line="é", create=True, owner="deploy"),
     converges("blockinfile", path="/srv/block", block="1\n2", insertbefore="^x", append_newline=True),
     converges("blockinfile", path="/srv/block", block="3", marker="# {mark} b", insertafter="(?m)^x\ny"),
@@ -99,6 +104,17 @@ class FileModules(Scenario):
     def test_archives(self):
         self.agree(ARCHIVES)
 
+    def test_assemble_leaves_out_no_fragment(self):
+        results = self.converge(
+            [
+                sh(r"mkdir /srv/parts; cd /srv/parts; echo 1 >a; echo 2 >$'caf\xe9'"),
+                converges("assemble", src="/srv/parts", dest="/srv/whole"),
+                sh("cat /srv/whole"),
+            ],
+            "modern",
+        )
+        self.assertEqual(results[-1]["stdout"], "1\n2")
+
     def test_a_replaced_file_keeps_its_acl(self):
         results = self.converge(
             [
@@ -110,3 +126,13 @@ class FileModules(Scenario):
         )
         self.assertIn("user:deploy:rw-", results[0]["stdout"])
         self.assertEqual(results[0]["stdout"], results[-1]["stdout"])
+
+
+class Unprivileged(ProjectTest):
+    def test_assemble_does_not_take_a_closed_folder_for_an_empty_one(self):
+        self.fleet(1, 121)
+        self.on("node001", "mkdir -m 711 /srv/parts; echo new >/srv/parts/a; echo old >~deploy/whole")
+        self.tasks("{assemble: {src: /srv/parts, dest: ~deploy/whole}, become: true, become_user: deploy}")
+        out, _ = self.command(PROGRAM, "playbook", "-i", "fleet/hosts.ini", "play.yml", code=2)
+        self.assertIn("Could not list /srv/parts", out)
+        self.assertEqual(self.on("node001", "cat ~deploy/whole"), "old\n")

@@ -66,7 +66,9 @@ class NetworkModules(Scenario):
                 converges("get_url", url=f"{base}/dated", dest="/srv/dated", mode="0600"),
                 once("get_url", url=f"{base}/dated", dest="/srv/dated", ignore="checksum_src checksum_dest"),
                 converges("get_url", url=f"{base}/file", dest="/srv"),
-                converges("get_url", url=f"{base}/packed", dest="/srv/unpacked"),
+                converges(
+                    "get_url", url=f"{base}/packed", dest="/srv/unpacked", tmp_dest="", client_cert="", client_key=""
+                ),
                 sh("echo other >/srv/dated"),
                 converges("get_url", url=f"{base}/dated", dest="/srv/dated", checksum=checksum, backup=True),
                 converges("get_url", url="file:///srv/dated", dest="/srv/local"),
@@ -76,7 +78,7 @@ class NetworkModules(Scenario):
                 once("uri", url=f"{base}/echo", method="PUT", body={"é": [1, None]}, body_format="json"),
                 once("uri", url=f"{base}/echo", method="POST", body={"a b": ["&", 2]}, body_format="form-urlencoded"),
                 once("uri", url=f"{base}/echo", method="POST", src="/srv/local", remote_src=True),
-                once("uri", url=f"{base}/echo", method="DELETE", return_content=True),
+                once("uri", url=f"{base}/echo", method="DELETE", return_content=True, src="", ca_path=""),
                 once("uri", url=f"{base}/private", user="someone", password="sesame"),
                 once("uri", url=f"{base}/file", dest="/srv/stored", mode="0640"),
                 fails("uri", url=f"{base}/private"),

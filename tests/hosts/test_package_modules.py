@@ -1,5 +1,6 @@
 """apt, dnf, pip and git with the real programs, on repositories that the tests build, beside real Ansible."""
 
+from projects import PROGRAM, ProjectTest
 from scenarios import Scenario, converges, fails, once, sh
 
 DEBS = sh(r"""
@@ -34,6 +35,7 @@ APT = [
     apt(name="cs-app=1.0", allow_downgrade=True),
     apt(name="cs-app>=1.2"),
     apt(name="cs-virtual"),
+    apt(once, deb=""),
     apt(once, name="cs-two", only_upgrade=True),
     apt(deb="/tmp/cs-loose_3.deb"),
     apt(name="cs-t*", policy_rc_d=101),
@@ -123,7 +125,7 @@ GIT = [
     sh(COMMITS + "git init -q -b main /tmp/origin; cd /tmp/origin; commit 1; git branch side; commit 2"),
     converges("git", repo="/tmp/origin", dest="/srv/work"),
     converges("git", repo="/tmp/origin", dest="/srv/shallow", depth=1, version="v1"),
-    converges("git", repo="/tmp/origin", dest="/srv/bare", bare=True),
+    converges("git", repo="/tmp/origin", dest="/srv/bare", bare=True, reference="", executable=""),
     sh(COMMITS + "cd /tmp/origin; commit 3"),
     converges("git", repo="/tmp/origin", dest="/srv/work"),
     converges("git", repo="/tmp/origin", dest="/srv/work", version="side"),
@@ -149,3 +151,17 @@ class PackageModules(Scenario):
 
     def test_git(self):
         self.agree(GIT)
+
+
+class KilledApt(ProjectTest):
+    def test_the_users_policy_script_outlives_a_killed_task(self):
+        self.fleet(1, 124)
+        script = "#!/bin/sh\\ntest -e /srv/spare || kill -9 $PPID\\n/usr/sbin/policy-rc.d; echo $? >/srv/seen\\n"
+        self.on("node001", f"printf '{script}' >/usr/bin/apt-get; echo own >/usr/sbin/policy-rc.d")
+        self.tasks("apt: {autoremove: true, policy_rc_d: 101}")
+        command = [PROGRAM, "playbook", "-i", "fleet/hosts.ini", "play.yml"]
+        for _ in range(2):
+            self.command(*command, code=4)
+        self.assertIn("exit 101", self.on("node001", "cat /usr/sbin/policy-rc.d; touch /srv/spare"))
+        self.command(*command)
+        self.assertEqual(self.on("node001", "cat /srv/seen /usr/sbin/policy-rc.d /usr/sbin/.policy*; :"), "101\nown\n")

@@ -28,6 +28,8 @@ ACCOUNTS = [
     converges("group", name="ada", state="absent"),
     once("getent", database="hosts", key="127.0.0.1"),
     converges("cron", name="tidy", user="ada", job="tidy", hour=2),
+    converges("cron", name="bare", user="ada", job="bare", cron_file="", insertafter=""),
+    fails("cron", name="x", user="", job="x", cron_file="site"),
     converges("cron", name="A", user="ada", job="1", env=True),
     converges("cron", name="B", user="ada", job="2", env=True, insertafter="A"),
     converges("cron", name="x", user="ada", job="x", cron_file="site", special_time="daily"),
@@ -60,6 +62,41 @@ INIT_SCRIPTS = [
     sh("ls /etc/rc?.d /srv"),
 ]
 
+PAM_SERVICE = """#%PAM-1.0
+@include common-auth
+auth   required\tpam_env.so  readenv=1 debug # [1]
+
+# Lost when a rule goes here.
+session [success=ok default=bad]  pam_selinux.so close
+  -session optional pam_motd.so noupdate
+-session optional pam_motd.so
+"""
+ENV_RULE = {"type": "auth", "control": "required", "module_path": "pam_env.so"}
+SELINUX_RULE = {"type": "session", "control": "[success=ok default=bad]", "module_path": "pam_selinux.so"}
+NEW_RULE = {"new_type": "auth", "new_control": "optional", "new_module_path": "pam_echo.so"}
+SHOW_PAM = sh("cd /etc/pam.d; sed -E 's/ - [0-9-]{10}T[0-9:.]{15}$/ - TIME/' demo linked; stat -c '%A %U' demo linked")
+
+
+def pamd(step=converges, name="demo", **args):
+    return step("community.general.pamd", name=name, **args)
+
+
+PAM = [
+    once("copy", dest="/etc/pam.d/demo", content=PAM_SERVICE, mode="0640", owner="deploy", ignore="src"),
+    sh("cd /etc/pam.d; cp sshd /srv/sshd; ln -s /srv/sshd linked"),
+    pamd(name="linked", type="session", control="optional", module_path="pam_motd.so", state="absent"),
+    pamd(**ENV_RULE, state="args_present", module_arguments="a=b readenv=0 quiet", backup=True),
+    pamd(**ENV_RULE, state="args_absent", module_arguments="debug,readenv"),
+    SHOW_PAM,
+    pamd(**SELINUX_RULE, **NEW_RULE, state="before", module_arguments=["listsep=,"]),
+    pamd(**SELINUX_RULE, **NEW_RULE, state="after"),
+    pamd(type="-session", control="optional", module_path="pam_motd.so", new_control="[default=1]"),
+    pamd(**ENV_RULE, module_arguments=""),
+    pamd(fails, **ENV_RULE, state="after"),
+    pamd(fails, name="nosuch", **ENV_RULE),
+    SHOW_PAM,
+]
+
 
 def stand_in_systemctl():
     case = (ROOT / "tests/cases/system/systemd-units.case").read_text()
@@ -74,6 +111,9 @@ class SystemModules(Scenario):
 
     def test_init_scripts(self):
         self.agree(INIT_SCRIPTS)
+
+    def test_pam_rules(self):
+        self.agree(PAM)
 
     def test_units(self):
         unit = "/srv/units/web.service"

@@ -8,8 +8,8 @@ use syn::{Attribute, Data, DeriveInput, Error, Expr, ExprLit, Field, Lit, LitStr
 /// Implements `Args` inside `callsheet-modules`. Doc comments become the reference page.
 ///
 /// On a field, `#[arg(..)]` takes `name = ".."`, `alias = "a b"`, `default = ".."`, `choices = "a b"`, `required`,
-/// `no_log` and `flatten`. A field's leading underscore is not part of the option's name. On the struct it takes
-/// `exclusive = "a b"` and `one_of = "a b"`, each as often as needed.
+/// `no_log`, `flatten` and, on an `Option`, `empty_is_unset`. A field's leading underscore is not part of the option's
+/// name. On the struct it takes `exclusive = "a b"` and `one_of = "a b"`, each as often as needed.
 #[proc_macro_derive(Args, attributes(arg))]
 pub fn derive_args(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
     expand(&parse_macro_input!(input as DeriveInput)).unwrap_or_else(Error::into_compile_error).into()
@@ -41,7 +41,7 @@ fn expand(input: &DeriveInput) -> Result<TokenStream> {
 /// A field's entry in the schema, and its initialiser.
 fn field(field: &Field) -> Result<(TokenStream, TokenStream)> {
     let Some(ident) = &field.ident else { return Err(Error::new_spanned(field, "expected a named field")) };
-    let known = ["name", "alias", "default", "choices", "required", "no_log", "flatten"];
+    let known = ["name", "alias", "default", "choices", "required", "no_log", "flatten", "empty_is_unset"];
     let (settings, ty) = (Settings::read(&field.attrs, &known)?, &field.ty);
     if settings.get("flatten").is_some() {
         return Ok((
@@ -71,7 +71,8 @@ fn field(field: &Field) -> Result<(TokenStream, TokenStream)> {
             doc: #doc,
         });
     };
-    Ok((declaration, quote!(#ident: values.take(#name)?)))
+    let take = if settings.get("empty_is_unset").is_some() { quote!(take_unless_empty) } else { quote!(take) };
+    Ok((declaration, quote!(#ident: values.#take(#name)?)))
 }
 
 struct Settings(Vec<(String, String)>);

@@ -274,7 +274,7 @@ pub(super) fn script(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
 pub(super) fn uri(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
     let sources = Sources::new(call, &mut args)?;
     let is_remote = args.flag("remote_src", false)?;
-    let Some(source) = args.text("src").filter(|_| !is_remote) else {
+    let Some(source) = args.text("src").filter(|source| !is_remote && !source.is_empty()) else {
         let names_files = |body: &Dict| {
             body.values().filter_map(Value::as_dict).any(|part| part.contains("filename") && !part.contains("content"))
         };

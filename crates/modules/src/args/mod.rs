@@ -53,6 +53,14 @@ impl Values<'_> {
         let value = self.members.swap_remove(name).unwrap_or_default();
         T::from_json(value, self.host).ok_or_else(|| Failure::new(format!("argument '{name}' has an invalid value")))
     }
+
+    /// For the options that Ansible passes over when they are empty, as `default('')` leaves them.
+    pub fn take_unless_empty<T: Arg>(&mut self, name: &str) -> Result<Option<T>> {
+        if self.members.get(name).is_some_and(|value| value == "") {
+            self.members.swap_remove(name);
+        }
+        self.take(name)
+    }
 }
 
 /// An option that another option's value makes necessary, as in `needed(&self.src, "state is mounted", "src")`.

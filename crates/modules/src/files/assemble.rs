@@ -1,8 +1,8 @@
 use super::source::Source;
-use crate::disk::{self, Algorithm, Attributes, Safeguards};
+use crate::disk::{Algorithm, Attributes, Safeguards};
 use crate::pattern::Pattern;
 use crate::prelude::*;
-use crate::text::filled;
+use crate::text::{decode, filled};
 
 /// Joins the files of a folder, in the order of their names.
 #[derive(Args)]
@@ -60,17 +60,26 @@ impl Module for Assemble {
 }
 
 impl Assemble {
+    fn fragments(&self) -> Result<Vec<PathBuf>> {
+        let (pattern, mut chosen) = (Pattern::new(self.regexp.as_deref().unwrap_or_default())?, Vec::new());
+        for entry in fs::read_dir(&self.src).at("list", &self.src)? {
+            let entry = entry.at("list", &self.src)?;
+            let (name, path) = (decode(entry.file_name().as_encoded_bytes()), entry.path());
+            if path.is_file() && !(self.ignore_hidden && name.starts_with('.')) && pattern.search(&name)?.is_some() {
+                chosen.push(path);
+            }
+        }
+        chosen.sort();
+        Ok(chosen)
+    }
+
     fn joined(&self) -> Result<Vec<u8>> {
-        let mut names = disk::names(&self.src);
-        names.retain(|name| self.src.join(name).is_file() && !(self.ignore_hidden && name.starts_with('.')));
-        let names: Vec<&str> = names.iter().map(String::as_str).collect();
-        let chosen = Pattern::new(self.regexp.as_deref().unwrap_or_default())?.matching(&names)?;
         let escapes = [("\\n", "\n"), ("\\t", "\t"), ("\\r", "\r")];
         let unescape = |piece: &str| escapes.iter().fold(piece.to_owned(), |text, (from, to)| text.replace(from, to));
         let delimiter =
             filled(&self.delimiter).map(|text| text.split("\\\\").map(unescape).collect::<Vec<_>>().join("\\"));
         let (mut content, mut ended) = (Vec::new(), None);
-        for path in chosen.into_iter().map(|index| self.src.join(names[index])) {
+        for path in self.fragments()? {
             if ended == Some(false) {
                 content.push(b'\n');
             }

@@ -32,7 +32,7 @@ pub(crate) struct Find {
     /// Search the folders below too.
     recurse: bool,
     /// How many levels to search.
-    depth: Option<usize>,
+    depth: Option<i64>,
     /// Descend through links to folders.
     follow: bool,
     /// At least this old (`2d`), or at most if negative.
@@ -43,6 +43,7 @@ pub(crate) struct Find {
     /// At least this large (`10m`), or at most if negative.
     size: Option<String>,
     /// The permissions to look for.
+    #[arg(empty_is_unset)]
     mode: Option<Json>,
     /// Require exactly `mode`, not just one of its bits.
     #[arg(default = "true")]
@@ -152,7 +153,7 @@ impl Search<'_> {
         self.skipped.insert(path.to_string(), why.into());
     }
 
-    fn folder(&mut self, folder: &HostPath, depth: usize) -> Result<()> {
+    fn folder(&mut self, folder: &HostPath, depth: i64) -> Result<()> {
         self.host.still_wanted()?;
         let entries = match fs::read_dir(folder) {
             Ok(entries) => entries.flatten(),
@@ -165,7 +166,7 @@ impl Search<'_> {
         let is_folder = |(path, found): &(HostPath, Metadata)| found.is_dir() || (found.is_symlink() && path.is_dir());
         let (folders, files): (Vec<_>, Vec<_>) = described.partition(is_folder);
         self.examined += folders.len() + files.len();
-        if self.args.depth.is_some_and(|deepest| deepest > 0 && depth > deepest) {
+        if self.args.depth.is_some_and(|deepest| deepest != 0 && depth > deepest) {
             return Ok(());
         }
         for (path, found) in files.iter().chain(&folders) {
@@ -207,7 +208,9 @@ impl Search<'_> {
 
     fn named(&self, patterns: &[String], name: &str) -> Result<bool> {
         for pattern in patterns {
-            if if self.args.use_regex { Pattern::new(pattern)?.matches_start(name)? } else { fnmatch(pattern, name) } {
+            let fits =
+                if self.args.use_regex { Pattern::new(pattern)?.matches_start(name)? } else { fnmatch(pattern, name) };
+            if fits {
                 return Ok(true);
             }
         }

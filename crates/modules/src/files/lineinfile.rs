@@ -23,8 +23,10 @@ pub(crate) struct LineInFile {
     /// Fill `regexp`'s groups into `line`; with no match, add nothing.
     backrefs: bool,
     /// A new line goes after the last match of this, or at `EOF`.
+    #[arg(empty_is_unset)]
     insertafter: Option<String>,
     /// A new line goes before the last match of this, or at `BOF`.
+    #[arg(empty_is_unset)]
     insertbefore: Option<String>,
     /// Take first matches instead of last ones.
     firstmatch: bool,

@@ -22,6 +22,7 @@ pub(crate) struct GetUrl {
     /// Keep a timestamped copy of the old content.
     backup: bool,
     /// The folder that holds the download until it is complete.
+    #[arg(empty_is_unset)]
     tmp_dest: Option<HostPath>,
     /// Seconds to wait for the server.
     #[arg(default = "10")]

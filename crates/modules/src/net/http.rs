@@ -32,8 +32,10 @@ pub(super) struct Client {
     #[arg(default = "true")]
     validate_certs: bool,
     /// A PEM file with the client's certificate, and perhaps its key.
+    #[arg(empty_is_unset)]
     client_cert: Option<HostPath>,
     /// A PEM file with the client's key.
+    #[arg(empty_is_unset)]
     client_key: Option<HostPath>,
     /// Unpack a response that is encoded with gzip.
     #[arg(default = "true")]

@@ -23,6 +23,7 @@ pub(crate) struct Uri {
     #[arg(default = "raw")]
     body_format: Format,
     /// A file to send.
+    #[arg(empty_is_unset)]
     src: Option<HostPath>,
     /// `src` is on the host.
     _remote_src: bool,
@@ -52,6 +53,7 @@ pub(crate) struct Uri {
     #[arg(alias = "password", no_log)]
     url_password: Option<String>,
     /// A PEM file with the authorities to trust.
+    #[arg(empty_is_unset)]
     ca_path: Option<HostPath>,
     /// A socket to connect through.
     _unix_socket: Refused,

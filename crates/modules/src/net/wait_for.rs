@@ -23,6 +23,7 @@ pub(crate) struct WaitFor {
     #[arg(default = "127.0.0.1")]
     host: String,
     /// The file to look for.
+    #[arg(empty_is_unset)]
     path: Option<HostPath>,
     /// What to wait for; `drained` means no connections to the port.
     #[arg(default = "started")]

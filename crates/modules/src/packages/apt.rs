@@ -19,6 +19,7 @@ pub(crate) struct Apt {
     #[arg(default = "present")]
     state: State,
     /// A package file to install, by path or URL.
+    #[arg(empty_is_unset)]
     deb: Option<HostPath>,
     /// Upgrade everything.
     upgrade: Option<Upgrade>,

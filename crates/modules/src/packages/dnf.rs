@@ -1,4 +1,4 @@
-use super::dnf_program::{Dnf as Program, Transaction};
+use super::dnf_program::{DnfProgram, Transaction};
 use crate::host::Command;
 use crate::prelude::*;
 
@@ -27,7 +27,7 @@ pub(crate) struct Dnf {
     /// With `latest`, take only bug fixes.
     bugfix: bool,
     #[arg(flatten)]
-    program: Program,
+    program: DnfProgram,
 }
 
 impl Module for Dnf {

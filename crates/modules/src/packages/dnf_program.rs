@@ -4,7 +4,7 @@ use crate::host::Command;
 use crate::prelude::*;
 
 #[derive(Args)]
-pub(super) struct Dnf {
+pub(super) struct DnfProgram {
     /// Repositories to use for this task.
     enablerepo: Vec<String>,
     /// Repositories not to use for this task.
@@ -61,7 +61,7 @@ pub(super) struct Dnf {
     use_backend: String,
 }
 
-impl Dnf {
+impl DnfProgram {
     fn other_root(&self) -> Option<&String> {
         Some(&self.installroot).filter(|root| *root != "/")
     }

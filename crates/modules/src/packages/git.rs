@@ -39,8 +39,10 @@ pub(crate) struct Git {
     /// Take submodules at their branch's tip, not at the recorded commit.
     track_submodules: bool,
     /// A repository to borrow objects from.
+    #[arg(empty_is_unset)]
     reference: Option<String>,
     /// The git to run.
+    #[arg(empty_is_unset)]
     executable: Option<HostPath>,
     /// The umask to run it with.
     umask: Option<Json>,

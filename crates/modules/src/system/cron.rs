@@ -1,7 +1,7 @@
 use crate::disk::{Attributes, Encoding, Safeguards, TextFile};
 use crate::host::Command;
 use crate::prelude::*;
-use crate::text::{decode, encode, filled};
+use crate::text::{decode, encode};
 
 const LABEL: &str = "#Ansible: ";
 
@@ -18,8 +18,10 @@ pub(crate) struct Cron {
     #[arg(default = "present")]
     state: Presence,
     /// Whose job it is.
+    #[arg(empty_is_unset)]
     user: Option<String>,
     /// A file, relative to `/etc/cron.d`, to use in place of the user's crontab.
+    #[arg(empty_is_unset)]
     cron_file: Option<HostPath>,
     /// The minute.
     #[arg(default = "*")]
@@ -44,8 +46,10 @@ pub(crate) struct Cron {
     /// The task is about a variable, not a job.
     env: bool,
     /// A new variable goes after this one.
+    #[arg(empty_is_unset)]
     insertafter: Option<String>,
     /// A new variable goes before this one.
+    #[arg(empty_is_unset)]
     insertbefore: Option<String>,
     /// Keep a copy of the old table, in the temporary folder.
     backup: bool,
@@ -143,7 +147,7 @@ impl Cron {
 
     /// Only root may name a user, even itself.
     fn crontab<'a>(&self, host: &'a Host) -> Result<Command<'a>> {
-        let other = filled(&self.user).filter(|user| host.own_account().is_none_or(|own| own.name != *user));
+        let other = self.user.as_ref().filter(|user| host.own_account().is_none_or(|own| own.name != **user));
         Ok(host.tool("crontab")?.option("-u", other))
     }
 
@@ -196,7 +200,7 @@ impl Cron {
             lines.retain(|line| !sets(line, &self.name));
         } else if lines.iter().any(|line| sets(line, &self.name)) {
             lines.iter_mut().filter(|line| sets(line, &self.name)).for_each(|line| line.clone_from(&declaration));
-        } else if let Some(other) = filled(&self.insertafter).or(filled(&self.insertbefore)) {
+        } else if let Some(other) = self.insertafter.as_ref().or(self.insertbefore.as_ref()) {
             let Some(index) = lines.iter().position(|line| sets(line, other)) else {
                 bail!("Variable named '{other}' not found.")
             };

@@ -123,23 +123,22 @@ impl Mount {
         host.set_all(object(keys).into_iter().filter(|(_, value)| !value.is_null()).collect());
     }
 
-    /// What is mounted on the path: its source, and the part of it that shows.
-    fn mounted_source(&self) -> Option<(String, String)> {
+    /// The device or export that is mounted on the path.
+    fn mounted_source(&self) -> Option<String> {
         let (point, table) = (disk::resolve(&self.path), disk::peek("/proc/self/mountinfo")?);
-        let fields = |line: &str| {
-            let words: Vec<&str> = line.split(' ').collect();
+        let source = |line: &str| {
             let source = line.split_once(" - ")?.1.split(' ').nth(1)?;
-            (Path::new(&unescape(words.get(4)?)) == point).then(|| (unescape(source), unescape(words[3])))
+            (Path::new(&unescape(line.split(' ').nth(4)?)) == point).then(|| unescape(source))
         };
-        table.lines().rev().find_map(fields)
+        table.lines().rev().find_map(source)
     }
 
-    fn is_source(&self, (source, _): &(String, String)) -> bool {
+    fn is_source(&self, source: &str) -> bool {
         let identity = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
         let backing =
             source.strip_prefix("/dev/").and_then(|name| disk::peek(format!("/sys/block/{name}/loop/backing_file")));
         self.src.as_ref().is_some_and(|wanted| {
-            let names = [Some(source), backing.as_ref()];
+            let names = [Some(source), backing.as_deref()];
             let named = names
                 .into_iter()
                 .flatten()
