@@ -34,7 +34,8 @@ pub fn notices(config: &Config, verbosity: u8) -> Notices {
     let user = std::env::var("USER").unwrap_or_default();
     let screen =
         Screen::new(Palette::new(colours), width.saturating_sub(1).max(79), log.map(|file| (file, user.as_str())));
-    let notices = Notices { screen, verbosity, deprecations: config.flag("DEPRECATION_WARNINGS") };
+    let log_verbosity = config.int("LOG_VERBOSITY").unwrap_or(0).clamp(0, 9) as u8;
+    let notices = Notices { screen, verbosity, log_verbosity, deprecations: config.flag("DEPRECATION_WARNINGS") };
     problem.iter().for_each(|problem| notices.warning(problem));
     notices
 }

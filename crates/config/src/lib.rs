@@ -161,7 +161,7 @@ impl Config {
 
     pub fn list(&self, name: &str) -> Vec<String> {
         let value = &self.known(name).0;
-        let items = value.as_list().unwrap_or(std::slice::from_ref(value));
+        let items = value.one_or_many();
         items.iter().filter_map(Value::as_str).map(str::to_owned).collect()
     }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
-use callsheet_source::Diagnostic;
+use callsheet_source::{Diagnostic, expand_home, expand_variables};
 
 #[derive(Clone, Debug, Default)]
 pub struct Surroundings {
@@ -38,43 +38,23 @@ impl Surroundings {
     /// A relative path counts as unset. Nothing for a user who has no home.
     fn own_folder(&self, variable: &str, usual: &str) -> Option<PathBuf> {
         let absolute = |path: &str| Some(Path::new(path).join("callsheet")).filter(|path| path.is_absolute());
-        self.variable(variable).and_then(absolute).or_else(|| absolute(&self.expand_home(usual)))
+        self.variable(variable)
+            .and_then(absolute)
+            .or_else(|| absolute(&expand_home(usual, self.variable("HOME")).to_string_lossy()))
     }
 
     /// An absolute path, with `~`, `$NAME` and `..` worked out. Links are not followed.
     pub fn resolve(&self, path: &str, base: Option<&Path>) -> PathBuf {
-        let path = self.expand_variables(&path.replace("{{CWD}}", &self.directory.to_string_lossy()));
+        let path = path.replace("{{CWD}}", &self.directory.to_string_lossy());
+        let path = expand_home(&expand_variables(&path, |name| self.variable(name)), self.variable("HOME"));
         let mut resolved = PathBuf::new();
-        for part in base.unwrap_or(&self.directory).join(self.expand_home(&path)).components() {
+        for part in base.unwrap_or(&self.directory).join(path).components() {
             match part {
                 Component::ParentDir => _ = resolved.pop(),
                 part => resolved.push(part),
             }
         }
         resolved
-    }
-
-    fn expand_home(&self, path: &str) -> String {
-        let Some(after) = path.strip_prefix('~') else { return path.to_owned() };
-        let (user, rest) = after.split_at(after.find('/').unwrap_or(after.len()));
-        let home = match (user, self.variable("HOME")) {
-            ("", Some(home)) => Some(home.to_owned()),
-            ("", None) => std::env::home_dir().map(|home| home.to_string_lossy().into_owned()),
-            _ => home_of(user),
-        };
-        home.map_or_else(|| path.to_owned(), |home| home + rest)
-    }
-
-    fn expand_variables(&self, text: &str) -> String {
-        let mut pieces = text.split('$');
-        let mut expanded = pieces.next().unwrap_or_default().to_owned();
-        for piece in pieces {
-            let bare =
-                || piece.split_at(piece.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(piece.len()));
-            let (name, rest) = piece.strip_prefix('{').and_then(|inner| inner.split_once('}')).unwrap_or_else(bare);
-            expanded.extend(self.variable(name).map_or(["$", piece], |value| [value, rest]));
-        }
-        expanded
     }
 
     /// The first configuration file in Ansible's order.
@@ -96,9 +76,4 @@ impl Surroundings {
             [self.resolve("~/.ansible.cfg", None), "/etc/ansible/ansible.cfg".into()].into_iter().find(readable)
         })
     }
-}
-
-fn home_of(user: &str) -> Option<String> {
-    let entry = std::process::Command::new("getent").args(["passwd", "--", user]).output().ok()?.stdout;
-    String::from_utf8_lossy(&entry).split(':').nth(5).map(str::to_owned)
 }

@@ -11,7 +11,7 @@ use callsheet_link::Content;
 use callsheet_protocol::Offer;
 use callsheet_search::{candidates, find_file};
 use callsheet_source::{Diagnostic, Result, SourceId, decode, decode_verbatim, reason};
-use callsheet_value::{Str, Trust};
+use callsheet_value::{Str, Trust, Value};
 use callsheet_yaml::{Loader, vault};
 use parking_lot::Mutex;
 use sha1::{Digest, Sha1};
@@ -65,6 +65,13 @@ pub(crate) fn needle(search_path: &[PathBuf], kind: &str, name: &str) -> Result<
              expect the file to exist on the remote, see the remote_src option"
         ))
     })
+}
+
+/// The name that the text of `/etc/passwd` or `/etc/group` gives a number, or else the number.
+pub(crate) fn account_name(table: &str, id: u32) -> Value {
+    let number = id.to_string();
+    let row = table.lines().find(|row| row.split(':').nth(2) == Some(&number));
+    row.and_then(|row| row.split(':').next()).map_or(id.into(), Value::from)
 }
 
 pub(crate) fn is_vault(path: &Path) -> bool {

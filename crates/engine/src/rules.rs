@@ -22,6 +22,10 @@ pub(crate) struct Rules {
     pub errors_say_unchanged: bool,
     /// The text of the `template` lookup is read as a list or dictionary where it can be.
     pub template_lookup_converts: bool,
+    /// The `template` lookup takes `trim_blocks`.
+    pub template_lookup_may_not_trim: bool,
+    /// The warning about a reserved name says where it is defined.
+    pub reserved_names_are_placed: bool,
     /// The registered items of a loop hold their module's arguments.
     pub items_keep_invocation: bool,
     /// Messages name a type as `<class 'int'>`.
@@ -54,6 +58,8 @@ impl Rules {
             cache_wraps_facts: !classic,
             errors_say_unchanged: !classic,
             template_lookup_converts: classic,
+            template_lookup_may_not_trim: !classic,
+            reserved_names_are_placed: !classic,
             items_keep_invocation: classic,
             types_show_as_classes: classic,
             loops_take_bare_dicts: classic,

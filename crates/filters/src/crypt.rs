@@ -5,7 +5,7 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::engine::general_purpose::{GeneralPurpose, NO_PAD};
 use callsheet_jinja::call::{Builtin, Text};
-use callsheet_jinja::{Context, Result, bail, builtins};
+use callsheet_jinja::{Context, Kind, Result, bail, builtins};
 use callsheet_value::{Error, Str, Value, Vaulted};
 use callsheet_yaml::vault;
 use md5::{Digest, Md5};
@@ -133,7 +133,16 @@ fn password_hash(
     rounds: Option<i64>,
     ident: Option<Text>,
 ) -> Result<String> {
-    let scheme = Scheme::named(&scheme)?;
+    const IN_PYTHON: &str = "ansible.builtin.password_hash";
+    let scheme = match Scheme::named(&scheme) {
+        // passlib has dozens more, such as `apr_md5_crypt` and `ldap_salted_sha1`.
+        Err(_) if context.has_plugin(Kind::Filter, IN_PYTHON) => {
+            let [salt, ident] = [salt, ident].map(|text| Value::from(text.map(|text| text.0)));
+            let given = [password.into(), scheme.into(), salt, size.into(), rounds.into(), ident];
+            return context.call_plugin(Kind::Filter, IN_PYTHON, &given, &[]).map(|hash| hash.to_text());
+        }
+        scheme => scheme?,
+    };
     let salt = match salt.filter(|salt| !salt.is_empty()) {
         Some(salt) => salt.to_string(),
         None => context

@@ -1,6 +1,6 @@
 //! Filters on dictionaries.
 
-use callsheet_jinja::call::{Builtin, Items, Mapping, Raw, Rest};
+use callsheet_jinja::call::{Builtin, Items, Mapping, Named, Raw, Rest};
 use callsheet_jinja::methods::sort_stably;
 use callsheet_jinja::{Context, Result, access, bail, builtins, operators};
 use callsheet_value::{Dict, Error, List, Shape, Str, Value};
@@ -9,7 +9,7 @@ use crate::lists::{flatten, folded};
 use crate::rules::Rules;
 
 pub(crate) const FILTERS: &[Builtin] = builtins![
-    "combine" => combine(terms, recursive = false, list_merge = "replace"),
+    "combine" => combine(terms, recursive = false, list_merge = "replace", others),
     "dict2items" => to_items(mydict, key_name = "key", value_name = "value"),
     "items2dict" => from_items(mylist, key_name = "key", value_name = "value"),
     "dictsort" => sort(value, case_sensitive = false, by = "key", reverse = false),
@@ -21,7 +21,10 @@ pub(crate) const FILTERS: &[Builtin] = builtins![
 
 const LIST_MERGES: [&str; 6] = ["replace", "keep", "append", "prepend", "append_rp", "prepend_rp"];
 
-fn combine(terms: Rest, recursive: bool, list_merge: Str) -> Result<Value> {
+fn combine(terms: Rest, recursive: bool, list_merge: Str, others: Named) -> Result<Value> {
+    if !others.0.is_empty() {
+        bail!("'recursive' and 'list_merge' are the only valid keyword arguments");
+    }
     let dicts = flatten(Items(terms.0.iter().collect()), Some(1.into()), true)?;
     let dicts = dicts.iter().map(access::shallow).collect::<Result<Vec<_>>>()?;
     if let [only] = &dicts[..] {

@@ -10,7 +10,7 @@ use crate::rules::Rules;
 
 pub(crate) const FILTERS: &[Builtin] = builtins![
     "default" | "d" => default(context, value, default_value = "", boolean = false),
-    "mandatory" => mandatory(value, msg),
+    "mandatory" => mandatory(context, value, msg),
     "ternary" => ternary(value, true_val, false_val, none_val),
     "bool" => boolean(context, value),
     "int" => int(value, default = 0, base = 10),
@@ -34,15 +34,15 @@ fn default(context: &dyn Context, value: Raw, fallback: Raw, if_false: bool) -> 
     Ok(if is_undefined(context, &value)? || if_false && !access::truth(&value)? { fallback.0 } else { value.0 })
 }
 
-fn mandatory(value: Raw, message: Option<Text>) -> Result<Value> {
+fn mandatory(context: &dyn Context, value: Raw, message: Option<Text>) -> Result<Value> {
     let Value::Undefined(undefined) = &*value else { return Ok(value.0) };
     match (message, undefined.error()) {
         (_, error) if !error.is_undefined() => Err(error),
         (Some(message), _) => bail!("{}", *message),
-        (None, error) => bail!(
-            "Mandatory variable {}not defined.",
-            error.missing().map(|name| format!("'{name}' ")).unwrap_or_default()
-        ),
+        (None, error) => {
+            let name = error.missing().map(|name| format!("'{name}' ")).unwrap_or_default();
+            bail!("Mandatory variable {name}{}not defined.", Rules::of(context).mandatory_gap)
+        }
     }
 }
 

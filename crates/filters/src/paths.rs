@@ -69,7 +69,7 @@ fn join(paths: Value) -> Result<String> {
     if paths.as_list().is_none() && paths.as_str().is_none() {
         bail!("|path_join expects string or sequence, got {} instead.", paths.type_name());
     }
-    let joined: PathBuf = texts(paths.as_list().unwrap_or(std::slice::from_ref(&paths)))?.into_iter().collect();
+    let joined: PathBuf = texts(paths.one_or_many())?.into_iter().collect();
     Ok(joined.display().to_string())
 }
 
@@ -145,31 +145,17 @@ fn real(context: &dyn Context, path: Str) -> Result<String> {
     Ok(resolved.display().to_string())
 }
 
-fn home_of(user: &str) -> Option<String> {
-    if user.is_empty() {
-        return Some(std::env::home_dir()?.display().to_string());
-    }
-    let entry = std::process::Command::new("getent").args(["passwd", "--", user]).output().ok()?.stdout;
-    String::from_utf8_lossy(&entry).split(':').nth(5).map(String::from)
-}
-
 fn expand_user(context: &dyn Context, path: Str) -> Result<Value> {
-    let Some(rest) = path.strip_prefix('~') else { return Ok(path.into()) };
+    if !path.starts_with('~') {
+        return Ok(path.into());
+    }
     context.reads_outside()?;
-    let (user, rest) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-    let expanded = home_of(user).map(|home| format!("{}{rest}", home.trim_end_matches('/')));
-    Ok(expanded.map_or(path.into(), |expanded| if expanded.is_empty() { "/".into() } else { expanded.into() }))
+    Ok(callsheet_source::expand_home(&path, None).display().to_string().into())
 }
 
 fn expand_variables(context: &dyn Context, path: Str) -> Result<String> {
     context.reads_outside()?;
-    let mut pieces = path.split('$');
-    let first = pieces.next().unwrap_or_default().to_owned();
-    Ok(pieces.fold(first, |result, piece| {
-        let word = piece.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(piece.len());
-        let (name, rest) = piece.strip_prefix('{').and_then(|it| it.split_once('}')).unwrap_or(piece.split_at(word));
-        std::env::var(name).map_or_else(|_| format!("{result}${piece}"), |value| format!("{result}{value}{rest}"))
-    }))
+    Ok(callsheet_source::expand_variables(&path, |name| std::env::var(name).ok()))
 }
 
 fn glob(context: &dyn Context, pattern: Str) -> Result<List> {

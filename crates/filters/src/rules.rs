@@ -22,6 +22,10 @@ pub(crate) struct Rules {
     pub(crate) none_has_no_documents: bool,
     /// What `strftime(utc=true)` gives for `%Z`.
     pub(crate) utc_name: &'static str,
+    /// `strftime` knows `%f`.
+    pub(crate) strftime_has_fractions: bool,
+    /// A stray space in the message of `mandatory`, which playbooks compare whole.
+    pub(crate) mandatory_gap: &'static str,
 }
 
 impl Rules {
@@ -35,6 +39,8 @@ impl Rules {
             yaml_keeps_vaults: classic,
             undefined_has_no_items: classic,
             pprint_wraps: classic,
+            strftime_has_fractions: !classic,
+            mandatory_gap: if classic { " " } else { "" },
             json_sorts_keys_as_text: !classic,
             none_has_no_documents: !classic,
             utc_name: if classic { "GMT" } else { "UTC" },

@@ -30,10 +30,14 @@ pub fn now(context: &dyn Context, utc: bool, format: Option<Str>) -> Result<Valu
 fn strftime(context: &dyn Context, format: Str, seconds: Option<Value>, utc: bool) -> Result<String> {
     let instant = match seconds.as_ref().map(crate::general::to_float) {
         None => context.reads_outside().map(|()| Timestamp::now())?,
-        Some(Some(seconds)) => Timestamp::from_second(seconds.floor() as i64).map_err(failure)?,
+        Some(Some(seconds)) => Timestamp::from_microsecond((seconds * 1e6).round() as i64).map_err(failure)?,
         Some(None) => bail!("Invalid value for epoch value ({})", seconds.unwrap_or_default()),
     };
-    let format = if utc { format.replace("%Z", crate::rules::Rules::of(context).utc_name) } else { format.to_string() };
+    let rules = crate::rules::Rules::of(context);
+    let (zone_name, fraction) =
+        (if utc { rules.utc_name } else { "%Z" }, if rules.strftime_has_fractions { "%f" } else { "%%f" });
+    let parts: Vec<_> = format.split("%%").map(|part| part.replace("%Z", zone_name).replace("%f", fraction)).collect();
+    let format = parts.join("%%");
     Ok(moments::strftime(&instant.to_zoned_datetime(zone(utc)), true, &format))
 }
 

@@ -271,9 +271,8 @@ impl Graph {
     pub fn define_for_group(&mut self, group: GroupId, mut variables: Dict) -> Result<()> {
         let group = &mut self.groups[group.0];
         if let Some((key, priority)) = variables.entry("ansible_group_priority") {
-            let number = priority.as_float().or_else(|| priority.as_str()?.trim().parse().ok());
             let invalid = || Diagnostic::new("ansible_group_priority must be a whole number").at(key.span());
-            group.priority = number.ok_or_else(invalid)? as i64;
+            group.priority = priority.as_number_like().ok_or_else(invalid)? as i64;
             variables.remove("ansible_group_priority");
         }
         group.variables.extend(Some(variables).filter(|variables| !variables.is_empty()));

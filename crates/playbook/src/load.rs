@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use callsheet_search::Catalog;
 use callsheet_source::{Diagnostic, Span};
-use callsheet_value::Value;
+use callsheet_value::{Dict, Value};
 use callsheet_yaml::Loader;
 
 use crate::arguments::has_braces;
@@ -37,7 +37,7 @@ pub struct Project {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
-    /// A file or role is not there.
+    /// A file or role is not there, or cannot be opened.
     Missing,
     /// It is there, and wrong.
     Invalid,
@@ -95,9 +95,29 @@ impl<'a> Loading<'a> {
         })
     }
 
+    /// A vault that does not open is as good as missing: it fails an include's hosts, and not the whole run.
+    fn file(&self, path: &Path) -> Loaded<Value> {
+        let loader = &self.project.loader;
+        loader
+            .load(path)
+            .map_err(|error| if loader.open(path).is_ok() { error.into() } else { LoadError::missing(error) })
+    }
+
+    /// A file that must hold a dictionary, or nothing.
+    pub(crate) fn dict_file(&self, path: &Path) -> Loaded<Dict> {
+        match self.file(path)? {
+            Value::None => Ok(Dict::new()),
+            Value::Dict(dict) => Ok(dict),
+            other => {
+                let message = format!("{} must contain a dictionary, not a {}", path.display(), other.type_name());
+                Err(Diagnostic::new(message).at(other.span()).into())
+            }
+        }
+    }
+
     /// A file that must hold a list, or nothing.
     pub(crate) fn list_file(&self, path: &Path, of: &str) -> Loaded<Vec<Value>> {
-        match self.project.loader.load(path)? {
+        match self.file(path)? {
             Value::None => Ok(Vec::new()),
             Value::List(items) => Ok(items.to_vec()),
             other => {

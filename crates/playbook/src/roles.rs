@@ -172,7 +172,7 @@ impl Loading<'_> {
         let meta = self.role_dict(&path, "meta", None)?;
         keywords::ROLE_META.check(&meta)?;
         let mut inner = context.clone();
-        inner.collections = role_collections(collection.as_ref(), &meta);
+        inner.collections = role_collections(collection.as_ref(), &meta, context);
         above.push(path.clone());
         let mut dependencies = Vec::new();
         for dependency in listed(meta.get("dependencies")) {
@@ -240,7 +240,7 @@ impl Loading<'_> {
         self.descend(&mut context)?;
         context.role = Some(role.clone());
         context.include_folders.clear();
-        context.collections = role_collections(definition.collection.as_ref(), &definition.meta);
+        context.collections = role_collections(definition.collection.as_ref(), &definition.meta, outer);
         let context = Arc::new(context);
 
         let dependencies =
@@ -299,17 +299,6 @@ impl Loading<'_> {
         Ok(self.stacked(dicts.iter()))
     }
 
-    pub(crate) fn dict_file(&self, file: &Path) -> Loaded<Dict> {
-        match self.project.loader.load(file)? {
-            Value::None => Ok(Dict::new()),
-            Value::Dict(dict) => Ok(dict),
-            other => {
-                let message = format!("{} must contain a dictionary, not a {}", file.display(), other.type_name());
-                Err(Diagnostic::new(message).at(other.span()).into())
-            }
-        }
-    }
-
     /// The role's name, folder and collection.
     fn find_role(
         &self,
@@ -351,8 +340,10 @@ impl Loading<'_> {
     }
 }
 
-fn role_collections(own: Option<&String>, meta: &Dict) -> Vec<String> {
-    own.cloned().into_iter().chain(listed(meta.get("collections")).iter().map(Value::to_text)).collect()
+/// Where a role's short names are looked for. One that is in no collection uses that of its playbook.
+fn role_collections(own: Option<&String>, meta: &Dict, context: &Context) -> Vec<String> {
+    let first = own.cloned().or_else(|| Catalog::collection_of(&context.play.folder));
+    first.into_iter().chain(listed(meta.get("collections")).iter().map(Value::to_text)).collect()
 }
 
 /// `part/main`, or the file `chosen` instead, under any of its endings.

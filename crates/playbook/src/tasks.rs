@@ -63,7 +63,7 @@ impl Loading<'_> {
         match action {
             "import_tasks" => {
                 let inner = context.with_vars_under(entry)?;
-                let name = self.render(included_name(&written.args)?, &inner)?.to_text();
+                let name = self.render(included_name(&written.action, &written.args)?, &inner)?.to_text();
                 let path = self.find_tasks(&name, &inner, Value::from(entry.clone()).span().map(|span| span.path()));
                 nodes.extend(self.task_file(&path, inner)?);
             }
@@ -201,7 +201,8 @@ impl Loading<'_> {
 
     /// The file that an `include_tasks` names, given its rendered arguments.
     pub fn included_path(&self, task: &Task, args: &Dict) -> Loaded<PathBuf> {
-        Ok(self.find_tasks(&included_name(args)?.to_text(), &task.context, task.span.map(|span| span.path())))
+        let name = included_name(&task.action, args).map_err(|error| error.at(task.span))?;
+        Ok(self.find_tasks(&name.to_text(), &task.context, task.span.map(|span| span.path())))
     }
 
     /// The tasks that an `include_tasks` brings, for one item of its loop.
@@ -227,10 +228,10 @@ fn task_level(context: &Context) -> Level {
     if context.handlers { keywords::HANDLER } else { keywords::TASK }
 }
 
-fn included_name(args: &Dict) -> Result<&Value> {
+fn included_name<'a>(action: &str, args: &'a Dict) -> Result<&'a Value> {
     given(args, "file")
         .or(given(args, "_raw_params"))
-        .ok_or_else(|| Diagnostic::new("No file specified for the include"))
+        .ok_or_else(|| Diagnostic::new(format!("No file specified for {action}")))
 }
 
 fn check_include_options(action: &str, args: &Dict) -> Result<()> {

@@ -323,6 +323,8 @@ def divert_modules(run: Callable[[Any, str, dict[str, Any]], dict[str, Any] | No
     usual = ActionBase._execute_module
 
     def execute_module(self: Any, *args: Any, **options: Any) -> Any:
+        # Ansible starts no background job on a connection that always pipelines.
+        self._connection.always_pipeline_modules = not options.get("wrap_async")
         is_plain = not (args or options.get("wrap_async") or options.get("persist_files"))
         if is_plain and options.get("module_name") and options.get("module_args") is not None:
             lenient = {"_ansible_ignore_unknown_opts": True} if options.get("ignore_unknown_opts") else {}

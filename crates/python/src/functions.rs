@@ -44,6 +44,8 @@ impl Python {
     pub(crate) fn function(self: &Arc<Self>, kind: Kind, name: &str) -> Option<Arc<dyn Function>> {
         let short = name.trim_start_matches("ansible.legacy.");
         let exists = match Catalog::split(short) {
+            // Only a native one asks for its own twin, to leave it what it cannot do.
+            Some(("ansible.builtin", _)) => callsheet_templar::is_native(kind, name),
             Some((collection, _)) => {
                 !callsheet_templar::is_native(kind, name) && self.catalog.collection_folder(collection).is_some()
             }

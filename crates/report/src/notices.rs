@@ -11,6 +11,8 @@ use crate::{Screen, Stream, Tone, explain};
 pub struct Notices {
     pub screen: Arc<Screen>,
     pub verbosity: u8,
+    /// Notes up to this level go to the log file, even if the screen does not get them.
+    pub log_verbosity: u8,
     pub deprecations: bool,
 }
 
@@ -35,6 +37,9 @@ impl Sink for Notices {
             }
             Event::Noted { verbosity, text } if *verbosity <= self.verbosity => {
                 self.screen.say(Stream::Err, &[(Tone::Verbose, text)])
+            }
+            Event::Noted { verbosity, text } if *verbosity <= self.log_verbosity => {
+                self.screen.log(&[(Tone::Verbose, text)])
             }
             Event::Output { host, line, .. } => {
                 self.screen.say(Stream::Err, &[(Tone::Skip, host), (Tone::Skip, " | "), (Tone::Plain, line)])

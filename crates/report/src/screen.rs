@@ -193,6 +193,11 @@ impl Screen {
             line.push('\n');
         }
         self.write(stream, &line);
+        self.log(pieces);
+    }
+
+    /// Writes to the log file alone.
+    pub(crate) fn log(&self, pieces: &[(Tone, &str)]) {
         if let Some((file, origin)) = &self.log {
             let text: String = pieces.iter().map(|(_, text)| harmless(text)).collect();
             let level = match pieces.first() {

@@ -192,6 +192,13 @@ impl Catalog {
         routing.is_some_and(|routing| routing.contains("action_plugin"))
     }
 
+    /// Whether an action plugin says that it runs once for all hosts, as `add_host` does.
+    pub fn runs_once(action: &Resolved) -> bool {
+        let Found::Foreign { action: Some(plugin), .. } = &action.found else { return false };
+        let says_so = |line: &str| line.replace(' ', "").starts_with("BYPASS_HOST_LOOP=True");
+        callsheet_source::read_text(&plugin.file).is_ok_and(|source| source.lines().any(says_so))
+    }
+
     /// What a task that names `name` runs, under the `collections` keyword in force.
     pub fn action(&self, name: &str, collections: &[String]) -> Result<Arc<Resolved>> {
         let key = (name.to_owned(), collections.to_vec());

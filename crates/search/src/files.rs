@@ -3,11 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 
 pub fn expand_home(path: &str) -> PathBuf {
-    match (path.strip_prefix('~'), std::env::var_os("HOME")) {
-        (Some(""), Some(home)) => home.into(),
-        (Some(rest), Some(home)) if rest.starts_with('/') => Path::new(&home).join(rest.trim_start_matches('/')),
-        _ => path.into(),
-    }
+    callsheet_source::expand_home(path, None)
 }
 
 /// Absolute and free of `.` and `..`, with links left as they are.
@@ -27,7 +23,7 @@ pub fn absolute(path: impl AsRef<Path>) -> PathBuf {
 /// Every place where `name` may be, in order. `kind` is the customary subfolder: `files`, `templates` or `vars`.
 pub fn candidates(search_path: &[PathBuf], kind: &str, name: &str) -> Vec<PathBuf> {
     if name.starts_with(['/', '~']) {
-        return vec![expand_home(name)];
+        return vec![expand_home(&callsheet_source::expand_variables(name, |name| std::env::var(name).ok()))];
     }
     let names_kind = name.split('/').next() == Some(kind);
     let within = |folder: &PathBuf| [(!names_kind).then(|| folder.join(kind).join(name)), Some(folder.join(name))];

@@ -12,6 +12,16 @@ pub fn decode(bytes: impl AsRef<[u8]>) -> String {
     decode_with(bytes.as_ref(), |text, strays| text.push_str(&WINDOWS_1252.decode_without_bom_handling(strays).0))
 }
 
+/// Reads an encoding that the user has named, as Python spells it. `None` if that takes one which we do not know.
+pub fn decode_as(bytes: &[u8], name: &str) -> Option<String> {
+    let name = name.trim_end_matches("-sig");
+    let spellings = [name.to_owned(), name.replace('_', "-"), name.replace(['-', '_'], "")];
+    match spellings.iter().find_map(|label| Encoding::for_label_no_replacement(label.as_bytes())) {
+        Some(encoding) if encoding != UTF_8 => Some(encoding.decode(bytes).0.into_owned()),
+        known => (known.is_some() || bytes.is_ascii()).then(|| decode(bytes)),
+    }
+}
+
 /// Bytes that are not UTF-8 are kept as this plus their value, in the last private-use plane.
 const STRAYS: u32 = 0x10_FE00;
 
@@ -75,6 +85,15 @@ mod tests {
     fn stray_bytes_come_back_unchanged() {
         let bytes = b"\xc3\xa9 \xe9 \x80\xff";
         assert_eq!(encode_verbatim(&decode_verbatim(bytes)), bytes);
+    }
+
+    #[test]
+    fn a_named_encoding_is_read_or_refused() {
+        assert_eq!(decode_as(b"\xe9", "latin-1").unwrap(), "é");
+        assert_eq!(decode_as(b"\xe9", "cp1251").unwrap(), "й");
+        assert_eq!(decode_as(b"\xef\xbb\xbfa", "utf-8-sig").unwrap(), "a");
+        assert_eq!(decode_as(b"a", "cp437").unwrap(), "a");
+        assert_eq!(decode_as(b"\x82", "cp437"), None);
     }
 
     #[test]

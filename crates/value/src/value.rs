@@ -69,6 +69,11 @@ impl Value {
         if let Self::List(items) | Self::Tuple(items) = self { Some(items) } else { None }
     }
 
+    /// The items of a list or tuple, or else the value as the only one.
+    pub fn one_or_many(&self) -> &[Value] {
+        self.as_list().unwrap_or(std::slice::from_ref(self))
+    }
+
     #[inline]
     pub fn as_dict(&self) -> Option<&Dict> {
         if let Self::Dict(dict) = self { Some(dict) } else { None }
@@ -108,6 +113,11 @@ impl Value {
             Self::BigInt(number) => number.to_f64(),
             _ => self.as_index().map(|number| number as f64),
         }
+    }
+
+    /// A number, or text that spells one.
+    pub fn as_number_like(&self) -> Option<f64> {
+        self.as_float().or_else(|| self.as_str()?.trim().parse().ok())
     }
 
     /// Any integer, booleans included.

@@ -268,7 +268,7 @@ impl<'a> Composer<'a> {
 
     /// Of several merged mappings the first wins, so it goes in last.
     fn merge(&self, value: &Value, at: Mark, merged: &mut Vec<Dict>) -> Result<()> {
-        for item in value.as_list().unwrap_or(std::slice::from_ref(value)).iter().rev() {
+        for item in value.one_or_many().iter().rev() {
             let dict = item.as_dict().ok_or_else(|| self.problem("`<<` takes a mapping or a list of mappings", at))?;
             merged.push(dict.clone());
         }

@@ -118,7 +118,7 @@ impl Check<'_> {
             }
         }
         for (name, needed) in rules.get("required_by").and_then(Value::as_dict).into_iter().flat_map(Dict::iter) {
-            let needed = needed.as_list().unwrap_or(std::slice::from_ref(needed));
+            let needed = needed.one_or_many();
             if given.get_any(name).is_some() && present(needed) < needed.len() {
                 self.errors.push(format!("missing parameter(s) required by '{name}': {}{place}", joined(needed, ", ")));
             }
@@ -153,7 +153,7 @@ impl Check<'_> {
                     .filter_map(|item| converted(item, &kind).ok_or_else(|| self.errors.push(refused(item))).ok()),
             );
         }
-        let members = value.as_list().unwrap_or(std::slice::from_ref(&value));
+        let members = value.one_or_many();
         if let Some(Value::List(choices)) = self.field(spec, "choices") {
             let means = |choice: &Value, member: &Value| {
                 choice == member
@@ -182,7 +182,6 @@ impl Check<'_> {
 
 /// The value as that type, if Ansible can make it one.
 fn converted(value: &Value, kind: &str) -> Option<Value> {
-    let number = || value.as_float().or_else(|| value.as_str()?.trim().parse().ok());
     match (kind, value) {
         ("raw", _)
         | ("list", Value::List(_))
@@ -191,8 +190,10 @@ fn converted(value: &Value, kind: &str) -> Option<Value> {
         (_, Value::None) => None,
         ("str" | "path", _) => Some(value.to_text().into()),
         ("bool", _) => value.as_bool_like().map(Value::from),
-        ("int", _) => number().filter(|number| number.fract() == 0.0).map(|number| Value::Int(number as i64)),
-        ("float", _) => number().map(Value::from),
+        ("int", _) => {
+            value.as_number_like().filter(|number| number.fract() == 0.0).map(|number| Value::Int(number as i64))
+        }
+        ("float", _) => value.as_number_like().map(Value::from),
         ("list", Value::Str(text)) => Some(Value::list(text.split(','))),
         ("list", Value::Int(_) | Value::Float(_) | Value::Bool(_)) => Some(Value::list([value.to_text()])),
         ("dict", Value::Str(text)) if text.starts_with('{') => {

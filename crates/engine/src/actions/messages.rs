@@ -73,7 +73,7 @@ pub(super) fn assert(call: &Call<'_>, args: Args) -> Result<Plan, Error> {
             _ => that = call.scope.render(&that).ok().filter(|rendered| rendered.as_list().is_some()).unwrap_or(that),
         }
     }
-    let mut reply = Reply::from(match unmet(&call.scope, that.as_list().unwrap_or(std::slice::from_ref(&that)))? {
+    let mut reply = Reply::from(match unmet(&call.scope, that.one_or_many())? {
         None => {
             dict! { "changed" => false, "msg" => args.get("success_msg").cloned().unwrap_or_else(|| "All assertions passed".into()) }
         }

@@ -120,8 +120,7 @@ impl Args {
 
     pub fn number(&self, name: &str) -> Result<Option<f64>, Error> {
         let convert = |value: &Value| {
-            let number = value.as_float().or_else(|| value.as_str()?.trim().parse().ok());
-            number.ok_or_else(|| {
+            value.as_number_like().ok_or_else(|| {
                 Error::new(format!("argument '{name}' is {}, which is not a number", value.repr())).at(value.span())
             })
         };

@@ -13,7 +13,7 @@ use callsheet_value::{Dict, Moment, Str, Trust, Value, dict};
 use super::Args;
 use super::transfer::{file_name, preserve_mode, set_origin};
 use crate::Engine;
-use crate::files::{Offered, needle};
+use crate::files::{Offered, account_name, needle};
 use crate::task::{Call, Plan};
 
 pub(super) fn template(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
@@ -113,10 +113,7 @@ pub(crate) fn template_variables(
         LazyLock::new(|| rustix::system::uname().nodename().to_string_lossy().into_owned().into());
     static ACCOUNTS: LazyLock<String> = LazyLock::new(|| std::fs::read_to_string("/etc/passwd").unwrap_or_default());
     let (name, path, metadata) = file;
-    let uid = metadata.uid().to_string();
-    let owner =
-        ACCOUNTS.lines().find(|line| line.split(':').nth(2) == Some(&uid)).and_then(|line| line.split(':').next());
-    let owner = owner.map_or(metadata.uid().into(), Value::from);
+    let owner = account_name(&ACCOUNTS, metadata.uid());
     let local = |time: SystemTime| jiff::ZonedDateTime::try_from(time).unwrap_or_default();
     let modified = local(metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH));
     let moment = |time: &jiff::ZonedDateTime| Value::from(Moment::DateTime(time.datetime(), None));

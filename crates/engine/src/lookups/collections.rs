@@ -1,16 +1,12 @@
 //! Lookups that only rearrange their terms.
 
 use callsheet_templar::Error;
-use callsheet_value::{Str, Trust, Value, dict, literal};
+use callsheet_value::{Dict, Value, dict};
 
 use super::Query;
 
-fn members(value: &Value) -> &[Value] {
-    value.as_list().unwrap_or(std::slice::from_ref(value))
-}
-
 fn one_level<'a>(terms: impl IntoIterator<Item = &'a Value>) -> Vec<Value> {
-    terms.into_iter().flat_map(members).cloned().collect()
+    terms.into_iter().flat_map(Value::one_or_many).cloned().collect()
 }
 
 pub(super) fn items(query: Query<'_>) -> Result<Vec<Value>, Error> {
@@ -54,7 +50,7 @@ fn lists(query: &Query<'_>, name: &str) -> Result<Vec<Vec<Value>>, Error> {
     Ok(query
         .terms
         .iter()
-        .map(|term| term.as_dict().map_or_else(|| members(term).to_vec(), |dict| dict.keys().cloned().collect()))
+        .map(|term| term.as_dict().map_or_else(|| term.one_or_many().to_vec(), |dict| dict.keys().cloned().collect()))
         .collect())
 }
 
@@ -64,7 +60,7 @@ pub(super) fn nested(query: Query<'_>) -> Result<Vec<Value>, Error> {
         if rows.len().saturating_mul(list.len()) > query.engine.templar.settings().limits.items {
             return Err(Error::limit("with_nested would make too many items"));
         }
-        rows = rows.iter().flat_map(|row| list.iter().map(move |item| [row, members(item)].concat())).collect();
+        rows = rows.iter().flat_map(|row| list.iter().map(move |item| [row, item.one_or_many()].concat())).collect();
     }
     Ok(rows.into_iter().map(Value::from).collect())
 }
@@ -91,11 +87,11 @@ pub(super) fn subelements(query: Query<'_>) -> Result<Vec<Value>, Error> {
         _ => return Err(usage("first a dict or a list, second a string pointing to the subkey")),
     };
     let skips = flags.and_then(|flags| flags.get("skip_missing")?.as_bool_like()) == Some(true);
-    let is_skipped = |result: &callsheet_value::Dict| result.get("skipped").is_some_and(Value::is_truthy);
+    let is_skipped = |result: &Dict| result.get("skipped").is_some_and(Value::is_truthy);
     let owners: Vec<_> = match owners {
         Value::Dict(result) if is_skipped(result) => Vec::new(),
         Value::Dict(by_name) => by_name.values().collect(),
-        other => members(other).iter().collect(),
+        other => other.one_or_many().iter().collect(),
     };
     let mut pairs = Vec::new();
     for owner in owners {
@@ -119,7 +115,7 @@ pub(super) fn subelements(query: Query<'_>) -> Result<Vec<Value>, Error> {
 }
 
 /// The items come without the list that they were taken from.
-fn take_path(owner: &mut callsheet_value::Dict, path: &str) -> Result<Value, String> {
+fn take_path(owner: &mut Dict, path: &str) -> Result<Value, String> {
     let (first, rest) = path.split_once('.').map_or((path, None), |(first, rest)| (first, Some(rest)));
     if !owner.contains(first) {
         return Err(format!("could not find '{first}' key in iterated item '{}'", Value::from(owner.clone())));
@@ -131,76 +127,4 @@ fn take_path(owner: &mut callsheet_value::Dict, path: &str) -> Result<Value, Str
             Err(format!("the key {first} should point to a dictionary, got '{}'", other.cloned().unwrap_or_default()))
         }
     }
-}
-
-pub(super) fn sequence(query: Query<'_>) -> Result<Vec<Value>, Error> {
-    let terms: Vec<_> = if query.terms.is_empty() { vec![String::new()] } else { query.texts().collect() };
-    let mut all = Vec::new();
-    for term in terms {
-        let pairs = callsheet_playbook::parse_pairs(&long_form(&term).into(), false)?;
-        let is_known = |key: &Value| matches!(key.as_str(), Some("start" | "end" | "stride" | "count" | "format"));
-        let unknown: Vec<_> = pairs.keys().filter(|key| !is_known(key)).cloned().collect();
-        if !unknown.is_empty() {
-            return Err(Error::lookup(format!(
-                "unrecognized arguments to with_sequence: {}",
-                Value::from(unknown).repr()
-            )));
-        }
-        let options = crate::actions::Args(query.options.0.merged(&pairs, false));
-        let number = |name| {
-            let parse = |text: String| {
-                literal::integer(&text, 0)
-                    .or(literal::integer(&text, 10))
-                    .and_then(|number| number.as_int())
-                    .map(i128::from)
-                    .ok_or_else(|| Error::lookup(format!("Invalid type for {name}: '{text}' is not an integer")))
-            };
-            options.text(name).map(parse).transpose()
-        };
-        let (start, stride) = (number("start")?.unwrap_or(1), number("stride")?.unwrap_or(1));
-        let count = match (number("end")?, number("count")?) {
-            (Some(_), Some(_)) => return Err(Error::lookup("can't specify both count and end in with_sequence")),
-            (None, None) => return Err(Error::lookup("must specify count or end in with_sequence")),
-            (Some(end), _) if stride > 0 && end < start => {
-                return Err(Error::lookup("to count backwards make stride negative"));
-            }
-            (Some(end), _) if stride < 0 && end > start => {
-                return Err(Error::lookup("to count forward don't make stride negative"));
-            }
-            _ if stride == 0 => 0,
-            (Some(end), _) => (end - start) / stride + 1,
-            (_, Some(count)) => count,
-        };
-        if count > query.engine.templar.settings().limits.items as i128 {
-            return Err(Error::limit("with_sequence would make too many items"));
-        }
-        let format = options.text("format").unwrap_or_else(|| "%d".into());
-        if format.matches('%').count() != 1 {
-            return Err(Error::lookup(format!("bad formatting string: {format}")));
-        }
-        let (format, expression) = (Value::from(format), Str::new("format % number", Trust::Trusted, None));
-        for index in 0..count {
-            let number = (start + index * stride) as i64;
-            all.push(
-                query
-                    .scope
-                    .with(dict! { "format" => &format, "number" => number })
-                    .evaluate(&expression)?
-                    .to_text()
-                    .into(),
-            );
-        }
-    }
-    Ok(all)
-}
-
-/// `[start-]end[/stride][:format]` as pairs.
-fn long_form(term: &str) -> String {
-    let (range, format) = term.split_once(':').map_or((term, None), |(range, format)| (range, Some(format)));
-    if range.is_empty() || range.contains('=') {
-        return term.to_owned();
-    }
-    let (range, stride) = range.split_once('/').unwrap_or((range, "1"));
-    let (start, end) = range.split_once('-').unwrap_or(("1", range));
-    format!("start={start} end={end} stride={stride} format=\"{}\"", format.unwrap_or("%d"))
 }

@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use callsheet_search::{expand_home, find_file};
+use callsheet_source::decode_as;
 use callsheet_templar::{Error, Scope};
-use callsheet_value::{Dict, Str, Trust, Value};
+use callsheet_value::{Dict, Form, Str, Trust, Value, literal};
 
 use super::Query;
 use crate::actions::{Args, template_options, template_variables};
@@ -19,8 +20,11 @@ impl Query<'_> {
         find_file(self.scope.search_path(), kind, name).ok_or_else(missing)
     }
 
-    pub(super) fn read(&self, name: &str) -> Result<Str, Error> {
-        let (text, secret) = self.engine.project.loader.text(&self.find("files", name)?)?;
+    pub(super) fn read(&self, name: &str, encoding: Option<String>) -> Result<Str, Error> {
+        let (bytes, secret) = self.engine.project.loader.open(&self.find("files", name)?)?;
+        let encoding = encoding.as_deref().unwrap_or("utf-8");
+        let unknown = || Error::lookup(format!("callsheet cannot read {name} as {encoding}: save it as UTF-8"));
+        let text = decode_as(&bytes, encoding).ok_or_else(unknown)?;
         let text = Str::new(text, Trust::Unsafe, None);
         Ok(if secret { text.as_secret() } else { text })
     }
@@ -29,7 +33,7 @@ impl Query<'_> {
 pub(super) fn file(query: Query<'_>) -> Result<Vec<Value>, Error> {
     let (left, right) = (query.options.flag("lstrip", false)?, query.options.flag("rstrip", true)?);
     let read = |name: String| {
-        let whole = query.read(&name)?;
+        let whole = query.read(&name, None)?;
         let text = if left { whole.trim_start() } else { &whole };
         Ok(whole.derive(if right { text.trim_end() } else { text }).into())
     };
@@ -37,24 +41,45 @@ pub(super) fn file(query: Query<'_>) -> Result<Vec<Value>, Error> {
 }
 
 pub(super) fn unvault(query: Query<'_>) -> Result<Vec<Value>, Error> {
-    query.texts().map(|name| Ok(query.read(&name)?.into())).collect()
+    query.texts().map(|name| Ok(query.read(&name, None)?.into())).collect()
 }
 
 pub(super) fn template(mut query: Query<'_>) -> Result<Vec<Value>, Error> {
-    let engine = query.engine;
+    let (engine, rules) = (query.engine, &query.engine.rules);
     let own = query.options.take("template_vars").and_then(|own| own.as_dict().cloned()).unwrap_or_default();
-    let converts = query.options.flag("convert_data", true)? || !engine.rules.template_lookup_converts;
+    let converts = query.options.flag("convert_data", true)? || !rules.template_lookup_converts;
+    // Under the `jinja2_native` setting, the lookup gives text unless it is asked for types too.
+    let declines_native = rules.template_lookup_converts
+        && engine.templar.settings().jinja2_native
+        && !query.options.flag("jinja2_native", false)?;
+    // The module's other settings mean nothing to the lookup.
+    query.options.0.retain(|name, _| {
+        name.as_str().is_some_and(|name| {
+            name.starts_with("variable_")
+                || name.starts_with("comment_")
+                || name == "trim_blocks" && rules.template_lookup_may_not_trim
+        })
+    });
     let render = |name: String| {
         let path = find_file(query.scope.search_path(), "templates", &name);
         let path =
             path.ok_or_else(|| Error::lookup(format!("the template file {name} could not be found for the lookup")))?;
         let (template, metadata) = engine.files.template(&path, &engine.project.loader)?;
         let mut options = template_options(&mut Args(query.options.0.clone()), &path, query.scope)?;
-        options.typed = converts;
+        options.typed = converts && !declines_native;
         let variables = template_variables(engine, query.scope, (&name, &path, &metadata), None);
-        query.scope.with(variables.merged(&own, false)).render_template(&template.text, &options)
+        Ok(match query.scope.with(variables.merged(&own, false)).render_template(&template.text, &options)? {
+            Value::Str(text) if !options.typed => verbatim(&text, converts),
+            typed => typed,
+        })
     };
     query.texts().map(render).collect()
+}
+
+/// Text that no later render reads as a list or dictionary. If it `converts`, one comes as Python would print it.
+fn verbatim(text: &Str, converts: bool) -> Value {
+    let data = (converts && text.starts_with(['[', '{'])).then(|| literal::parse_with_json_names(text, Trust::Plain));
+    data.flatten().map_or_else(|| text.clone(), |data| text.derive(data.to_text())).with_form(Form::Verbatim).into()
 }
 
 pub(super) fn fileglob(query: Query<'_>) -> Result<Vec<Value>, Error> {

@@ -3,6 +3,7 @@
 mod collections;
 mod files;
 mod password;
+mod sequence;
 mod surroundings;
 mod tables;
 mod tree;
@@ -56,7 +57,7 @@ const LOOKUPS: &[(&str, Reads, Lookup)] = &[
     ("password", Reads::Outside, password::password),
     ("pipe", Reads::Outside, surroundings::pipe),
     ("random_choice", Reads::Controller, |query| Ok(fastrand::choice(query.terms).into_iter().cloned().collect())),
-    ("sequence", Reads::Nothing, collections::sequence),
+    ("sequence", Reads::Nothing, sequence::sequence),
     ("subelements", Reads::Nothing, collections::subelements),
     ("template", Reads::Controller, files::template),
     ("together", Reads::Nothing, collections::together),
@@ -102,6 +103,12 @@ pub(crate) fn run(
 impl Query<'_> {
     fn texts(&self) -> impl Iterator<Item = String> {
         self.terms.iter().map(Value::to_text)
+    }
+
+    /// Terms that name something, and so must be text.
+    fn names(&self) -> Result<Vec<&str>, Error> {
+        let invalid = |term| Error::lookup(format!("Invalid setting identifier, \"{term}\" is not a string"));
+        self.terms.iter().map(|term| term.as_str().ok_or_else(|| invalid(term))).collect()
     }
 
     /// A term of the form `first key=value ...`, with its pairs over the options. Only `known` keys are pairs.

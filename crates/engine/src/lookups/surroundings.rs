@@ -37,25 +37,12 @@ pub(super) fn config(query: Query<'_>) -> Result<Vec<Value>, Error> {
             ));
         }
     };
-    if let Some(other) =
-        options.text("on_missing").filter(|how| !["error", "warn", "skip"].contains(&how.to_lowercase().as_str()))
-    {
-        return Err(Error::lookup(format!("on_missing is '{other}', but valid values are: error, warn, skip")));
-    }
-    if let Some(other) = query.terms.iter().find(|term| term.as_str().is_none()) {
-        return Err(Error::lookup(format!("Invalid setting identifier, \"{other}\" is not a string")));
-    }
     let mut values = Vec::new();
     let on_missing = options.text("on_missing").map_or("error".into(), |choice| choice.to_lowercase());
     if !matches!(on_missing.as_str(), "error" | "warn" | "skip") {
-        return Err(Error::lookup(format!(
-            "on_missing is '{on_missing}', and its valid values are error, warn and skip"
-        )));
+        return Err(Error::lookup(format!("on_missing is '{on_missing}', but valid values are: error, warn, skip")));
     }
-    for term in query.terms {
-        let option = term
-            .as_str()
-            .ok_or_else(|| Error::lookup(format!("Invalid setting identifier, \"{term}\" is not a string")))?;
+    for option in query.names()? {
         let name = format!("{prefix}{option}");
         let configured = || Some((config.get(&name)?.clone(), config.origin(&name).to_string()));
         let found = plugin_variable(&query, &name)?.or_else(configured);
@@ -99,10 +86,7 @@ fn plugin_variable(query: &Query<'_>, setting: &str) -> Result<Option<(Value, St
 }
 
 pub(super) fn vars(query: Query<'_>) -> Result<Vec<Value>, Error> {
-    let value = |term: &Value| {
-        let name = term
-            .as_str()
-            .ok_or_else(|| Error::lookup(format!("Invalid setting identifier, \"{term}\" is not a string")))?;
+    let value = |name: &str| {
         let found = query.scope.variable(name).and_then(|value| {
             value.ok_or_else(|| Error::undefined(format!("No variable found with this name: {name}")))
         });
@@ -111,16 +95,13 @@ pub(super) fn vars(query: Query<'_>) -> Result<Vec<Value>, Error> {
             (found, _) => found,
         }
     };
-    query.terms.iter().map(value).collect()
+    query.names()?.into_iter().map(value).collect()
 }
 
 pub(super) fn varnames(query: Query<'_>) -> Result<Vec<Value>, Error> {
     let (names, mut found) = (query.scope.variable_names(), Vec::new());
-    for term in query.terms {
-        let text = term
-            .as_str()
-            .ok_or_else(|| Error::lookup(format!("Invalid setting identifier, \"{term}\" is not a string")))?;
-        let pattern = Regex::new(text)
+    for term in query.names()? {
+        let pattern = Regex::new(term)
             .map_err(|error| Error::lookup(format!("Unable to use \"{term}\" as a search parameter: {error}")))?;
         found.extend(names.iter().filter(|name| pattern.is_found(name).unwrap_or(false)).map(Value::from));
     }
@@ -129,12 +110,7 @@ pub(super) fn varnames(query: Query<'_>) -> Result<Vec<Value>, Error> {
 
 pub(super) fn inventory_hostnames(query: Query<'_>) -> Result<Vec<Value>, Error> {
     let inventory = query.engine.inventory();
-    let patterns: Vec<_> = query
-        .terms
-        .iter()
-        .flat_map(|term| term.as_list().unwrap_or(std::slice::from_ref(term)))
-        .map(Value::to_text)
-        .collect();
+    let patterns: Vec<_> = query.terms.iter().flat_map(Value::one_or_many).map(Value::to_text).collect();
     Ok(inventory
         .select_all(&patterns)
         .map(|found| found.hosts)
@@ -167,7 +143,12 @@ pub(super) fn pipe(query: Query<'_>) -> Result<Vec<Value>, Error> {
 
 pub(super) fn lines(query: Query<'_>) -> Result<Vec<Value>, Error> {
     let outputs = query.texts().map(|command| output(&query, "lines", &command)).collect::<Result<Vec<_>, _>>()?;
-    Ok(outputs.iter().flat_map(|text| text.lines()).map(Value::from).collect())
+    Ok(outputs
+        .iter()
+        .flat_map(|text| text.lines())
+        .flat_map(|line| line.strip_suffix('\r').unwrap_or(line).split('\r'))
+        .map(Value::from)
+        .collect())
 }
 
 /// A module that runs in the controller has nobody to talk to.

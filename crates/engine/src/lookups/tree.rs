@@ -10,6 +10,7 @@ use callsheet_value::{Dict, Value, dict};
 use foldhash::HashSet;
 
 use super::Query;
+use crate::files::account_name;
 
 pub(super) fn filetree(query: Query<'_>) -> Result<Vec<Value>, Error> {
     let [users, groups] = ["/etc/passwd", "/etc/group"].map(|file| std::fs::read_to_string(file).unwrap_or_default());
@@ -20,7 +21,7 @@ pub(super) fn filetree(query: Query<'_>) -> Result<Vec<Value>, Error> {
         walk(&root, Path::new(""), &mut entries);
         for (path, about) in entries.into_iter().filter(|(path, _)| seen.insert(path.clone())) {
             let Some(mut entry) = described(&root, &path, &about) else { continue };
-            entry.extend([("owner", named(&users, about.uid())), ("group", named(&groups, about.gid()))]);
+            entry.extend([("owner", account_name(&users, about.uid())), ("group", account_name(&groups, about.gid()))]);
             found.push(entry.into());
         }
     }
@@ -66,11 +67,4 @@ fn described(root: &Path, path: &Path, about: &Metadata) -> Option<Dict> {
     };
     entry.extend(source.map(|source| ("src", text(&source))));
     Some(entry)
-}
-
-/// The name that a table of accounts gives a number, or else the number.
-fn named(table: &str, id: u32) -> Value {
-    let number = id.to_string();
-    let row = table.lines().find(|row| row.split(':').nth(2) == Some(&number));
-    row.and_then(|row| row.split(':').next()).map_or(id.into(), Value::from)
 }

@@ -103,7 +103,10 @@ impl<'a> Writes<'a> {
     pub fn finish(self) -> Result<(), Diagnostic> {
         let Self { engine, world, names, regroupings } = self;
         drop(world);
-        names.iter().for_each(|name| engine.templar.wrote(name));
+        for name in &names {
+            engine.templar.wrote(name);
+            engine.warn_if_reserved(name);
+        }
         if regroupings.is_empty() {
             return Ok(());
         }

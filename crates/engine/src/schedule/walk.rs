@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use callsheet_events::Event;
 use callsheet_playbook::{Block, Keyword, Node, RoleBody, Task, is_identifier};
+use callsheet_search::Catalog;
 use callsheet_source::Diagnostic;
 use callsheet_templar::Scope;
 use callsheet_value::Value;
@@ -212,6 +213,10 @@ impl<'a> Walker<'a> {
         }
         let (mut step, scope) =
             Step::new(engine, variables, task, tags, batch.hosts[seats[0]]).map_err(Halt::Invalid)?;
+        // One host stands for all, so that the cost does not grow with their number.
+        if batch.is_lockstep() || seats[0] == 0 {
+            engine.warn_of_reserved(&step.target(batch.hosts[seats[0]])?.variables);
+        }
         if task.context.values(Keyword::Notify).next().is_some() && engine.config.flag("ERROR_ON_MISSING_HANDLER") {
             step.handlers = Some(self.known_handlers());
         }
@@ -222,15 +227,7 @@ impl<'a> Walker<'a> {
         if !self.is_wanted(&step.info.name) {
             return Ok(Passage::of(seats));
         }
-        if let Some(name) = task.register.as_ref().filter(|name| {
-            name.as_dict().is_none() && !name.as_str().is_some_and(|name| name.is_empty() || is_identifier(name))
-        }) {
-            let error = Diagnostic::new(format!("Invalid variable name in 'register' specified: '{name}'"));
-            return Err(error
-                .at(task.span)
-                .hint("use letters, digits and underscores, and start with a letter")
-                .into());
-        }
+        check_register(task)?;
         let (occasion, limit) = self.occasion(&step, &scope)?;
         drop(scope);
         let runners = if occasion.once { &seats[..1] } else { &seats[..] };
@@ -248,7 +245,8 @@ impl<'a> Walker<'a> {
     /// How the task concerns other hosts, and how many may run it at once.
     fn occasion(&self, step: &Step, scope: &Scope) -> Result<(Occasion, usize), Diagnostic> {
         let (engine, task, context) = (&step.engine, &step.task, &step.task.context);
-        let bypasses = matches!(task.native(), Some("add_host" | "pause"));
+        let bypasses = matches!(task.native(), Some("add_host" | "pause"))
+            || task.resolved.as_deref().is_some_and(Catalog::runs_once);
         let run_once = flag(scope, context, Keyword::RunOnce)? == Some(true);
         let fatal =
             flag(scope, context, Keyword::AnyErrorsFatal)?.unwrap_or_else(|| engine.config.flag("ANY_ERRORS_FATAL"));
@@ -319,4 +317,13 @@ impl<'a> Walker<'a> {
         engine.ledger.lock().stepping = !continues;
         continues || Value::from(answer).as_bool_like() == Some(true)
     }
+}
+
+fn check_register(task: &Task) -> Result<(), Diagnostic> {
+    let Some(name) = &task.register else { return Ok(()) };
+    if name.as_dict().is_some() || name.as_str().is_some_and(|name| name.is_empty() || is_identifier(name)) {
+        return Ok(());
+    }
+    let error = Diagnostic::new(format!("Invalid variable name in 'register' specified: '{name}'"));
+    Err(error.at(task.span).hint("use letters, digits and underscores, and start with a letter"))
 }

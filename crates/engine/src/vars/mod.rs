@@ -4,6 +4,7 @@ mod cache;
 mod facts;
 mod layers;
 mod play_files;
+mod reserved;
 mod world;
 
 pub(crate) use cache::FactCache;

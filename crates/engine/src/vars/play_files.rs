@@ -1,6 +1,7 @@
 //! A play's `vars_files`. Their names may depend on the host, and on facts that it gains later.
 
 use std::collections::HashMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use callsheet_playbook::combine;
@@ -22,7 +23,7 @@ impl PlayFiles {
         let head = &variables.layers.play.head;
         let (mut chosen, mut merged) = (Vec::new(), Dict::new());
         for entry in &head.vars_files {
-            for name in entry.as_list().unwrap_or(std::slice::from_ref(entry)) {
+            for name in entry.one_or_many() {
                 let Some(name) = rendered(engine, variables, &merged, name)? else { break };
                 chosen.push(name);
                 if let Some(known) = self.0.lock().get(&chosen) {
@@ -34,16 +35,8 @@ impl PlayFiles {
                     chosen.pop();
                     continue;
                 };
-                match engine.project.loader.load(&path)? {
-                    Value::None => {}
-                    Value::Dict(more) => merged = combine(&merged, &more, variables.layers.world.merge),
-                    other => {
-                        return Err(Diagnostic::new(format!(
-                            "{} must contain a dictionary of variables",
-                            path.display()
-                        ))
-                        .at(other.span()));
-                    }
+                for more in dictionaries(engine, &path)? {
+                    merged = combine(&merged, &more, variables.layers.world.merge);
                 }
                 self.0.lock().insert(chosen.clone(), merged.clone());
                 break;
@@ -51,6 +44,16 @@ impl PlayFiles {
         }
         Ok(merged)
     }
+}
+
+/// A variables file holds a dictionary, a list of them, or nothing.
+fn dictionaries(engine: &Engine, path: &Path) -> Result<Vec<Dict>> {
+    let content = engine.project.loader.load(path)?;
+    let invalid = |part: &Value| {
+        Diagnostic::new(format!("{} must contain a dictionary of variables", path.display())).at(part.span())
+    };
+    let parts = if content.is_none() { &[] } else { content.one_or_many() };
+    parts.iter().map(|part| part.as_dict().cloned().ok_or_else(|| invalid(part))).collect()
 }
 
 /// `None` while the name needs a variable that is not defined yet.

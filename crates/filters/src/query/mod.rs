@@ -30,9 +30,7 @@ fn evaluate(node: &Node, value: &Value) -> Result<Value> {
         (Node::Values, _) => value.as_dict().map(|dict| Value::list(dict.values())).into(),
         (Node::Slice(_) | Node::Flatten | Node::Where(_) | Node::Each(_), None) => Value::None,
         (Node::Slice(bounds), Some(_)) => access::slice(value, bounds.map(Value::from))?,
-        (Node::Flatten, Some(items)) => {
-            Value::list(items.iter().flat_map(|item| item.as_list().unwrap_or(std::slice::from_ref(item))))
-        }
+        (Node::Flatten, Some(items)) => Value::list(items.iter().flat_map(|item| item.one_or_many())),
         (Node::Where(condition), Some(items)) => Value::list(
             items.iter().zip(each(condition, items)?).filter(|(_, verdict)| is_true(verdict)).map(|(item, _)| item),
         ),

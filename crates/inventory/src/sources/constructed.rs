@@ -120,7 +120,7 @@ impl Rules {
 
     fn add_to_keyed_groups(&self, graph: &mut Graph, host: HostId, scope: &Scope) -> Result<()> {
         let entries = self.options.get("keyed_groups").filter(|entries| entries.is_truthy());
-        for entry in entries.map_or(&[][..], |entries| entries.as_list().unwrap_or(std::slice::from_ref(entries))) {
+        for entry in entries.map_or(&[][..], Value::one_or_many) {
             let Some((rule, source)) = entry.as_dict().and_then(|rule| Some((rule, rule.get("key")?))) else {
                 return Err(
                     Diagnostic::new("each of `keyed_groups` must be a dictionary with a `key`").at(entry.span())

@@ -46,18 +46,13 @@ fn ask(script: &Path, arguments: &[&str], options: &Options, warnings: &Warnings
 }
 
 /// `ask_about` gives one host's variables, where the answer has no `_meta.hostvars`.
-pub fn read(inventory: &mut Inventory, answer: &Value, ask_about: impl Fn(&str) -> Result<Value>) -> Result<()> {
-    let groups = answer.as_dict().ok_or_else(|| Diagnostic::new("`--list` must print a JSON object of groups"))?;
-    let graph = inventory.edit();
-    let mut hosts = IndexSet::new();
-    for (name, content) in groups.iter().filter(|(name, _)| name.as_str() != Some("_meta")) {
-        group(graph, name, content, &mut hosts).map_err(|error| error.at(name.span()))?;
-    }
-    let known = groups.get("_meta").and_then(Value::as_dict).and_then(|meta| meta.get("hostvars"));
-    for host in hosts {
+fn read(inventory: &mut Inventory, answer: &Value, ask_about: impl Fn(&str) -> Result<Value>) -> Result<()> {
+    let answer = answer.as_dict().ok_or_else(|| Diagnostic::new("`--list` must print a JSON object of groups"))?;
+    let (graph, known) = (inventory.edit(), host_variables(answer)?);
+    for host in groups(graph, answer)? {
         let name = graph.name(host);
-        let variables = match known {
-            Some(known) => dictionary(known, "`_meta.hostvars`")?.get(name).cloned().unwrap_or_default(),
+        let variables = match &known {
+            Some(known) => known.get(name).cloned().unwrap_or_default(),
             None => ask_about(name)?,
         };
         graph.define_for_host(host, dictionary(&variables, &format!("the variables of `{name}`"))?);
@@ -67,15 +62,26 @@ pub fn read(inventory: &mut Inventory, answer: &Value, ask_about: impl Fn(&str) 
 
 /// A plugin's answer is a script's, whose `_meta.hostvars` has every host in the order in which it was added.
 pub fn read_plugin(inventory: &mut Inventory, answer: &Value) -> Result<()> {
-    let member = |within: &Value, name| within.as_dict().and_then(|it| it.get(name)).cloned().unwrap_or_default();
-    for (name, variables) in dictionary(&member(&member(answer, "_meta"), "hostvars"), "`_meta.hostvars`")?.iter() {
-        let graph = inventory.edit();
+    let (graph, answer) = (inventory.edit(), dictionary(answer, "an inventory")?);
+    for (name, variables) in host_variables(&answer)?.unwrap_or_default().iter() {
         let host = graph.add_host(&name.to_text(), None)?;
         graph.define_for_host(host, dictionary(variables, &format!("the variables of `{name}`"))?);
     }
-    let groups = dictionary(answer, "an inventory")?;
-    let mut groups = groups.iter().filter(|(name, _)| name.as_str() != Some("_meta"));
-    groups.try_for_each(|(name, content)| group(inventory.edit(), name, content, &mut IndexSet::new()))
+    groups(graph, &answer).map(drop)
+}
+
+fn host_variables(answer: &Dict) -> Result<Option<Dict>> {
+    let known = answer.get("_meta").and_then(|meta| meta.as_dict()?.get("hostvars"));
+    known.map(|known| dictionary(known, "`_meta.hostvars`")).transpose()
+}
+
+/// Adds an answer's groups, and gives their hosts.
+fn groups(graph: &mut Graph, answer: &Dict) -> Result<IndexSet<HostId>> {
+    let mut hosts = IndexSet::new();
+    for (name, content) in answer.iter().filter(|(name, _)| name.as_str() != Some("_meta")) {
+        group(graph, name, content, &mut hosts).map_err(|error| error.at(name.span()))?;
+    }
+    Ok(hosts)
 }
 
 fn dictionary(value: &Value, what: &str) -> Result<Dict> {

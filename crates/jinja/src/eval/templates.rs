@@ -65,7 +65,7 @@ impl Run<'_> {
     /// The first that exists of the templates named. The inner error says that none does.
     fn load(&mut self, template: &Template, names: &Expr) -> Result<Result<Loaded>> {
         let names = settle(&self.evaluate(template, names)?)?;
-        for name in names.as_list().unwrap_or(std::slice::from_ref(&names)) {
+        for name in names.one_or_many() {
             if let Some(found) = (self.loader)(&name.to_text())? {
                 return Ok(Ok(found));
             }
