@@ -24,7 +24,7 @@ fn main() -> Result<()> {
     let mut table = String::from("&[");
     for (architecture, path) in agents {
         let plain = fs::read(&path)?;
-        let hash: String = Sha256::digest(&plain)[..12].iter().map(|byte| format!("{byte:02x}")).collect();
+        let hash = hex::encode(&Sha256::digest(&plain)[..12]);
         let gzipped = gzip(&plain, if is_release { 9 } else { 1 });
         // Above 19, an older zstd needs a flag to unpack it.
         let zstd = zstd::bulk::compress(&plain, if is_release { 19 } else { 1 })?;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use callsheet_config::{Config, Surroundings};
-use callsheet_engine::{Console, Engine, Options, Parts, STACK_BYTES};
+use callsheet_engine::{Engine, Options, Parts, STACK_BYTES, Unattended};
 use callsheet_events::Sink;
 use callsheet_inventory::Inventory;
 use callsheet_link::{Endpoint, Link, LinkError, Login, RawOutput, Request};
@@ -21,8 +21,8 @@ use callsheet_value::{Dialect, Dict};
 use callsheet_yaml::Loader;
 use callsheet_yaml::vault::Keyring;
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+#[path = "../src/allocator.rs"]
+mod allocator;
 
 /// Long enough that as many threads wait as would for real hosts.
 const ROUND_TRIP: Duration = Duration::from_millis(20);
@@ -32,7 +32,7 @@ struct Recorded(Vec<(String, String, String)>);
 impl Link for Recorded {
     fn run(&self, endpoint: &Endpoint, requests: Vec<Request>, reply: &mut dyn FnMut(Result<Vec<u8>, LinkError>)) {
         let Login::Ssh(ssh) = &*endpoint.login else { return reply(Err(LinkError::Failed("not simulated".into()))) };
-        std::thread::sleep(ROUND_TRIP);
+        callsheet_link::asleep(|| std::thread::sleep(ROUND_TRIP));
         for Request { call, .. } in requests {
             let is_for = |module: &str| matches!(&call.program, Program::Native(name) if name == module);
             let found = self.0.iter().find(|(module, text, _)| is_for(module) && call.args.contains(text));
@@ -48,18 +48,6 @@ impl Link for Recorded {
     fn reset(&self, _: &Login) {}
 
     fn close(&self) {}
-}
-
-struct Nobody;
-
-impl Console for Nobody {
-    fn is_interactive(&self) -> bool {
-        false
-    }
-
-    fn ask(&self, _: &str, _: bool) -> Option<String> {
-        None
-    }
 }
 
 fn run(link: Recorded, inventory: &str, playbook: &str) -> Result<(), Diagnostic> {
@@ -84,10 +72,10 @@ fn run(link: Recorded, inventory: &str, playbook: &str) -> Result<(), Diagnostic
     let engine = Engine::new(Parts {
         config,
         dialect,
-        options: Options { tags: vec!["all".into()], ..Options::default() },
+        options: Options::default(),
         inventory: Inventory::load(&[inventory.to_owned()], &reading)?,
         link: Arc::new(link),
-        console: Box::new(Nobody),
+        console: Box::new(Unattended),
         sink: Box::new(Masked::new(vec![text as Box<dyn Sink>], loader.keyring().clone())),
         project: Project { loader, catalog, settings },
         cache: None,
@@ -103,6 +91,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let [replies, inventory, playbook] =
         <[_; 3]>::try_from(arguments).map_err(|_| "usage: simulated-link REPLIES INVENTORY PLAYBOOK")?;
+    callsheet_link::lighten_crowds_with(allocator::lend_pages);
     let link = Recorded(serde_json::from_slice(&std::fs::read(replies)?)?);
     let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || run(link, &inventory, &playbook))?;
     Ok(thread.join().map_err(|_| "the run panicked")?.map_err(|problem| problem.message.clone())?)

@@ -66,7 +66,7 @@ fn run_with(setup: &Setup, flags: &Flags) -> Exit {
     if let Some(folder) = &flags.tree {
         sinks.push(Box::new(Tree::new(folder.clone(), setup.notices.clone())));
     }
-    let options = Options { tags: vec!["all".into()], stream: flags.stream, ..Options::default() };
+    let options = Options { stream: flags.stream, ..Options::default() };
     let engine = run::engine(setup, &flags.running, options, sinks, !flags.running.list_hosts)?;
     let mut entry = dict! { "name" => "Ansible Ad-Hoc", "hosts" => flags.pattern.as_str(), "gather_facts" => false };
     if !flags.running.list_hosts {

@@ -1,5 +1,6 @@
 //! `callsheet doctor`: what is in use here, and what would stop a run on some hosts.
 
+use std::path::Path;
 use std::sync::mpsc::{Sender, channel};
 
 use callsheet_engine::Options;
@@ -73,9 +74,9 @@ fn run_with(setup: &Setup, flags: &Flags) -> Exit {
 fn controller(setup: &Setup) -> Dict {
     let config = &setup.config;
     let (dialect, why) = callsheet_config::dialect(config);
-    let search = std::env::var_os("PATH").unwrap_or_default();
-    let on_path =
-        |name: &str| std::env::split_paths(&search).map(|folder| folder.join(name)).find(|program| program.is_file());
+    let whose = |program: &Path| {
+        format!("{} ({})", program.display(), if link::is_ours(program) { "callsheet" } else { "Ansible" })
+    };
     let ssh = config.text("ssh.ssh_executable").and_then(|ssh| std::process::Command::new(ssh).arg("-V").output().ok());
     let changed = callsheet_config::settings()
         .iter()
@@ -87,7 +88,7 @@ fn controller(setup: &Setup) -> Dict {
         "dialect_reason" => why,
         "ansible_core" => callsheet_config::installed(config).map(|installed| installed.version.as_str()),
         "python" => callsheet_config::python(config).map(|python| python.display().to_string()),
-        "ansible_playbook" => on_path("ansible-playbook").map(|program| format!("{} ({})", program.display(), if link::is_ours(&program) { "callsheet" } else { "Ansible" })),
+        "ansible_playbook" => link::on_path("ansible-playbook").first().map(|program| whose(program)),
         "config_file" => config.file().map(|file| file.display().to_string()),
         "settings_changed" => Value::list(changed.collect::<std::collections::BTreeSet<_>>()),
         "agents" => Value::list(callsheet_transport::architectures()),
@@ -114,8 +115,7 @@ impl Sink for Findings {
 /// Logs in and becomes as a task would, by the hosts' own variables and the flags.
 fn probe(setup: &Setup, flags: &Flags, pattern: &str) -> Result<Dict, Failure> {
     let (sender, findings) = channel();
-    let options = Options { tags: vec!["all".into()], ..Options::default() };
-    let engine = run::engine(setup, &flags.running, options, vec![Box::new(Findings(sender))], true)?;
+    let engine = run::engine(setup, &flags.running, Options::default(), vec![Box::new(Findings(sender))], true)?;
     let task = dict! { "ansible.builtin.shell" => "id -un; command -v python3 || true", "check_mode" => false };
     let play = engine.loading().lone_play(
         &dict! { "hosts" => pattern, "gather_facts" => false, "tasks" => Value::list([task]) },

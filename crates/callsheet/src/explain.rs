@@ -44,8 +44,7 @@ pub fn run(flags: &Flags) -> Exit {
 }
 
 fn run_with(setup: &Setup, flags: &Flags) -> Exit {
-    let options = Options { tags: vec!["all".into()], ..Options::default() };
-    let engine = run::engine(setup, &flags.running, options, vec![Box::new(setup.notices.clone())], false)?;
+    let engine = run::engine(setup, &flags.running, Options::default(), vec![Box::new(setup.notices.clone())], false)?;
     let playbook = match &flags.playbook {
         Some(name) => playbook::load(&engine, name)?,
         None => Playbook {

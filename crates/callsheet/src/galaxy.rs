@@ -122,12 +122,9 @@ fn tables(installed: &Installed) -> impl Iterator<Item = String> {
 }
 
 fn hand_over(python: Option<PathBuf>, arguments: &[String]) -> Exit {
-    let search = std::env::var_os("PATH").unwrap_or_default();
-    let folders =
-        python.iter().filter_map(|python| Some(python.parent()?.to_owned())).chain(std::env::split_paths(&search));
-    let Some(real) = folders
-        .map(|folder| folder.join("ansible-galaxy"))
-        .find(|program| program.is_file() && !link::is_ours(program))
+    let beside_python =
+        python.map(|python| python.with_file_name("ansible-galaxy")).filter(|program| program.is_file());
+    let Some(real) = beside_python.into_iter().chain(link::on_path("ansible-galaxy")).find(|it| !link::is_ours(it))
     else {
         let error = Diagnostic::new("callsheet only lists roles and collections; anything else needs ansible-galaxy");
         return Err(error

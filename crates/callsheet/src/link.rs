@@ -19,6 +19,12 @@ pub struct Flags {
     undo: bool,
 }
 
+/// Every file of this name on the `PATH`, in order.
+pub fn on_path(name: &str) -> Vec<PathBuf> {
+    let search = std::env::var_os("PATH").unwrap_or_default();
+    std::env::split_paths(&search).map(|folder| folder.join(name)).filter(|program| program.is_file()).collect()
+}
+
 /// Whether it is a link to this program, or to another copy of it.
 pub fn is_ours(path: &Path) -> bool {
     let is_named = |target: PathBuf| target.file_name().is_some_and(|name| name == "callsheet");
@@ -50,9 +56,9 @@ pub fn run(flags: &Flags) -> Exit {
         std::os::unix::fs::symlink(&program, link).map_err(|error| failed(link, error))?;
     }
     let folder = callsheet_search::absolute(&flags.folder);
-    let search = std::env::var_os("PATH").unwrap_or_default();
-    if std::env::split_paths(&search)
-        .find(|folder| folder.join("ansible-playbook").exists())
+    if on_path("ansible-playbook")
+        .first()
+        .and_then(|first| first.parent())
         .is_none_or(|first| callsheet_search::absolute(first) != folder)
     {
         crate::output::print(&format!(

@@ -22,6 +22,7 @@ mod report;
 mod resume;
 mod run;
 mod setup;
+mod signals;
 mod stragglers;
 mod vault;
 mod version;
@@ -117,7 +118,7 @@ fn main() -> ExitCode {
     let thread = std::thread::Builder::new().stack_size(callsheet_engine::STACK_BYTES).spawn(start);
     let code = thread.map_or_else(|_| start(), |thread| thread.join().unwrap_or(failure::CRASHED));
     // Signals come to this thread first, so by now it has handled one that cost the run its connections.
-    let code = if code != 0 && run::was_signalled() { failure::INTERRUPTED } else { code };
+    let code = if code != 0 && signals::were_received() { failure::INTERRUPTED } else { code };
     callsheet_python::stop_all();
     ExitCode::from(code)
 }

@@ -77,6 +77,11 @@ fn text_options(setup: &Setup, short: &str, check: bool) -> TextOptions {
         } else {
             config.get("default.result_indentation").and_then(|it| it.as_int()).unwrap_or(4).clamp(2, 9) as usize
         },
+        yaml_width: match config.get("default.result_yaml_line_width").and_then(Value::as_str) {
+            Some("no-break") => Some(-1),
+            Some("terminal-width") => Some(setup.notices.screen.columns as i32),
+            _ => None,
+        },
         verbosity: setup.verbosity,
         diff_context: config.int("DIFF_CONTEXT").unwrap_or(3).max(0) as usize,
     };

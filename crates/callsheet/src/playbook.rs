@@ -6,7 +6,7 @@ use callsheet_engine::{Engine, Options};
 use callsheet_events::Event;
 use callsheet_journal::Timeline;
 use callsheet_playbook::Playbook;
-use callsheet_report::{Cost, Profile, Tone};
+use callsheet_report::{Cost, Profile, Stream, Tone};
 use callsheet_search::absolute;
 use clap::Args;
 
@@ -79,9 +79,7 @@ fn run_with(setup: &Setup, flags: &Flags) -> Exit {
         path.parent().into_iter().for_each(|folder| setup.catalog.add_playbook_folder(folder));
     }
     let options = Options {
-        tags: Some(tags(setup, "TAGS_RUN", &flags.tags))
-            .filter(|tags| !tags.is_empty())
-            .unwrap_or_else(|| vec!["all".into()]),
+        tags: tags(setup, "TAGS_RUN", &flags.tags),
         skip_tags: tags(setup, "TAGS_SKIP", &flags.skip_tags),
         start_at_task: flags.start_at_task.clone(),
         step: flags.step,
@@ -107,11 +105,7 @@ fn run_with(setup: &Setup, flags: &Flags) -> Exit {
         return Ok(0);
     }
     if setup.verbosity > 0 {
-        let file = setup.config.file().map_or("No config file found; using defaults".into(), |file| {
-            format!("Using {} as config file", file.display())
-        });
-        setup.notices.screen.line(Tone::Verbose, &file);
-        engine.emit(&Event::Noted { verbosity: 1, text: &crate::version::dialect_line(&setup.config) });
+        introduce(setup, &engine);
     }
     let journal = resume::start(setup, &flags.resuming, &engine, &playbooks, &timeline)?;
     let exit = run_all(setup, &engine, &playbooks);
@@ -129,17 +123,26 @@ fn run_with(setup: &Setup, flags: &Flags) -> Exit {
     if !used.is_empty() {
         engine.emit(&Event::Noted { verbosity: 0, text: &format!("Not native, and so slower: {}", used.join(", ")) });
     }
-    if let Some(profile) = profile {
-        let variables = engine.templar.variable_costs().into_iter();
-        let costs = variables.map(|it| Cost {
-            name: it.name.to_string(),
-            span: it.span,
-            elapsed: it.elapsed,
-            count: it.renders,
-        });
-        profile.show(&setup.notices.screen, costs.collect());
-    }
+    profile.inspect(|profile| profile.show(&setup.notices.screen, variable_costs(&engine)));
     exit
+}
+
+fn variable_costs(engine: &Engine) -> Vec<Cost> {
+    let variables = engine.templar.variable_costs().into_iter();
+    variables
+        .map(|it| Cost { name: it.name.to_string(), span: it.span, elapsed: it.elapsed, count: it.renders })
+        .collect()
+}
+
+/// What `-v` says before the first play.
+fn introduce(setup: &Setup, engine: &Engine) {
+    let file = setup.config.file().map(|file| format!("Using {} as config file", file.display()));
+    let stream = if setup.config.flag("VERBOSE_TO_STDERR") { Stream::Err } else { Stream::Out };
+    setup
+        .notices
+        .screen
+        .say(stream, &[(Tone::Verbose, file.as_deref().unwrap_or("No config file found; using defaults"))]);
+    engine.emit(&Event::Noted { verbosity: 1, text: &crate::version::dialect_line(&setup.config) });
 }
 
 pub fn load(engine: &Engine, name: &str) -> Result<Playbook, Failure> {

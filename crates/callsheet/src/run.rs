@@ -1,8 +1,7 @@
 //! From flags to an engine, and from its ending to an exit code.
 
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, LazyLock, OnceLock, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use callsheet_config::Config;
 use callsheet_engine::{CachePlugin, Ending, Engine, Options, Parts};
@@ -10,10 +9,9 @@ use callsheet_events::{Event, Sink};
 use callsheet_playbook::{Project, Settings};
 use callsheet_report::Masked;
 use callsheet_search::{absolute, expand_home};
-use callsheet_source::Diagnostic;
+use callsheet_source::{Diagnostic, short_name};
 use callsheet_transport::{Client, Listener, Transport};
 use callsheet_value::Value;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use crate::console::{self, Terminal};
 use crate::failure::{self, Failure};
@@ -141,7 +139,7 @@ pub fn engine(
     if flags.hosts.flush_cache {
         engine.flush_cache();
     }
-    stop_on_signals(&engine, setup);
+    crate::signals::stop(&engine, setup);
     Ok(engine)
 }
 
@@ -162,10 +160,7 @@ fn transport(config: &Config, engine: Arc<OnceLock<Weak<Engine>>>) -> Transport 
 
 fn foreign_cache(setup: &Setup) -> Result<Option<Arc<dyn CachePlugin>>, Diagnostic> {
     let plugin = setup.config.text("CACHE_PLUGIN").unwrap_or_default();
-    if matches!(
-        plugin.trim_start_matches("ansible.builtin.").trim_start_matches("ansible.legacy."),
-        "memory" | "jsonfile"
-    ) {
+    if matches!(short_name(&plugin), "memory" | "jsonfile") {
         return Ok(None);
     }
     setup.python.check_cache()?;
@@ -174,31 +169,6 @@ fn foreign_cache(setup: &Setup) -> Result<Option<Arc<dyn CachePlugin>>, Diagnost
 
 pub fn no_hosts() -> Failure {
     Diagnostic::new("Specified inventory, host pattern and/or --limit leaves us with no hosts to target.").into()
-}
-
-static SIGNALLED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
-
-pub fn was_signalled() -> bool {
-    SIGNALLED.load(Ordering::SeqCst)
-}
-
-fn stop_on_signals(engine: &Arc<Engine>, setup: &Setup) {
-    const STOPPING: [i32; 3] = [SIGINT, SIGTERM, SIGHUP];
-    let Ok(mut signals) = signal_hook::iterator::Signals::new(STOPPING) else { return };
-    // Ctrl-C ends the ssh clients too, and the run may notice that before the thread below has woken.
-    for flag in [engine.interrupt_flag(), SIGNALLED.clone()] {
-        STOPPING.into_iter().for_each(|signal| drop(signal_hook::flag::register(signal, flag.clone())));
-    }
-    let (engine, screen) = (engine.clone(), setup.notices.screen.clone());
-    std::thread::spawn(move || {
-        signals.forever().next();
-        console::restore_echo();
-        engine.interrupt();
-        // The run ends by itself unless it is waiting for input or a lookup.
-        std::thread::sleep(std::time::Duration::from_secs(2));
-        screen.flush();
-        std::process::exit(failure::INTERRUPTED.into());
-    });
 }
 
 pub fn exit_code(ending: &Ending) -> u8 {

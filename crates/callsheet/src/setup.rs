@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use callsheet_config::Config;
+use callsheet_config::{Config, Surroundings};
 use callsheet_inventory::Inventory;
 use callsheet_playbook::{combine, parse_pairs};
 use callsheet_python::Python;
@@ -27,11 +27,17 @@ pub struct Setup {
     pub python: Arc<Python>,
 }
 
-/// The settings, with `--dialect` in force.
-pub fn config(general: &flags::General) -> Result<Config, Failure> {
-    let mut around = callsheet_config::Surroundings::of_process();
+/// Where settings come from, with `--dialect` in force.
+pub fn surroundings(general: &flags::General) -> Surroundings {
+    let mut around = Surroundings::of_process();
     around.variables.extend(general.dialect.clone().map(|dialect| ("CALLSHEET_DIALECT".to_owned(), dialect)));
-    let config = Config::read(around).map_err(|error| Failure::new(crate::failure::BAD_OPTIONS, error))?;
+    around
+}
+
+/// The settings, unless one of them is refused.
+pub fn config(general: &flags::General) -> Result<Config, Failure> {
+    let config =
+        Config::read(surroundings(general)).map_err(|error| Failure::new(crate::failure::BAD_OPTIONS, error))?;
     match config.refusals().first() {
         Some(refusal) => Err(Failure::new(crate::failure::BAD_OPTIONS, refusal.clone())),
         None => Ok(config),
@@ -124,6 +130,7 @@ impl Setup {
         };
         let loader = Arc::new(Loader::new(keyring(&config, &notices)?, dialect).with_duplicate_keys(duplicates));
         let catalog = Catalog::new(places(&config), loader.clone(), callsheet_engine::native);
+        let catalog = catalog.ignoring(config.list("MODULE_IGNORE_EXTS"));
         let catalog = Arc::new(catalog.rejecting(rejected_modules(&config, &loader)?));
         let config = Arc::new(config);
         let python = Python::new(config.clone(), catalog.clone(), loader.keyring().clone(), dialect, verbosity);

@@ -1,6 +1,5 @@
 //! `--version`. Under one of Ansible's names it starts as theirs does, since tools read the first line.
 
-use std::io::Write;
 use std::path::Path;
 
 use callsheet_config::Config;
@@ -8,7 +7,7 @@ use callsheet_engine::Engine;
 use callsheet_value::Value;
 
 use crate::failure::Exit;
-use crate::{flags, setup};
+use crate::{flags, output, setup};
 
 pub fn dialect_line(config: &Config) -> String {
     let (dialect, why) = callsheet_config::dialect(config);
@@ -39,6 +38,6 @@ pub fn show(called: &str) -> Exit {
         format!("executable location = {}", path(std::env::current_exe().ok().as_deref())),
         format!("python = {}", path(callsheet_config::python(&config).as_deref())),
     ]);
-    let _ = writeln!(std::io::stdout(), "{}", lines.join("\n  "));
+    output::print(&lines.join("\n  "));
     Ok(0)
 }

@@ -41,6 +41,7 @@ pub struct Options {
     pub extra_vars: Dict,
     pub inventory_sources: Vec<String>,
     pub limit: Option<String>,
+    /// None means `all`.
     pub tags: Vec<String>,
     pub skip_tags: Vec<String>,
     pub start_at_task: Option<String>,
@@ -64,6 +65,19 @@ pub trait Console: Send + Sync {
     /// Whether nobody reads the output any more, as after `| head`.
     fn is_gone(&self) -> bool {
         false
+    }
+}
+
+/// The console of a run that nobody watches.
+pub struct Unattended;
+
+impl Console for Unattended {
+    fn is_interactive(&self) -> bool {
+        false
+    }
+
+    fn ask(&self, _: &str, _: bool) -> Option<String> {
+        None
     }
 }
 
@@ -104,22 +118,30 @@ pub struct Engine {
     sleepers: (Mutex<()>, Condvar),
 }
 
+fn templating(config: &Config, dialect: Dialect) -> Settings {
+    let mut settings = Settings::new(dialect);
+    settings.jinja2_native = config.flag("DEFAULT_JINJA2_NATIVE");
+    settings.allow_broken_conditionals = config.flag("ALLOW_BROKEN_CONDITIONALS");
+    settings.jinja2_extensions = config.list("DEFAULT_JINJA2_EXTENSIONS");
+    settings.allow_embedded_templates = config.flag("ALLOW_EMBEDDED_TEMPLATES");
+    settings.memo = config.flag("CALLSHEET_MEMO");
+    let limit = |name| config.int(name).unwrap_or(0).max(1) as usize;
+    settings.limits = Limits {
+        recursion: limit("CALLSHEET_MAX_TEMPLATE_DEPTH").min(DEEPEST_TEMPLATE),
+        items: limit("CALLSHEET_MAX_LIST_ITEMS"),
+        text: limit("CALLSHEET_MAX_TEXT_MB").saturating_mul(1 << 20),
+    };
+    callsheet_regex::set_backtrack_limit(limit("CALLSHEET_MAX_REGEX_STEPS"));
+    settings
+}
+
 impl Engine {
     pub fn new(parts: Parts) -> Result<Arc<Self>, Diagnostic> {
-        let Parts { config, dialect, options, project, inventory, link, console, sink, cache } = parts;
-        let mut settings = Settings::new(dialect);
-        settings.jinja2_native = config.flag("DEFAULT_JINJA2_NATIVE");
-        settings.allow_broken_conditionals = config.flag("ALLOW_BROKEN_CONDITIONALS");
-        settings.jinja2_extensions = config.list("DEFAULT_JINJA2_EXTENSIONS");
-        settings.allow_embedded_templates = config.flag("ALLOW_EMBEDDED_TEMPLATES");
-        settings.memo = config.flag("CALLSHEET_MEMO");
-        let limit = |name| config.int(name).unwrap_or(0).max(1) as usize;
-        settings.limits = Limits {
-            recursion: limit("CALLSHEET_MAX_TEMPLATE_DEPTH").min(DEEPEST_TEMPLATE),
-            items: limit("CALLSHEET_MAX_LIST_ITEMS"),
-            text: limit("CALLSHEET_MAX_TEXT_MB").saturating_mul(1 << 20),
-        };
-        callsheet_regex::set_backtrack_limit(limit("CALLSHEET_MAX_REGEX_STEPS"));
+        let Parts { config, dialect, mut options, project, inventory, link, console, sink, cache } = parts;
+        if options.tags.is_empty() {
+            options.tags.push("all".into());
+        }
+        let settings = templating(&config, dialect);
         let rules = Rules::of(dialect, settings.jinja2_native);
         let forks = config.int("DEFAULT_FORKS").filter(|_| config.is_set("DEFAULT_FORKS"));
         let forks = forks.map_or(DEFAULT_FORKS, |forks| forks.max(1) as usize);

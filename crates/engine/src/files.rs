@@ -55,7 +55,7 @@ pub(crate) fn unreadable(path: &Path, error: &io::Error) -> Diagnostic {
 }
 
 /// A task's source file, or Ansible's words for its absence.
-pub(crate) fn needle(search_path: &[PathBuf], kind: &str, name: &str) -> Result<PathBuf> {
+pub(crate) fn source_file(search_path: &[PathBuf], kind: &str, name: &str) -> Result<PathBuf> {
     find_file(search_path, kind, name).ok_or_else(|| {
         let tried: Vec<_> =
             candidates(search_path, kind, name).iter().map(|path| format!("\n\t{}", path.display())).collect();

@@ -17,7 +17,7 @@ mod vars;
 
 pub use actions::{native, options_of};
 pub use bridge::Bridge;
-pub use engine::{Console, Engine, Options, Parts};
+pub use engine::{Console, Engine, Options, Parts, Unattended};
 pub use explain::{Explanation, Standpoint, templates_in};
 pub use lookups::lookup_names;
 pub use offline::Offline;

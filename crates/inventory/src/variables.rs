@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
+use callsheet_config::Config;
 use callsheet_source::Result;
 use callsheet_value::{Dict, Str, Value};
 use parking_lot::Mutex;
@@ -14,11 +15,32 @@ use crate::{HostId, Inventory};
 pub struct Cache {
     /// `VARIABLE_PRECEDENCE`.
     precedence: Vec<(Reach, Place)>,
-    reads_files: bool,
+    files: Files,
     hosts: Vec<OnceLock<Result<Vec<Dict>>>>,
     has_variables: Vec<OnceLock<Result<bool>>>,
     /// By the groups that have any variables.
     merged: Mutex<HashMap<Vec<GroupId>, Dict>>,
+}
+
+/// When `group_vars` and `host_vars` are read.
+#[derive(Clone, Copy, PartialEq)]
+enum Files {
+    Never,
+    /// As part of the inventory: those beside a source rank with it, and those beside a playbook go unread.
+    WithSource,
+    OnDemand,
+}
+
+impl Files {
+    fn of(config: &Config) -> Self {
+        if !config.list("VARIABLE_PLUGINS_ENABLED").iter().any(|name| name.ends_with("host_group_vars")) {
+            return Self::Never;
+        }
+        match (config.text("host_group_vars.stage").as_deref(), config.text("RUN_VARS_PLUGINS").as_deref()) {
+            (Some("inventory"), _) | (None, Some("start")) => Self::WithSource,
+            _ => Self::OnDemand,
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -121,10 +143,7 @@ impl Inventory {
             let config = &self.options.config;
             Arc::new(Cache {
                 precedence: config.list("VARIABLE_PRECEDENCE").iter().filter_map(|name| step(name)).collect(),
-                reads_files: config
-                    .list("VARIABLE_PLUGINS_ENABLED")
-                    .iter()
-                    .any(|name| name.ends_with("host_group_vars")),
+                files: Files::of(config),
                 hosts: vec![OnceLock::new(); self.graph.hosts.len()],
                 has_variables: vec![OnceLock::new(); self.graph.groups.len()],
                 merged: Mutex::default(),
@@ -168,9 +187,23 @@ impl Inventory {
 
     /// The files' variables, then those of vars plugins.
     fn in_folder(&self, folder: &VarsFolder, kind: Kind, name: &str) -> Result<Vec<Dict>> {
-        let mut found =
-            if self.cache().reads_files { folder.variables(kind, name, &self.options)? } else { Vec::new() };
+        let mut found = if self.cache().files == Files::OnDemand {
+            folder.variables(kind, name, &self.options)?
+        } else {
+            Vec::new()
+        };
         found.extend(folder.of_plugins(kind, name, &self.options)?);
+        Ok(found)
+    }
+
+    /// What the sources define, then the files that count as part of them.
+    fn in_sources(&self, defined: &[Dict], kind: Kind, name: &str) -> Result<Vec<Dict>> {
+        let mut found = defined.to_vec();
+        if self.cache().files == Files::WithSource {
+            for folder in &self.source_folders {
+                found.extend(folder.variables(kind, name, &self.options)?);
+            }
+        }
         Ok(found)
     }
 
@@ -178,7 +211,9 @@ impl Inventory {
         let mut found = Vec::new();
         if place == Place::Source {
             for &group in groups {
-                found.extend(self.graph.group(group).variables.iter().map(|variables| (group, variables.clone())));
+                let own = self.graph.group(group);
+                let defined = self.in_sources(&own.variables, Kind::Group, &own.name)?;
+                found.extend(defined.into_iter().map(|variables| (group, variables)));
             }
         }
         for folder in self.folders(place) {
@@ -191,7 +226,10 @@ impl Inventory {
     }
 
     fn of_host(&self, id: HostId, place: Place) -> Result<Vec<Dict>> {
-        let mut found = if place == Place::Source { self.graph.host(id).variables.clone() } else { Vec::new() };
+        if place == Place::Source {
+            return self.in_sources(&self.graph.host(id).variables, Kind::Host, self.name(id));
+        }
+        let mut found = Vec::new();
         for folder in self.folders(place) {
             found.extend(self.in_folder(folder, Kind::Host, self.name(id))?);
         }

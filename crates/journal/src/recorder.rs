@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use callsheet_engine::{Act, Begun, Recorder, Reply};
 use callsheet_events::TaskInfo;
-use callsheet_link::{Content, Login};
+use callsheet_link::{Content, Login, MAY_HAVE_RUN};
 use callsheet_protocol::Program;
 use callsheet_report::Secrets;
 use callsheet_value::{Dict, Str, Trust, Value, json};
@@ -213,7 +213,7 @@ impl Recorder for Keeper {
         let ending = Ending {
             withheld: is_needed && whole.is_none(),
             result: whole.unwrap_or_else(|| json::dump(&verdict.into(), &json::Options::default())),
-            lost: message.is_some_and(|message| message.contains("the task may have run")),
+            lost: message.is_some_and(|message| message.contains(MAY_HAVE_RUN)),
             aborted: reply.aborted,
             shown: reply.shown,
         };

@@ -90,6 +90,9 @@ pub struct RawOutput {
     pub stderr: Vec<u8>,
 }
 
+/// In the message of a connection that broke during a task, and so in its result, from which a journal learns of it.
+pub const MAY_HAVE_RUN: &str = "the task may have run";
+
 #[derive(Clone, Debug)]
 pub enum LinkError {
     /// The login failed or the connection was lost.

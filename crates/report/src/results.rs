@@ -17,6 +17,8 @@ pub struct Style {
     /// `pretty_results`; unset, each result decides.
     pub pretty: Option<bool>,
     pub indentation: usize,
+    /// Where lines of YAML are broken, if not as usual; negative for nowhere.
+    pub yaml_width: Option<i32>,
     pub verbosity: u8,
     pub diff_context: usize,
 }
@@ -61,6 +63,7 @@ impl Style {
         let options = DumpOptions {
             flow_style: Some(false),
             indent: self.indentation as i32,
+            width: self.yaml_width.unwrap_or(DumpOptions::default().width),
             literal_blocks: pretty,
             open_vaults: true,
             ..Default::default()

@@ -60,6 +60,8 @@ pub struct Catalog {
     pub(crate) collections: Collections,
     /// Modules and actions that no task may name.
     rejected: Vec<String>,
+    /// Endings of the files in a folder of modules that are no modules.
+    not_modules: Vec<String>,
     /// Folders of the playbooks and roles loaded so far.
     homes: RwLock<Vec<PathBuf>>,
     /// By kind, the plugin files in those folders and the configured ones.
@@ -88,7 +90,13 @@ impl Catalog {
             warnings: Mutex::default(),
             groups: Mutex::default(),
             rejected: Vec::new(),
+            not_modules: Vec::new(),
         }
+    }
+
+    /// Takes no file with one of these endings for a module.
+    pub fn ignoring(self, not_modules: Vec<String>) -> Self {
+        Self { not_modules, ..self }
     }
 
     /// Refuses tasks that name one of these modules.
@@ -166,7 +174,7 @@ impl Catalog {
         }
         let mut files = HashMap::new();
         for folder in self.folders(kind) {
-            list_plugins(&folder, kind == "modules", 3, &mut files);
+            list_plugins(&folder, &|name| self.is_plugin(kind, name), 3, &mut files);
         }
         self.listings.lock().entry(kind.to_owned()).or_insert(Arc::new(files)).clone()
     }
@@ -296,9 +304,17 @@ impl Catalog {
         }
         let mut others = HashMap::new();
         if kind == "modules" && collection != BUILTIN {
-            list_plugins(stem.parent()?, true, 0, &mut others);
+            list_plugins(stem.parent()?, &|name| self.is_plugin(kind, name), 0, &mut others);
         }
         others.remove(&*stem.file_name()?.to_string_lossy())
+    }
+
+    /// A module may be written in any language. PowerShell's are left to Ansible's own search.
+    fn is_plugin(&self, kind: &str, file: &str) -> bool {
+        match kind {
+            "modules" => !file.ends_with(".ps1") && !self.not_modules.iter().any(|ending| file.ends_with(ending)),
+            _ => file.ends_with(".py"),
+        }
     }
 
     fn unknown(&self, name: &str) -> Diagnostic {
@@ -319,20 +335,17 @@ impl Catalog {
     }
 }
 
-/// Adds a folder's plugins, leaving those found earlier. A module may be written in any language.
-fn list_plugins(folder: &Path, any_language: bool, depth: usize, files: &mut HashMap<String, PathBuf>) {
-    const NOT_PROGRAMS: [&str; 12] =
-        ["pyc", "pyo", "swp", "bak", "rpm", "md", "txt", "rst", "yml", "yaml", "ini", "ps1"];
+/// Adds a folder's plugins, leaving those found earlier.
+fn list_plugins(folder: &Path, is_plugin: &dyn Fn(&str) -> bool, depth: usize, files: &mut HashMap<String, PathBuf>) {
     let mut paths: Vec<_> = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
     paths.sort_by_key(|path| (path.is_dir(), path.extension().is_none_or(|end| end != "py"), path.clone()));
     for path in paths {
-        let ending = path.extension().and_then(|end| end.to_str()).unwrap_or_default();
         let stem = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         if path.is_dir() {
             if depth > 0 && stem != "__pycache__" {
-                list_plugins(&path, any_language, depth - 1, files);
+                list_plugins(&path, is_plugin, depth - 1, files);
             }
-        } else if stem != "__init__" && (ending == "py" || any_language && !NOT_PROGRAMS.contains(&ending)) {
+        } else if stem != "__init__" && is_plugin(&path.to_string_lossy()) {
             files.entry(stem).or_insert(path);
         }
     }

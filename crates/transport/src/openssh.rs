@@ -80,7 +80,7 @@ fn control_path(ssh: &Ssh, options: &[String]) -> Result<String, LinkError> {
     let made = DirBuilder::new().recursive(true).mode(0o700).create(&folder);
     made.map_err(|error| LinkError::Failed(format!("Cannot write to ControlPath {folder}: {error}")))?;
     let hash = Sha256::digest(format!("{} {options:?}", ssh.host));
-    let name: String = hash[..8].iter().map(|byte| format!("{byte:02x}")).collect();
+    let name = hex::encode(&hash[..8]);
     let pattern = ssh.control_path.clone().filter(|path| !path.is_empty()).unwrap_or(format!("%(directory)s/{name}"));
     Ok(pattern.replace("%%", "%").replace("%(directory)s", &folder))
 }

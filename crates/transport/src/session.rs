@@ -7,7 +7,7 @@ use std::io::{self, ErrorKind};
 
 use std::time::{Duration, Instant};
 
-use callsheet_link::LinkError;
+use callsheet_link::{LinkError, MAY_HAVE_RUN};
 use callsheet_protocol::frame::{self, Decoder, Frame};
 use callsheet_protocol::{FromAgent, PIECE, ToAgent, WINDOW};
 use parking_lot::{Condvar, Mutex, MutexGuard};
@@ -200,7 +200,7 @@ impl Reader {
             Err(error) if error.kind() == ErrorKind::TimedOut => return Err(LinkError::TimedOut),
             Ok(Heard::End) | Err(_) => {
                 self.errors.push(&stream.ending(Some(Instant::now() + Duration::from_secs(1))).errors);
-                let message = format!("The connection was lost, and the task may have run. {}", self.errors.text());
+                let message = format!("The connection was lost, and {MAY_HAVE_RUN}. {}", self.errors.text());
                 return Err(LinkError::Unreachable(message.trim_end().to_owned()));
             }
         }

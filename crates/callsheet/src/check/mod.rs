@@ -54,8 +54,7 @@ pub fn run(flags: &Flags) -> Exit {
 }
 
 fn run_with(setup: &Setup, flags: &Flags) -> Exit {
-    let options = Options { tags: vec!["all".into()], ..Options::default() };
-    let engine = run::engine(setup, &flags.running, options, Vec::new(), false)?;
+    let engine = run::engine(setup, &flags.running, Options::default(), Vec::new(), false)?;
     let mut findings = Findings::new();
     for name in &flags.playbook {
         match engine.loading().playbook(name) {
@@ -63,7 +62,7 @@ fn run_with(setup: &Setup, flags: &Flags) -> Exit {
                 let survey = survey::Survey::of(&engine, &playbook, &mut findings);
                 tasks::check(&engine, &survey, &mut findings);
                 survey.tasks.iter().for_each(|task| sources::check(&engine, task, &mut findings));
-                variables::check(setup, &engine, &playbook, &survey, &mut findings);
+                variables::check(&engine, &playbook, &survey, &mut findings);
             }
             Err(error) => findings.push((Level::Error, error.diagnostic)),
         }

@@ -35,7 +35,7 @@ fn lookups_in(text: &str) -> impl Iterator<Item = &str> {
 
 /// The call may stand in a branch that is never taken, so it is no error.
 fn lookup(engine: &Engine, task: &Task, name: &str) -> Option<(Level, Diagnostic)> {
-    let short = name.trim_start_matches("ansible.builtin.").trim_start_matches("ansible.legacy.");
+    let short = callsheet_source::short_name(name);
     if lookup_names().any(|known| known == short) {
         return None;
     }

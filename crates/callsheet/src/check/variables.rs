@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use callsheet_engine::{Engine, Offline, Options, Parts, Standpoint, templates_in};
+use callsheet_engine::{Engine, Offline, Options, Parts, Standpoint, Unattended, templates_in};
 use callsheet_events::Sink;
 use callsheet_playbook::{Playbook, Project, Settings, Task};
 use callsheet_source::{Diagnostic, Span};
@@ -12,14 +12,12 @@ use callsheet_value::{Dialect, Str, Value};
 
 use super::survey::Survey;
 use super::{Findings, Level, conditions};
-use crate::console::Terminal;
-use crate::setup::Setup;
 
 /// Hosts in the same groups are alike enough for one to stand for all.
 const MOST_HOSTS: usize = 8;
 
 /// It has no Python and no fact cache of Python's, and runs no command.
-fn twin(setup: &Setup, engine: &Engine, dialect: Dialect) -> Result<Arc<Engine>, Diagnostic> {
+fn twin(engine: &Engine, dialect: Dialect) -> Result<Arc<Engine>, Diagnostic> {
     let Project { loader, catalog, settings } = &engine.project;
     Engine::new(Parts {
         config: engine.config.clone(),
@@ -36,7 +34,7 @@ fn twin(setup: &Setup, engine: &Engine, dialect: Dialect) -> Result<Arc<Engine>,
         },
         inventory: (*engine.inventory()).clone(),
         link: engine.link.clone(),
-        console: Box::new(Terminal(setup.notices.screen.clone())),
+        console: Box::new(Unattended),
         sink: Box::new(Vec::<Box<dyn Sink>>::new()),
         cache: None,
     })
@@ -50,9 +48,8 @@ struct Check<'a> {
     findings: &'a mut Findings,
 }
 
-pub(super) fn check(setup: &Setup, engine: &Engine, playbook: &Playbook, survey: &Survey, findings: &mut Findings) {
-    let [Ok(classic), Ok(modern)] = [Dialect::Classic, Dialect::Modern].map(|dialect| twin(setup, engine, dialect))
-    else {
+pub(super) fn check(engine: &Engine, playbook: &Playbook, survey: &Survey, findings: &mut Findings) {
+    let [Ok(classic), Ok(modern)] = [Dialect::Classic, Dialect::Modern].map(|dialect| twin(engine, dialect)) else {
         return;
     };
     let used = survey.tasks.iter().flat_map(|task| unguarded_names(engine, task)).collect();

@@ -4,14 +4,14 @@ mod show;
 
 use std::path::PathBuf;
 
-use callsheet_config::{Config, Surroundings, settings};
+use callsheet_config::{Config, settings};
 use callsheet_source::{Diagnostic, read_text};
 use callsheet_value::{Value, json};
 use callsheet_yaml::DumpOptions;
 use clap::{Args, Subcommand};
 
 use crate::failure::{BAD_OPTIONS, ERROR, Exit, Failure};
-use crate::{flags, output, pager};
+use crate::{flags, output, pager, setup};
 use show::Chosen;
 
 #[derive(Args)]
@@ -95,8 +95,7 @@ enum Action {
 }
 
 fn read(common: &Common) -> Result<Config, Failure> {
-    let mut around = Surroundings::of_process();
-    around.variables.extend(common.general.dialect.clone().map(|dialect| ("CALLSHEET_DIALECT".to_owned(), dialect)));
+    let mut around = setup::surroundings(&common.general);
     if let Some(file) = &common.config {
         read_text(file).map_err(|error| Failure::new(BAD_OPTIONS, error))?;
         around.variables.insert("ANSIBLE_CONFIG".into(), file.to_string_lossy().into_owned());

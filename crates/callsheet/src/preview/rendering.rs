@@ -67,7 +67,7 @@ impl Rendering {
             .map(absolute)
             .for_each(|path| path.parent().into_iter().for_each(|it| setup.catalog.add_playbook_folder(it)));
         let listener = Listener { rendering: Arc::default(), secrets: secrets.clone() };
-        let options = Options { tags: vec!["all".into()], offline: Some(offline), ..Options::default() };
+        let options = Options { offline: Some(offline), ..Options::default() };
         let engine = run::engine(setup, running, options, vec![Box::new(listener.clone())], false)?;
         engine.set_recorder(Arc::new(listener.clone()));
         let hosts = engine.inventory().host_names();

@@ -8,7 +8,7 @@ use callsheet_templar::Error;
 use callsheet_value::{Dict, Value, dict};
 
 use super::Args;
-use crate::files::{is_vault, needle};
+use crate::files::{is_vault, source_file};
 use crate::task::{Call, Effect, Plan, Reply};
 
 pub(super) const OPTIONS: &str =
@@ -60,7 +60,7 @@ fn chosen_files(call: &Call<'_>, args: &Args) -> Result<Vec<PathBuf>, Error> {
         (Some(_), _) if of_folders => {
             Err(Error::new("You are mixing file only and dir only arguments, these are incompatible"))
         }
-        (Some(file), _) => Ok(vec![needle(call.scope.search_path(), "vars", file.trim())?]),
+        (Some(file), _) => Ok(vec![source_file(call.scope.search_path(), "vars", file.trim())?]),
         (None, Some(folder)) => folder_files(&folder_path(call, &folder), args),
         (None, None) => {
             Err(Error::new("Could not find file on the Ansible Controller: include_vars needs a file or a dir"))

@@ -170,7 +170,14 @@ fn raw(call: &Call<'_>, args: Args) -> Result<Plan, Error> {
     if let Some(executable) = args.text("executable").filter(|executable| !executable.is_empty()) {
         command = format!("{executable} -c {}", quoted(&command));
     }
-    if *call.endpoint()?.login == Login::Local {
+    // Over SSH the login's own shell reads the command, unless it is wrapped to be run as another user.
+    let is_local = *call.endpoint()?.login == Login::Local;
+    if let Some(shell) = call.chosen_shell()?
+        && (is_local || call.endpoint()?.escalation.is_some())
+    {
+        command = format!("{shell} -c {}", quoted(&command));
+    }
+    if is_local {
         command = format!("cd {} || exit\n{command}", quoted(&call.task().context.play.folder.to_string_lossy()));
     }
     let output = match call.raw(&command, b"")? {

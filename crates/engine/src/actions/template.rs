@@ -13,7 +13,7 @@ use callsheet_value::{Dict, Moment, Str, Trust, Value, dict};
 use super::Args;
 use super::transfer::{file_name, preserve_mode, set_origin};
 use crate::Engine;
-use crate::files::{Offered, account_name, needle};
+use crate::files::{Offered, account_name, source_file};
 use crate::task::{Call, Plan};
 
 pub(super) fn template(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
@@ -24,7 +24,7 @@ pub(super) fn template(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
     if args.get("state").is_some() {
         return Err(Error::new("'state' cannot be specified on a template"));
     }
-    let path = needle(call.scope.search_path(), "templates", &source.to_text())?;
+    let path = source_file(call.scope.search_path(), "templates", &source.to_text())?;
     let (template, metadata) = engine.files.template(&path, &engine.project.loader)?;
     let text = template.verbatim.as_ref().unwrap_or(&template.text);
     let options = template_options(&mut args, &path, &call.scope)?;

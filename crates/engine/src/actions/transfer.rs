@@ -10,7 +10,7 @@ use callsheet_templar::Error;
 use callsheet_value::{Dict, Value, dict, json};
 
 use super::Args;
-use crate::files::{Offered, needle, unreadable};
+use crate::files::{Offered, source_file, unreadable};
 use crate::task::{Call, Plan};
 
 pub(super) fn file_name(path: &Path) -> String {
@@ -46,7 +46,7 @@ impl<'a> Sources<'a> {
     }
 
     fn find(&self, name: &str) -> Result<PathBuf, Error> {
-        Ok(needle(self.call.scope.search_path(), "files", name)?)
+        Ok(source_file(self.call.scope.search_path(), "files", name)?)
     }
 
     fn offer(&self, path: &Path) -> Result<(Offered, Metadata), Error> {

@@ -7,6 +7,7 @@ mod sequence;
 mod surroundings;
 mod tables;
 mod tree;
+mod url;
 
 use std::sync::{Arc, Weak};
 
@@ -62,7 +63,7 @@ const LOOKUPS: &[(&str, Reads, Lookup)] = &[
     ("template", Reads::Controller, files::template),
     ("together", Reads::Nothing, collections::together),
     ("unvault", Reads::Outside, files::unvault),
-    ("url", Reads::Outside, surroundings::url),
+    ("url", Reads::Outside, url::url),
     ("varnames", Reads::Controller, surroundings::varnames),
     ("vars", Reads::Nothing, surroundings::vars),
 ];

@@ -1,16 +1,14 @@
-//! Lookups of the environment, settings, variables, inventory, commands and URLs.
+//! Lookups of the environment, settings, variables, inventory and commands.
 
-use std::io::{self, Write};
 use std::process::{Command, Stdio};
 
-use callsheet_protocol::{Channel, ModuleCall, Program};
 use callsheet_regex::Regex;
 use callsheet_source::Diagnostic;
 use callsheet_templar::Error;
-use callsheet_value::{Value, dict, json};
+use callsheet_value::Value;
 
 use super::Query;
-use crate::{Reply, blocking};
+use crate::blocking;
 
 pub(super) fn env(query: Query<'_>) -> Result<Vec<Value>, Error> {
     let value = |term: String| {
@@ -149,53 +147,4 @@ pub(super) fn lines(query: Query<'_>) -> Result<Vec<Value>, Error> {
         .flat_map(|line| line.strip_suffix('\r').unwrap_or(line).split('\r'))
         .map(Value::from)
         .collect())
-}
-
-/// A module that runs in the controller has nobody to talk to.
-struct Unconnected;
-
-impl Channel for Unconnected {
-    fn receive(&mut self, _: usize, _: &mut dyn Write) -> io::Result<()> {
-        Err(io::ErrorKind::Unsupported.into())
-    }
-
-    fn send(&mut self, _: &[u8]) -> io::Result<()> {
-        Err(io::ErrorKind::Unsupported.into())
-    }
-
-    fn cancelled(&self) -> bool {
-        false
-    }
-}
-
-/// The `uri` module does the work, so that both speak HTTP alike.
-pub(super) fn url(mut query: Query<'_>) -> Result<Vec<Value>, Error> {
-    let splits = query.options.flag("split_lines", true)?;
-    query.options.take("split_lines");
-    let mut args = dict! { "return_content" => true, "timeout" => 10, "follow_redirects" => "urllib2", "status_code" => Value::list(200..300) };
-    for (name, value) in query.options.0.iter().filter(|(_, value)| !value.is_none()) {
-        args.insert(
-            if matches!(name.as_str(), Some("username" | "password")) {
-                format!("url_{name}").into()
-            } else {
-                name.clone()
-            },
-            value,
-        );
-    }
-    let mut values = Vec::new();
-    for address in query.texts() {
-        args.insert("url", address.as_str());
-        let call =
-            ModuleCall::new(Program::Native("uri".into()), json::dump(&args.clone().into(), &json::Options::default()));
-        let result = blocking(|| callsheet_modules::run("uri", &call, &mut Unconnected));
-        let reply = Reply::of_module(serde_json::Value::from(result).to_string().as_bytes());
-        let text = |key| reply.result.get(key).map(Value::to_text).unwrap_or_default();
-        match (reply.is_failed(), splits) {
-            (true, _) => return Err(Error::lookup(format!("Failed lookup url for {address} : {}", text("msg")))),
-            (false, true) => values.extend(text("content").lines().map(Value::from)),
-            (false, false) => values.push(text("content").into()),
-        }
-    }
-    Ok(values)
 }

@@ -10,13 +10,12 @@ use callsheet_playbook::Task;
 use callsheet_protocol::{Background, ModuleCall, Offer, Program};
 use callsheet_search::{Found, Resolved};
 use callsheet_templar::{Error, Scope};
-use callsheet_value::{Dict, Str, Value, dict, json};
+use callsheet_value::{Dict, Str, Value, json};
 
 use super::connection::{Route, Target};
 use super::lookahead;
-
 use super::reply::is_set;
-use super::{Plan, Reply, Step, number};
+use super::{Plan, Reply, Step};
 use crate::files::Offered;
 use crate::{Engine, blocking};
 
@@ -165,6 +164,10 @@ impl Call<'_> {
         if let Some(plugin) = self.foreign_plugin()? {
             return Ok(self.hand_over(&format!("the plugin `{plugin}`"))?.into());
         }
+        let sets_label = || ["seuser", "serole", "setype", "selevel"].iter().any(|option| is_set(&args, option));
+        if sets_label() && self.engine().config.is_set("DEFAULT_SELINUX_SPECIAL_FS") {
+            return Ok(self.hand_over("the setting `special_context_filesystems`")?.into());
+        }
         args.insert("_dialect", self.engine().dialect.name());
         self.add_choices(name, &mut args)?;
         let mut request = self.request(Program::Native(name.to_owned()), &args)?;
@@ -249,11 +252,6 @@ impl Call<'_> {
         }
     }
 
-    fn poll_seconds(&self) -> Result<f64, Error> {
-        let given = number(&self.scope, "poll", self.task().poll.as_ref())?;
-        Ok(given.unwrap_or_else(|| self.engine().config.int("DEFAULT_POLL_INTERVAL").unwrap_or(15) as f64))
-    }
-
     /// Says at `-vvv` what is about to run, and as whom.
     fn announce(&self, endpoint: &Endpoint) {
         let engine = self.engine();
@@ -271,52 +269,6 @@ impl Call<'_> {
         } else {
             Event::Noted { verbosity: 3, text }
         });
-    }
-
-    /// The end of the `async` job that a reply says has started, unless `poll` is 0.
-    pub fn awaited(&self, started: Reply) -> Result<Reply, Error> {
-        let limit = self.mode.async_seconds as f64;
-        let Some(job) = started.result.get("ansible_job_id").filter(|_| limit > 0.0 && !started.is_failed()) else {
-            return Ok(started);
-        };
-        let interval = self.poll_seconds()?;
-        if interval <= 0.0 {
-            return Ok(started);
-        }
-        let ask = |mode: &str| {
-            let args = dict! { "jid" => job, "mode" => mode, "_async_dir" => self.async_folder()?, "_dialect" => self.engine().dialect.name() };
-            let mut request = self.request(Program::Native("async_status".into()), &args)?;
-            (request.call.background, request.call.check) = (None, false);
-            Ok::<_, Error>(
-                self.send(request)?.map_or_else(|error| self.failed_link(error), |output| Reply::of_module(&output)),
-            )
-        };
-        // Asking early and often ends a short job sooner; only Ansible's own polls are shown.
-        let (began, mut pause, mut polls) = (std::time::Instant::now(), 0.02_f64, 1.0);
-        loop {
-            self.engine().sleep(pause.min(interval));
-            pause *= 1.5;
-            let mut reply = ask("status")?;
-            let elapsed = began.elapsed().as_secs_f64();
-            let ended =
-                is_set(&reply.result, "finished") || is_set(&reply.result, "failed") || self.engine().is_interrupted();
-            if !ended && elapsed >= limit {
-                if !reply.aborted {
-                    reply = Reply::failed(format!("async task did not complete within the requested time - {limit}s"));
-                    reply.result.insert("ansible_job_id", job);
-                }
-            } else if !ended {
-                if elapsed >= polls * interval {
-                    polls += 1.0;
-                    self.engine().emit(&Event::Polled(&self.outcome(&reply)));
-                }
-                continue;
-            } else if !reply.aborted {
-                ask("cleanup")?;
-            }
-            self.engine().emit(&Event::Polled(&self.outcome(&reply)));
-            return Ok(reply);
-        }
     }
 
     /// Waits between attempts, unless the next is on record.

@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 use callsheet_config::Config;
 use callsheet_link::{Endpoint, Escalation, Login, Password, Ssh};
 use callsheet_playbook::Keyword;
+use callsheet_source::short_name;
 use callsheet_templar::{Error, Scope};
 use callsheet_value::{Dict, Str, Value, dict};
 
@@ -19,6 +20,8 @@ pub(crate) struct ConnectionDefaults {
     pub no_log: bool,
     pub task_timeout: u64,
     pub log_verbosity: i64,
+    pub injects_invocation: bool,
+    raw_terminal: bool,
     connection: String,
     ssh: Ssh,
     escalates: bool,
@@ -82,6 +85,8 @@ impl ConnectionDefaults {
             variables,
             no_log: config.flag("DEFAULT_NO_LOG"),
             log_verbosity: config.get("LOG_VERBOSITY").and_then(Value::as_int).unwrap_or(0),
+            injects_invocation: config.get("INJECT_INVOCATION").is_some_and(Value::is_truthy),
+            raw_terminal: config.flag("ssh.use_tty"),
             task_timeout: config.int("TASK_TIMEOUT").unwrap_or(0).max(0) as u64,
             connection,
             ssh,
@@ -98,10 +103,6 @@ macro_rules! names {
         static NAMES: LazyLock<Vec<Str>> = LazyLock::new(|| vec![$(concat!("ansible_", $name).into()),+]);
         NAMES.as_slice()
     }};
-}
-
-fn short(plugin: &str) -> &str {
-    plugin.trim_start_matches("ansible.builtin.").trim_start_matches("ansible.legacy.")
 }
 
 impl Target {
@@ -145,20 +146,21 @@ impl Target {
         let connection =
             text(names!("connection"), Keyword::Connection)?.unwrap_or_else(|| defaults.connection.clone());
         let shadowed = |kind, name: &str| step.engine.project.catalog.local(kind).contains_key(name);
-        let mut foreign = (!matches!(short(&connection), "local" | "ssh" | "smart")
+        let mut foreign = (!matches!(short_name(&connection), "local" | "ssh" | "smart")
             || shadowed("connection", &connection))
         .then(|| connection.clone());
-        let login = match short(&connection) {
+        let login = match short_name(&connection) {
             "local" => Login::Local,
             _ => {
                 let mut ssh = self.ssh(&defaults.ssh)?;
+                foreign = foreign.or(self.needs_ansibles_ssh(step)?.then(|| connection.clone()));
                 ssh.user = text(names!("ssh_user", "user"), Keyword::RemoteUser)?.or(ssh.user);
                 ssh.port = whole("port", either(names!("ssh_port", "port"), Keyword::Port)?)?.or(ssh.port);
                 Login::Ssh(Box::new(ssh))
             }
         };
         if let Some(shell) =
-            self.text(names!("shell_type"))?.filter(|shell| matches!(short(shell), "powershell" | "cmd"))
+            self.text(names!("shell_type"))?.filter(|shell| matches!(short_name(shell), "powershell" | "cmd"))
         {
             foreign = Some(shell);
         }
@@ -170,12 +172,25 @@ impl Target {
         if escalates {
             let method =
                 text(names!("become_method"), Keyword::BecomeMethod)?.unwrap_or_else(|| defaults.become_method.clone());
-            if !matches!(short(&method), "sudo" | "su") || shadowed("become", &method) {
+            let changes_folder = short_name(&method) == "sudo"
+                && self.value(names!("sudo_chdir"))?.is_some()
+                && step.engine.config.get("sudo.sudo_chdir").is_some();
+            if !matches!(short_name(&method), "sudo" | "su") || shadowed("become", &method) || changes_folder {
                 foreign = Some(method.clone());
             }
-            escalation = Some(self.escalation(step, short(&method), &text)?);
+            escalation = Some(self.escalation(step, short_name(&method), &text)?);
         }
         Ok(Route { endpoint: Endpoint { login: Arc::new(login), escalation }, connection, foreign })
+    }
+
+    /// Whether a variable asks for something that only Ansible's own `ssh` plugin does.
+    fn needs_ansibles_ssh(&self, step: &Step) -> Result<bool, Error> {
+        let is_given = |names| Ok::<_, Error>(self.value(names)?.is_some_and(|value| value.is_truthy()));
+        let terminal = if step.task.native() == Some("raw") { self.flag(names!("ssh_use_tty"))? } else { None };
+        Ok(is_given(names!("ssh_pkcs11_provider"))?
+            || step.engine.config.get("ssh.private_key").is_some()
+                && is_given(names!("ssh_private_key", "private_key"))?
+            || terminal.is_some_and(|wanted| wanted != step.engine.defaults.raw_terminal))
     }
 
     fn ssh(&self, defaults: &Ssh) -> Result<Ssh, Error> {

@@ -1,6 +1,7 @@
 //! From a reply to a verdict: `changed_when`, `failed_when`, `until`, and the facts that it brings.
 
 use callsheet_events::Event;
+use callsheet_inventory::HostId;
 use callsheet_search::Found;
 use callsheet_source::Diagnostic;
 use callsheet_templar::{Error, Scope};
@@ -25,7 +26,7 @@ impl Step {
                 .map_or_else(|| Dict::from_iter([unknown(register)]), |names| names.keys().map(unknown).collect()));
         }
         let mut result = result.clone();
-        if result.contains("invocation") {
+        if result.contains("invocation") && !self.engine.defaults.injects_invocation {
             result.remove("invocation");
         }
         let keeps_trust = matches!(self.task.native(), Some("set_fact" | "include_vars"));
@@ -37,6 +38,22 @@ impl Step {
             other => Ok((name.clone(), other.clone())),
         };
         projections.iter().map(project).collect()
+    }
+
+    /// Adds the variables that effects will give the task's own host, for its conditions and later items.
+    pub(super) fn foresee(&self, own: HostId, effects: &[Effect], seen: &mut Dict) {
+        for effect in effects {
+            match effect {
+                Effect::Set { host: None, values } | Effect::Load { host: None, values } => seen.extend(values.iter()),
+                Effect::Facts { host: None, facts } => {
+                    let before = seen.get("ansible_facts").and_then(Value::as_dict).cloned();
+                    let before = before.unwrap_or_else(|| self.layers.world.learned(own).facts.namespaced.clone());
+                    seen.extend(facts.injected.iter());
+                    seen.insert("ansible_facts", before.merged(&facts.namespaced, false));
+                }
+                _ => {}
+            }
+        }
     }
 }
 
@@ -107,9 +124,7 @@ impl Call<'_> {
         reply.secrets.iter().for_each(|secret| self.engine().project.loader.keyring().withhold(secret));
         self.pass_on_warnings(&reply.result);
         reply.diffed = self.mode.diff;
-        let is_kept =
-            self.task().looping.is_some() && self.task().register.is_some() || self.engine().options.verbosity > 2;
-        if is_kept && self.engine().rules.items_keep_invocation && !reply.result.contains("invocation") {
+        if self.shows_invocation() && !reply.result.contains("invocation") {
             reply.result.extend(self.invocation().map(|invocation| ("invocation", invocation)));
         }
         if !reply.result.contains("failed") {
@@ -160,27 +175,10 @@ impl Call<'_> {
     }
 
     fn pass_on_warnings(&self, result: &Dict) {
-        let listed = |key| result.get(key).and_then(Value::as_list).filter(|_| !self.mode.no_log).unwrap_or_default();
+        let is_shown = |_: &_| !self.mode.no_log && self.engine().config.flag("ACTION_WARNINGS");
+        let listed = |key| result.get(key).and_then(Value::as_list).filter(is_shown).unwrap_or_default();
         let text = |entry: &Value| entry.as_dict().and_then(|entry| entry.get("msg")).unwrap_or(entry).to_text();
         listed("warnings").iter().for_each(|warning| self.engine().warn(Diagnostic::new(text(warning))));
         listed("deprecations").iter().for_each(|deprecation| self.engine().deprecate(&text(deprecation)));
-    }
-}
-
-impl Step {
-    /// Adds the variables that effects will give the task's own host, for its conditions and later items.
-    pub(super) fn foresee(&self, own: callsheet_inventory::HostId, effects: &[Effect], seen: &mut Dict) {
-        for effect in effects {
-            match effect {
-                Effect::Set { host: None, values } | Effect::Load { host: None, values } => seen.extend(values.iter()),
-                Effect::Facts { host: None, facts } => {
-                    let before = seen.get("ansible_facts").and_then(Value::as_dict).cloned();
-                    let before = before.unwrap_or_else(|| self.layers.world.learned(own).facts.namespaced.clone());
-                    seen.extend(facts.injected.iter());
-                    seen.insert("ansible_facts", before.merged(&facts.namespaced, false));
-                }
-                _ => {}
-            }
-        }
     }
 }

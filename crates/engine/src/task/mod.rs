@@ -8,6 +8,7 @@ mod judge;
 pub(crate) mod lookahead;
 mod looping;
 mod module_args;
+mod polling;
 mod recording;
 mod reply;
 mod resolve;

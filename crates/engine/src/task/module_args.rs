@@ -5,10 +5,17 @@ use callsheet_search::Found;
 use callsheet_templar::Error;
 use callsheet_value::{Dict, Trust, Value, dict};
 
-use super::Call;
+use super::{Call, is_set};
 
 impl Call<'_> {
-    /// Adds the interpreter or the manager that the target's variables choose.
+    /// The shell that runs command lines on the target, unless it is the usual one.
+    pub(crate) fn chosen_shell(&self) -> Result<Option<Value>, Error> {
+        let named = self.target.scope.variable("ansible_shell_executable")?.filter(Value::is_truthy);
+        let shell = named.unwrap_or_else(|| self.engine().config.value("DEFAULT_EXECUTABLE"));
+        Ok(Some(shell).filter(|shell| shell.is_truthy() && shell.as_str() != Some("/bin/sh")))
+    }
+
+    /// Adds the interpreter, the shell or the manager that the target's variables choose.
     pub(super) fn add_choices(&self, module: &str, args: &mut Dict) -> Result<(), Error> {
         let scope = &self.target.scope;
         let fact =
@@ -19,6 +26,15 @@ impl Call<'_> {
                 let named = scope.variable("ansible_python_interpreter")?;
                 ("_python", named.or_else(|| Some(self.engine().config.value("INTERPRETER_PYTHON"))))
             }
+            "shell" if !is_set(args, "executable") => ("executable", self.chosen_shell()?),
+            "command" if is_set(args, "_uses_shell") && !is_set(args, "executable") => {
+                ("executable", self.chosen_shell()?)
+            }
+            "script" => ("_shell", self.chosen_shell()?),
+            "copy" | "assemble" if self.mode.diff && self.engine().config.is_set("MAX_FILE_SIZE_FOR_DIFF") => (
+                "_largest_diff",
+                self.engine().config.int("MAX_FILE_SIZE_FOR_DIFF").map(|bytes| bytes.max(0).to_string().into()),
+            ),
             "package" if is_open() => ("use", scope.variable("ansible_package_use")?.or(fact("pkg_mgr")?)),
             "service" if is_open() => ("use", fact("service_mgr")?),
             _ => return Ok(()),
@@ -26,6 +42,14 @@ impl Call<'_> {
         let is_choice = |name: &str| !name.is_empty() && !name.starts_with("auto") && name != "unknown";
         args.extend(chosen.filter(|name| name.as_str().is_some_and(is_choice)).map(|name| (option, name)));
         Ok(())
+    }
+
+    /// Whether anyone could see the result's `invocation`, which is otherwise not worked out.
+    pub(super) fn shows_invocation(&self) -> bool {
+        let (engine, task) = (self.engine(), self.task());
+        let is_injected = engine.defaults.injects_invocation;
+        let is_registered = task.register.is_some() && (is_injected || task.looping.is_some());
+        (is_injected || engine.rules.items_keep_invocation) && (is_registered || engine.options.verbosity > 2)
     }
 
     /// A native module's `invocation`: every option, with its default unless it was given.

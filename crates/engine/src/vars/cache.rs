@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use callsheet_config::Config;
 use callsheet_inventory::CachedFacts;
-use callsheet_source::{Diagnostic, Result, reason};
+use callsheet_source::{Diagnostic, Result, reason, short_name};
 use callsheet_value::{Dialect, Dict, Trust, Value, dict, json};
 
 use super::Facts;
@@ -41,7 +41,7 @@ impl FactCache {
         foreign: Option<Arc<dyn CachePlugin>>,
     ) -> Result<Option<Arc<dyn CachePlugin>>> {
         let plugin = config.text("CACHE_PLUGIN").unwrap_or_default();
-        match plugin.trim_start_matches("ansible.builtin.").trim_start_matches("ansible.legacy.") {
+        match short_name(&plugin) {
             "memory" => Ok(None),
             "jsonfile" => {
                 let missing =

@@ -4,7 +4,7 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use callsheet_config::{Config, Surroundings};
-use callsheet_engine::{Console, Ending, Engine, Options, Parts, STACK_BYTES};
+use callsheet_engine::{Ending, Engine, Options, Parts, STACK_BYTES, Unattended};
 use callsheet_events::{Event, Sink, Tally};
 use callsheet_inventory::Inventory;
 use callsheet_link::{Endpoint, Link, LinkError, Login, RawOutput, Request};
@@ -44,18 +44,6 @@ impl Link for Hosts {
     fn reset(&self, _: &Login) {}
 
     fn close(&self) {}
-}
-
-struct Nobody;
-
-impl Console for Nobody {
-    fn is_interactive(&self) -> bool {
-        false
-    }
-
-    fn ask(&self, _: &str, _: bool) -> Option<String> {
-        None
-    }
 }
 
 #[derive(Default)]
@@ -135,11 +123,11 @@ impl Run {
         Engine::new(Parts {
             config,
             dialect,
-            options: Options { tags: vec!["all".into()], ..Options::default() },
+            options: Options::default(),
             project: Project { loader, catalog, settings },
             inventory: Inventory::load(&[self.hosts.join(",") + ","], &reading).unwrap(),
             link: hosts,
-            console: Box::new(Nobody),
+            console: Box::new(Unattended),
             sink: Box::new(recorder),
             cache: None,
         })

@@ -9,7 +9,7 @@ mod tree;
 use std::path::Path;
 
 use callsheet_regex::Regex;
-use callsheet_source::{Diagnostic, Result};
+use callsheet_source::{Diagnostic, Result, short_name};
 use callsheet_value::dict;
 
 use crate::address::{expand_ranges, parse_with_ranges, range_mistake};
@@ -123,10 +123,6 @@ fn read_one(inventory: &mut Inventory, source: &str) -> Result<Result<()>> {
         None if path.exists() => Diagnostic::new("no enabled inventory plugin reads such a file"),
         None => Diagnostic::new("there is no such file").hint("to name hosts directly, add a comma: -i host1,"),
     }))
-}
-
-fn short_name(plugin: &str) -> &str {
-    plugin.trim_start_matches("ansible.builtin.").trim_start_matches("ansible.legacy.")
 }
 
 fn is_native(plugin: &str) -> bool {

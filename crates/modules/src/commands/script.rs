@@ -30,6 +30,9 @@ pub(crate) struct Script {
     /// The rest of the command line, as shell text.
     #[arg(name = "_arguments", default = "")]
     arguments: String,
+    /// The shell that reads that line.
+    #[arg(name = "_shell", default = "/bin/sh")]
+    shell: String,
     /// Send the output to the controller as it comes.
     #[arg(name = "_stream")]
     stream: bool,
@@ -72,7 +75,7 @@ impl Script {
         let line =
             format!("{} {} {}", filled(&self.executable).unwrap_or_default(), quote(&path.shown()), self.arguments);
         let enter = folder.map(|folder| format!("cd {} && ", quote(folder.as_str()))).unwrap_or_default();
-        let output = writer.command("/bin/sh").arg("-c").arg(enter + &line).streamed(self.stream).run()?;
+        let output = writer.command(&self.shell).arg("-c").arg(enter + &line).streamed(self.stream).run()?;
         if !output.ok() {
             return Err(output.failure("non-zero return code").with("changed", true));
         }

@@ -27,6 +27,8 @@ pub(crate) struct Assemble {
     safeguards: Safeguards,
     #[arg(flatten)]
     attributes: Attributes,
+    #[arg(flatten)]
+    diff_limit: super::source::DiffLimit,
 }
 
 impl Module for Assemble {
@@ -47,7 +49,7 @@ impl Module for Assemble {
             return self.attributes.converge(host, plan, &self.dest).map(drop);
         }
         if host.wants_diff() {
-            host.set("diff", source.diff(host, self.src.as_str(), &self.dest)?);
+            host.set("diff", source.diff(host, self.src.as_str(), &self.dest, &self.diff_limit)?);
         }
         plan.change(move |writer| {
             if let Some(backup) = writer.write(&self.dest, &content, &self.attributes, &self.safeguards)? {

@@ -37,6 +37,8 @@ pub(crate) struct Copy {
     safeguards: Safeguards,
     #[arg(flatten)]
     attributes: Attributes,
+    #[arg(flatten)]
+    diff_limit: super::source::DiffLimit,
     /// The content of a single file.
     #[arg(name = "_offer")]
     offer: Option<usize>,
@@ -201,7 +203,7 @@ impl<'a> Job<'a, '_> {
         }
         if host.wants_diff() {
             let name = std::path::Path::new(args.origin.as_deref().unwrap_or_default()).join(name);
-            self.diffs.push(source.diff(host, &name.shown(), dest)?);
+            self.diffs.push(source.diff(host, &name.shown(), dest, &self.args.diff_limit)?);
         }
         let (dest, checksum) = (dest.clone(), checksum.to_owned());
         self.plan.change(move |writer| {

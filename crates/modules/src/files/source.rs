@@ -3,8 +3,13 @@
 use crate::disk::{self, Algorithm};
 use crate::prelude::*;
 
-/// Ansible shows no diff of anything larger.
-const LARGEST_DIFF: u64 = 104_448;
+/// `max_diff_size`.
+#[derive(Args)]
+pub(crate) struct DiffLimit {
+    /// No diff is shown of a larger file; 0 for no limit.
+    #[arg(name = "_largest_diff", default = "104448")]
+    bytes: usize,
+}
 
 #[derive(Clone)]
 pub(crate) enum Source {
@@ -49,7 +54,7 @@ impl Source {
         Ok(sized && Algorithm::Sha1.of_file(dest)? == checksum)
     }
 
-    pub fn diff(&self, host: &Host, name: &str, dest: &HostPath) -> Result<Json> {
+    pub fn diff(&self, host: &Host, name: &str, dest: &HostPath, limit: &DiffLimit) -> Result<Json> {
         let mut diff = json!({"before": "", "after_header": name});
         let old = dest.is_file().then(|| Self::File(dest.to_path_buf()));
         if old.is_some() {
@@ -57,8 +62,8 @@ impl Source {
         }
         for (source, side, key) in [(old.as_ref(), "dst", "before"), (Some(self), "src", "after")] {
             let Some(source) = source else { continue };
-            if source.size(host)? > LARGEST_DIFF {
-                diff[format!("{side}_larger")] = LARGEST_DIFF.into();
+            if limit.bytes > 0 && source.size(host)? > limit.bytes as u64 {
+                diff[format!("{side}_larger")] = limit.bytes.into();
                 continue;
             }
             let mut bytes = Vec::new();

@@ -98,7 +98,10 @@ impl AptGet {
     }
 
     fn under_policy(&self, writer: &Writer, action: impl FnOnce() -> Result<bool>) -> Result<bool> {
+        // Tasks that many hosts delegate here run side by side, and there is one script.
+        static TURN: std::sync::Mutex<()> = std::sync::Mutex::new(());
         let Some(code) = self.policy_rc_d else { return action() };
+        let _turn = TURN.lock();
         let (path, aside) = (Path::new("/usr/sbin/policy-rc.d"), Path::new("/usr/sbin/.policy-rc.d.callsheet"));
         // After a run that was killed, the user's own script is still aside, and ours is in its place.
         let is_ours = disk::peek(path).is_some_and(|script| script.contains(POLICY_MARK));

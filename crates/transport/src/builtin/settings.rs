@@ -322,8 +322,7 @@ impl<'a> Reading<'a> {
     }
 
     fn connection_hash(&self, jump: &str) -> String {
-        let hash = Sha1::digest(format!("{}{}{}{}{jump}", local_name(), self.host, self.port, self.found.user()));
-        hash.iter().map(|byte| format!("{byte:02x}")).collect()
+        hex::encode(Sha1::digest(format!("{}{}{}{}{jump}", local_name(), self.host, self.port, self.found.user())))
     }
 }
 

@@ -203,7 +203,7 @@ pub fn shell(command: &str) -> Request {
 
 pub fn copy(content: &[u8], dest: &str) -> Request {
     let mut request = module("copy", json!({ "dest": dest, "_offer": 0 }));
-    let sha1 = Sha1::digest(content).iter().map(|byte| format!("{byte:02x}")).collect();
+    let sha1 = hex::encode(Sha1::digest(content));
     request.call.offers.push(Offer { size: content.len() as u64, sha1 });
     request.contents.push(Content::Bytes(content.into()));
     request
