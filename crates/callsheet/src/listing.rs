@@ -12,12 +12,12 @@ use crate::playbook::Flags;
 
 pub fn show(engine: &Engine, screen: &Screen, flags: &Flags, name: &str, playbook: &Playbook) -> Result<(), Failure> {
     let say = |text: String| screen.line(Tone::Plain, &text);
+    let chosen = playbook.plays.iter().map(|play| engine.play_hosts(play)).collect::<Result<Vec<_>, _>>()?;
     say(format!("\nplaybook: {name}"));
-    for (index, play) in playbook.plays.iter().enumerate() {
-        let (patterns, hosts) = engine.play_hosts(play)?;
-        if flags.syntax_check {
-            continue;
-        }
+    if flags.syntax_check {
+        return Ok(());
+    }
+    for (index, (play, (patterns, hosts))) in playbook.plays.iter().zip(chosen).enumerate() {
         let listing = engine.listing(play)?;
         let title = engine.play_name(play)?.unwrap_or_else(|| patterns.join(","));
         say(format!("\n  play #{} ({}): {title}\tTAGS: [{}]", index + 1, patterns.join(","), listing.tags.join(",")));

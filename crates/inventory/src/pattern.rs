@@ -24,7 +24,11 @@ impl Inventory {
     }
 
     /// As [`Inventory::select`], for a list of patterns. Joining them with commas would change what a colon means.
+    /// An empty list names no host.
     pub fn select_all(&self, patterns: &[impl AsRef<str>]) -> Result<Selection> {
+        if patterns.is_empty() {
+            return Ok(Selection { hosts: Vec::new(), unmatched: Vec::new() });
+        }
         self.evaluate(&patterns.iter().flat_map(|pattern| self.terms(pattern.as_ref())).collect::<Vec<_>>())
     }
 

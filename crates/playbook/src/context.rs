@@ -101,10 +101,8 @@ impl Context {
         for (key, value) in entry.iter() {
             let name = key.as_str().unwrap_or_default();
             match (name, Keyword::named(name)) {
-                // A null delegate cancels an outer one.
-                (_, Some(keyword)) if !value.is_none() || keyword == Keyword::DelegateTo => {
-                    inner.set(keyword, value.clone())
-                }
+                // A null cancels the outer value.
+                (_, Some(keyword)) => inner.set(keyword, value.clone()),
                 ("when", _) => inner.when.extend(listed(Some(value))),
                 ("tags", _) => inner.tags.extend(tags(value)),
                 ("environment", _) => inner.environment.extend(listed(Some(value))),

@@ -8,7 +8,7 @@ use indexmap::{Equivalent, IndexMap};
 
 use crate::summary::Summary;
 use crate::text::hash_text;
-use crate::{Str, Value};
+use crate::{Holds, Str, Value};
 
 type Map = IndexMap<Value, Value, foldhash::fast::RandomState>;
 
@@ -144,6 +144,14 @@ impl Dict {
             }
         }
         Ok(result)
+    }
+
+    /// See [`Value::without_tuples`].
+    pub fn without_tuples(&self) -> Self {
+        if !self.values().any(|member| member.holds().any(Holds::TUPLE)) {
+            return self.clone();
+        }
+        self.iter().map(|(key, member)| (key, member.without_tuples())).collect()
     }
 
     /// `other` over `self`. With `recursive`, dictionaries under the same key are merged too.

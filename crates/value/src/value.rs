@@ -188,6 +188,16 @@ impl Value {
         }
     }
 
+    /// With a list for each tuple in it, as a variable that holds it reads.
+    pub fn without_tuples(&self) -> Self {
+        match self {
+            _ if !self.holds().any(Holds::TUPLE) => self.clone(),
+            Self::List(items) | Self::Tuple(items) => Self::list(items.iter().map(Self::without_tuples)),
+            Self::Dict(dict) => dict.without_tuples().into(),
+            _ => self.clone(),
+        }
+    }
+
     /// All text in it, keys aside, given this trust.
     pub fn with_trust(&self, trust: Trust) -> Self {
         let differs = match trust {

@@ -98,7 +98,11 @@ impl Check<'_> {
     }
 
     fn notifications(&mut self) {
-        let (survey, Some(notify)) = (self.survey, self.task.context.values(Keyword::Notify).next()) else { return };
+        let (survey, Some(notify)) =
+            (self.survey, self.task.context.values(Keyword::Notify).next().filter(|it| !it.is_none()))
+        else {
+            return;
+        };
         if survey.has_unseen_tasks || survey.handlers.iter().any(|name| name.contains("{{")) {
             return;
         }

@@ -30,7 +30,7 @@ pub(super) fn add_host(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
     for special in ["name", "hostname", "groupname", "groups"] {
         args.take(special);
     }
-    let mut vars = args.0;
+    let mut vars = args.0.without_tuples();
     vars.extend(port.map(|port| ("ansible_ssh_port", port)));
 
     let inventory = &call.step.layers.world.inventory;

@@ -1,7 +1,7 @@
 //! `set_fact` and `set_stats`.
 
 use callsheet_templar::Error;
-use callsheet_value::{Dict, Holds, Value, dict};
+use callsheet_value::{Dict, Value, dict};
 
 use super::Args;
 use crate::task::{Call, Effect, Plan, Reply};
@@ -22,26 +22,14 @@ fn check_names(values: &Dict) -> Result<(), Error> {
     }
 }
 
-fn without_tuples(value: &Value) -> Value {
-    match value {
-        _ if !value.holds().any(Holds::TUPLE) => value.clone(),
-        Value::List(items) | Value::Tuple(items) => Value::list(items.iter().map(without_tuples)),
-        Value::Dict(dict) => dict.iter().map(|(key, member)| (key, without_tuples(member))).collect::<Dict>().into(),
-        _ => value.clone(),
-    }
-}
-
 pub(super) fn set_fact(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
     let cacheable = args.flag("cacheable", false)?;
     args.take("cacheable");
-    let mut values = args.0;
+    let mut values = args.0.without_tuples();
     if values.is_empty() {
         return Err(Error::new("No key/value pairs provided, at least one is required for this action to succeed"));
     }
     check_names(&values)?;
-    if values.values().any(|value| value.holds().any(Holds::TUPLE)) {
-        values = values.iter().map(|(name, value)| (name, without_tuples(value))).collect();
-    }
     if call.engine().rules.facts_read_booleans {
         let spelled = |value: &Value| {
             ["yes", "no", "true", "false"]

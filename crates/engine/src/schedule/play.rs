@@ -69,13 +69,7 @@ impl Engine {
     }
 
     fn ordered_hosts(&self, play: &Play, scope: &Scope) -> Result<(Vec<String>, Vec<HostId>), Halt> {
-        let mut patterns = Vec::new();
-        flatten(
-            &scope
-                .render(&play.head.hosts)
-                .map_err(|error| error.explain(|cause| cause.note("needed by the play's `hosts`")))?,
-            &mut patterns,
-        );
+        let patterns = patterns(&play.head.hosts, scope)?;
         let inventory = self.inventory();
         let selection = inventory.select_all(&patterns).map_err(|error| error.at(play.head.hosts.span()))?;
         for pattern in &selection.unmatched {
@@ -233,11 +227,17 @@ fn rendered_name(play: &Play, scope: &Scope) -> Option<String> {
     Some(scope.render(name).unwrap_or_else(|_| name.clone()).to_text()).filter(|name| !name.is_empty())
 }
 
-fn flatten(hosts: &Value, patterns: &mut Vec<String>) {
-    match hosts.as_list() {
-        Some(members) => members.iter().for_each(|member| flatten(member, patterns)),
-        None => patterns.push(hosts.to_text()),
-    }
+/// A play's `hosts`, rendered. A blank pattern is refused, since it would stand for every host.
+fn patterns(written: &Value, scope: &Scope) -> Result<Vec<String>, Error> {
+    let hosts = scope.render(written).map_err(|error| error.explain(|it| it.note("needed by the play's `hosts`")))?;
+    let pattern = |member: &Value| match member.as_str() {
+        Some(text) if text.trim().is_empty() => Err("is required, and cannot have empty values".to_owned()),
+        Some(text) => Ok(text.to_owned()),
+        None => Err(format!("must be a pattern or a list of them, and holds {}", member.repr())),
+    };
+    let members = if hosts.is_none() { &[] } else { hosts.one_or_many() };
+    let patterns: Result<_, _> = members.iter().filter(|member| !matches!(member, Value::Omit)).map(pattern).collect();
+    patterns.map_err(|problem| Error::new(format!("the field 'hosts' {problem}")).at(written.span()))
 }
 
 /// The last size repeats.

@@ -66,7 +66,7 @@ impl Items {
 
 fn values(step: &Step, looping: &Loop, scope: &Scope) -> Result<List, Error> {
     let Some(lookup) = &looping.lookup else {
-        return match scope.render(&looping.items)? {
+        return match scope.render(&looping.items)?.without_tuples() {
             Value::List(items) => Ok(items),
             other => Err(Error::new(format!(
                 "Invalid data passed to 'loop', it requires a list, got this instead: {other}."
@@ -89,7 +89,7 @@ fn values(step: &Step, looping: &Loop, scope: &Scope) -> Result<List, Error> {
         }
         _ => terms,
     };
-    let terms = terms.as_list().unwrap_or(std::slice::from_ref(&terms));
+    let terms = terms.one_or_many();
     let found = if finds_files {
         let kind =
             [("template", "templates"), ("var", "vars")].into_iter().find(|(word, _)| step.task.action.contains(word));
@@ -97,8 +97,8 @@ fn values(step: &Step, looping: &Loop, scope: &Scope) -> Result<List, Error> {
     } else {
         lookups::run(&step.engine, lookup, terms, &Dict::new(), scope)?.values
     };
-    match found.with_trust(Trust::Unsafe) {
-        Value::List(items) | Value::Tuple(items) => Ok(items),
+    match found.with_trust(Trust::Unsafe).without_tuples() {
+        Value::List(items) => Ok(items),
         one => Ok(vec![one].into()),
     }
 }

@@ -25,7 +25,7 @@ impl Step {
                 .as_dict()
                 .map_or_else(|| Dict::from_iter([unknown(register)]), |names| names.keys().map(unknown).collect()));
         }
-        let mut result = result.clone();
+        let mut result = result.without_tuples();
         if result.contains("invocation") && !self.engine.defaults.injects_invocation {
             result.remove("invocation");
         }

@@ -62,12 +62,12 @@ impl Step {
             async_seconds: seconds("async", task.async_limit.as_ref())?.unwrap_or(0),
         };
         let (mut target, mut delegate, mut facts_for) = (own, None, None);
-        if let Some(name) = keyword(&scope, &task.context, Keyword::DelegateTo)?.filter(Value::is_truthy) {
+        if let Some(name) = self.delegate_name(&scope)? {
             let id;
             let has_address = ["ansible_host", "ansible_ssh_host"]
                 .iter()
                 .any(|name| target.variables.defined(&(*name).into()).is_some());
-            (target, id) = self.delegate(name.to_text().into(), &target)?;
+            (target, id) = self.delegate(name, &target)?;
             let address = target.address().ok().flatten().filter(|address| *address != *target.name);
             // Where a host has no `ansible_host` of its own, a delegated task reads the delegate's under that name.
             if !has_address {
@@ -82,6 +82,23 @@ impl Step {
         let action = resolved(&self.engine, task, &scope)?;
         let args = self.arguments(&scope, &action)?;
         Ok(Call { step: self, host, scope, mode, action, args, target, delegate, facts_for, route: OnceLock::new() })
+    }
+
+    /// A template that gives no name is an error: the task was not meant for its own host.
+    pub(super) fn delegate_name(&self, scope: &Scope) -> Result<Option<Str>, Error> {
+        for written in self.task.context.values(Keyword::DelegateTo).take_while(|written| written.is_truthy()) {
+            let name = scope.render(written);
+            let problem =
+                match name.map_err(|error| error.explain(|it| it.note("needed by the `delegate_to` keyword")))? {
+                    Value::Omit => continue,
+                    empty if !empty.is_truthy() => format!("Empty hostname produced from delegate_to: \"{written}\""),
+                    many @ (Value::List(_) | Value::Dict(_)) => format!("delegate_to must name one host, not {many}"),
+                    name => return Ok(Some(name.to_text().into())),
+                };
+            let error = Error::new(problem).at(written.span());
+            return Err(error.explain(|it| it.hint("give one host's name, or `omit` for the task's own host")));
+        }
+        Ok(None)
     }
 
     /// A delegate sees the play's and the task's variables over its own. One that is in no inventory has those of `all`.

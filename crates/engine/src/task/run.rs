@@ -196,8 +196,7 @@ impl Step {
 
     /// A task that fails before it has a call still says where it would have run.
     fn named_delegate(&self, scope: &Scope) -> Option<Delegate> {
-        let name = keyword(scope, &self.task.context, Keyword::DelegateTo).ok()?.filter(Value::is_truthy)?;
-        Some(Delegate { name: name.to_text().into(), address: None })
+        Some(Delegate { name: self.delegate_name(scope).ok()??, address: None })
     }
 
     /// Renders the keywords that matter only once the result is known.

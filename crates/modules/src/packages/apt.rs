@@ -133,6 +133,9 @@ impl Apt {
 
     fn named_packages<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
         let names: Vec<&str> = self.name.iter().map(|name| name.trim()).filter(|name| !name.is_empty()).collect();
+        if names.len() < self.name.len() && matches!(self.state, State::Present | State::Latest) {
+            bail!("No package matching '' is available");
+        }
         match (self.state, &names[..]) {
             (State::Latest, ["*"]) => return self.upgrade(host, plan, Upgrade::Safe),
             (State::Latest, _) if names.contains(&"*") => {
