@@ -16,8 +16,13 @@ fn listed(names: &[String]) -> Value {
 }
 
 pub(super) fn add_host(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
-    let address = ["name", "hostname", "host"].iter().find_map(|key| args.text(key));
-    let address = address.ok_or_else(|| Error::new("name, host or hostname needs to be provided"))?;
+    let address = match ["name", "hostname", "host"].iter().find_map(|key| args.get(key)) {
+        None => return Err(Error::new("name, host or hostname needs to be provided")),
+        Some(many @ (Value::List(_) | Value::Dict(_))) => {
+            return Err(Error::new(format!("add_host takes one host's name, not {many}")).at(many.span()));
+        }
+        Some(one) => one.to_text(),
+    };
     let (name, port) = parse_address(&address).unwrap_or((&address, None));
     if name.is_empty() {
         return Err(Error::new("Invalid empty host name provided"));

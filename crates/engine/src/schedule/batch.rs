@@ -98,8 +98,11 @@ pub(super) struct BatchState {
     pub variables: Arc<PlayVars>,
     /// Whether `variables` still lists hosts that have left.
     stale: bool,
+    /// Ansible lists the hosts that `add_host` has added among the play's, though they run nothing.
+    added: Vec<Str>,
     pub handlers: Handlers,
-    pub failures: usize,
+    /// The hosts that count towards `max_fail_percentage`.
+    pub failures: HashSet<Seat>,
     /// What one free walker decided for all.
     pub stop: Option<Stop>,
     /// `throttle` without lockstep, by task.
@@ -135,8 +138,9 @@ impl Batch {
             seats: hosts.iter().map(|_| SeatState::default()).collect(),
             variables,
             stale: true,
+            added: Vec::new(),
             handlers: Handlers::new(&play.handlers),
-            failures: 0,
+            failures: HashSet::default(),
             stop: None,
             throttles: HashMap::default(),
             explained: HashSet::default(),
@@ -176,14 +180,30 @@ impl Batch {
             let stands = |name: &&Value| name.as_text().is_some_and(|name| !left.contains(name));
             let in_play = names.get_or_insert_with(|| self.roster.all.iter().filter(stands).collect()).clone();
             let in_batch: List = self.names.iter().filter(|name| !left.contains(*name)).collect();
+            let [all, in_play] = self.with_added([self.roster.all.clone(), in_play], &state.added);
             Arc::make_mut(&mut state.variables).magic.extend([
-                ("ansible_play_hosts_all", self.roster.all.clone()),
+                ("ansible_play_hosts_all", all),
                 ("ansible_play_hosts", in_play),
                 ("ansible_play_batch", in_batch.clone()),
                 ("play_hosts", in_batch),
             ]);
         }
         state.variables.clone()
+    }
+
+    fn with_added(&self, lists: [List; 2], added: &[Str]) -> [List; 2] {
+        if added.is_empty() {
+            return lists;
+        }
+        let mut listed: HashSet<_> = self.roster.all.iter().filter_map(Value::as_text).collect();
+        let new: Vec<_> = added.iter().filter(|name| listed.insert(name)).map(Value::from).collect();
+        lists.map(|list| list.iter().chain(&new).collect())
+    }
+
+    pub fn list_added(&self, name: &Str) {
+        let mut state = self.state.lock();
+        state.added.push(name.clone());
+        state.stale = true;
     }
 
     /// Takes a host off the lists that tasks see.
@@ -235,7 +255,7 @@ impl Batch {
     pub fn check_failures(&self, unreachable: usize) -> Flow<()> {
         let Some(percentage) = self.terms.max_fail_percentage.filter(|_| self.is_lockstep()) else { return Ok(()) };
         let exceeded = |count: usize| count as f64 / self.hosts.len() as f64 > percentage / 100.0;
-        let failures = self.state.lock().failures;
+        let failures = self.state.lock().failures.len();
         if !exceeded(failures) {
             if exceeded(failures + unreachable) {
                 self.engine.warn(

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use callsheet_events::{Event, Status, TaskInfo};
 use callsheet_inventory::HostId;
 use callsheet_playbook::{Keyword, Task, combine};
-use callsheet_source::Diagnostic;
+use callsheet_source::{Diagnostic, Span};
 use callsheet_value::{Dict, Str, Trust, Value, dict};
 use foldhash::HashSet;
 
@@ -142,6 +142,11 @@ impl Walker<'_> {
             let sharers = if occasion.run_once { batch.hosts.as_slice() } else { std::slice::from_ref(&host) };
             let wanted_before = includes.len();
             for effect in report.effects.drain(..) {
+                if let Effect::AddHost { name, .. } = &effect
+                    && report.changed
+                {
+                    batch.list_added(name);
+                }
                 match effect {
                     Effect::Include { args, loop_vars, label } => {
                         includes.push(Wanted { seat, args, loop_vars, label })
@@ -176,7 +181,7 @@ impl Walker<'_> {
         passage.going.extend(waiting);
         if (occasion.fatal || occasion.once) && (!passage.failed.is_empty() || !unreachable.is_empty()) {
             let doomed = occasion.run_once && !passage.failed.is_empty();
-            self.fail_the_rest(task, &mut passage, doomed);
+            self.fail_the_rest(task.span, &mut passage, doomed);
             includes.clear();
         }
         batch.check_failures(unreachable.len())?;
@@ -191,7 +196,11 @@ impl Walker<'_> {
         match (report.status, report.ignored) {
             (Status::Skipped, _) => tally.skipped += 1,
             (Status::Unreachable, false) => tally.unreachable += 1,
-            (Status::Failed, false) if self.rescuing => tally.rescued += 1,
+            (Status::Failed, false)
+                if self.rescuing && !(self.in_handlers && batch.engine.rules.rescued_handlers_count_as_failed) =>
+            {
+                tally.rescued += 1
+            }
             (Status::Failed, false) => tally.failed += 1,
             // An include counts once for each file that it loads.
             (Status::Ok, _) if includes => {}
@@ -218,14 +227,15 @@ impl Walker<'_> {
         if !self.rescuing {
             self.batch.engine.recorder().inspect(|recorder| recorder.failed(&self.batch.names[seat]));
             self.batch.unlist(seat);
-            let is_new = self.batch.engine.ledger.lock().failed.insert(self.batch.hosts[seat]);
-            self.batch.state.lock().failures += usize::from(is_new);
+            self.batch.engine.ledger.lock().failed.insert(self.batch.hosts[seat]);
+            self.batch.state.lock().failures.extend((!self.before_always).then_some(seat));
         }
     }
 
     /// Another host's failure is fatal for all. Ansible keeps them out of later plays even when they are rescued.
-    pub fn fail_the_rest(&self, task: &Task, passage: &mut Passage, doomed: bool) {
+    pub fn fail_the_rest(&mut self, task: Option<Span>, passage: &mut Passage, doomed: bool) {
         let batch = self.batch;
+        self.fatal_tasks.push(task);
         let others = std::mem::take(&mut passage.going);
         for &seat in &others {
             self.fail(seat, passage);
@@ -245,8 +255,19 @@ impl Walker<'_> {
                 "{}{more} {fate}, because a task that is fatal for all failed on another host",
                 shown.join(", ")
             );
-            batch.engine.warn(Diagnostic::new(warning).at(task.span));
+            batch.engine.warn(Diagnostic::new(warning).at(task));
         }
+    }
+
+    /// Takes some hosts on a way of their own, and adds them to those that wait. What is fatal for all fails these too.
+    pub fn apart(&mut self, waiting: &mut Passage, way: impl FnOnce(&mut Self) -> Flow<Passage>) -> Flow<()> {
+        let known = self.fatal_tasks.len();
+        let returned = way(self)?;
+        if let Some(&task) = self.fatal_tasks.get(known) {
+            self.fail_the_rest(task, waiting, false);
+        }
+        waiting.join(returned);
+        Ok(())
     }
 
     /// Says each distinct problem once, with the hosts that had it.

@@ -125,9 +125,15 @@ impl Walker<'_> {
         while let Some((index, notified)) = due.pop_first() {
             let handler = batch.state.lock().handlers.tasks[index].clone();
             let mut running = Passage::of(passage.going.extract_if(.., |seat| notified.contains(seat)).collect());
-            running.then(|seats| self.task(&handler, seats))?;
-            self.collect(&running.going, index + 1, &mut due);
-            passage.join(running);
+            // A host that has failed keeps its notifications, in case it is rescued.
+            for &seat in passage.failed.iter().filter(|seat| notified.contains(seat)) {
+                batch.state.lock().seats[seat].postponed.push(index);
+            }
+            self.apart(&mut passage, |walker| {
+                running.then(|seats| walker.task(&handler, seats))?;
+                walker.collect(&running.going, index + 1, &mut due);
+                Ok(running)
+            })?;
         }
         self.in_handlers = outer;
         Ok(passage)

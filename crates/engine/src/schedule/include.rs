@@ -73,12 +73,20 @@ impl Walker<'_> {
         self.batch.engine.pass_on_warnings();
         if fatal && going.len() < passage.going.len() {
             passage.going.retain(|seat| going.contains(seat));
-            self.fail_the_rest(task, &mut passage, false);
+            self.fail_the_rest(task.span, &mut passage, false);
             return Ok(passage);
         }
         for (nodes, mut seats) in loaded {
             seats.retain(|seat| going.remove(seat));
+            let known = self.fatal_tasks.len();
             let inner = self.nodes(&nodes, seats)?;
+            // As `apart` does, but at no cost for each host that waits: there may be a group for every host.
+            if let Some(&fatal) = self.fatal_tasks.get(known) {
+                let mut waiting =
+                    Passage::of(passage.going.iter().copied().filter(|seat| going.remove(seat)).collect());
+                self.fail_the_rest(fatal, &mut waiting, false);
+                passage.failed.extend(waiting.failed);
+            }
             going.extend(inner.going);
             passage.failed.extend(inner.failed);
             passage.left_role.extend(inner.left_role);
@@ -146,6 +154,7 @@ impl Walker<'_> {
             self.fail(seat, passage);
         }
         engine.emit(&Event::Explained { diagnostic: &error.diagnostic, task: info, hosts: &self.names(seats) });
-        Ok(writes.finish()?)
+        writes.finish()?;
+        batch.check_failures(0)
     }
 }

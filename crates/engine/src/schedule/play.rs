@@ -59,8 +59,9 @@ impl Engine {
 
     /// A play's patterns and the hosts that they match, in the order that it would take them.
     pub fn play_hosts(&self, play: &Play) -> Result<(Vec<String>, Vec<Str>), Halt> {
-        let (patterns, hosts) = self.ordered_hosts(play, &self.open(play, &Dict::new())?.1)?;
-        let inventory = self.inventory();
+        let scope = self.open(play, &Dict::new())?.1;
+        let (patterns, hosts) = self.matched_hosts(play, &scope)?;
+        let (inventory, hosts) = (self.inventory(), self.ordered(play, &scope, hosts)?);
         Ok((patterns, hosts.iter().map(|host| inventory.name(*host).clone()).collect()))
     }
 
@@ -68,7 +69,7 @@ impl Engine {
         Ok(rendered_name(play, &self.open(play, &Dict::new())?.1))
     }
 
-    fn ordered_hosts(&self, play: &Play, scope: &Scope) -> Result<(Vec<String>, Vec<HostId>), Halt> {
+    fn matched_hosts(&self, play: &Play, scope: &Scope) -> Result<(Vec<String>, Vec<HostId>), Halt> {
         let patterns = patterns(&play.head.hosts, scope)?;
         let inventory = self.inventory();
         let selection = inventory.select_all(&patterns).map_err(|error| error.at(play.head.hosts.span()))?;
@@ -80,6 +81,11 @@ impl Engine {
             let allowed: foldhash::HashSet<_> = inventory.limit(limit)?.hosts.into_iter().collect();
             hosts.retain(|host| allowed.contains(host));
         }
+        Ok((patterns, hosts))
+    }
+
+    fn ordered(&self, play: &Play, scope: &Scope, mut hosts: Vec<HostId>) -> Result<Vec<HostId>, Halt> {
+        let inventory = self.inventory();
         let order = text(scope, play.order.as_ref())?.unwrap_or_else(|| "inventory".into());
         match order.as_str() {
             "inventory" | "reverse_inventory" => {}
@@ -96,13 +102,14 @@ impl Engine {
         if order.starts_with("reverse") {
             hosts.reverse();
         }
-        Ok((patterns, hosts))
+        Ok(hosts)
     }
 
     /// False if no later play may run.
     fn run_play(self: &Arc<Self>, play: &Arc<Play>) -> Result<bool, Halt> {
         let (variables, scope) = self.open(play, &self.prompted(play)?)?;
-        let (patterns, hosts) = self.ordered_hosts(play, &scope)?;
+        let (patterns, matched) = self.matched_hosts(play, &scope)?;
+        let hosts = self.ordered(play, &scope, matched.clone())?;
         self.pass_on_warnings();
         let terms = self.terms(play, &scope)?;
 
@@ -121,7 +128,7 @@ impl Engine {
         }
         let sizes = batch_sizes(&scope, play, hosts.len())?;
         drop(scope);
-        let roster = Arc::new(Roster::new(self, &hosts));
+        let roster = Arc::new(Roster::new(self, &matched));
         let mut rest = hosts.as_slice();
         for size in sizes.iter().chain(sizes.last().into_iter().cycle()) {
             if rest.is_empty() {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use callsheet_events::Event;
 use callsheet_playbook::{Block, Keyword, Node, RoleBody, Task, is_identifier};
 use callsheet_search::Catalog;
-use callsheet_source::Diagnostic;
+use callsheet_source::{Diagnostic, Span};
 use callsheet_templar::Scope;
 use callsheet_value::Value;
 
@@ -64,6 +64,10 @@ pub(super) struct Walker<'a> {
     pub batch: &'a Batch,
     /// Whether a failure here leads to a `rescue`.
     pub rescuing: bool,
+    /// Whether a failure here leads to an `always`. Ansible then leaves it out of `max_fail_percentage`.
+    pub before_always: bool,
+    /// The tasks whose failure has been fatal for all.
+    pub fatal_tasks: Vec<Option<Span>>,
     pub in_handlers: bool,
     /// Which of the play's sections is being walked.
     pub section: usize,
@@ -74,7 +78,8 @@ pub(super) struct Walker<'a> {
 
 impl<'a> Walker<'a> {
     pub fn new(batch: &'a Batch, start: Option<u64>) -> Self {
-        Self { batch, rescuing: false, in_handlers: false, section: 0, absences: Vec::new(), start }
+        let (rescuing, before_always, fatal_tasks, in_handlers, section, absences) = Default::default();
+        Self { batch, rescuing, before_always, fatal_tasks, in_handlers, section, absences, start }
     }
 
     pub fn play(&mut self, seats: Vec<Seat>) -> Flow<()> {
@@ -135,34 +140,52 @@ impl<'a> Walker<'a> {
         Ok(passage)
     }
 
+    /// Whether the tags leave anything of these. A `rescue` of which they leave nothing rescues nobody.
+    fn has_tasks(&self, nodes: &[Node]) -> bool {
+        let engine = &self.batch.engine;
+        nodes.iter().any(|node| match node {
+            Node::Task(_) if self.in_handlers => true,
+            Node::Task(task) => {
+                engine.tags(&self.batch.variables(), &task.context).map_or(true, |it| engine.selects(&it))
+            }
+            Node::Block(block) => [&block.tasks, &block.rescue, &block.always].iter().any(|part| self.has_tasks(part)),
+            Node::Role(_) => true,
+        })
+    }
+
     fn block(&mut self, block: &Block, seats: Vec<Seat>) -> Flow<Passage> {
-        let recorder = self.batch.engine.recorder().filter(|_| !block.rescue.is_empty());
-        let (outer, began) = (self.rescuing, recorder.map(|recorder| recorder.now()));
-        self.rescuing |= !block.rescue.is_empty();
+        let (has_rescue, has_always) = (self.has_tasks(&block.rescue), self.has_tasks(&block.always));
+        let recorder = self.batch.engine.recorder().filter(|_| has_rescue);
+        let (outer, began) = ((self.rescuing, self.before_always), recorder.map(|recorder| recorder.now()));
+        self.rescuing |= has_rescue;
+        self.before_always |= has_always;
         let known = self.absences.len();
-        let passage = self.nodes(&block.tasks, seats);
-        self.rescuing = outer;
-        let mut passage = passage?;
-        if self.start.is_some() || block.rescue.is_empty() && block.always.is_empty() {
+        let mut passage = self.nodes(&block.tasks, seats)?;
+        self.rescuing = outer.0;
+        if self.start.is_some() || !has_rescue && !has_always {
+            self.before_always = outer.1;
             return Ok(passage);
         }
         let mut state = self.batch.state.lock();
         let mut doomed: Vec<_> =
             passage.failed.extract_if(.., |seat| std::mem::take(&mut state.seats[*seat].doomed)).collect();
         drop(state);
-        if !block.rescue.is_empty() {
+        if has_rescue {
             let mut failed = std::mem::take(&mut passage.failed);
             failed.sort();
-            let rescued = self.nodes(&block.rescue, failed)?;
-            if let (Some(recorder), Some(began)) = (recorder, began) {
-                rescued.going.iter().for_each(|seat| recorder.rescued(&self.batch.names[*seat], began));
-            }
-            passage.join(rescued);
+            self.apart(&mut passage, |walker| {
+                let rescued = walker.nodes(&block.rescue, failed)?;
+                if let (Some(recorder), Some(began)) = (recorder, began) {
+                    rescued.going.iter().for_each(|seat| recorder.rescued(&walker.batch.names[*seat], began));
+                }
+                Ok(rescued)
+            })?;
             doomed.drain(..).for_each(|seat| self.fail(seat, &mut passage));
         }
+        self.before_always = outer.1;
         self.note_missed(known, &block.always);
         passage.then_regardless(|seats| self.nodes(&block.always, seats))?;
-        if !block.always.is_empty() && !passage.failed.is_empty() {
+        if has_always && !passage.failed.is_empty() {
             let state = self.batch.state.lock();
             let forgiven: Vec<_> = passage.failed.extract_if(.., |seat| state.seats[*seat].forgiven).collect();
             drop(state);
@@ -181,17 +204,19 @@ impl<'a> Walker<'a> {
         let has_run = |seat: &mut Seat| {
             !definition.allow_duplicates && state.seats[*seat].roles.get(&definition.key) == Some(&true)
         };
-        let done: Vec<_> = passage.going.extract_if(.., has_run).collect();
+        let mut done = Passage::of(passage.going.extract_if(.., has_run).collect());
         drop(state);
-        passage.then(|seats| self.nodes(&body.tasks, seats))?;
-        let left = std::mem::take(&mut passage.left_role);
-        passage.join(Passage::of(left));
-        let mut state = self.batch.state.lock();
-        for seat in &passage.going {
-            state.seats[*seat].roles.entry(definition.key.clone()).and_modify(|ended| *ended = true);
-        }
-        passage.join(Passage::of(done));
-        Ok(passage)
+        self.apart(&mut done, |walker| {
+            passage.then(|seats| walker.nodes(&body.tasks, seats))?;
+            let left = std::mem::take(&mut passage.left_role);
+            passage.join(Passage::of(left));
+            let mut state = walker.batch.state.lock();
+            for seat in &passage.going {
+                state.seats[*seat].roles.entry(definition.key.clone()).and_modify(|ended| *ended = true);
+            }
+            Ok(passage)
+        })?;
+        Ok(done)
     }
 
     pub fn task(&mut self, task: &Arc<Task>, seats: Vec<Seat>) -> Flow<Passage> {

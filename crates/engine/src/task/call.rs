@@ -42,6 +42,8 @@ pub struct Call<'a> {
     pub(crate) delegate: Option<Delegate>,
     /// The host that facts go to, under `delegate_facts`.
     pub(crate) facts_for: Option<HostId>,
+    /// Facts go to a delegate that is in no inventory, so nobody gets them.
+    pub(crate) loses_facts: bool,
     pub(crate) route: OnceLock<Result<Route, Error>>,
 }
 

@@ -29,6 +29,9 @@ impl Step {
         if result.contains("invocation") && !self.engine.defaults.injects_invocation {
             result.remove("invocation");
         }
+        if self.engine.rules.results_always_say_failed {
+            say_failed(&mut result, self.task.looping.is_some());
+        }
         let keeps_trust = matches!(self.task.native(), Some("set_fact" | "include_vars"));
         let result = if keeps_trust { result.into() } else { Value::from(result).with_trust(Trust::Unsafe) };
         let Value::Dict(projections) = register else { return Ok(dict! { register => result }) };
@@ -57,6 +60,24 @@ impl Step {
     }
 }
 
+/// Gives a result, and its items, the keys that ansible-core 2.21 registers.
+fn say_failed(result: &mut Dict, is_loop: bool) {
+    if !result.contains("failed") {
+        result.insert("failed", false);
+    }
+    let Some(items) = result.get("results").and_then(Value::as_list).filter(|_| is_loop) else { return };
+    let with_failed = |item: &Value| match item.as_dict() {
+        Some(item) if !item.contains("failed") => item.merged(&dict! { "failed" => false }, false).into(),
+        _ => item.clone(),
+    };
+    let items = Value::list(items.iter().map(with_failed));
+    result.insert("results", items);
+    if !is_set(result, "skipped") {
+        result.remove("skipped");
+    }
+    result.extend(result.get("skipped_reason").cloned().map(|reason| ("skip_reason", reason)));
+}
+
 impl Call<'_> {
     /// Whether the task may run more than once.
     pub(super) fn repeats(&self) -> bool {
@@ -83,6 +104,11 @@ impl Call<'_> {
                 reply.result.insert("attempts", attempt);
             }
             self.judge(&mut reply)?;
+            if self.loses_facts {
+                reply
+                    .effects
+                    .retain(|it| !matches!(it, Effect::Set { .. } | Effect::Load { .. } | Effect::Facts { .. }));
+            }
             if retries == 0
                 || reply.aborted
                 || self.engine().options.offline.is_some()

@@ -61,7 +61,7 @@ impl Step {
                 .unwrap_or(self.engine.defaults.task_timeout),
             async_seconds: seconds("async", task.async_limit.as_ref())?.unwrap_or(0),
         };
-        let (mut target, mut delegate, mut facts_for) = (own, None, None);
+        let (mut target, mut delegate, mut facts_for, mut moves_facts) = (own, None, None, false);
         if let Some(name) = self.delegate_name(&scope)? {
             let id;
             let has_address = ["ansible_host", "ansible_ssh_host"]
@@ -75,13 +75,14 @@ impl Step {
                 scope = scope.with(dict! { "ansible_host" => address, "ansible_ssh_host" => address });
             }
             scope = scope.with(dict! { "ansible_delegated_vars" => dict! { &target.name => target.scope.as_value() } });
-            facts_for = id
-                .filter(|_| flag(&scope, &task.context, Keyword::DelegateFacts).is_ok_and(|moves| moves == Some(true)));
+            moves_facts = flag(&scope, &task.context, Keyword::DelegateFacts)? == Some(true);
+            facts_for = id.filter(|_| moves_facts);
             delegate = Some(Delegate { name: target.name.clone(), address });
         }
         let action = resolved(&self.engine, task, &scope)?;
         let args = self.arguments(&scope, &action)?;
-        Ok(Call { step: self, host, scope, mode, action, args, target, delegate, facts_for, route: OnceLock::new() })
+        let (loses_facts, route) = (moves_facts && facts_for.is_none(), OnceLock::new());
+        Ok(Call { step: self, host, scope, mode, action, args, target, delegate, facts_for, loses_facts, route })
     }
 
     /// A template that gives no name is an error: the task was not meant for its own host.

@@ -203,7 +203,8 @@ impl Step {
     pub(super) fn ended(&self, mut reply: Reply, delegate: Option<Delegate>, scope: &Scope) -> Ended {
         let context = &self.task.context;
         let mut notify = Vec::new();
-        if reply.status() == Status::Changed {
+        // If any item of a loop changes, every item that ran notifies.
+        if reply.status() == Status::Changed || reply.status() == Status::Ok && self.task.looping.is_some() {
             match keyword(scope, context, Keyword::Notify) {
                 Ok(Some(Value::List(names))) => {
                     notify.extend(names.iter().filter(|name| !matches!(name, Value::Omit)).map(Value::to_text))

@@ -182,7 +182,8 @@ pub(crate) struct TaskVars {
 }
 
 impl TaskVars {
-    fn search(&self, search: &mut Search<'_>, implied: bool) -> Onward {
+    /// The layers that are stronger than a host's facts and inventory.
+    fn search_written(&self, search: &mut Search<'_>) -> Onward {
         let layers = &*self.layers;
         if self.loading_files {
             search.layers([&layers.play.magic, &layers.world.magic, &layers.world.extra])?;
@@ -191,7 +192,12 @@ impl TaskVars {
             self.host.iter().try_for_each(|host| host.search_set(search))?;
             search.layers(&layers.above_files)?;
         }
-        search.layers(self.files.iter().chain([&layers.play.vars]).chain(&self.of_all))?;
+        search.layers(self.files.iter().chain([&layers.play.vars]).chain(&self.of_all))
+    }
+
+    fn search(&self, search: &mut Search<'_>, implied: bool) -> Onward {
+        let layers = &*self.layers;
+        self.search_written(search)?;
         self.host.iter().try_for_each(|host| host.search_known(search))?;
         search.layers(&layers.below_inventory[..layers.below_inventory.len() - usize::from(!implied)])
     }
@@ -229,17 +235,19 @@ impl Variables for TaskVars {
                 self.find(name, true)
             };
         };
-        host.identity(name).or_else(|| self.find(name, true)).or_else(|| match name.as_str() {
-            "ansible_host" | "ansible_ssh_host" if !self.loading_files => {
-                let other = if name.as_str() == "ansible_host" { "ansible_ssh_host" } else { "ansible_host" };
-                self.defined(&other.into()).or_else(|| host.identity("inventory_hostname"))
-            }
-            "ansible_user" => self.defined(&"ansible_ssh_user".into()),
-            "ansible_ssh_user" => self.defined(&"ansible_user".into()),
-            "ansible_port" => self.defined(&"ansible_ssh_port".into()),
-            "ansible_ssh_port" => self.defined(&"ansible_port".into()),
-            _ => None,
-        })
+        host.identity_under(name, |search| self.search_written(search)).or_else(|| self.find(name, true)).or_else(
+            || match name.as_str() {
+                "ansible_host" | "ansible_ssh_host" if !self.loading_files => {
+                    let other = if name.as_str() == "ansible_host" { "ansible_ssh_host" } else { "ansible_host" };
+                    self.defined(&other.into()).or_else(|| host.identity("inventory_hostname"))
+                }
+                "ansible_user" => self.defined(&"ansible_ssh_user".into()),
+                "ansible_ssh_user" => self.defined(&"ansible_user".into()),
+                "ansible_port" => self.defined(&"ansible_ssh_port".into()),
+                "ansible_ssh_port" => self.defined(&"ansible_port".into()),
+                _ => None,
+            },
+        )
     }
 
     fn names(&self) -> Vec<Str> {

@@ -196,6 +196,16 @@ impl HostVars {
         })
     }
 
+    /// As `identity`, unless one of the `stronger` layers gives the host another name or other groups.
+    pub(super) fn identity_under(&self, name: &Str, stronger: impl FnOnce(&mut Search<'_>) -> Onward) -> Option<Value> {
+        let own = self.identity(name)?;
+        let mut search = Search { name, merge: false, found: None };
+        if name.as_str() != "groups" {
+            stronger(&mut search);
+        }
+        Some(search.found.unwrap_or(own))
+    }
+
     pub(super) fn search_set(&self, search: &mut Search<'_>) -> Onward {
         search.layers([&self.learned.set, &self.learned.included])
     }
@@ -220,16 +230,20 @@ impl HostVars {
         self.known().chain([&self.learned.included, &self.learned.set, &self.world.extra, &self.world.magic])
     }
 
-    fn search(&self, search: &mut Search<'_>) -> Onward {
+    fn search_written(&self, search: &mut Search<'_>) -> Onward {
         search.layers([&self.world.magic, &self.world.extra])?;
-        self.search_set(search)?;
+        self.search_set(search)
+    }
+
+    fn search(&self, search: &mut Search<'_>) -> Onward {
+        self.search_written(search)?;
         self.search_known(search)
     }
 }
 
 impl Variables for HostVars {
     fn get(&self, name: &Str) -> Option<Value> {
-        self.identity(name).or_else(|| {
+        self.identity_under(name, |search| self.search_written(search)).or_else(|| {
             let mut search = Search { name, merge: self.world.merge, found: None };
             self.search(&mut search);
             search.found
