@@ -143,7 +143,7 @@ impl Engine {
         }
         let settings = templating(&config, dialect);
         let installed = callsheet_config::installed(&config).map(|installed| installed.version.as_str());
-        let rules = Rules::of(dialect, settings.jinja2_native).as_of(installed);
+        let rules = Rules::of(dialect, settings.jinja2_native).for_installed(installed);
         let forks = config.int("DEFAULT_FORKS").filter(|_| config.is_set("DEFAULT_FORKS"));
         let forks = forks.map_or(DEFAULT_FORKS, |forks| forks.max(1) as usize);
         let cache = FactCache::configured(&config, &rules, cache)?;

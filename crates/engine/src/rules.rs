@@ -40,8 +40,8 @@ pub(crate) struct Rules {
     pub hidden_loops_show_their_sum: bool,
     /// The label of an item under `no_log`.
     pub hidden_label: Option<&'static str>,
-    /// `ignore_unreachable` on any item excuses the whole loop; otherwise every unreachable item needs it.
-    pub one_item_excuses_unreachable: bool,
+    /// `ignore_errors` or `ignore_unreachable` on any item excuses the whole loop; otherwise every bad item needs it.
+    pub one_item_excuses_all: bool,
     /// The recap counts a handler's failure as `failed`, even if a `rescue` follows.
     pub rescued_handlers_count_as_failed: bool,
     /// A registered result always has `failed`, and has `skipped` only if it was. New in 2.21.
@@ -71,14 +71,14 @@ impl Rules {
             errors_end_loops: classic,
             hidden_loops_show_their_sum: classic,
             hidden_label: (!classic).then_some("(censored due to no_log)"),
-            one_item_excuses_unreachable: !classic,
+            one_item_excuses_all: !classic,
             rescued_handlers_count_as_failed: classic,
             results_always_say_failed: !classic,
         }
     }
 
     /// Without what is newer than the installed ansible-core, if that is of the modern dialect too.
-    pub fn as_of(mut self, installed: Option<&str>) -> Self {
+    pub fn for_installed(mut self, installed: Option<&str>) -> Self {
         self.results_always_say_failed &=
             !installed.is_some_and(|version| version.starts_with("2.19.") || version.starts_with("2.20."));
         self

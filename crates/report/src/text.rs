@@ -93,7 +93,7 @@ impl Text {
             }
             (_, Some(item)) => format!("failed: [{host}] {item} => {}", details()),
             (Status::Unreachable, None) => format!("fatal: [{host}]: UNREACHABLE! => {}", details()),
-            (Status::Failed, None) if outcome.looped => String::new(),
+            (Status::Failed, None) if outcome.looped && !task.is_builtin("debug") => String::new(),
             (Status::Failed, None) => format!("fatal: [{host}]: FAILED! => {}", details()),
         };
         if outcome.status == Status::Failed

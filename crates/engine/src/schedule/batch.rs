@@ -200,6 +200,12 @@ impl Batch {
         lists.map(|list| list.iter().chain(&new).collect())
     }
 
+    pub fn forget_added(&self) {
+        let mut state = self.state.lock();
+        state.added.clear();
+        state.stale = true;
+    }
+
     pub fn list_added(&self, name: &Str) {
         let mut state = self.state.lock();
         state.added.push(name.clone());

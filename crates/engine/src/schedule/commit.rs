@@ -5,14 +5,15 @@ use std::sync::Arc;
 use callsheet_events::{Event, Status, TaskInfo};
 use callsheet_inventory::HostId;
 use callsheet_playbook::{Keyword, Task, combine};
-use callsheet_source::{Diagnostic, Span};
+use callsheet_source::Diagnostic;
 use callsheet_value::{Dict, Str, Trust, Value, dict};
 use foldhash::HashSet;
 
 use super::Flow;
 use super::batch::Seat;
 use super::include::Wanted;
-use super::walk::{Passage, Walker};
+use super::passage::Passage;
+use super::walk::Walker;
 use crate::Engine;
 use crate::task::{Effect, Report};
 use crate::vars::World;
@@ -24,6 +25,8 @@ pub(super) struct Occasion {
     /// And the others share its result.
     pub run_once: bool,
     pub fatal: bool,
+    /// It is `ignore_errors`, and not `ignore_unreachable`, that keeps an unreachable host from being fatal for all.
+    pub ignores_errors: bool,
 }
 
 /// Changes to hosts' variables, which the memo must hear of when they are made.
@@ -137,6 +140,7 @@ impl Walker<'_> {
         let mut writes = Writes::new(engine);
         let (mut passage, mut includes, mut unreachable) = (Passage::default(), Vec::new(), Vec::new());
         let waiting = &seats[reports.len()..];
+        let lost_one = !occasion.ignores_errors && reports.iter().any(|report| report.status == Status::Unreachable);
         for (&seat, mut report) in seats.iter().zip(reports) {
             let host = batch.hosts[seat];
             let sharers = if occasion.run_once { batch.hosts.as_slice() } else { std::slice::from_ref(&host) };
@@ -179,7 +183,7 @@ impl Walker<'_> {
         }
         writes.finish()?;
         passage.going.extend(waiting);
-        if (occasion.fatal || occasion.once) && (!passage.failed.is_empty() || !unreachable.is_empty()) {
+        if (occasion.fatal || occasion.once) && (!passage.failed.is_empty() || lost_one) {
             let doomed = occasion.run_once && !passage.failed.is_empty();
             self.fail_the_rest(task.span, &mut passage, doomed);
             includes.clear();
@@ -219,55 +223,6 @@ impl Walker<'_> {
                 roles.insert(role.definition.key.clone(), false);
             }
         }
-    }
-
-    pub fn fail(&self, seat: Seat, passage: &mut Passage) {
-        passage.failed.push(seat);
-        self.batch.state.lock().seats[seat].forgiven = false;
-        if !self.rescuing {
-            self.batch.engine.recorder().inspect(|recorder| recorder.failed(&self.batch.names[seat]));
-            self.batch.unlist(seat);
-            self.batch.engine.ledger.lock().failed.insert(self.batch.hosts[seat]);
-            self.batch.state.lock().failures.extend((!self.before_always).then_some(seat));
-        }
-    }
-
-    /// Another host's failure is fatal for all. Ansible keeps them out of later plays even when they are rescued.
-    pub fn fail_the_rest(&mut self, task: Option<Span>, passage: &mut Passage, doomed: bool) {
-        let batch = self.batch;
-        self.fatal_tasks.push(task);
-        let others = std::mem::take(&mut passage.going);
-        for &seat in &others {
-            self.fail(seat, passage);
-            batch.unlist(seat);
-            batch.state.lock().seats[seat].doomed = doomed;
-            batch.engine.ledger.lock().dropped.insert(batch.hosts[seat]);
-        }
-        if self.rescuing && !others.is_empty() {
-            let shown: Vec<_> = others.iter().take(10).map(|seat| batch.names[*seat].as_str()).collect();
-            let more = if others.len() > shown.len() {
-                format!(" and {} more", others.len() - shown.len())
-            } else {
-                String::new()
-            };
-            let fate = if doomed { "left the play without a rescue" } else { "will miss later plays, even if rescued" };
-            let warning = format!(
-                "{}{more} {fate}, because a task that is fatal for all failed on another host",
-                shown.join(", ")
-            );
-            batch.engine.warn(Diagnostic::new(warning).at(task));
-        }
-    }
-
-    /// Takes some hosts on a way of their own, and adds them to those that wait. What is fatal for all fails these too.
-    pub fn apart(&mut self, waiting: &mut Passage, way: impl FnOnce(&mut Self) -> Flow<Passage>) -> Flow<()> {
-        let known = self.fatal_tasks.len();
-        let returned = way(self)?;
-        if let Some(&task) = self.fatal_tasks.get(known) {
-            self.fail_the_rest(task, waiting, false);
-        }
-        waiting.join(returned);
-        Ok(())
     }
 
     /// Says each distinct problem once, with the hosts that had it.

@@ -12,7 +12,8 @@ use foldhash::{HashMap, HashSet};
 
 use super::Flow;
 use super::batch::{Seat, SeatState};
-use super::walk::{Passage, Walker};
+use super::passage::Passage;
+use super::walk::Walker;
 use crate::Engine;
 use crate::vars::{Layers, PlayVars};
 

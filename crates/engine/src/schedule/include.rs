@@ -9,7 +9,8 @@ use foldhash::{HashMap, HashSet};
 
 use super::batch::Seat;
 use super::commit::Writes;
-use super::walk::{Passage, Walker};
+use super::passage::Passage;
+use super::walk::Walker;
 use super::{Flow, Halt};
 
 /// One host's request, for one item.

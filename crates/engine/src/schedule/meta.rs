@@ -7,7 +7,8 @@ use callsheet_source::Diagnostic;
 use callsheet_value::dict;
 
 use super::batch::Seat;
-use super::walk::{Passage, Walker};
+use super::passage::Passage;
+use super::walk::Walker;
 use super::{Flow, Stop};
 use crate::task::{Step, unmet};
 
@@ -94,6 +95,7 @@ impl Walker<'_> {
             }
             "refresh_inventory" => {
                 Arc::make_mut(&mut engine.world.write()).change_inventory(|inventory| inventory.refresh())?;
+                batch.forget_added();
                 engine.templar.new_epoch();
                 engine.pass_on_warnings();
             }

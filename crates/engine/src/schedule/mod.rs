@@ -4,10 +4,12 @@
 mod absence;
 mod batch;
 mod commit;
+mod failures;
 mod handlers;
 mod include;
 mod ledger;
 mod meta;
+mod passage;
 mod play;
 mod selection;
 mod walk;

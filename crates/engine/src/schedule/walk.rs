@@ -12,53 +12,10 @@ use callsheet_value::Value;
 use super::absence::Absence;
 use super::batch::{Batch, Seat};
 use super::commit::Occasion;
+use super::passage::Passage;
 use super::{Flow, Halt, Stop};
 use crate::pool::Gate;
 use crate::task::{Report, Step, flag, keyword, number};
-
-/// How hosts came out of a piece of the tree. An unreachable or ended host is in none of the lists.
-#[derive(Default)]
-pub(super) struct Passage {
-    pub going: Vec<Seat>,
-    pub failed: Vec<Seat>,
-    /// By `end_role`.
-    pub left_role: Vec<Seat>,
-}
-
-impl Passage {
-    pub fn of(going: Vec<Seat>) -> Self {
-        Self { going, ..Self::default() }
-    }
-
-    /// Adds hosts that took another way.
-    pub fn join(&mut self, other: Self) {
-        if !other.going.is_empty() {
-            self.going.extend(other.going);
-            self.going.sort();
-        }
-        self.failed.extend(other.failed);
-        self.left_role.extend(other.left_role);
-    }
-
-    /// Sends the hosts that are still going through the next piece.
-    pub fn then(&mut self, next: impl FnOnce(Vec<Seat>) -> Flow<Self>) -> Flow<()> {
-        if !self.going.is_empty() {
-            let after = next(std::mem::take(&mut self.going))?;
-            self.join(after);
-        }
-        Ok(())
-    }
-
-    /// As `then`, with the failed hosts too. They stay failed.
-    fn then_regardless(&mut self, next: impl FnOnce(Vec<Seat>) -> Flow<Self>) -> Flow<()> {
-        let mut failed = std::mem::take(&mut self.failed);
-        failed.sort();
-        self.join(Self::of(failed.clone()));
-        self.then(next)?;
-        self.failed.extend(self.going.extract_if(.., |seat| failed.binary_search(seat).is_ok()));
-        Ok(())
-    }
-}
 
 pub(super) struct Walker<'a> {
     pub batch: &'a Batch,
@@ -280,7 +237,8 @@ impl<'a> Walker<'a> {
             .filter(|throttle| *throttle >= 1.0)
             .map_or(engine.forks, |throttle| engine.forks.min(throttle as usize));
         if self.batch.is_lockstep() {
-            return Ok((Occasion { once: run_once || bypasses, run_once, fatal }, limit));
+            let ignores_errors = flag(scope, context, Keyword::IgnoreErrors).is_ok_and(|on| on == Some(true));
+            return Ok((Occasion { once: run_once || bypasses, run_once, fatal, ignores_errors }, limit));
         }
         if bypasses {
             let error = format!(

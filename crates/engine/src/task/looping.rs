@@ -43,6 +43,8 @@ pub(super) struct Looping<'a> {
     broken: bool,
     /// Whether `ignore_unreachable` held for some item that was unreachable.
     excused_unreachable: bool,
+    /// Whether `ignore_errors` held for some item that ran.
+    excused_failure: bool,
     /// What earlier items of `add_host` will add, which a repeat does not change.
     added_hosts: foldhash::HashSet<String>,
 }
@@ -75,6 +77,7 @@ impl<'a> Looping<'a> {
             problems,
             broken: false,
             excused_unreachable: false,
+            excused_failure: false,
             added_hosts: Default::default(),
         }
     }
@@ -215,6 +218,8 @@ impl<'a> Looping<'a> {
         };
         reply.result.extend(variables.iter());
         let registered = step.registered(&scope, &reply.result).unwrap_or_default();
+        self.excused_failure |= reply.status() != Status::Skipped
+            && flag(&scope, &step.task.context, Keyword::IgnoreErrors).is_ok_and(|on| on == Some(true));
         // With no scope left to share it, `seen` grows in place.
         drop(scope);
         step.foresee(self.host, &reply.effects, &mut self.seen);
@@ -292,7 +297,8 @@ impl<'a> Looping<'a> {
         }
         self.sum.reply.result = sum;
         self.sum.ignored &= self.sum.reply.status().is_bad();
-        self.sum.ignored |= self.excused_unreachable && self.step.engine.rules.one_item_excuses_unreachable;
+        let is_excused = self.excused_unreachable || self.excused_failure && self.sum.reply.status() == Status::Failed;
+        self.sum.ignored |= is_excused && self.step.engine.rules.one_item_excuses_all;
         (self.sum, self.shown_results, self.problems)
     }
 }
