@@ -44,6 +44,8 @@ pub(crate) struct Rules {
     pub one_item_excuses_all: bool,
     /// The recap counts a handler's failure as `failed`, even if a `rescue` follows.
     pub rescued_handlers_count_as_failed: bool,
+    /// `any_errors_fatal` is judged as written, so that any template turns it on. Mended in 2.21.
+    pub fatal_is_not_rendered: bool,
     /// A registered result always has `failed`, and has `skipped` only if it was. New in 2.21.
     pub results_always_say_failed: bool,
 }
@@ -73,14 +75,16 @@ impl Rules {
             hidden_label: (!classic).then_some("(censored due to no_log)"),
             one_item_excuses_all: !classic,
             rescued_handlers_count_as_failed: classic,
+            fatal_is_not_rendered: classic,
             results_always_say_failed: !classic,
         }
     }
 
     /// Without what is newer than the installed ansible-core, if that is of the modern dialect too.
     pub fn for_installed(mut self, installed: Option<&str>) -> Self {
-        self.results_always_say_failed &=
-            !installed.is_some_and(|version| version.starts_with("2.19.") || version.starts_with("2.20."));
+        let before_2_21 = installed.is_some_and(|version| version.starts_with("2.19.") || version.starts_with("2.20."));
+        self.results_always_say_failed &= !before_2_21;
+        self.fatal_is_not_rendered |= before_2_21;
         self
     }
 }

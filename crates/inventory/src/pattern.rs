@@ -172,7 +172,11 @@ fn split_subscript(term: &str) -> Option<(&str, Subscript)> {
     let subscript = match inside.split_once([':', '-']) {
         _ if is_number(inside.strip_prefix('-').unwrap_or(inside)) => Subscript::Index(inside.parse().ok()?),
         Some((first, "")) => Subscript::Slice(first.parse().ok()?, usize::MAX),
-        Some((first, last)) => Subscript::Slice(first.parse().ok()?, last.parse().ok()?),
+        Some((first, last)) => match (first.parse().ok()?, last.parse().ok()?) {
+            // Ansible takes an end of 0 for none given, so `[2:0]` is `[2]`.
+            (first, 0) => Subscript::Slice(first, first),
+            (first, last) => Subscript::Slice(first, last),
+        },
         None => return None,
     };
     (!name.is_empty()).then_some((name, subscript))

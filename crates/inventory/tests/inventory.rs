@@ -75,6 +75,7 @@ fn patterns_choose_hosts_in_order() {
         ("db:web", "d1 w1 w3 w2.x"),
         ("!d1:&db:web", "w1"),
         ("web[-1], web[0:1]", "w2.x w3 w1"),
+        ("web[1:0], web[2:1], web[7:0]", "w1"),
         ("~[wd]1", "w1 d1"),
         ("*.x", "w2.x"),
         ("localhost", "localhost"),

@@ -25,6 +25,13 @@ fn hosts_dropped_by_a_rescued_run_once_are_named() {
 }
 
 #[test]
+fn text_that_counts_as_true_earns_a_warning() {
+    let script = r#"play a,b, '{debug: {}, run_once: "false"}'
+        grep -o -e '`run_once` is not a boolean' -e 'Hello world' said | sort"#;
+    assert_eq!(printed(script), "Hello world\n`run_once` is not a boolean\n");
+}
+
+#[test]
 fn unreachable_hosts_past_max_fail_percentage_earn_a_warning() {
     let script =
         "mkdir host_vars; echo '{ansible_connection: ssh, ansible_ssh_executable: /bin/false}' >host_vars/b.yml

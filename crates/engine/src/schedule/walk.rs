@@ -15,7 +15,7 @@ use super::commit::Occasion;
 use super::passage::Passage;
 use super::{Flow, Halt, Stop};
 use crate::pool::Gate;
-use crate::task::{Report, Step, flag, keyword, number};
+use crate::task::{Report, Step, flag, holds_back, keyword, number};
 
 pub(super) struct Walker<'a> {
     pub batch: &'a Batch,
@@ -230,15 +230,16 @@ impl<'a> Walker<'a> {
         let bypasses = matches!(task.native(), Some("add_host" | "pause"))
             || task.resolved.as_deref().is_some_and(Catalog::runs_once);
         let run_once = flag(scope, context, Keyword::RunOnce)? == Some(true);
-        let fatal =
-            flag(scope, context, Keyword::AnyErrorsFatal)?.unwrap_or_else(|| engine.config.flag("ANY_ERRORS_FATAL"));
+        let once = bypasses || holds_back(engine, scope, context, Keyword::RunOnce)? == Some(true);
+        let fatal = holds_back(engine, scope, context, Keyword::AnyErrorsFatal)?
+            .unwrap_or_else(|| engine.config.flag("ANY_ERRORS_FATAL"));
         let throttle = number(scope, "throttle", keyword(scope, context, Keyword::Throttle)?.as_ref())?;
         let limit = throttle
             .filter(|throttle| *throttle >= 1.0)
             .map_or(engine.forks, |throttle| engine.forks.min(throttle as usize));
         if self.batch.is_lockstep() {
             let ignores_errors = flag(scope, context, Keyword::IgnoreErrors).is_ok_and(|on| on == Some(true));
-            return Ok((Occasion { once: run_once || bypasses, run_once, fatal, ignores_errors }, limit));
+            return Ok((Occasion { once, run_once, fatal, ignores_errors }, limit));
         }
         if bypasses {
             let error = format!(

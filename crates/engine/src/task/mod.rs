@@ -21,4 +21,4 @@ pub(crate) use connection::ConnectionDefaults;
 pub use reply::Reply;
 pub(crate) use reply::{Effect, Plan, Report, add_lines, is_set};
 pub(crate) use resolve::unmet;
-pub(crate) use step::{Step, flag, keyword, number};
+pub(crate) use step::{Step, flag, holds_back, keyword, number};

@@ -9,7 +9,7 @@ use callsheet_templar::Error;
 
 use super::reply::is_set;
 use super::run::Ended;
-use super::{Call, Reply, flag, lookahead};
+use super::{Call, Reply, holds_back, lookahead};
 use crate::{Act, Recorder};
 
 thread_local! {
@@ -40,7 +40,8 @@ impl Call<'_> {
             info: self.info(),
             mode: self.mode,
             once: task.native() == Some("pause")
-                || flag(&self.scope, &task.context, Keyword::RunOnce).is_ok_and(|once| once == Some(true)),
+                || holds_back(self.engine(), &self.scope, &task.context, Keyword::RunOnce)
+                    .is_ok_and(|once| once == Some(true)),
             args: &self.args,
             environment: request.map_or(&rendered, |request| &request.call.environment),
             endpoint: self.endpoint().ok(),

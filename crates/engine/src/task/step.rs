@@ -97,6 +97,29 @@ pub(crate) fn flag(scope: &Scope, context: &Context, name: Keyword) -> Result<Op
     value.map(|value| value.as_bool_like().ok_or_else(|| invalid(name.name(), &value, "a boolean"))).transpose()
 }
 
+/// `run_once` or `any_errors_fatal`, as Ansible schedules by them: any text counts as true, "false" too.
+pub(crate) fn holds_back(
+    engine: &Engine,
+    scope: &Scope,
+    context: &Context,
+    name: Keyword,
+) -> Result<Option<bool>, Error> {
+    let meant = flag(scope, context, name)?;
+    let Some(written) = context.values(name).next().filter(|_| meant != Some(true)) else { return Ok(meant) };
+    let as_written = name == Keyword::AnyErrorsFatal && engine.rules.fatal_is_not_rendered;
+    let taken = if as_written { written.clone() } else { scope.render(written)? };
+    if !taken.is_truthy() {
+        return Ok(meant);
+    }
+    let hint = match as_written {
+        true => "write true or false: before 2.21, Ansible does not render a template here",
+        false => "write true or false without quotes, or end the template with `| bool`",
+    };
+    let warning = format!("`{}` is not a boolean, so it counts as true, as in Ansible", name.name());
+    engine.warn(Diagnostic::new(warning).at(written.span()).hint(hint));
+    Ok(Some(true))
+}
+
 /// A keyword that takes a number, or text that spells one.
 pub(crate) fn number(scope: &Scope, field: &str, written: Option<&Value>) -> Result<Option<f64>, Error> {
     match written.map(|written| scope.render(written)).transpose()? {
