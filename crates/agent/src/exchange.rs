@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, Sender};
 
 use callsheet_protocol::escalation::Become;
-use callsheet_protocol::{Channel, FromAgent, ModuleCall, PIECE, Program, ToAgent, WINDOW};
+use callsheet_protocol::{Channel, Declined, FromAgent, ModuleCall, PIECE, Program, ToAgent, WINDOW};
 
 use crate::server::Server;
 use crate::{jobs, relay};
@@ -30,11 +30,11 @@ pub struct Exchange {
 }
 
 /// Runs a call here and now, whatever its `background` says.
-pub fn perform(call: &ModuleCall, channel: &mut dyn Channel) -> Outcome {
+pub fn perform(call: &ModuleCall, channel: &mut dyn Channel) -> Result<Outcome, Declined> {
     match &call.program {
-        Program::Native(name) if name == "async_status" => jobs::status(call),
+        Program::Native(name) if name == "async_status" => Ok(jobs::status(call)),
         Program::Native(name) => callsheet_modules::run(name, call, channel),
-        Program::Foreign(foreign) => crate::foreign::run(foreign, call, channel),
+        Program::Foreign(foreign) => Ok(crate::foreign::run(foreign, call, channel)),
     }
 }
 
@@ -54,7 +54,13 @@ impl Exchange {
     fn run_here(&mut self, call: &ModuleCall) -> io::Result<()> {
         let outcome = match &call.background {
             Some(background) => jobs::start(call, background, self),
-            None => perform(call, self),
+            None => match perform(call, self) {
+                Ok(outcome) => outcome,
+                Err(why) => {
+                    self.tell(&FromAgent::Declined(why), &[])?;
+                    return Err(io::Error::other("the call was declined"));
+                }
+            },
         };
         while self.unstored > 0 {
             self.await_stored()?;

@@ -112,7 +112,7 @@ pub fn work() -> io::Result<()> {
     let Frame { message: Job { call, file, contents }, .. } = decoder.frame()?.ok_or(ErrorKind::UnexpectedEof)?;
     let limit = Duration::from_secs(call.background.as_ref().map_or(0, |background| background.limit_seconds));
     let mut channel = Alone { contents, since: Instant::now(), limit };
-    let mut outcome = perform(&call, &mut channel);
+    let mut outcome = perform(&call, &mut channel).unwrap_or_else(failure);
     if channel.cancelled() && outcome.contains_key("failed") {
         outcome = failure("Timeout exceeded");
         outcome.insert("child_pid".into(), std::process::id().into());

@@ -137,7 +137,9 @@ pub fn run(exchange: &Exchange, user: &Become, call: ModuleCall) -> io::Result<(
     let outcome = loop {
         match exchange.inbox.recv().map_err(io::Error::other)? {
             Event::Controller(message, body) => _ = deputy.send(id, &message, &body),
-            Event::Deputy(why @ (FromAgent::Failed { .. } | FromAgent::NoAgent { .. }), _) => break give_up(why),
+            Event::Deputy(why @ (FromAgent::Failed { .. } | FromAgent::NoAgent { .. } | FromAgent::Declined(_)), _) => {
+                break give_up(why);
+            }
             Event::Deputy(last @ FromAgent::Reply { last: true }, body) => break exchange.tell(&last, &body),
             Event::Deputy(message, body) => _ = exchange.tell(&message, &body),
         }

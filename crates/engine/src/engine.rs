@@ -124,7 +124,7 @@ fn templating(config: &Config, dialect: Dialect) -> Settings {
     settings.allow_broken_conditionals = config.flag("ALLOW_BROKEN_CONDITIONALS");
     settings.jinja2_extensions = config.list("DEFAULT_JINJA2_EXTENSIONS");
     settings.allow_embedded_templates = config.flag("ALLOW_EMBEDDED_TEMPLATES");
-    settings.memo = config.flag("CALLSHEET_MEMO");
+    settings.memo = config.flag("CALLSHEET_MEMO") && config.flag("CALLSHEET_SHORTCUTS");
     let limit = |name| config.int(name).unwrap_or(0).max(1) as usize;
     settings.limits = Limits {
         recursion: limit("CALLSHEET_MAX_TEMPLATE_DEPTH").min(DEEPEST_TEMPLATE),

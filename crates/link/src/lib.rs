@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use callsheet_protocol::ModuleCall;
+use callsheet_protocol::{Declined, ModuleCall};
 pub use crowd::{asleep, lighten_crowds_with};
 
 /// Everything that decides how, where and as whom a task runs. Equal endpoints share an agent.
@@ -101,6 +101,8 @@ pub enum LinkError {
     Failed(String),
     /// The host can run no agent. Nothing was changed.
     NoAgent(String),
+    /// The native module stopped before its first effect.
+    Declined(Declined),
     TimedOut,
 }
 

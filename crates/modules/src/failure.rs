@@ -2,21 +2,31 @@
 
 use std::fmt::Display;
 
+use callsheet_protocol::Declined;
+
 use crate::{Json, Map};
 
 pub(crate) type Result<T> = std::result::Result<T, Failure>;
 
 #[derive(Debug)]
-pub(crate) struct Failure(Box<Map>);
+pub(crate) struct Failure(Box<Map>, Option<Declined>);
 
 impl Failure {
     pub fn new(message: impl Into<String>) -> Self {
-        Self(Box::default()).with("changed", false).with("failed", true).with("msg", message.into())
+        Self(Box::default(), None).with("changed", false).with("failed", true).with("msg", message.into())
     }
 
     /// Asks the controller to hand the task to Python. Only for use before any change.
     pub fn unsupported(what: impl Display) -> Self {
-        Self::new(format!("callsheet has no native support for {what}")).with("_callsheet_unsupported", true)
+        Self::decline(Declined::Unsupported(format!("callsheet has no native support for {what}")))
+    }
+
+    pub fn decline(why: Declined) -> Self {
+        Self(Self::new(why.to_string()).0, Some(why))
+    }
+
+    pub fn declined(&self) -> Option<&Declined> {
+        self.1.as_ref()
     }
 
     pub fn with(mut self, key: &str, value: impl Into<Json>) -> Self {
@@ -33,7 +43,7 @@ impl Failure {
     }
 
     pub fn is_unsupported(&self) -> bool {
-        self.0.contains_key("_callsheet_unsupported")
+        matches!(self.1, Some(Declined::Unsupported(_)))
     }
 
     pub fn message(&self) -> &str {

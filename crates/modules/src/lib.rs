@@ -21,13 +21,13 @@ mod spec;
 mod system;
 mod text;
 
-use callsheet_protocol::{Channel, ModuleCall};
+use callsheet_protocol::{Channel, Declined, ModuleCall};
 
 pub use disk::close_for_running;
 use failure::Result;
 pub use reference::reference;
 pub use registry::{all, find};
-pub use spec::{Kind, OptionSpec, Spec};
+pub use spec::{Kind, OptionSpec, SlotUse, Spec};
 pub use text::Shown;
 
 type Json = serde_json::Value;
@@ -46,17 +46,18 @@ mod prelude {
     pub(crate) use crate::failure::{Context, Failure, bail};
     pub(crate) use crate::host::{Host, HostPath};
     pub(crate) use crate::plan::{Module, Plan, Writer};
+    pub(crate) use crate::spec::SlotUse;
     pub(crate) use crate::text::{Shown, object};
     pub(crate) use crate::{Json, Map, Result};
 }
 
 /// Runs one module. The result always has `changed`; a failure has `failed` and `msg`.
-pub fn run(name: &str, call: &ModuleCall, channel: &mut dyn Channel) -> Map {
+pub fn run(name: &str, call: &ModuleCall, channel: &mut dyn Channel) -> std::result::Result<Map, Declined> {
     let attempt = std::panic::AssertUnwindSafe(|| match find(name) {
         Some(spec) => plan::execute(spec, call, channel),
-        None => failure::Failure::unsupported(format!("the module {name}")).into_result(),
+        None => Err(Declined::Unsupported(format!("callsheet has no native module {name}"))),
     });
     std::panic::catch_unwind(attempt).unwrap_or_else(|_| {
-        failure::Failure::new(format!("internal error in the {name} module; please report it")).into_result()
+        Ok(failure::Failure::new(format!("internal error in the {name} module; please report it")).into_result())
     })
 }

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::ops::Deref;
 
-use callsheet_protocol::{Channel, ModuleCall};
+use callsheet_protocol::{Channel, Declined, ModuleCall};
 
 use crate::args::{self, Args, Values};
 use crate::prelude::*;
@@ -12,6 +12,7 @@ use crate::{Spec, disk};
 pub(crate) trait Module: Args {
     const CHECK_MODE: bool = true;
     const GIVES_FACTS: bool = false;
+    const SLOT: SlotUse = SlotUse::Never;
 
     /// Looks at the host, without changing it, and says what to do.
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()>;
@@ -95,7 +96,10 @@ impl<'a> Plan<'a> {
         self.changed
     }
 
-    fn carry_out(self, host: &Host) -> Result<()> {
+    fn carry_out(self, host: &Host, slot: SlotUse) -> Result<()> {
+        if slot != SlotUse::Never && !host.has_slot() && !host.checking() && !self.steps.is_empty() {
+            return Err(Failure::decline(Declined::NeedsSlot));
+        }
         if self.changed {
             host.set("changed", true);
         }
@@ -105,7 +109,7 @@ impl<'a> Plan<'a> {
         self.sequels.into_iter().try_for_each(|sequel| {
             let mut plan = Self::default();
             sequel(&mut plan)?;
-            plan.carry_out(host)
+            plan.carry_out(host, slot)
         })
     }
 }
@@ -114,7 +118,7 @@ pub(crate) fn converge<M: Module>(mut values: Values, host: &Host) -> Result<()>
     let module = M::read(&mut values)?;
     let mut plan = Plan::default();
     module.plan(host, &mut plan)?;
-    plan.carry_out(host)
+    plan.carry_out(host, M::SLOT)
 }
 
 /// Runs another module in place of this one, as `package` and `service` do.
@@ -135,17 +139,20 @@ fn start(spec: &Spec, given: Map, host: &Host) -> Result<()> {
     (spec.start)(values, host)
 }
 
-pub(crate) fn execute(spec: &Spec, call: &ModuleCall, channel: &mut dyn Channel) -> Map {
+pub(crate) fn execute(spec: &Spec, call: &ModuleCall, channel: &mut dyn Channel) -> std::result::Result<Map, Declined> {
     let mut given: Map = match serde_json::from_str(&call.args).context("The arguments are not a JSON object") {
         Ok(given) => given,
-        Err(failure) => return failure.into_result(),
+        Err(failure) => return Ok(failure.into_result()),
     };
     let modern = given.shift_remove("_dialect").is_some_and(|dialect| dialect == "modern");
     let line = RefCell::new(channel);
     let host = Host::new(call, &line, modern);
     let outcome = start(spec, given, &host);
+    if let Some(why) = outcome.as_ref().err().and_then(Failure::declined) {
+        return Err(why.clone());
+    }
     let mut result = host.take_result(outcome);
     disk::describe_named_path(&host, &mut result);
     args::mask(&mut result, &host.secrets());
-    result
+    Ok(result)
 }

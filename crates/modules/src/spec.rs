@@ -53,6 +53,17 @@ pub struct OptionSpec {
     pub doc: &'static str,
 }
 
+/// When a module needs one of the run's `forks` slots, which bound how many hosts are disturbed at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SlotUse {
+    /// It reads the host, or edits files.
+    Never,
+    /// Only to change something. Without a slot it looks, and declines if there is work to do.
+    ToChange,
+    /// It runs the user's command or makes a network request, so the controller takes a slot before sending it.
+    Always,
+}
+
 pub struct Spec {
     /// What [`run`](crate::run) takes.
     pub name: &'static str,
@@ -63,6 +74,7 @@ pub struct Spec {
     pub options: Vec<OptionSpec>,
     pub supports_check_mode: bool,
     pub gives_facts: bool,
+    pub slot: SlotUse,
     pub(crate) exclusive: Vec<&'static str>,
     pub(crate) one_of: Vec<&'static str>,
     /// Whether options that are not its own go on to another module.
@@ -83,6 +95,7 @@ impl Spec {
             options: schema.options,
             supports_check_mode: M::CHECK_MODE,
             gives_facts: M::GIVES_FACTS,
+            slot: M::SLOT,
             exclusive: schema.exclusive,
             one_of: schema.one_of,
             forwards: schema.forwards,

@@ -35,38 +35,12 @@ pub(crate) fn object(value: Json) -> Map {
     }
 }
 
-/// While a file is edited as text, its stray bytes stand at the very end of the private use area.
-const STRAY_BYTES: u32 = 0x10_FF00;
-
-fn is_stand_in(character: char) -> bool {
-    u32::from(character) >= STRAY_BYTES + 0x80
-}
-
-/// Decodes any bytes, such that [`encode`] gives them back.
 pub(crate) fn decode(bytes: &[u8]) -> String {
-    let stand_in = |byte: &u8| char::from_u32(STRAY_BYTES + u32::from(*byte));
-    let mut text = String::with_capacity(bytes.len());
-    for chunk in bytes.utf8_chunks() {
-        for piece in chunk.valid().split_inclusive(is_stand_in) {
-            let plain = piece.trim_end_matches(is_stand_in);
-            text += plain;
-            text.extend(piece.as_bytes()[plain.len()..].iter().filter_map(stand_in));
-        }
-        text.extend(chunk.invalid().iter().filter_map(stand_in));
-    }
-    text
+    callsheet_bytes::decode(bytes).into_owned()
 }
 
 pub(crate) fn encode(text: &str) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(text.len());
-    for character in text.chars() {
-        if is_stand_in(character) {
-            bytes.push((u32::from(character) - STRAY_BYTES) as u8);
-        } else {
-            bytes.extend(character.encode_utf8(&mut [0; 4]).as_bytes());
-        }
-    }
-    bytes
+    callsheet_bytes::encode(text).into_owned()
 }
 
 /// Python's `str`.

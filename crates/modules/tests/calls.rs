@@ -47,8 +47,9 @@ fn call_with(controller: &mut Controller, folder: &Path, name: &str, args: Value
         directory: Some(folder.display().to_string()),
         background: None,
         offers: vec![Offer { size: 5, sha1: HELLO_SHA1.into() }],
+        has_slot: true,
     };
-    run(name, &call, controller).into()
+    run(name, &call, controller).unwrap().into()
 }
 
 fn call(folder: &Path, name: &str, args: Value) -> Value {

@@ -49,13 +49,45 @@ pub struct ModuleCall {
     pub background: Option<Background>,
     /// Contents that the module may ask for. Arguments refer to them by index.
     pub offers: Vec<Offer>,
+    /// Whether the task holds one of the run's `forks` slots. Without one, a module that would disturb a service
+    /// answers [`Declined::NeedsSlot`].
+    pub has_slot: bool,
 }
 
 impl ModuleCall {
-    /// A call for real, in the login's own surroundings.
+    /// A call outside check mode, in the login's own directory and environment.
     pub fn new(program: Program, args: String) -> Self {
-        let (check, diff, no_log, verbosity, environment, directory, background, offers) = Default::default();
-        Self { program, args, check, diff, no_log, verbosity, environment, directory, background, offers }
+        Self {
+            program,
+            args,
+            check: false,
+            diff: false,
+            no_log: false,
+            verbosity: 0,
+            environment: Vec::new(),
+            directory: None,
+            background: None,
+            offers: Vec::new(),
+            has_slot: true,
+        }
+    }
+}
+
+/// Why a native module did not run. It has had no effect, and the later calls of its batch are not run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Declined {
+    /// It has something to change, and is to be sent again with `has_slot`.
+    NeedsSlot,
+    /// Only Ansible's own module can do this. The text says why.
+    Unsupported(String),
+}
+
+impl std::fmt::Display for Declined {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::NeedsSlot => f.write_str("the module may change the host only while it holds a slot"),
+            Self::Unsupported(why) => f.write_str(why),
+        }
     }
 }
 

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::ModuleCall;
 use crate::escalation::Become;
+use crate::{Declined, ModuleCall};
 
 /// The most content in one frame.
 pub const PIECE: usize = 256 << 10;
@@ -44,4 +44,6 @@ pub enum FromAgent {
     Failed { message: String },
     /// As `Failed`, because the become user has nowhere to run an agent.
     NoAgent { message: String },
+    /// The running call had no effect, and the exchange is over.
+    Declined(Declined),
 }

@@ -92,6 +92,7 @@ impl Exchange<'_> {
                 }
                 FromAgent::Failed { message } => return Err(LinkError::Failed(message)),
                 FromAgent::NoAgent { message } => return Err(LinkError::NoAgent(message)),
+                FromAgent::Declined(why) => return Err(LinkError::Declined(why)),
             }
         }
     }

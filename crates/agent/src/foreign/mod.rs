@@ -131,7 +131,7 @@ fn run_program(words: &[String], call: &ModuleCall, channel: &mut dyn Channel) -
         directory: call.directory.clone(),
         ..ModuleCall::new(Program::Native("command".into()), args)
     };
-    let result = callsheet_modules::run("command", &command, channel);
+    let result = callsheet_modules::run("command", &command, channel).unwrap_or_default();
     let text = |key| result.get(key).and_then(Value::as_str).unwrap_or_default().to_owned();
     let stderr = if result.contains_key("start") && !result["start"].is_null() { text("stderr") } else { text("msg") };
     Output { code: result.get("rc").and_then(Value::as_i64).unwrap_or(1), stdout: text("stdout"), stderr }

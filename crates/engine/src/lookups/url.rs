@@ -78,7 +78,8 @@ pub(super) fn url(mut query: Query<'_>) -> Result<Vec<Value>, Error> {
         args.insert("url", address.as_str());
         let call =
             ModuleCall::new(Program::Native("uri".into()), json::dump(&args.clone().into(), &json::Options::default()));
-        let result = blocking(|| callsheet_modules::run("uri", &call, &mut Unconnected));
+        let result = blocking(|| callsheet_modules::run("uri", &call, &mut Unconnected))
+            .map_err(|why| Error::lookup(format!("Failed lookup url for {address} : {why}")))?;
         let reply = Reply::of_module(serde_json::Value::from(result).to_string().as_bytes());
         let text = |key| reply.result.get(key).map(Value::to_text).unwrap_or_default();
         match (reply.is_failed(), splits) {

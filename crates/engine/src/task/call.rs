@@ -7,7 +7,7 @@ use callsheet_events::{Delegate, Event, Outcome, TaskInfo};
 use callsheet_inventory::HostId;
 use callsheet_link::{Content, Endpoint, LinkError, Login, RawOutput, Request};
 use callsheet_playbook::Task;
-use callsheet_protocol::{Background, ModuleCall, Offer, Program};
+use callsheet_protocol::{Background, Declined, ModuleCall, Offer, Program};
 use callsheet_search::{Found, Resolved};
 use callsheet_templar::{Error, Scope};
 use callsheet_value::{Dict, Str, Value, json};
@@ -147,6 +147,7 @@ impl Call<'_> {
                 limit_seconds => Some(Background { limit_seconds, directory: self.async_folder()? }),
             },
             offers: Vec::new(),
+            has_slot: true,
         };
         Ok(Request { call, contents: Vec::new(), download: None, timeout: self.timeout() })
     }
@@ -243,12 +244,8 @@ impl Call<'_> {
     /// A native module's answer as a reply.
     pub(crate) fn received(&self, answer: Result<Vec<u8>, LinkError>) -> Result<Reply, Error> {
         match answer {
-            Ok(output) => match Reply::of_module(&output) {
-                reply if is_set(&reply.result, "_callsheet_unsupported") => {
-                    self.hand_over(&reply.result.get("msg").map(Value::to_text).unwrap_or_default())
-                }
-                reply => Ok(reply),
-            },
+            Ok(output) => Ok(Reply::of_module(&output)),
+            Err(LinkError::Declined(Declined::Unsupported(why))) => self.hand_over(&why),
             Err(LinkError::NoAgent(why)) => self.hand_over(&format!("a host that can run no agent ({why})")),
             Err(error) => Ok(self.failed_link(error)),
         }

@@ -7,7 +7,6 @@ use callsheet_link::{LinkError, Request};
 use callsheet_playbook::Keyword;
 use callsheet_templar::Error;
 
-use super::reply::is_set;
 use super::run::Ended;
 use super::{Call, Reply, holds_back, lookahead};
 use crate::{Act, Recorder};
@@ -115,7 +114,6 @@ impl Call<'_> {
             let _ = first.send_each(live, &mut |answer| {
                 let Some((position, id)) = sent.next() else { return };
                 let reply = answer.as_ref().ok().map(|output| Reply::of_module(output));
-                let reply = reply.filter(|reply| !is_set(&reply.result, "_callsheet_unsupported"));
                 reply.iter().for_each(|reply| calls[position].end(id, reply));
                 answers[position] = Some(reply.map_or(Answer::Unread(answer, id), |reply| Answer::Read(reply, id)));
             });

@@ -149,6 +149,7 @@ impl Reply {
                 dict! { "unreachable" => true, "msg" => Str::new(why, Trust::Unsafe, None), "changed" => false }.into()
             }
             LinkError::Failed(why) | LinkError::NoAgent(why) => Self::failed(why),
+            LinkError::Declined(why) => Self::failed(why.to_string()),
             LinkError::TimedOut => {
                 let mut reply = Self::failed(format!(
                     "The {action} action failed to execute in the expected time frame ({timeout_seconds}) and was terminated"

@@ -53,6 +53,8 @@ struct Common {
 }
 
 impl Module for Command {
+    const SLOT: SlotUse = SlotUse::Always;
+
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
         let common = &self.common;
         if self.uses_shell {
@@ -72,6 +74,8 @@ impl Module for Command {
 }
 
 impl Module for Shell {
+    const SLOT: SlotUse = SlotUse::Always;
+
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
         self.common.through_shell(host, plan)
     }

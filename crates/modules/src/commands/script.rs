@@ -39,6 +39,8 @@ pub(crate) struct Script {
 }
 
 impl Module for Script {
+    const SLOT: SlotUse = SlotUse::Always;
+
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
         let given = |path: &'a Option<HostPath>| path.as_ref().filter(|path| !path.as_str().is_empty());
         let skip = match (given(&self.creates), given(&self.removes)) {

@@ -61,6 +61,10 @@ impl<'a> Host<'a> {
         self.call.check
     }
 
+    pub fn has_slot(&self) -> bool {
+        self.call.has_slot
+    }
+
     pub fn wants_diff(&self) -> bool {
         self.call.diff
     }

@@ -47,6 +47,8 @@ struct Download {
 }
 
 impl Module for GetUrl {
+    const SLOT: SlotUse = SlotUse::Always;
+
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
         let known = object(json!({"url": self.url, "dest": self.dest, "elapsed": 0}));
         host.set_all(json!({"checksum_dest": null, "checksum_src": null}));

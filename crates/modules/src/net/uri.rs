@@ -70,6 +70,7 @@ pub(crate) struct Uri {
 }
 
 impl Module for Uri {
+    const SLOT: SlotUse = SlotUse::Always;
     const CHECK_MODE: bool = false;
 
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {

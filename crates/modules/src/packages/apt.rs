@@ -91,6 +91,8 @@ fn lists_refreshed() -> i64 {
 }
 
 impl Module for Apt {
+    const SLOT: SlotUse = SlotUse::ToChange;
+
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
         super::refuse_options(&self.name)?;
         host.required_program("apt-get")?;

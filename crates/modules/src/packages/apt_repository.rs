@@ -52,6 +52,8 @@ struct Edit {
 }
 
 impl Module for AptRepository {
+    const SLOT: SlotUse = SlotUse::ToChange;
+
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
         let Some((wanted, true)) = source(&self.repo) else { bail!("Invalid repository string: {}", self.repo) };
         plan.take_turn(host, Path::new("/var/lib/dpkg/status"))?;

@@ -31,6 +31,8 @@ pub(crate) struct Dnf {
 }
 
 impl Module for Dnf {
+    const SLOT: SlotUse = SlotUse::ToChange;
+
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
         let items = self.name.iter().flat_map(|item| item.split(',')).map(str::trim);
         let names: Vec<String> = items.filter(|name| !name.is_empty()).map(str::to_owned).collect();

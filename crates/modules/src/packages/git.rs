@@ -85,6 +85,8 @@ struct Checkout<'a> {
 }
 
 impl Module for Git {
+    const SLOT: SlotUse = SlotUse::Always;
+
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
         if let Some(value) = [&self.repo, &self.version, &self.remote]
             .into_iter()

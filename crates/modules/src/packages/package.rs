@@ -17,6 +17,8 @@ pub(crate) struct Package {
 }
 
 impl Module for Package {
+    const SLOT: SlotUse = SlotUse::ToChange;
+
     fn plan<'a>(&'a self, host: &'a Host, _: &mut Plan<'a>) -> Result<()> {
         let manager = if self.manager == "auto" { managers::packages() } else { &self.manager };
         if manager == "unknown" {

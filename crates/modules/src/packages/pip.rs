@@ -48,6 +48,8 @@ pub(crate) struct Pip {
 }
 
 impl Module for Pip {
+    const SLOT: SlotUse = SlotUse::ToChange;
+
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
         let names = self.requirements_by_name()?;
         let environment = self

@@ -63,6 +63,8 @@ struct Rule {
 }
 
 impl Module for Firewalld {
+    const SLOT: SlotUse = SlotUse::ToChange;
+
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
         let rule = self.rule()?;
         if rule.is_some() && matches!(self.state, State::Absent | State::Present) {

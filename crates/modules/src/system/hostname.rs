@@ -16,6 +16,7 @@ pub(crate) struct Hostname {
 }
 
 impl Module for Hostname {
+    const SLOT: SlotUse = SlotUse::ToChange;
     const GIVES_FACTS: bool = true;
 
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {

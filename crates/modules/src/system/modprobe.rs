@@ -24,6 +24,8 @@ pub(crate) struct Modprobe {
 }
 
 impl Module for Modprobe {
+    const SLOT: SlotUse = SlotUse::ToChange;
+
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
         let known = json!({"name": self.name, "params": self.params, "state": self.state.to_string()});
         host.set_all(known.clone());

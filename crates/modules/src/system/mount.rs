@@ -54,6 +54,8 @@ fn run(command: &Command, verb: &str, path: &HostPath) -> Result<()> {
 }
 
 impl Module for Mount {
+    const SLOT: SlotUse = SlotUse::ToChange;
+
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
         if matches!(self.state, State::Mounted | State::Present | State::Ephemeral) {
             needed(&self.src, &format!("state is {}", self.state), "src")?;

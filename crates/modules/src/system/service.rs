@@ -32,6 +32,8 @@ pub(crate) struct Service {
 }
 
 impl Module for Service {
+    const SLOT: SlotUse = SlotUse::ToChange;
+
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
         let named = self.manager.rsplit('.').next().unwrap_or_default().to_lowercase();
         match if named == "auto" { managers::services(host) } else { named }.as_str() {

@@ -33,6 +33,8 @@ fn setting(line: &str) -> Option<(&str, &str)> {
 }
 
 impl Module for Sysctl {
+    const SLOT: SlotUse = SlotUse::ToChange;
+
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
         let (name, value) = (self.name.trim(), self.wanted()?);
         if name.is_empty() {

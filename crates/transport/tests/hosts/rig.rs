@@ -182,18 +182,7 @@ pub fn becoming(endpoint: &Endpoint, method: &str, user: &str, password: Option<
 }
 
 pub fn module(name: &str, args: Value) -> Request {
-    let call = ModuleCall {
-        program: Program::Native(name.into()),
-        args: args.to_string(),
-        check: false,
-        diff: false,
-        no_log: false,
-        verbosity: 0,
-        environment: Vec::new(),
-        directory: None,
-        background: None,
-        offers: Vec::new(),
-    };
+    let call = ModuleCall::new(Program::Native(name.into()), args.to_string());
     Request { call, contents: Vec::new(), download: None, timeout: None }
 }
 
