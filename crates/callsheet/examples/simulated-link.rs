@@ -8,10 +8,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use callsheet_config::{Config, Surroundings};
+use callsheet_connection::{Endpoint, Link, LinkError, Login, RawOutput, Request};
 use callsheet_engine::{Engine, Options, Parts, STACK_BYTES, Unattended};
 use callsheet_events::Sink;
 use callsheet_inventory::Inventory;
-use callsheet_link::{Endpoint, Link, LinkError, Login, RawOutput, Request};
 use callsheet_playbook::{Project, Settings};
 use callsheet_protocol::Program;
 use callsheet_report::{Masked, Palette, Screen, Text, TextOptions};
@@ -32,7 +32,7 @@ struct Recorded(Vec<(String, String, String)>);
 impl Link for Recorded {
     fn run(&self, endpoint: &Endpoint, requests: Vec<Request>, reply: &mut dyn FnMut(Result<Vec<u8>, LinkError>)) {
         let Login::Ssh(ssh) = &*endpoint.login else { return reply(Err(LinkError::Failed("not simulated".into()))) };
-        callsheet_link::asleep(|| std::thread::sleep(ROUND_TRIP));
+        callsheet_connection::while_blocked(|| std::thread::sleep(ROUND_TRIP));
         for Request { call, .. } in requests {
             let is_for = |module: &str| matches!(&call.program, Program::Native(name) if name == module);
             let found = self.0.iter().find(|(module, text, _)| is_for(module) && call.args.contains(text));
@@ -91,7 +91,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let [replies, inventory, playbook] =
         <[_; 3]>::try_from(arguments).map_err(|_| "usage: simulated-link REPLIES INVENTORY PLAYBOOK")?;
-    callsheet_link::lighten_crowds_with(allocator::lend_pages);
+    callsheet_connection::set_idle_hook(allocator::lend_pages);
     let link = Recorded(serde_json::from_slice(&std::fs::read(replies)?)?);
     let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || run(link, &inventory, &playbook))?;
     Ok(thread.join().map_err(|_| "the run panicked")?.map_err(|problem| problem.message.clone())?)

@@ -113,7 +113,7 @@ fn main() -> ExitCode {
     if let Some(code) = callsheet_transport::askpass_main() {
         return code;
     }
-    callsheet_link::lighten_crowds_with(allocator::lend_pages);
+    callsheet_connection::set_idle_hook(allocator::lend_pages);
     // Templates, includes and roles recurse further than the main thread's stack allows.
     let thread = std::thread::Builder::new().stack_size(callsheet_engine::STACK_BYTES).spawn(start);
     let code = thread.map_or_else(|_| start(), |thread| thread.join().unwrap_or(failure::CRASHED));

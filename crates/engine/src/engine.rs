@@ -7,9 +7,9 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use callsheet_config::Config;
+use callsheet_connection::{Link, Login};
 use callsheet_events::{Event, Sink};
 use callsheet_inventory::Inventory;
-use callsheet_link::{Link, Login};
 use callsheet_playbook::{Loading, Project};
 use callsheet_source::Diagnostic;
 use callsheet_templar::{Limits, Scope, Settings, Templar};

@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use callsheet_link::Content;
+use callsheet_connection::Content;
 use callsheet_protocol::Offer;
 use callsheet_search::{candidates, find_file};
 use callsheet_source::{Diagnostic, Result, SourceId, decode, decode_verbatim, reason};

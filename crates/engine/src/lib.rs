@@ -1,5 +1,5 @@
 //! Runs plays: variables, scheduling, task stages, lookups and the controller's half of actions.
-//! It reaches hosts through [`Link`](callsheet_link::Link) and Python through [`Bridge`], and prints nothing.
+//! It reaches hosts through [`Link`](callsheet_connection::Link) and Python through [`Bridge`], and prints nothing.
 
 mod actions;
 mod bridge;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use callsheet_link::asleep;
+use callsheet_connection::while_blocked;
 use parking_lot::{Condvar, Mutex};
 
 /// Templates, includes and roles all recurse. Only the pages that are touched cost memory.
@@ -170,7 +170,7 @@ impl Crew {
         let mut calls = self.calls.lock();
         while !calls.closed {
             let Some(round) = calls.waiting.pop_front() else {
-                asleep(|| self.called.wait(&mut calls));
+                while_blocked(|| self.called.wait(&mut calls));
                 continue;
             };
             calls.idle -= 1;
@@ -194,7 +194,7 @@ impl Gate {
     pub fn pass<T>(&self, through: impl FnOnce() -> T) -> T {
         let mut free = self.free.lock();
         while *free == 0 {
-            asleep(|| self.freed.wait(&mut free));
+            while_blocked(|| self.freed.wait(&mut free));
         }
         *free -= 1;
         drop(free);

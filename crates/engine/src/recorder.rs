@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use callsheet_connection::{Endpoint, Request};
 use callsheet_events::TaskInfo;
-use callsheet_link::{Endpoint, Request};
 use callsheet_playbook::Task;
 use callsheet_value::{Dict, Str, Value};
 

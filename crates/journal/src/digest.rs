@@ -2,8 +2,8 @@
 
 use std::sync::OnceLock;
 
+use callsheet_connection::Login;
 use callsheet_engine::Act;
-use callsheet_link::Login;
 use callsheet_source::Diagnostic;
 use callsheet_value::{Value, json};
 use callsheet_yaml::vault::{Key, Keyring};

@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use callsheet_connection::{Content, Login, MAY_HAVE_RUN};
 use callsheet_engine::{Act, Begun, Recorder, Reply};
 use callsheet_events::TaskInfo;
-use callsheet_link::{Content, Login, MAY_HAVE_RUN};
 use callsheet_protocol::Program;
 use callsheet_report::Secrets;
 use callsheet_value::{Dict, Str, Trust, Value, json};

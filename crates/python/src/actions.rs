@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use callsheet_connection::{LinkError, Login, Request};
 use callsheet_engine::{Call, Reply, blocking};
-use callsheet_link::{LinkError, Login, Request};
 use callsheet_protocol::{ModuleCall, Program};
 use callsheet_search::{Found, Plugin, Resolved};
 use callsheet_source::Diagnostic;

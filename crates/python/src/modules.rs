@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use callsheet_connection::{Content, LinkError};
 use callsheet_engine::{Call, Reply, blocking};
-use callsheet_link::{Content, LinkError};
 use callsheet_protocol::{Foreign, Offer, Program, Style};
 use callsheet_search::Plugin;
 use callsheet_templar::Error;

@@ -7,7 +7,7 @@ use std::process::Command;
 use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
-use callsheet_link::{LinkError, Login, Ssh};
+use callsheet_connection::{LinkError, Login, Ssh};
 use parking_lot::Mutex;
 
 use crate::builtin::{self, Refusal, Settings};

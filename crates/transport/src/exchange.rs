@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Cursor, Read, Write};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use callsheet_link::{Content, LinkError, Request};
+use callsheet_connection::{Content, LinkError, Request};
 use callsheet_protocol::escalation::Become;
 use callsheet_protocol::{FromAgent, PIECE, ToAgent, WINDOW};
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
 
-use callsheet_link::{LinkError, asleep};
+use callsheet_connection::{LinkError, while_blocked};
 use parking_lot::{Condvar, Mutex};
 
 use crate::stream::Deadline;
@@ -48,8 +48,8 @@ impl Places {
         while *free == 0 {
             match deadline {
                 Some(deadline) if Instant::now() >= deadline => return Err(LinkError::TimedOut),
-                Some(deadline) => _ = asleep(|| self.one_left.wait_until(&mut free, deadline)),
-                None => asleep(|| self.one_left.wait(&mut free)),
+                Some(deadline) => _ = while_blocked(|| self.one_left.wait_until(&mut free, deadline)),
+                None => while_blocked(|| self.one_left.wait(&mut free)),
             }
         }
         *free -= 1;

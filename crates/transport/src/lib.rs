@@ -19,7 +19,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use callsheet_link::{Endpoint, Link, LinkError, Login, RawOutput, Request};
+use callsheet_connection::{Endpoint, Link, LinkError, Login, RawOutput, Request};
 use callsheet_protocol::escalation::{Become, Method};
 
 pub use agents::architectures;

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use callsheet_link::{LinkError, Login, Ssh};
+use callsheet_connection::{LinkError, Login, Ssh};
 use callsheet_protocol::bootstrap::{self, Greeting, Places, Signal};
 use rustix::fs::{MemfdFlags, memfd_create};
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
 
-use callsheet_link::{LinkError, Login};
+use callsheet_connection::{LinkError, Login};
 use parking_lot::Mutex;
 
 use crate::dial::Dialer;

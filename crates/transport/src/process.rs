@@ -120,7 +120,7 @@ fn wait(watched: &mut [PollFd], deadline: Deadline) -> io::Result<()> {
     let left =
         deadline.and_then(|deadline| Timespec::try_from(deadline.saturating_duration_since(Instant::now())).ok());
     let mut look = || poll(watched, left.as_ref());
-    match if left == Some(Timespec::default()) { look() } else { callsheet_link::asleep(look) } {
+    match if left == Some(Timespec::default()) { look() } else { callsheet_connection::while_blocked(look) } {
         Ok(0) => Err(ErrorKind::TimedOut.into()),
         Ok(_) | Err(rustix::io::Errno::INTR) => Ok(()),
         Err(error) => Err(error.into()),

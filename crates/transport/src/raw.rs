@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use callsheet_link::{LinkError, Login, RawOutput};
+use callsheet_connection::{LinkError, Login, RawOutput};
 use callsheet_protocol::escalation::{Become, Dialogue, Turn};
 use callsheet_protocol::shell_quote;
 

@@ -7,7 +7,7 @@ use std::io::{self, ErrorKind};
 
 use std::time::{Duration, Instant};
 
-use callsheet_link::{LinkError, MAY_HAVE_RUN};
+use callsheet_connection::{LinkError, MAY_HAVE_RUN};
 use callsheet_protocol::frame::{self, Decoder, Frame};
 use callsheet_protocol::{FromAgent, PIECE, ToAgent, WINDOW};
 use parking_lot::{Condvar, Mutex, MutexGuard};

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::sync::Arc;
 
+use callsheet_connection::{Content, Request};
 use callsheet_engine::{Act, Begun, Engine, Offline, Options, Recorder};
 use callsheet_events::{Event, Sink};
-use callsheet_link::{Content, Request};
 use callsheet_playbook::Playbook;
 use callsheet_report::{Secrets, cause};
 use callsheet_search::absolute;

@@ -2,8 +2,8 @@
 
 use std::time::Instant;
 
+use callsheet_connection::LinkError;
 use callsheet_events::Event;
-use callsheet_link::LinkError;
 use callsheet_source::Diagnostic;
 use callsheet_templar::{Error, is_template};
 use callsheet_value::{Str, Trust, Value, dict};

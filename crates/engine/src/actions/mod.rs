@@ -11,7 +11,7 @@ mod template;
 mod transfer;
 mod variables;
 
-use callsheet_link::Login;
+use callsheet_connection::Login;
 use callsheet_search::Found;
 use callsheet_source::Diagnostic;
 use callsheet_templar::Error;

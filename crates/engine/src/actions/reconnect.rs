@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use callsheet_link::{LinkError, Login, RawOutput};
+use callsheet_connection::{LinkError, Login, RawOutput};
 use callsheet_templar::Error;
 use callsheet_value::{Dict, Value, dict};
 

@@ -3,9 +3,9 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use callsheet_connection::{Content, Endpoint, LinkError, Login, RawOutput, Request};
 use callsheet_events::{Delegate, Event, Outcome, TaskInfo};
 use callsheet_inventory::HostId;
-use callsheet_link::{Content, Endpoint, LinkError, Login, RawOutput, Request};
 use callsheet_playbook::Task;
 use callsheet_protocol::{Background, Declined, ModuleCall, Offer, Program};
 use callsheet_search::{Found, Resolved};

@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use callsheet_config::Config;
-use callsheet_link::{Endpoint, Escalation, Login, Password, Ssh};
+use callsheet_connection::{Endpoint, Escalation, Login, Password, Ssh};
 use callsheet_playbook::Keyword;
 use callsheet_source::short_name;
 use callsheet_templar::{Error, Scope};

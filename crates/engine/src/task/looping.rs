@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use callsheet_connection::{Login, Request};
 use callsheet_events::{Event, Outcome, Status};
 use callsheet_inventory::HostId;
-use callsheet_link::{Login, Request};
 use callsheet_playbook::{Keyword, Loop};
 use callsheet_source::Diagnostic;
 use callsheet_templar::{Error, Scope};

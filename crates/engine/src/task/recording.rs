@@ -2,8 +2,8 @@
 
 use std::cell::{Cell, RefCell};
 
+use callsheet_connection::{LinkError, Request};
 use callsheet_events::Status;
-use callsheet_link::{LinkError, Request};
 use callsheet_playbook::Keyword;
 use callsheet_templar::Error;
 

@@ -1,8 +1,8 @@
 //! What an action gives back, and what a task leaves for the scheduler.
 
+use callsheet_connection::{LinkError, Request};
 use callsheet_events::Status;
 use callsheet_inventory::HostId;
-use callsheet_link::{LinkError, Request};
 use callsheet_source::Diagnostic;
 use callsheet_value::{Dict, Str, Trust, Value, dict, json};
 

@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 use std::sync::Arc;
 
+use callsheet_connection::Request;
 use callsheet_events::{Event, TaskInfo};
-use callsheet_link::Request;
 use callsheet_search::Found;
 use callsheet_value::Str;
 

@@ -4,10 +4,10 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use callsheet_config::{Config, Surroundings};
+use callsheet_connection::{Endpoint, Link, LinkError, Login, RawOutput, Request};
 use callsheet_engine::{Ending, Engine, Options, Parts, STACK_BYTES, Unattended};
 use callsheet_events::{Event, Sink, Tally};
 use callsheet_inventory::Inventory;
-use callsheet_link::{Endpoint, Link, LinkError, Login, RawOutput, Request};
 use callsheet_playbook::{Project, Settings};
 use callsheet_search::{Catalog, Places};
 use callsheet_value::{Dialect, Dict};

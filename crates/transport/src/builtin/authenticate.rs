@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use callsheet_link::Password;
+use callsheet_connection::Password;
 use russh::client::{AuthResult, Handle, KeyboardInteractiveAuthResponse as Interactive};
 use russh::keys::agent::AgentIdentity;
 use russh::keys::{Algorithm, HashAlg};

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
-use callsheet_link::asleep;
+use callsheet_connection::while_blocked;
 use parking_lot::Mutex;
 use russh::client::Msg;
 use russh::{ChannelMsg, ChannelReadHalf, ChannelWriteHalf};
@@ -143,7 +143,7 @@ impl Remote {
         let in_time = async {
             tokio::select! { biased; outcome = work => Ok(outcome), () = until(deadline) => Err(ErrorKind::TimedOut.into()) }
         };
-        asleep(|| self.runtime.block_on(in_time))
+        while_blocked(|| self.runtime.block_on(in_time))
     }
 }
 

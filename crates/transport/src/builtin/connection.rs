@@ -5,7 +5,7 @@ use std::io;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use callsheet_link::Password;
+use callsheet_connection::Password;
 use parking_lot::Mutex;
 use russh::client::{self, Config, DisconnectReason, Handle};
 use russh::keys::{Algorithm, PublicKeyOrCertificate};

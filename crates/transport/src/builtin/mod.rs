@@ -20,7 +20,7 @@ mod wire;
 use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
-use callsheet_link::{Password, Ssh, asleep};
+use callsheet_connection::{Password, Ssh, while_blocked};
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::watch;
 
@@ -129,7 +129,7 @@ impl Client {
             _open: self.signals.open.subscribe(),
         };
         let running = runtime.spawn(errand.run(deadline));
-        asleep(|| runtime.block_on(running))
+        while_blocked(|| runtime.block_on(running))
             .map_err(|crash| Refusal::Failed(format!("internal error in the built-in client: {crash}")))?
     }
 

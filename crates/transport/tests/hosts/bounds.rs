@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use callsheet_link::{Endpoint, Link, Ssh};
+use callsheet_connection::{Endpoint, Link, Ssh};
 use callsheet_transport::{Client, Options, Transport};
 
 use crate::rig::{Heard, Rig, all, copy, endpoint, shell};

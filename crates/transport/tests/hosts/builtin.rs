@@ -3,7 +3,7 @@
 use std::process::{Child, Command, Stdio};
 use std::thread;
 
-use callsheet_link::{Link, LinkError, Password, Ssh};
+use callsheet_connection::{Link, LinkError, Password, Ssh};
 use callsheet_transport::{Client, Transport};
 
 use crate::rig::{Heard, Rig, all, endpoint, shell};

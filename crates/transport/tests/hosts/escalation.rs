@@ -1,4 +1,4 @@
-use callsheet_link::Link;
+use callsheet_connection::Link;
 
 use crate::rig::*;
 

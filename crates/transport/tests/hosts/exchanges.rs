@@ -1,7 +1,7 @@
 use std::thread;
 use std::time::Duration;
 
-use callsheet_link::{Link, LinkError, Request, Ssh};
+use callsheet_connection::{Link, LinkError, Request, Ssh};
 use callsheet_protocol::Background;
 use callsheet_transport::{Options, Transport};
 use serde_json::json;

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use callsheet_link::{Link, Ssh};
+use callsheet_connection::{Link, Ssh};
 use callsheet_transport::Client;
 
 use crate::rig::{Heard, Rig, endpoint};

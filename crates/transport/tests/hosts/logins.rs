@@ -1,6 +1,6 @@
 use std::os::unix::fs::PermissionsExt;
 
-use callsheet_link::{Link, Password, Ssh};
+use callsheet_connection::{Link, Password, Ssh};
 use callsheet_transport::Client;
 
 use crate::rig::*;

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use callsheet_link::{Content, Endpoint, Escalation, Link, LinkError, Login, Password, Request, Ssh};
+use callsheet_connection::{Content, Endpoint, Escalation, Link, LinkError, Login, Password, Request, Ssh};
 use callsheet_protocol::{ModuleCall, Offer, Program};
 use callsheet_transport::{Client, Listener, Options, Transport};
 use serde_json::{Value, json};

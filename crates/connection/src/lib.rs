@@ -1,6 +1,6 @@
 //! What the engine asks of a connection. Every call blocks, and may come from many threads at once.
 
-mod crowd;
+mod idle;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use callsheet_protocol::{Declined, ModuleCall};
-pub use crowd::{asleep, lighten_crowds_with};
+pub use idle::{set_idle_hook, while_blocked};
 
 /// Everything that decides how, where and as whom a task runs. Equal endpoints share an agent.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
