@@ -9,14 +9,14 @@ use callsheet_protocol::escalation::Become;
 use callsheet_protocol::{Channel, Declined, FromAgent, ModuleCall, PIECE, Program, ToAgent, WINDOW};
 
 use crate::server::Server;
-use crate::{jobs, relay};
+use crate::{become_agent, jobs};
 
-pub type Outcome = serde_json::Map<String, serde_json::Value>;
+pub type ModuleResult = serde_json::Map<String, serde_json::Value>;
 
 pub enum Event {
     Controller(ToAgent, Vec<u8>),
     /// From the become user's agent.
-    Deputy(FromAgent, Vec<u8>),
+    BecomeAgent(FromAgent, Vec<u8>),
 }
 
 pub struct Exchange {
@@ -26,25 +26,25 @@ pub struct Exchange {
     pub sender: Sender<Event>,
     pub cancelled: Arc<AtomicBool>,
     /// Pieces of the download that the controller has not acknowledged.
-    pub unstored: usize,
+    pub unacknowledged: usize,
 }
 
 /// Runs a call here and now, whatever its `background` says.
-pub fn perform(call: &ModuleCall, channel: &mut dyn Channel) -> Result<Outcome, Declined> {
+pub fn run_module(call: &ModuleCall, channel: &mut dyn Channel) -> Result<ModuleResult, Declined> {
     match &call.program {
         Program::Native(name) if name == "async_status" => Ok(jobs::status(call)),
         Program::Native(name) => callsheet_modules::run(name, call, channel),
-        Program::Foreign(foreign) => Ok(crate::foreign::run(foreign, call, channel)),
+        Program::External(external) => Ok(crate::external::run(external, call, channel)),
     }
 }
 
 impl Exchange {
     pub fn run(&mut self, user: Option<&Become>, calls: Vec<ModuleCall>) -> io::Result<()> {
         for call in calls {
-            self.still_wanted()?;
-            self.server.deputies.dismiss_guests(user);
+            self.check_cancelled()?;
+            self.server.become_agents.stop_unprivileged(user);
             match user {
-                Some(user) => relay::run(self, user, call)?,
+                Some(user) => become_agent::run(self, user, call)?,
                 None => self.run_here(&call)?,
             }
         }
@@ -54,58 +54,58 @@ impl Exchange {
     fn run_here(&mut self, call: &ModuleCall) -> io::Result<()> {
         let outcome = match &call.background {
             Some(background) => jobs::start(call, background, self),
-            None => match perform(call, self) {
+            None => match run_module(call, self) {
                 Ok(outcome) => outcome,
                 Err(why) => {
-                    self.tell(&FromAgent::Declined(why), &[])?;
+                    self.send_message(&FromAgent::Declined(why), &[])?;
                     return Err(io::Error::other("the call was declined"));
                 }
             },
         };
-        while self.unstored > 0 {
+        while self.unacknowledged > 0 {
             self.await_stored()?;
         }
         let reply = serde_json::to_vec(&outcome)?;
         drop(outcome);
         let mut pieces = reply.chunks(PIECE).peekable();
         while let Some(piece) = pieces.next() {
-            self.still_wanted()?;
-            self.tell(&FromAgent::Reply { last: pieces.peek().is_none() }, piece)?;
+            self.check_cancelled()?;
+            self.send_message(&FromAgent::Reply { last: pieces.peek().is_none() }, piece)?;
         }
         Ok(())
     }
 
-    pub fn tell(&self, message: &FromAgent, body: &[u8]) -> io::Result<()> {
+    pub fn send_message(&self, message: &FromAgent, body: &[u8]) -> io::Result<()> {
         self.server.send(self.id, message, body)
     }
 
-    pub fn still_wanted(&self) -> io::Result<()> {
+    pub fn check_cancelled(&self) -> io::Result<()> {
         if self.cancelled() { Err(io::Error::other("the task was stopped")) } else { Ok(()) }
     }
 
-    fn hear(&mut self) -> io::Result<(ToAgent, Vec<u8>)> {
-        self.still_wanted()?;
+    fn next_input(&mut self) -> io::Result<(ToAgent, Vec<u8>)> {
+        self.check_cancelled()?;
         let Ok(Event::Controller(message, body)) = self.inbox.recv() else { return Err(ErrorKind::BrokenPipe.into()) };
         if matches!(message, ToAgent::Stored) {
-            self.unstored = self.unstored.saturating_sub(1);
+            self.unacknowledged = self.unacknowledged.saturating_sub(1);
         }
         Ok((message, body))
     }
 
     fn await_stored(&mut self) -> io::Result<()> {
-        self.hear().map(drop)
+        self.next_input().map(drop)
     }
 }
 
 impl Channel for Exchange {
     fn receive(&mut self, offer: usize, sink: &mut dyn Write) -> io::Result<()> {
-        self.tell(&FromAgent::Want { offer }, &[])?;
+        self.send_message(&FromAgent::Want { offer }, &[])?;
         let mut written = Ok(());
         loop {
-            match self.hear()? {
+            match self.next_input()? {
                 (ToAgent::Piece, piece) if written.is_ok() => {
                     written = sink.write_all(&piece);
-                    self.tell(if written.is_ok() { &FromAgent::Stored } else { &FromAgent::Enough }, &[])?;
+                    self.send_message(if written.is_ok() { &FromAgent::Stored } else { &FromAgent::Enough }, &[])?;
                 }
                 (ToAgent::End { error: None }, _) => return written,
                 (ToAgent::End { error: Some(error) }, _) => return Err(io::Error::other(error)),
@@ -116,11 +116,11 @@ impl Channel for Exchange {
 
     fn send(&mut self, piece: &[u8]) -> io::Result<()> {
         for piece in piece.chunks(PIECE) {
-            while self.unstored >= WINDOW {
+            while self.unacknowledged >= WINDOW {
                 self.await_stored()?;
             }
-            self.unstored += 1;
-            self.tell(&FromAgent::Piece, piece)?;
+            self.unacknowledged += 1;
+            self.send_message(&FromAgent::Piece, piece)?;
         }
         Ok(())
     }

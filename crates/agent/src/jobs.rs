@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::SELF;
-use crate::exchange::{Outcome, perform};
+use crate::exchange::{ModuleResult, run_module};
 
 #[derive(Serialize, Deserialize)]
 struct Job {
@@ -25,22 +25,22 @@ struct Job {
     contents: Vec<Vec<u8>>,
 }
 
-fn object(value: Value) -> Outcome {
-    if let Value::Object(outcome) = value { outcome } else { Outcome::new() }
+fn object(value: Value) -> ModuleResult {
+    if let Value::Object(outcome) = value { outcome } else { ModuleResult::new() }
 }
 
-fn failure(message: impl ToString) -> Outcome {
+fn failure(message: impl ToString) -> ModuleResult {
     object(json!({ "changed": false, "failed": true, "msg": message.to_string() }))
 }
 
 /// `started` and `finished` are numbers in the classic dialect, and booleans in the modern one.
-fn progress(call: &ModuleCall, started: bool, finished: bool) -> Outcome {
+fn progress(call: &ModuleCall, started: bool, finished: bool) -> ModuleResult {
     let is_modern = serde_json::from_str::<Value>(&call.args).is_ok_and(|arguments| arguments["_dialect"] == "modern");
     let flag = |flag: bool| if is_modern { Value::from(flag) } else { u8::from(flag).into() };
     object(json!({ "started": flag(started), "finished": flag(finished) }))
 }
 
-fn folder(call: &ModuleCall, named: &str) -> PathBuf {
+fn directory(call: &ModuleCall, named: &str) -> PathBuf {
     let home = || std::env::var("HOME").unwrap_or_default();
     let named = named
         .strip_prefix('~')
@@ -50,20 +50,26 @@ fn folder(call: &ModuleCall, named: &str) -> PathBuf {
 }
 
 /// Readers see the old content or the new.
-fn publish(file: &Path, outcome: &Outcome) -> io::Result<()> {
-    let draft = file.with_added_extension("tmp");
-    File::options().write(true).create_new(true).mode(0o600).open(&draft)?.write_all(&serde_json::to_vec(outcome)?)?;
-    fs::rename(draft, file)
+fn publish(file: &Path, outcome: &ModuleResult) -> io::Result<()> {
+    let temporary = file.with_added_extension("tmp");
+    File::options()
+        .write(true)
+        .create_new(true)
+        .mode(0o600)
+        .open(&temporary)?
+        .write_all(&serde_json::to_vec(outcome)?)?;
+    fs::rename(temporary, file)
 }
 
-pub fn start(call: &ModuleCall, background: &Background, channel: &mut dyn Channel) -> Outcome {
+pub fn start(call: &ModuleCall, background: &Background, channel: &mut dyn Channel) -> ModuleResult {
     let mut launch = || {
         let mut random = [0; 8];
         File::open("/dev/urandom")?.read_exact(&mut random)?;
         let id = format!("j{}.{}", u64::from_le_bytes(random) % 1_000_000_000_000, std::process::id());
-        let folder = folder(call, &background.directory);
-        DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
-        let mut job = Job { call: call.clone(), file: folder.join(&id), contents: vec![Vec::new(); call.offers.len()] };
+        let directory = directory(call, &background.directory);
+        DirBuilder::new().recursive(true).mode(0o700).create(&directory)?;
+        let mut job =
+            Job { call: call.clone(), file: directory.join(&id), contents: vec![Vec::new(); call.offers.len()] };
         job.contents.iter_mut().enumerate().try_for_each(|(offer, content)| channel.receive(offer, content))?;
         let mut outcome = progress(call, true, false);
         outcome.insert("ansible_job_id".into(), id.into());
@@ -83,13 +89,13 @@ fn detach(job: &Job) -> io::Result<()> {
     thread::Builder::new().spawn(move || process.wait()).map(drop)
 }
 
-struct Alone {
+struct JobChannel {
     contents: Vec<Vec<u8>>,
     since: Instant,
     limit: Duration,
 }
 
-impl Channel for Alone {
+impl Channel for JobChannel {
     fn receive(&mut self, offer: usize, sink: &mut dyn Write) -> io::Result<()> {
         sink.write_all(self.contents.get(offer).ok_or(ErrorKind::NotFound)?)
     }
@@ -111,8 +117,8 @@ pub fn work() -> io::Result<()> {
     decoder.push(&bytes);
     let Frame { message: Job { call, file, contents }, .. } = decoder.frame()?.ok_or(ErrorKind::UnexpectedEof)?;
     let limit = Duration::from_secs(call.background.as_ref().map_or(0, |background| background.limit_seconds));
-    let mut channel = Alone { contents, since: Instant::now(), limit };
-    let mut outcome = perform(&call, &mut channel).unwrap_or_else(failure);
+    let mut channel = JobChannel { contents, since: Instant::now(), limit };
+    let mut outcome = run_module(&call, &mut channel).unwrap_or_else(failure);
     if channel.cancelled() && outcome.contains_key("failed") {
         outcome = failure("Timeout exceeded");
         outcome.insert("child_pid".into(), std::process::id().into());
@@ -121,14 +127,14 @@ pub fn work() -> io::Result<()> {
 }
 
 /// The `async_status` module.
-pub fn status(call: &ModuleCall) -> Outcome {
-    let arguments: Outcome = serde_json::from_str(&call.args).unwrap_or_default();
+pub fn status(call: &ModuleCall) -> ModuleResult {
+    let arguments: ModuleResult = serde_json::from_str(&call.args).unwrap_or_default();
     let text = |name| arguments.get(name).map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned));
     if let Some(unknown) = arguments.keys().find(|name| *name != "jid" && *name != "mode" && !name.starts_with('_')) {
         return failure(format!("Unsupported parameters for (async_status) module: {unknown}"));
     }
     let Some(id) = text("jid") else { return failure("missing required arguments: jid") };
-    let file = folder(call, &text("_async_dir").unwrap_or_else(|| "~/.ansible_async".into())).join(&id);
+    let file = directory(call, &text("_async_dir").unwrap_or_else(|| "~/.ansible_async".into())).join(&id);
     let shown = file.to_string_lossy();
     let content = if id.contains('/') { Err(ErrorKind::NotFound.into()) } else { fs::read(&file) };
     let (outcome, started, finished) = match (content, text("mode").as_deref().unwrap_or("status")) {
@@ -137,9 +143,9 @@ pub fn status(call: &ModuleCall) -> Outcome {
         (Ok(_), "cleanup") => {
             (fs::remove_file(&file).map_or_else(failure, |()| object(json!({ "erased": shown }))), false, false)
         }
-        (Ok(content), "status") => match serde_json::from_slice::<Outcome>(&content) {
+        (Ok(content), "status") => match serde_json::from_slice::<ModuleResult>(&content) {
             Ok(outcome) => (outcome, true, true),
-            Err(_) if content.is_empty() => (Outcome::new(), true, false),
+            Err(_) if content.is_empty() => (ModuleResult::new(), true, false),
             Err(_) => (failure(format!("Could not parse job output in {shown}")), true, true),
         },
         (_, other) => return failure(format!("value of mode must be one of: cleanup, status, got: {other}")),

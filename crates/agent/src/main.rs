@@ -1,14 +1,14 @@
 //! The program on a managed host. It serves its standard input, listens on no port, and ends with its connection.
 
+mod become_agent;
+mod become_start;
 mod exchange;
-mod foreign;
+mod external;
 mod freshness;
+mod install_dir;
 mod jobs;
-mod lodging;
-mod relay;
 mod server;
-mod spawn;
-mod turns;
+mod worker_pool;
 
 use std::process::ExitCode;
 
@@ -21,12 +21,12 @@ fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
     let outcome = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         [_, "probe"] => Ok(()),
-        [path, "serve", name, sum, lodging] => {
-            lodging::settle(path.as_ref(), lodging);
+        [path, "serve", name, sum, install_kind] => {
+            install_dir::clean_up(path.as_ref(), install_kind);
             server::serve(name, sum)
         }
         [_, "job"] => jobs::work(),
-        [_, "on-terminal", terminal, program, ref rest @ ..] => spawn::on_terminal(terminal, program, rest),
+        [_, "on-terminal", terminal, program, ref rest @ ..] => become_start::on_terminal(terminal, program, rest),
         _ => Err(std::io::Error::other("callsheet starts this program; it has no use on its own")),
     };
     match outcome {

@@ -15,18 +15,18 @@ use callsheet_protocol::frame::{self, Decoder, Frame};
 use callsheet_protocol::{FromAgent, ModuleCall, ToAgent};
 use parking_lot::{Condvar, Mutex};
 
+use crate::become_agent::BecomeAgents;
 use crate::exchange::{Event, Exchange};
-use crate::relay::Deputies;
-use crate::turns::{self, Work};
+use crate::worker_pool::{self, Work};
 
 /// How long running calls get to stop their commands and remove their files.
-const LAST_WORDS: Duration = Duration::from_secs(10);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Server {
     output: Mutex<File>,
     open: Mutex<HashMap<u32, Handle>>,
     one_ended: Condvar,
-    pub deputies: Deputies,
+    pub become_agents: BecomeAgents,
 }
 
 struct Handle {
@@ -55,8 +55,10 @@ impl Work for Batch {
         self.exchange.server.finish(self.exchange.id);
     }
 
-    fn refuse(self, why: &io::Error) {
-        let _ = self.exchange.tell(&FromAgent::Failed { message: format!("The host can start no thread: {why}") }, &[]);
+    fn fail(self, why: &io::Error) {
+        let _ = self
+            .exchange
+            .send_message(&FromAgent::Failed { message: format!("The host can start no thread: {why}") }, &[]);
         self.exchange.server.finish(self.exchange.id);
     }
 }
@@ -69,20 +71,21 @@ pub fn serve(name: &str, sum: &str) -> io::Result<()> {
     output.write_all(READY.as_bytes())?;
     let build = Build { systems: "Linux*".into(), name: name.into(), sum: sum.into(), gzip_size: 0, zstd_size: 0 };
     let (open, one_ended) = Default::default();
-    let server = Arc::new(Server { output: Mutex::new(output), open, one_ended, deputies: Deputies::new(build) });
-    let (hearer, mut decoder) = (server.clone(), Decoder::new(u32::MAX as usize));
-    let outcome = turns::serve(input, move |bytes| {
+    let server =
+        Arc::new(Server { output: Mutex::new(output), open, one_ended, become_agents: BecomeAgents::new(build) });
+    let (dispatcher, mut decoder) = (server.clone(), Decoder::new(u32::MAX as usize));
+    let outcome = worker_pool::serve(input, move |bytes| {
         decoder.push(bytes);
         let mut batches = Vec::new();
         while let Some(frame) = decoder.frame()? {
-            batches.extend(hearer.dispatch(frame));
+            batches.extend(dispatcher.dispatch(frame));
         }
         Ok(batches)
     });
     let mut open = server.open.lock();
     open.values().for_each(Handle::cancel);
-    server.one_ended.wait_while_for(&mut open, |open| !open.is_empty(), LAST_WORDS);
-    server.deputies.dismiss_all();
+    server.one_ended.wait_while_for(&mut open, |open| !open.is_empty(), SHUTDOWN_TIMEOUT);
+    server.become_agents.stop_all();
     outcome
 }
 
@@ -102,7 +105,7 @@ impl Server {
     fn begin(self: &Arc<Self>, id: u32) -> Exchange {
         let ((sender, inbox), cancelled) = (channel(), Arc::new(AtomicBool::new(false)));
         self.open.lock().insert(id, Handle { inbox: sender.clone(), cancelled: cancelled.clone() });
-        Exchange { id, server: self.clone(), inbox, sender, cancelled, unstored: 0 }
+        Exchange { id, server: self.clone(), inbox, sender, cancelled, unacknowledged: 0 }
     }
 
     fn finish(&self, id: u32) {

@@ -1,6 +1,7 @@
 //! What the engine asks of a connection. Every call blocks, and may come from many threads at once.
 
 mod idle;
+pub mod stream;
 
 use std::io::Write;
 use std::path::PathBuf;

@@ -6,7 +6,7 @@ const MARK: &str = "callsheet-agent: ";
 /// What a starting agent prints. Frames follow.
 pub const READY: &str = "\ncallsheet-agent: ready\n";
 /// The most that a login may print before the agent starts.
-const MOST_NOISE: usize = 1 << 20;
+const MAX_LOGIN_OUTPUT: usize = 1 << 20;
 
 /// One build of the agent.
 #[derive(Clone, Debug)]
@@ -24,24 +24,24 @@ pub struct Build {
 
 /// How an agent travels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Form {
+pub enum Compression {
     Plain,
     Gzip,
     Zstd,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Places<'a> {
+pub struct InstallDirs<'a> {
     /// A folder, or an installed agent; nothing else is tried.
     pub agent_path: Option<&'a str>,
     /// Tried first.
     pub remote_tmp: Option<&'a str>,
     /// Leave nothing in the home of any account but root.
-    pub is_guest: bool,
+    pub avoid_home: bool,
 }
 
 /// One line for `/bin/sh`.
-pub fn script(builds: &[Build], places: Places) -> String {
+pub fn script(builds: &[Build], dirs: InstallDirs) -> String {
     let functions = include_str!("bootstrap.sh").lines().filter(|line| !line.starts_with('#')).map(str::trim);
     let mut script = functions.collect::<Vec<_>>().join(" ");
     script += r#" cs_system=$(uname -sm); case $cs_system in"#;
@@ -50,20 +50,20 @@ pub fn script(builds: &[Build], places: Places) -> String {
         script += &format!(r#" {systems}) cs_name={name} cs_sum="{sum}" cs_plain={size}"#);
         script += &format!(" cs_gzip={gzip_size} cs_zstd={zstd_size};;");
     }
-    script += r#" *) cs_say none "this callsheet has no agent for $cs_system"; exit;; esac; "#;
+    script += r#" *) cs_report none "this callsheet has no agent for $cs_system"; exit;; esac; "#;
     let own_folder = |path| format!("cs_cached {}/callsheet-$(id -u); ", expandable(path));
-    if let Some(path) = places.agent_path {
+    if let Some(path) = dirs.agent_path {
         script += &format!("cs_installed {}; {}", expandable(path), own_folder(path));
-        return script + r#"cs_say none "CALLSHEET_AGENT_PATH allows no writing or no execution""#;
+        return script + r#"cs_report none "CALLSHEET_AGENT_PATH allows no writing or no execution""#;
     }
-    script.extend(places.remote_tmp.map(own_folder));
-    if places.is_guest {
+    script.extend(dirs.remote_tmp.map(own_folder));
+    if dirs.avoid_home {
         script += "[ -O / ] && ";
     }
     script
         + r#"[ -d "$HOME" ] && [ -O "$HOME" ] && cs_cached "$HOME/.ansible/callsheet"; "#
-        + r#"for cs_place in "$TMPDIR" /var/tmp /tmp /dev/shm "$HOME"; do cs_passing "$cs_place"; done; "#
-        + r#"cs_say none "no folder allows both writing and execution; name one in CALLSHEET_AGENT_PATH""#
+        + r#"for cs_dir in "$TMPDIR" /var/tmp /tmp /dev/shm "$HOME"; do cs_temporary "$cs_dir"; done; "#
+        + r#"cs_report none "no folder allows both writing and execution; name one in CALLSHEET_AGENT_PATH""#
 }
 
 /// A path for the shell, in which only `~`, `$HOME` and `$USER` mean anything.
@@ -86,28 +86,28 @@ pub enum Signal {
     /// The script waits for this build.
     Wants {
         name: String,
-        form: Form,
+        compression: Compression,
     },
     Ready,
     /// No agent can run, and why.
-    Impossible(String),
+    Unavailable(String),
 }
 
 /// Picks the script's signals out of whatever else a login prints.
 #[derive(Default)]
-pub struct Greeting {
+pub struct BootstrapOutput {
     unread: Vec<u8>,
     total: usize,
 }
 
-impl Greeting {
+impl BootstrapOutput {
     pub fn push(&mut self, bytes: &[u8]) {
         self.total += bytes.len();
         self.unread.extend_from_slice(bytes);
     }
 
     pub fn is_endless(&self) -> bool {
-        self.total > MOST_NOISE
+        self.total > MAX_LOGIN_OUTPUT
     }
 
     pub fn signal(&mut self) -> Option<Signal> {
@@ -117,10 +117,10 @@ impl Greeting {
             let line = String::from_utf8_lossy(line.strip_prefix(MARK.as_bytes())?);
             Some(match line.trim_end().split_once(' ') {
                 None if line.trim_end() == "ready" => Signal::Ready,
-                Some(("none", why)) => Signal::Impossible(why.to_owned()),
-                Some(("plain", name)) => Signal::Wants { name: name.into(), form: Form::Plain },
-                Some(("gzip", name)) => Signal::Wants { name: name.into(), form: Form::Gzip },
-                Some(("zstd", name)) => Signal::Wants { name: name.into(), form: Form::Zstd },
+                Some(("none", why)) => Signal::Unavailable(why.to_owned()),
+                Some(("plain", name)) => Signal::Wants { name: name.into(), compression: Compression::Plain },
+                Some(("gzip", name)) => Signal::Wants { name: name.into(), compression: Compression::Gzip },
+                Some(("zstd", name)) => Signal::Wants { name: name.into(), compression: Compression::Zstd },
                 _ => return None,
             })
         });
@@ -135,7 +135,7 @@ mod tests {
 
     #[test]
     fn the_script_is_safe_for_any_login_shell() {
-        let script = script(&[], Places::default());
+        let script = script(&[], InstallDirs::default());
         assert!(!script.contains(['\'', '!', '\n']) && !script.contains(r"\\"), "{script}");
     }
 
@@ -146,11 +146,11 @@ mod tests {
 
     #[test]
     fn signals_are_found_among_noise() {
-        let mut greeting = Greeting::default();
-        greeting.push(b"Welcome \ncallsheet-agent: gzip agent-1\ncallsheet-agent: rea");
-        assert_eq!(greeting.signal(), Some(Signal::Wants { name: "agent-1".into(), form: Form::Gzip }));
-        assert_eq!(greeting.signal(), None);
-        greeting.push(b"dy\n");
-        assert_eq!(greeting.signal(), Some(Signal::Ready));
+        let mut output = BootstrapOutput::default();
+        output.push(b"Welcome \ncallsheet-agent: gzip agent-1\ncallsheet-agent: rea");
+        assert_eq!(output.signal(), Some(Signal::Wants { name: "agent-1".into(), compression: Compression::Gzip }));
+        assert_eq!(output.signal(), None);
+        output.push(b"dy\n");
+        assert_eq!(output.signal(), Some(Signal::Ready));
     }
 }

@@ -9,11 +9,11 @@ pub enum Program {
     /// A module of ours, by its name in the registry.
     Native(String),
     /// Someone else's, whose file is the call's first offer.
-    Foreign(Foreign),
+    External(External),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Foreign {
+pub struct External {
     pub style: Style,
     /// The command that runs it; empty for a binary.
     pub interpreter: Vec<String>,
@@ -21,7 +21,7 @@ pub struct Foreign {
     pub candidates: Vec<String>,
 }
 
-/// How a foreign module gets its arguments.
+/// How an external module gets its arguments.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Style {
     /// A zip with a Python module and what it imports. Those with one `base` can share an interpreter.

@@ -63,7 +63,7 @@ fn allowing_a_prompt(flag: String) -> Option<String> {
     (flag != "-" && flag != "--non-interactive").then_some(flag)
 }
 
-pub enum Turn {
+pub enum PromptStep {
     Listen,
     /// Send this to where the prompt came from.
     Answer(String),
@@ -73,51 +73,51 @@ pub enum Turn {
 }
 
 /// Follows what sudo or su prints until the command begins.
-pub struct Dialogue<'a> {
+pub struct PasswordPrompt<'a> {
     user: &'a Become,
     output: Vec<u8>,
     /// All that was printed anywhere since the last answer.
-    heard: Vec<u8>,
+    printed: Vec<u8>,
     answered: bool,
 }
 
-impl<'a> Dialogue<'a> {
+impl<'a> PasswordPrompt<'a> {
     pub fn new(user: &'a Become) -> Self {
-        Self { user, output: Vec::new(), heard: Vec::new(), answered: false }
+        Self { user, output: Vec::new(), printed: Vec::new(), answered: false }
     }
 
     /// Takes the next bytes from standard output, or else from standard error or the terminal.
-    pub fn hear(&mut self, bytes: &[u8], is_output: bool) -> Turn {
+    pub fn listen(&mut self, bytes: &[u8], is_output: bool) -> PromptStep {
         let name = self.user.name();
-        self.heard.extend_from_slice(bytes);
+        self.printed.extend_from_slice(bytes);
         if is_output {
             self.output.extend_from_slice(bytes);
             let mut read = 0;
             let mut lines = self.output.split_inclusive(|byte| *byte == b'\n').inspect(|line| read += line.len());
             if lines.any(|line| line.ends_with(b"\n") && line.trim_ascii() == BEGUN.as_bytes()) {
-                return Turn::Begun(self.output.split_off(read));
+                return PromptStep::Begun(self.output.split_off(read));
             }
         }
-        if self.heard.len() > 1 << 18 {
-            return Turn::Refused(format!("{name} printed without end"));
+        if self.printed.len() > 1 << 18 {
+            return PromptStep::Refused(format!("{name} printed without end"));
         }
         match &self.user.password {
-            _ if !self.is_prompting() => Turn::Listen,
-            None => Turn::Refused(format!("Missing {name} password")),
-            Some(_) if self.answered => Turn::Refused(format!("Incorrect {name} password")),
+            _ if !self.is_prompting() => PromptStep::Listen,
+            None => PromptStep::Refused(format!("Missing {name} password")),
+            Some(_) if self.answered => PromptStep::Refused(format!("Incorrect {name} password")),
             Some(password) => {
                 self.answered = true;
-                self.heard.clear();
-                Turn::Answer(format!("{password}\n"))
+                self.printed.clear();
+                PromptStep::Answer(format!("{password}\n"))
             }
         }
     }
 
     fn is_prompting(&self) -> bool {
-        let heard = String::from_utf8_lossy(&self.heard);
-        let unfinished_line = heard.rsplit('\n').next().unwrap_or_default().trim_end();
+        let printed = String::from_utf8_lossy(&self.printed);
+        let unfinished_line = printed.rsplit('\n').next().unwrap_or_default().trim_end();
         match self.user.method {
-            Method::Sudo => heard.contains(SUDO_PROMPT) || unfinished_line.starts_with("[sudo] "),
+            Method::Sudo => printed.contains(SUDO_PROMPT) || unfinished_line.starts_with("[sudo] "),
             // su's prompt is translated, but is always a few words and a colon. Its errors start with its name.
             Method::Su => unfinished_line.ends_with([':', '：']) && !unfinished_line.starts_with("su"),
         }
@@ -125,13 +125,15 @@ impl<'a> Dialogue<'a> {
 
     /// Why the program ended before the command began.
     pub fn failure(&self) -> String {
-        let (name, heard) = (self.user.name(), String::from_utf8_lossy(&self.heard));
-        if heard.contains("a password is required") {
+        let (name, printed) = (self.user.name(), String::from_utf8_lossy(&self.printed));
+        if printed.contains("a password is required") {
             format!("Missing {name} password")
-        } else if self.answered && (heard.contains("Authentication failure") || heard.contains("incorrect password")) {
+        } else if self.answered
+            && (printed.contains("Authentication failure") || printed.contains("incorrect password"))
+        {
             format!("Incorrect {name} password")
         } else {
-            format!("Could not become {} with {name}: {}", self.user.user, heard.trim())
+            format!("Could not become {} with {name}: {}", self.user.user, printed.trim())
         }
     }
 }

@@ -6,7 +6,7 @@ pub mod escalation;
 pub mod frame;
 mod message;
 
-pub use call::{Background, Channel, Declined, Foreign, ModuleCall, Offer, Program, Style};
+pub use call::{Background, Channel, Declined, External, ModuleCall, Offer, Program, Style};
 pub use message::{FromAgent, PIECE, ToAgent, WINDOW};
 
 /// One word for a POSIX shell.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use callsheet_connection::{Content, LinkError};
 use callsheet_engine::{Call, Reply, blocking};
-use callsheet_protocol::{Foreign, Offer, Program, Style};
+use callsheet_protocol::{External, Offer, Program, Style};
 use callsheet_search::Plugin;
 use callsheet_templar::Error;
 use callsheet_value::{Dict, Value, dict};
@@ -87,8 +87,8 @@ impl Python {
         let module = self.module(plugin)?;
         let args = args.merged(&self.internal_arguments(call, plugin, &module)?, false);
         let (interpreter, candidates) = self.interpreter(call, &module)?;
-        let foreign = Foreign { style: module.style.clone(), interpreter, candidates };
-        let mut request = call.request(Program::Foreign(foreign), &args)?;
+        let external = External { style: module.style.clone(), interpreter, candidates };
+        let mut request = call.request(Program::External(external), &args)?;
         if module.is_old_style {
             request.call.args = args
                 .iter()

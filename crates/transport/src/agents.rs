@@ -1,6 +1,6 @@
 //! The agents built into this program.
 
-use callsheet_protocol::bootstrap::{Build, Form};
+use callsheet_protocol::bootstrap::{Build, Compression};
 
 pub struct Agent {
     pub architecture: &'static str,
@@ -12,11 +12,11 @@ pub struct Agent {
 }
 
 impl Agent {
-    pub fn bytes(&self, form: Form) -> &'static [u8] {
-        match form {
-            Form::Plain => self.plain,
-            Form::Gzip => self.gzip,
-            Form::Zstd => self.zstd,
+    pub fn bytes(&self, compression: Compression) -> &'static [u8] {
+        match compression {
+            Compression::Plain => self.plain,
+            Compression::Gzip => self.gzip,
+            Compression::Zstd => self.zstd,
         }
     }
 }

@@ -9,7 +9,7 @@ use callsheet_protocol::escalation::Become;
 use callsheet_protocol::{FromAgent, PIECE, ToAgent, WINDOW};
 
 use crate::session::{Session, malformed};
-use crate::stream::Deadline;
+use callsheet_connection::stream::Deadline;
 
 pub struct Exchange<'a> {
     pub session: &'a Session,
@@ -27,7 +27,7 @@ struct Files {
 
 struct Upload {
     source: Box<dyn Read>,
-    unstored: usize,
+    unacknowledged: usize,
 }
 
 impl Exchange<'_> {
@@ -42,7 +42,7 @@ impl Exchange<'_> {
         self.round_trips.fetch_add(1, Ordering::Relaxed);
         let outcome = self
             .send(&ToAgent::Run { user: user.cloned(), calls }, &[])
-            .and_then(|()| files.into_iter().try_for_each(|files| self.follow(files).map(&mut *reply)));
+            .and_then(|()| files.into_iter().try_for_each(|files| self.serve_call(files).map(&mut *reply)));
         self.session.end(self.id, outcome.is_ok());
         outcome
     }
@@ -52,23 +52,23 @@ impl Exchange<'_> {
     }
 
     /// Serves one call until its result is whole.
-    fn follow(&self, mut files: Files) -> Result<Vec<u8>, LinkError> {
+    fn serve_call(&self, mut files: Files) -> Result<Vec<u8>, LinkError> {
         let (mut reply, mut upload) = (Vec::new(), None);
         let cannot_store = |error| LinkError::Failed(format!("Cannot store the fetched file: {error}"));
         loop {
-            self.feed(&mut upload)?;
+            self.send_upload(&mut upload)?;
             let frame = self.session.receive(self.id, self.deadline)?;
             match frame.message {
                 FromAgent::Want { offer } => {
                     let unoffered = || self.session.abandon(malformed("it asks for a file that was not offered"));
                     self.round_trips.fetch_add(1, Ordering::Relaxed);
                     match open(files.contents.get(offer).ok_or_else(unoffered)?) {
-                        Ok(source) => upload = Some(Upload { source, unstored: 0 }),
+                        Ok(source) => upload = Some(Upload { source, unacknowledged: 0 }),
                         Err(error) => self.send(&ToAgent::End { error: Some(error.to_string()) }, &[])?,
                     }
                 }
                 FromAgent::Stored => {
-                    upload.iter_mut().for_each(|upload| upload.unstored = upload.unstored.saturating_sub(1))
+                    upload.iter_mut().for_each(|upload| upload.unacknowledged = upload.unacknowledged.saturating_sub(1))
                 }
                 FromAgent::Enough => upload.take().map_or(Ok(()), |_| self.send(&ToAgent::End { error: None }, &[]))?,
                 FromAgent::Piece => {
@@ -98,12 +98,12 @@ impl Exchange<'_> {
     }
 
     /// Sends as many pieces as the window allows.
-    fn feed(&self, slot: &mut Option<Upload>) -> Result<(), LinkError> {
-        while let Some(upload) = slot.as_mut().filter(|upload| upload.unstored < WINDOW) {
+    fn send_upload(&self, slot: &mut Option<Upload>) -> Result<(), LinkError> {
+        while let Some(upload) = slot.as_mut().filter(|upload| upload.unacknowledged < WINDOW) {
             let mut piece = Vec::with_capacity(PIECE);
             match upload.source.by_ref().take(PIECE as u64).read_to_end(&mut piece) {
                 Ok(1..) => {
-                    upload.unstored += 1;
+                    upload.unacknowledged += 1;
                     self.session.send_piece(self.id, piece, self.deadline)?;
                 }
                 ended => {

@@ -1,18 +1,16 @@
 //! Connections to hosts: by OpenSSH, by our own SSH client, and local, each to a resident agent.
 
 mod agents;
-mod builtin;
+mod connection_limit;
 mod dial;
 mod exchange;
-mod gate;
 mod login;
+mod login_limit;
 mod openssh;
 mod pool;
 mod process;
 mod raw;
-mod seats;
 mod session;
-mod stream;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -23,10 +21,10 @@ use callsheet_connection::{Endpoint, Link, LinkError, Login, RawOutput, Request}
 use callsheet_protocol::escalation::{Become, Method};
 
 pub use agents::architectures;
+use callsheet_connection::stream::Deadline;
 use dial::Dialer;
 use exchange::Exchange;
 pub use openssh::askpass_main;
-use stream::Deadline;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Client {
@@ -37,13 +35,13 @@ pub enum Client {
 
 /// Hears remarks for the user, each with the verbosity that it deserves.
 #[derive(Clone)]
-pub struct Listener(Arc<Hear>);
+pub struct Listener(Arc<ListenerFn>);
 
-type Hear = dyn Fn(u8, &str) + Send + Sync;
+type ListenerFn = dyn Fn(u8, &str) + Send + Sync;
 
 impl Listener {
-    pub fn new(hear: impl Fn(u8, &str) + Send + Sync + 'static) -> Self {
-        Self(Arc::new(hear))
+    pub fn new(listen: impl Fn(u8, &str) + Send + Sync + 'static) -> Self {
+        Self(Arc::new(listen))
     }
 }
 
@@ -67,9 +65,9 @@ pub struct Options {
     /// The most bytes in one result.
     pub largest_reply: usize,
     /// The most logins in progress at once.
-    pub most_logins: usize,
+    pub max_logins: usize,
     /// The most open sessions; by default, what the file limit and memory allow.
-    pub most_sessions: Option<usize>,
+    pub max_sessions: Option<usize>,
 }
 
 impl Default for Options {
@@ -82,8 +80,8 @@ impl Default for Options {
             become_same_user: false,
             raw_terminal: true,
             largest_reply: 256 << 20,
-            most_logins: (cores * 16).min(256),
-            most_sessions: None,
+            max_logins: (cores * 16).min(256),
+            max_sessions: None,
         }
     }
 }
@@ -166,7 +164,7 @@ impl Link for Transport {
                 Err(LinkError::TimedOut) => reply(Err(LinkError::TimedOut)),
                 Err(error) => return reply(Err(error)),
             }
-            self.dialer.seats.nudge();
+            self.dialer.connection_limit.notify_idle();
         }
     }
 
@@ -186,7 +184,7 @@ impl Link for Transport {
     fn reset(&self, login: &Login) {
         self.pool.forget(login);
         if let Login::Ssh(ssh) = login {
-            self.dialer.stop_sharing(ssh);
+            self.dialer.stop_control_master(ssh);
         }
     }
 

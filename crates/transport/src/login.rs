@@ -11,33 +11,40 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use callsheet_connection::{LinkError, Login, Ssh};
-use callsheet_protocol::bootstrap::{self, Greeting, Places, Signal};
+use callsheet_protocol::bootstrap::{self, BootstrapOutput, InstallDirs, Signal};
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use crate::agents::{self, AGENTS};
-use crate::dial::{Dialer, Line, longest_silence, ssh_failed, stopped};
+use crate::dial::{Dialer, RunningCommand, login_timeout, ssh_failed, stopped};
 use crate::openssh;
-use crate::stream::{Deadline, Heard, Stream, Tail};
+use callsheet_connection::stream::{Deadline, Received, Stream, Tail};
 
 /// How often a login that a busy server turned away is tried again.
-const PATIENT_TRIES: u32 = 6;
+const BUSY_SERVER_RETRIES: u32 = 6;
 /// The script asks once for each folder that it tries.
-const MOST_UPLOADS: usize = 8;
+const MAX_UPLOADS: usize = 8;
 
 impl Dialer {
     /// A line whose other end is an agent that waits for frames.
-    pub fn agent(&self, login: &Login, deadline: Deadline) -> Result<Line, LinkError> {
+    pub fn agent(&self, login: &Login, deadline: Deadline) -> Result<RunningCommand, LinkError> {
         let Login::Ssh(ssh) = login else {
-            let line = self.local_agent().map(|stream| Line { stream, pass: None, _seat: None });
-            let line = line.or_else(|_| self.start(login, &script(Places::default()), false, deadline))?;
-            return greet(&*line.stream, deadline, Duration::from_secs(60)).map(|()| line);
+            let running = self.local_agent().map(|stream| RunningCommand {
+                stream,
+                login_permit: None,
+                _connection_permit: None,
+            });
+            let running = running.or_else(|_| self.start(login, &script(InstallDirs::default()), false, deadline))?;
+            return bootstrap_agent(&*running.stream, deadline, Duration::from_secs(60)).map(|()| running);
         };
-        let places =
-            Places { agent_path: ssh.agent_path.as_deref(), remote_tmp: ssh.remote_tmp.as_deref(), is_guest: false };
+        let dirs = InstallDirs {
+            agent_path: ssh.agent_path.as_deref(),
+            remote_tmp: ssh.remote_tmp.as_deref(),
+            avoid_home: false,
+        };
         self.with_retries(ssh, deadline, || {
-            let line = self.start(login, &script(places), false, deadline)?;
-            greet(&*line.stream, deadline, longest_silence(ssh)).inspect_err(|_| line.stream.abort())?;
-            Ok(Line { pass: None, ..line })
+            let running = self.start(login, &script(dirs), false, deadline)?;
+            bootstrap_agent(&*running.stream, deadline, login_timeout(ssh)).inspect_err(|_| running.stream.abort())?;
+            Ok(RunningCommand { login_permit: None, ..running })
         })
     }
 
@@ -53,7 +60,7 @@ impl Dialer {
             let outcome = attempt();
             let pause = match &outcome {
                 Err(LinkError::Unreachable(_)) if self.processes.is_closed() => return Err(stopped()),
-                Err(LinkError::Unreachable(why)) if tries < PATIENT_TRIES && openssh::was_turned_away(why) => {
+                Err(LinkError::Unreachable(why)) if tries < BUSY_SERVER_RETRIES && openssh::is_server_busy(why) => {
                     Duration::from_millis((50 + RandomState::new().hash_one(tries) % 100) << tries)
                 }
                 // Trying a wrong password again would only lock the account.
@@ -88,33 +95,33 @@ impl Dialer {
     }
 }
 
-fn script(places: Places) -> String {
-    bootstrap::login_command(&bootstrap::script(&agents::builds(), places))
+fn script(dirs: InstallDirs) -> String {
+    bootstrap::login_command(&bootstrap::script(&agents::builds(), dirs))
 }
 
 /// Follows the bootstrap script until the agent is ready, sending it the agent if it asks.
-fn greet(stream: &dyn Stream, deadline: Deadline, longest_silence: Duration) -> Result<(), LinkError> {
-    let (mut greeting, mut errors, mut buffer) = (Greeting::default(), Tail::default(), [0; 4096]);
-    let soon = || Some(deadline.into_iter().fold(Instant::now() + longest_silence, Instant::min));
+fn bootstrap_agent(stream: &dyn Stream, deadline: Deadline, login_timeout: Duration) -> Result<(), LinkError> {
+    let (mut output, mut errors, mut buffer) = (BootstrapOutput::default(), Tail::default(), [0; 4096]);
+    let soon = || Some(deadline.into_iter().fold(Instant::now() + login_timeout, Instant::min));
     let (mut uploads, mut until) = (0, soon());
     loop {
         match stream.read(&mut buffer, until) {
-            Ok(Heard::Output(count)) => greeting.push(&buffer[..count]),
-            Ok(Heard::Errors(count)) => errors.push(&buffer[..count]),
-            Ok(Heard::End) => return Err(ended_early(stream, errors)),
+            Ok(Received::Output(count)) => output.push(&buffer[..count]),
+            Ok(Received::Errors(count)) => errors.push(&buffer[..count]),
+            Ok(Received::End) => return Err(ended_early(stream, errors)),
             Err(_) if until == deadline => return Err(LinkError::TimedOut),
             Err(_) => return Err(ssh_failed(&format!("the login did not finish in time. {}", errors.text()))),
         }
-        if greeting.is_endless() || uploads > MOST_UPLOADS || until.is_some_and(|until| Instant::now() > until) {
+        if output.is_endless() || uploads > MAX_UPLOADS || until.is_some_and(|until| Instant::now() > until) {
             return Err(ssh_failed("the login prints without end"));
         }
-        while let Some(signal) = greeting.signal() {
+        while let Some(signal) = output.signal() {
             match signal {
                 Signal::Ready => return Ok(()),
-                Signal::Impossible(why) => return Err(LinkError::NoAgent(why)),
-                Signal::Wants { name, form } => {
+                Signal::Unavailable(why) => return Err(LinkError::NoAgent(why)),
+                Signal::Wants { name, compression } => {
                     let agent = AGENTS.iter().find(|agent| agent.name == name);
-                    let bytes = agent.map(|agent| agent.bytes(form)).unwrap_or_default();
+                    let bytes = agent.map(|agent| agent.bytes(compression)).unwrap_or_default();
                     // If this fails, the next read tells why.
                     let _ = bytes.chunks(1 << 16).try_for_each(|chunk| stream.write_all(chunk, soon()));
                     (uploads, until) = (uploads + 1, soon());
@@ -125,9 +132,9 @@ fn greet(stream: &dyn Stream, deadline: Deadline, longest_silence: Duration) -> 
 }
 
 fn ended_early(stream: &dyn Stream, mut errors: Tail) -> LinkError {
-    let ending = stream.ending(Some(Instant::now() + Duration::from_secs(2)));
-    errors.push(&ending.errors);
-    match ending.status {
+    let exit = stream.wait_for_exit(Some(Instant::now() + Duration::from_secs(2)));
+    errors.push(&exit.errors);
+    match exit.status {
         // ssh's own failures end in 255. Anything else came from the host, which has no POSIX shell for us.
         Some(status @ (126 | 127)) => LinkError::NoAgent(format!("/bin/sh ended with {status}: {}", errors.text())),
         Some(status @ 0..255) => ssh_failed(&format!("the login shell ended with {status}. {}", errors.text())),

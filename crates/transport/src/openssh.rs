@@ -123,15 +123,15 @@ fn offer_password(command: &mut Command, password: &Password, askpass: &Path) ->
 }
 
 /// Makes a shared connection take no more sessions. Without one, ssh fails at once, which is as good.
-pub fn stop_sharing(ssh: &Ssh) {
+pub fn stop_control_master(ssh: &Ssh) {
     if let Ok(mut command) = client(ssh, &["-O", "stop"]) {
         let _ = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).status();
     }
 }
 
 /// Whether ssh's complaint is what a server past its `MaxStartups` causes.
-pub fn was_turned_away(complaint: &str) -> bool {
-    ["_exchange_identification", "Exceeded MaxStartups"].iter().any(|sign| complaint.contains(sign))
+pub fn is_server_busy(stderr: &str) -> bool {
+    ["_exchange_identification", "Exceeded MaxStartups"].iter().any(|sign| stderr.contains(sign))
         && ![
             "open failed",
             "forwarding failed",
@@ -141,7 +141,7 @@ pub fn was_turned_away(complaint: &str) -> bool {
             "key verification",
         ]
         .iter()
-        .any(|other_cause| complaint.contains(other_cause))
+        .any(|other_cause| stderr.contains(other_cause))
 }
 
 /// The first server that a login meets, as far as the arguments tell.

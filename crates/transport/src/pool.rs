@@ -7,10 +7,10 @@ use std::time::Instant;
 use callsheet_connection::{LinkError, Login};
 use parking_lot::Mutex;
 
+use crate::connection_limit::Evictable;
 use crate::dial::Dialer;
-use crate::seats::Occupant;
 use crate::session::{Session, lock_until};
-use crate::stream::Deadline;
+use callsheet_connection::stream::Deadline;
 
 #[derive(Default)]
 enum State {
@@ -20,8 +20,8 @@ enum State {
     Failed(LinkError, Instant),
 }
 
-impl Occupant for Mutex<State> {
-    fn leave_if_idle(&self) -> bool {
+impl Evictable for Mutex<State> {
+    fn evict_if_idle(&self) -> bool {
         let Some(mut state) = self.try_lock() else { return false };
         if matches!(&*state, State::Open(session) if Arc::strong_count(session) == 1) {
             *state = State::Closed;
@@ -48,12 +48,12 @@ impl Pool {
             _ => *state = State::Closed,
         }
         let logins = self.slots.lock().len();
-        dialer.consider_suggesting(logins);
+        dialer.suggest_builtin(logins);
         let session =
-            dialer.agent(login, deadline).map(|line| Arc::new(Session::new(line, dialer.options.largest_reply)));
+            dialer.agent(login, deadline).map(|running| Arc::new(Session::new(running, dialer.options.largest_reply)));
         *state = match &session {
             Ok(session) => {
-                dialer.seats.admit(Arc::downgrade(&slot) as _);
+                dialer.connection_limit.register(Arc::downgrade(&slot) as _);
                 State::Open(session.clone())
             }
             Err(LinkError::TimedOut) => State::Closed,

@@ -15,10 +15,10 @@ use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, Resource, Rlimit, Signal, getpgid, getrlimit, kill_process_group, prlimit, setrlimit};
 
-use crate::stream::{Deadline, Ending, Heard, Stream};
+use callsheet_connection::stream::{Deadline, Exit, Received, Stream};
 
 /// How long a closed connection's process gets to end by itself.
-const GRACE: Duration = Duration::from_secs(2);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Starts processes, and sees to it that none is left.
 pub struct Processes {
@@ -75,17 +75,17 @@ impl Processes {
         let mut ending = self.ending.lock();
         ending.retain_mut(|(child, since)| {
             let is_running = matches!(child.try_wait(), Ok(None));
-            if is_running && since.elapsed() > GRACE {
+            if is_running && since.elapsed() > EXIT_TIMEOUT {
                 kill(child);
             }
-            is_running && since.elapsed() < GRACE * 2
+            is_running && since.elapsed() < EXIT_TIMEOUT * 2
         });
         !ending.is_empty()
     }
 
     pub fn close(&self) {
         let running = self.running.lock().take();
-        running.iter().flatten().filter_map(Weak::upgrade).for_each(|process| process.retire());
+        running.iter().flatten().filter_map(Weak::upgrade).for_each(|process| process.close_and_reap());
         let since = Instant::now();
         while self.reap() {
             thread::sleep(pause(since));
@@ -128,7 +128,7 @@ fn wait(watched: &mut [PollFd], deadline: Deadline) -> io::Result<()> {
 }
 
 impl Process {
-    fn retire(&self) {
+    fn close_and_reap(&self) {
         self.close();
         let child = self.child.lock().take();
         self.owner.ending.lock().extend(child.map(|child| (child, Instant::now())));
@@ -147,24 +147,24 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        self.retire();
+        self.close_and_reap();
     }
 }
 
 impl Stream for Process {
-    fn read(&self, buffer: &mut [u8], deadline: Deadline) -> io::Result<Heard> {
+    fn read(&self, buffer: &mut [u8], deadline: Deadline) -> io::Result<Received> {
         loop {
             let mut watched = vec![PollFd::new(&self.socket, PollFlags::IN)];
             watched.extend(self.watch_errors());
             wait(&mut watched, deadline)?;
             match (&self.socket).read(buffer) {
-                Ok(0) => return Ok(Heard::End),
-                Ok(count) => return Ok(Heard::Output(count)),
+                Ok(0) => return Ok(Received::End),
+                Ok(count) => return Ok(Received::Output(count)),
                 Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
-                Err(_) => return Ok(Heard::End),
+                Err(_) => return Ok(Received::End),
             }
             if let Some(count) = self.read_errors(buffer) {
-                return Ok(Heard::Errors(count));
+                return Ok(Received::Errors(count));
             }
         }
     }
@@ -193,17 +193,17 @@ impl Stream for Process {
         self.child.lock().as_mut().map(kill);
     }
 
-    fn ending(&self, deadline: Deadline) -> Ending {
-        const MOST_ERRORS: usize = 16 << 20;
+    fn wait_for_exit(&self, deadline: Deadline) -> Exit {
+        const MAX_STDERR: usize = 16 << 20;
         let (since, mut errors, mut buffer) = (Instant::now(), Vec::new(), [0; 4096]);
         loop {
             // A ControlPersist master keeps the pipe open, so its end is never waited for.
             let status = self.child.lock().as_mut().map(|child| child.try_wait().ok().flatten());
-            while let Some(count) = self.read_errors(&mut buffer).filter(|_| errors.len() < MOST_ERRORS) {
+            while let Some(count) = self.read_errors(&mut buffer).filter(|_| errors.len() < MAX_STDERR) {
                 errors.extend_from_slice(&buffer[..count]);
             }
             if status != Some(None) || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-                return Ending { status: status.flatten().and_then(|status| status.code()), errors };
+                return Exit { status: status.flatten().and_then(|status| status.code()), errors };
             }
             let _ = wait(&mut Vec::from_iter(self.watch_errors()), Some(Instant::now() + pause(since)));
         }

@@ -4,13 +4,13 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use callsheet_connection::{LinkError, Login, RawOutput};
-use callsheet_protocol::escalation::{Become, Dialogue, Turn};
+use callsheet_protocol::escalation::{Become, PasswordPrompt, PromptStep};
 use callsheet_protocol::shell_quote;
 
 use crate::dial::{Dialer, ssh_failed, stopped};
-use crate::gate::Pass;
+use crate::login_limit::LoginPermit;
 use crate::openssh;
-use crate::stream::{Deadline, Heard, Stream};
+use callsheet_connection::stream::{Deadline, Received, Stream};
 
 pub struct Raw<'a> {
     pub login: &'a Login,
@@ -41,9 +41,10 @@ impl Raw<'_> {
         command: &str,
         terminal: bool,
     ) -> Result<Result<RawOutput, LinkError>, LinkError> {
-        let mut line = dialer.start(self.login, command, terminal, self.deadline)?;
-        let stream = &*line.stream;
-        let mut reader = Reader { stream, raw: self, pass: line.pass.take(), output: RawOutput::default() };
+        let mut running = dialer.start(self.login, command, terminal, self.deadline)?;
+        let stream = &*running.stream;
+        let mut reader =
+            Reader { stream, raw: self, login_permit: running.login_permit.take(), output: RawOutput::default() };
         let outcome = reader.authenticate().and_then(|()| {
             thread::scope(|scope| {
                 scope.spawn(|| stream.write_all(self.stdin, self.deadline).map(|()| stream.end_input()));
@@ -57,7 +58,7 @@ impl Raw<'_> {
             _ if dialer.processes.is_closed() => Err(stopped()),
             // With a terminal, whatever the command says goes to standard output, so the complaint is ssh's own.
             Err(LinkError::Unreachable(why))
-                if terminal && reader.output.stdout.is_empty() && openssh::was_turned_away(&why) =>
+                if terminal && reader.output.stdout.is_empty() && openssh::is_server_busy(&why) =>
             {
                 Err(LinkError::Unreachable(why))
             }
@@ -69,14 +70,14 @@ impl Raw<'_> {
 struct Reader<'a> {
     stream: &'a dyn Stream,
     raw: &'a Raw<'a>,
-    pass: Option<Pass>,
+    login_permit: Option<LoginPermit>,
     output: RawOutput,
 }
 
 impl Reader<'_> {
-    fn hear(&mut self, buffer: &mut [u8]) -> Result<Heard, LinkError> {
+    fn listen(&mut self, buffer: &mut [u8]) -> Result<Received, LinkError> {
         // Nothing marks the end of this login, so its place at the gate is given up at the first word, or soon.
-        if let Some(_pass) = self.pass.take() {
+        if let Some(_permit) = self.login_permit.take() {
             let soon = Instant::now() + Duration::from_secs(2);
             if let Ok(heard) =
                 self.stream.read(buffer, Some(self.raw.deadline.map_or(soon, |deadline| deadline.min(soon))))
@@ -92,32 +93,32 @@ impl Reader<'_> {
 
     fn authenticate(&mut self) -> Result<(), LinkError> {
         let Some(user) = self.raw.user else { return Ok(()) };
-        let (mut dialogue, mut buffer) = (Dialogue::new(user), [0; 4096]);
+        let (mut prompt, mut buffer) = (PasswordPrompt::new(user), [0; 4096]);
         loop {
-            let turn = match self.hear(&mut buffer)? {
-                Heard::Output(count) => dialogue.hear(&buffer[..count], true),
-                Heard::Errors(count) => {
+            let step = match self.listen(&mut buffer)? {
+                Received::Output(count) => prompt.listen(&buffer[..count], true),
+                Received::Errors(count) => {
                     self.output.stderr.extend_from_slice(&buffer[..count]);
-                    dialogue.hear(&buffer[..count], false)
+                    prompt.listen(&buffer[..count], false)
                 }
-                Heard::End => {
+                Received::End => {
                     let known = self.output.stderr.len();
                     self.finish()?;
-                    dialogue.hear(&self.output.stderr[known..], false);
-                    return Err(LinkError::Failed(dialogue.failure()));
+                    prompt.listen(&self.output.stderr[known..], false);
+                    return Err(LinkError::Failed(prompt.failure()));
                 }
             };
-            match turn {
-                Turn::Listen => {}
-                Turn::Answer(line) => {
+            match step {
+                PromptStep::Listen => {}
+                PromptStep::Answer(running) => {
                     self.output.stderr.clear();
-                    let _ = self.stream.write_all(line.as_bytes(), self.raw.deadline);
+                    let _ = self.stream.write_all(running.as_bytes(), self.raw.deadline);
                 }
-                Turn::Begun(printed) => {
+                PromptStep::Begun(printed) => {
                     self.output.stdout = printed;
                     return Ok(());
                 }
-                Turn::Refused(why) => return Err(LinkError::Failed(why)),
+                PromptStep::Refused(why) => return Err(LinkError::Failed(why)),
             }
         }
     }
@@ -125,20 +126,20 @@ impl Reader<'_> {
     fn gather(&mut self, largest: usize) -> Result<(), LinkError> {
         let mut buffer = [0; 1 << 16];
         while self.output.stdout.len() + self.output.stderr.len() <= largest {
-            match self.hear(&mut buffer)? {
-                Heard::Output(count) => self.output.stdout.extend_from_slice(&buffer[..count]),
-                Heard::Errors(count) => self.output.stderr.extend_from_slice(&buffer[..count]),
-                Heard::End => return Ok(()),
+            match self.listen(&mut buffer)? {
+                Received::Output(count) => self.output.stdout.extend_from_slice(&buffer[..count]),
+                Received::Errors(count) => self.output.stderr.extend_from_slice(&buffer[..count]),
+                Received::End => return Ok(()),
             }
         }
         Err(LinkError::Failed("The output is too large; if that is meant, raise CALLSHEET_MAX_REPLY_MB".into()))
     }
 
     fn finish(&mut self) -> Result<(), LinkError> {
-        let ending = self.stream.ending(self.raw.deadline);
-        self.output.stderr.extend(ending.errors);
-        self.output.status = ending.status.unwrap_or(-1);
-        match ending.status {
+        let exit = self.stream.wait_for_exit(self.raw.deadline);
+        self.output.stderr.extend(exit.errors);
+        self.output.status = exit.status.unwrap_or(-1);
+        match exit.status {
             None if self.raw.deadline.is_some_and(|deadline| Instant::now() >= deadline) => Err(LinkError::TimedOut),
             None | Some(255) if *self.raw.login != Login::Local => {
                 Err(ssh_failed(String::from_utf8_lossy(&self.output.stderr).trim()))

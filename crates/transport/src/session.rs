@@ -12,8 +12,8 @@ use callsheet_protocol::frame::{self, Decoder, Frame};
 use callsheet_protocol::{FromAgent, PIECE, ToAgent, WINDOW};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use crate::dial::Line;
-use crate::stream::{Deadline, Heard, Stream, Tail};
+use crate::dial::RunningCommand;
+use callsheet_connection::stream::{Deadline, Received, Stream, Tail};
 
 /// What an empty frame counts as, so that a flood of them is bounded too.
 const FRAME_COST: usize = 128;
@@ -22,18 +22,18 @@ const FRAME_COST: usize = 128;
 const READ_AT_ONCE: usize = 16 << 10;
 
 pub struct Session {
-    line: Line,
+    running: RunningCommand,
     /// Frames that no writer has taken up yet.
     queued: Mutex<VecDeque<Vec<u8>>>,
     /// The frame being written and how much of it is out. A writer that runs out of time leaves the rest to the next.
     writing: Mutex<(Vec<u8>, usize)>,
-    mail: Mutex<Mail>,
+    inbox: Mutex<Inbox>,
     delivered: Condvar,
-    most_unread: usize,
+    max_unread: usize,
 }
 
-struct Mail {
-    boxes: HashMap<u32, Mailbox>,
+struct Inbox {
+    queues: HashMap<u32, FrameQueue>,
     next_exchange: u32,
     /// Absent while some thread reads.
     reader: Option<Reader>,
@@ -41,7 +41,7 @@ struct Mail {
 }
 
 #[derive(Default)]
-struct Mailbox {
+struct FrameQueue {
     frames: VecDeque<Frame<FromAgent>>,
     size: usize,
 }
@@ -60,40 +60,40 @@ pub fn lock_until<T>(mutex: &Mutex<T>, deadline: Deadline) -> Result<MutexGuard<
 }
 
 impl Session {
-    pub fn new(line: Line, largest_reply: usize) -> Self {
+    pub fn new(running: RunningCommand, largest_reply: usize) -> Self {
         let reader = Some(Reader { decoder: Decoder::new(2 * PIECE), errors: Tail::default() });
         Self {
-            line,
+            running,
             queued: Mutex::default(),
             writing: Mutex::default(),
-            mail: Mutex::new(Mail { boxes: HashMap::new(), next_exchange: 0, reader, lost: None }),
+            inbox: Mutex::new(Inbox { queues: HashMap::new(), next_exchange: 0, reader, lost: None }),
             delivered: Condvar::new(),
-            most_unread: largest_reply.saturating_add(2 * WINDOW * PIECE),
+            max_unread: largest_reply.saturating_add(2 * WINDOW * PIECE),
         }
     }
 
     /// False if the connection ended while it was idle. No task is lost then, so a new login is safe.
     pub fn is_alive(&self) -> bool {
-        let mut mail = self.mail.lock();
+        let mut inbox = self.inbox.lock();
         for _ in 0..64 {
-            if mail.lost.is_some() || !self.read_once(&mut mail, Some(Instant::now())) {
+            if inbox.lost.is_some() || !self.read_once(&mut inbox, Some(Instant::now())) {
                 break;
             }
         }
-        mail.lost.is_none()
+        inbox.lost.is_none()
     }
 
     pub fn open(&self) -> u32 {
-        let mut mail = self.mail.lock();
-        let exchange = mail.next_exchange;
-        mail.next_exchange = exchange.wrapping_add(1);
-        mail.boxes.insert(exchange, Mailbox::default());
+        let mut inbox = self.inbox.lock();
+        let exchange = inbox.next_exchange;
+        inbox.next_exchange = exchange.wrapping_add(1);
+        inbox.queues.insert(exchange, FrameQueue::default());
         exchange
     }
 
     /// Forgets an exchange, and stops it on the host if it is unfinished.
     pub fn end(&self, exchange: u32, is_finished: bool) {
-        self.mail.lock().boxes.remove(&exchange);
+        self.inbox.lock().queues.remove(&exchange);
         if !is_finished {
             let _ = self.send(exchange, &ToAgent::Cancel, &[], Some(Instant::now() + Duration::from_millis(200)));
         }
@@ -101,8 +101,8 @@ impl Session {
 
     /// Gives up on a host that breaks the protocol.
     pub fn abandon(&self, why: LinkError) -> LinkError {
-        self.line.stream.abort();
-        self.mail.lock().lost.get_or_insert(why).clone()
+        self.running.stream.abort();
+        self.inbox.lock().lost.get_or_insert(why).clone()
     }
 
     /// Only time running out is an error here. A broken connection shows in `receive`, with its reason.
@@ -129,7 +129,7 @@ impl Session {
                 }
                 continue;
             }
-            match self.line.stream.write(&frame[*sent..], deadline) {
+            match self.running.stream.write(&frame[*sent..], deadline) {
                 Ok(count) => *sent += count,
                 Err(error) if error.kind() == ErrorKind::TimedOut => return Err(LinkError::TimedOut),
                 Err(_) => *sent = frame.len(),
@@ -138,36 +138,36 @@ impl Session {
     }
 
     pub fn receive(&self, exchange: u32, deadline: Deadline) -> Result<Frame<FromAgent>, LinkError> {
-        let mut mail = self.mail.lock();
+        let mut inbox = self.inbox.lock();
         loop {
-            let mailbox = mail.boxes.entry(exchange).or_default();
-            if let Some(frame) = mailbox.frames.pop_front() {
-                mailbox.size -= cost(&frame);
+            let queue = inbox.queues.entry(exchange).or_default();
+            if let Some(frame) = queue.frames.pop_front() {
+                queue.size -= cost(&frame);
                 return Ok(frame);
             }
-            if let Some(why) = &mail.lost {
+            if let Some(why) = &inbox.lost {
                 return Err(why.clone());
             }
             match deadline {
                 Some(deadline) if Instant::now() >= deadline => return Err(LinkError::TimedOut),
-                _ if mail.reader.is_some() => _ = self.read_once(&mut mail, deadline),
-                Some(deadline) => _ = self.delivered.wait_until(&mut mail, deadline),
-                None => self.delivered.wait(&mut mail),
+                _ if inbox.reader.is_some() => _ = self.read_once(&mut inbox, deadline),
+                Some(deadline) => _ = self.delivered.wait_until(&mut inbox, deadline),
+                None => self.delivered.wait(&mut inbox),
             }
         }
     }
 
     /// Reads what comes next into the mailboxes, unless another thread is reading. Tells whether anything came.
-    fn read_once(&self, mail: &mut MutexGuard<Mail>, deadline: Deadline) -> bool {
-        let Some(mut reader) = mail.reader.take() else { return false };
-        let outcome = MutexGuard::unlocked(mail, || reader.read(&*self.line.stream, deadline));
-        mail.reader = Some(reader);
+    fn read_once(&self, inbox: &mut MutexGuard<Inbox>, deadline: Deadline) -> bool {
+        let Some(mut reader) = inbox.reader.take() else { return false };
+        let outcome = MutexGuard::unlocked(inbox, || reader.read(&*self.running.stream, deadline));
+        inbox.reader = Some(reader);
         let anything_came = outcome.is_ok();
-        match outcome.and_then(|frames| frames.into_iter().try_for_each(|frame| self.deliver(mail, frame))) {
+        match outcome.and_then(|frames| frames.into_iter().try_for_each(|frame| self.deliver(inbox, frame))) {
             Ok(()) | Err(LinkError::TimedOut) => {}
             Err(why) => {
-                self.line.stream.close();
-                mail.lost.get_or_insert(why);
+                self.running.stream.close();
+                inbox.lost.get_or_insert(why);
             }
         }
         self.delivered.notify_all();
@@ -175,11 +175,11 @@ impl Session {
     }
 
     /// What a cancelled exchange still says is dropped.
-    fn deliver(&self, mail: &mut Mail, frame: Frame<FromAgent>) -> Result<(), LinkError> {
-        let Some(mailbox) = mail.boxes.get_mut(&frame.exchange) else { return Ok(()) };
-        mailbox.size += cost(&frame);
-        mailbox.frames.push_back(frame);
-        if mailbox.size > self.most_unread { Err(malformed("it sends more than was asked for")) } else { Ok(()) }
+    fn deliver(&self, inbox: &mut Inbox, frame: Frame<FromAgent>) -> Result<(), LinkError> {
+        let Some(queue) = inbox.queues.get_mut(&frame.exchange) else { return Ok(()) };
+        queue.size += cost(&frame);
+        queue.frames.push_back(frame);
+        if queue.size > self.max_unread { Err(malformed("it sends more than was asked for")) } else { Ok(()) }
     }
 }
 
@@ -195,11 +195,11 @@ impl Reader {
     fn read(&mut self, stream: &dyn Stream, deadline: Deadline) -> Result<Vec<Frame<FromAgent>>, LinkError> {
         let mut buffer = [0; READ_AT_ONCE];
         match stream.read(&mut buffer, deadline) {
-            Ok(Heard::Output(count)) => self.decoder.push(&buffer[..count]),
-            Ok(Heard::Errors(count)) => self.errors.push(&buffer[..count]),
+            Ok(Received::Output(count)) => self.decoder.push(&buffer[..count]),
+            Ok(Received::Errors(count)) => self.errors.push(&buffer[..count]),
             Err(error) if error.kind() == ErrorKind::TimedOut => return Err(LinkError::TimedOut),
-            Ok(Heard::End) | Err(_) => {
-                self.errors.push(&stream.ending(Some(Instant::now() + Duration::from_secs(1))).errors);
+            Ok(Received::End) | Err(_) => {
+                self.errors.push(&stream.wait_for_exit(Some(Instant::now() + Duration::from_secs(1))).errors);
                 let message = format!("The connection was lost, and {MAY_HAVE_RUN}. {}", self.errors.text());
                 return Err(LinkError::Unreachable(message.trim_end().to_owned()));
             }

@@ -6,35 +6,35 @@ use std::thread;
 use callsheet_connection::{Link, LinkError, Password, Ssh};
 use callsheet_transport::{Client, Transport};
 
-use crate::rig::{Heard, Rig, all, endpoint, shell};
+use crate::rig::{Notes, Rig, all, endpoint, shell};
 
 /// What a command prints over a new login, and the remarks that came with it.
 fn run(rig: &Rig, ssh: Ssh, command: &str) -> (Result<String, String>, String) {
-    let heard = Heard::default();
-    let output = rig.transport_for(Client::Builtin, &heard).raw(&endpoint(ssh), command, b"", None);
+    let notes = Notes::default();
+    let output = rig.transport_for(Client::Builtin, &notes).raw(&endpoint(ssh), command, b"", None);
     let printed = output.map(|output| String::from_utf8_lossy(&output.stdout).trim().to_owned());
-    (printed.map_err(|error| format!("{error:?}")), heard.text())
+    (printed.map_err(|error| format!("{error:?}")), notes.text())
 }
 
 #[track_caller]
 fn gets_in(rig: &Rig, ssh: Ssh) {
     let user = ssh.user.clone().unwrap();
-    let (printed, heard) = run(rig, ssh, "id -un");
-    assert_eq!(printed, Ok(user), "{heard}");
-    assert!(heard.contains("built-in client, with"), "{heard}");
+    let (printed, notes) = run(rig, ssh, "id -un");
+    assert_eq!(printed, Ok(user), "{notes}");
+    assert!(notes.contains("built-in client, with"), "{notes}");
 }
 
 #[track_caller]
-fn is_refused(rig: &Rig, ssh: Ssh, complaint: &str) {
-    let (printed, heard) = run(rig, ssh, "true");
-    assert!(printed.as_ref().is_err_and(|why| why.contains(complaint)) && heard.is_empty(), "{printed:?} {heard}");
+fn is_refused(rig: &Rig, ssh: Ssh, error: &str) {
+    let (printed, notes) = run(rig, ssh, "true");
+    assert!(printed.as_ref().is_err_and(|why| why.contains(error)) && notes.is_empty(), "{printed:?} {notes}");
 }
 
 fn with(ssh: Ssh, arguments: &str) -> Ssh {
     Ssh { args: Some(arguments.into()), ..ssh }
 }
 
-fn says(transport: &Transport, ssh: &Ssh, command: &str) -> String {
+fn stdout_of(transport: &Transport, ssh: &Ssh, command: &str) -> String {
     let reply = all(transport, &endpoint(ssh.clone()), vec![shell(command)]).remove(0).unwrap();
     reply["stdout"].as_str().unwrap().to_owned()
 }
@@ -72,8 +72,8 @@ fn key_files_certificates_and_the_agent_log_in() {
         (key("root", "exposed"), "cannot be used"),
         (with(key("root", "ec"), "-o PubkeyAcceptedAlgorithms=ssh-ed25519"), "may not use"),
     ] {
-        let (printed, heard) = run(&rig, Ssh { extra_args: "-o BatchMode=yes".into(), ..ssh }, "true");
-        assert!(printed.is_err() && heard.contains(why), "{printed:?} {heard}");
+        let (printed, notes) = run(&rig, Ssh { extra_args: "-o BatchMode=yes".into(), ..ssh }, "true");
+        assert!(printed.is_err() && notes.contains(why), "{printed:?} {notes}");
     }
 
     let socket = rig.path("agent");
@@ -120,16 +120,16 @@ fn hosts_behind_a_jump_host_share_one_login_to_it() {
         common_args: format!("{config} -J {route} -o SetEnv=N={number}"),
         ..rig.ssh("root")
     };
-    let heard = Heard::default();
-    let transport = rig.transport_for(Client::Builtin, &heard);
+    let notes = Notes::default();
+    let transport = rig.transport_for(Client::Builtin, &notes);
     let logins: Vec<_> = (0..4).map(|number| behind("deploy@node001", number)).collect();
-    thread::scope(|scope| logins.iter().for_each(|ssh| _ = scope.spawn(|| says(&transport, ssh, "true"))));
+    thread::scope(|scope| logins.iter().for_each(|ssh| _ = scope.spawn(|| stdout_of(&transport, ssh, "true"))));
     assert_eq!(rig.on_host("pgrep -cu deploy sshd; pgrep -c agent-"), "1\n4");
-    assert_eq!(heard.text().matches("built-in client, with").count(), 4);
+    assert_eq!(notes.text().matches("built-in client, with").count(), 4);
 
     rig.on_host("kill $(pgrep -u deploy sshd)");
     rig.until("! pgrep agent- >/dev/null");
-    assert_eq!(says(&transport, &logins[0], "echo again"), "again");
+    assert_eq!(stdout_of(&transport, &logins[0], "echo again"), "again");
     gets_in(&rig, behind("deploy@node001,operator1@node001", 0));
     is_refused(&rig, Ssh { port: Some(1), ..behind("deploy@node001", 0) }, "forwarding failed");
     transport.close();
@@ -142,8 +142,11 @@ fn the_environment_the_terminal_and_the_status_are_as_under_openssh() {
     rig.reconfigure("", "AcceptEnv CARGO_* SET");
     let ssh = with(rig.ssh("root"), "-o SendEnv=CARGO_PKG_N* -o 'SetEnv=SET=\"a b\"' -o LogLevel=ERROR");
     for client in [Client::Openssh, Client::Builtin] {
-        let transport = rig.transport_for(client, &Heard::default());
-        assert_eq!(says(&transport, &ssh, "echo $CARGO_PKG_NAME,$SET,$CARGO_MANIFEST_DIR"), "callsheet-transport,a b,");
+        let transport = rig.transport_for(client, &Notes::default());
+        assert_eq!(
+            stdout_of(&transport, &ssh, "echo $CARGO_PKG_NAME,$SET,$CARGO_MANIFEST_DIR"),
+            "callsheet-transport,a b,"
+        );
         let raw = |command, input: &[u8]| transport.raw(&endpoint(ssh.clone()), command, input, None);
         let output = raw("test -t 0 && echo out; echo err >&2; exit 3", b"").unwrap();
         assert_eq!((output.status, &output.stdout[..]), (3, &b"out\r\nerr\r\n"[..]));
@@ -159,31 +162,31 @@ fn the_exchange_is_post_quantum_if_the_server_has_one_and_other_needs_go_to_open
     let rig = Rig::new();
     let known = format!("-F none -o UserKnownHostsFile={}", rig.file("known_hosts").display());
     let unrestricted = Ssh { common_args: known, ..rig.ssh("root") };
-    let heard = |ssh: &Ssh| {
-        let (printed, heard) = run(&rig, ssh.clone(), "echo in");
+    let notes = |ssh: &Ssh| {
+        let (printed, notes) = run(&rig, ssh.clone(), "echo in");
         assert_eq!(printed.as_deref(), Ok("in"));
-        heard
+        notes
     };
-    let said = heard(&unrestricted);
+    let said = notes(&unrestricted);
     assert!(said.contains("with sntrup761x25519") || said.contains("with mlkem768x25519"), "{said}");
     gets_in(&rig, with(rig.ssh("root"), "-c aes128-ctr -m hmac-sha2-512"));
     gets_in(&rig, with(rig.ssh("root"), "-c chacha20-poly1305@openssh.com"));
     let proxy = format!("-o 'ProxyCommand=ssh -F {} -W %h:%p node001'", rig.file("ssh_config").display());
-    assert!(heard(&with(rig.ssh("root"), &proxy)).ends_with("goes through OpenSSH: ProxyCommand is set\n"));
+    assert!(notes(&with(rig.ssh("root"), &proxy)).ends_with("goes through OpenSSH: ProxyCommand is set\n"));
     is_refused(&rig, Ssh { port: Some(1), ..rig.ssh("root") }, "port 1: Connection refused");
 
     rig.reconfigure("", "KexAlgorithms curve25519-sha256");
-    assert!(heard(&unrestricted).contains("with curve25519"));
+    assert!(notes(&unrestricted).contains("with curve25519"));
     rig.reconfigure("/^Kex/d", "KexAlgorithms ecdh-sha2-nistp256");
-    assert!(heard(&unrestricted).contains("goes through OpenSSH: No common Kex algorithm"));
+    assert!(notes(&unrestricted).contains("goes through OpenSSH: No common Kex algorithm"));
 }
 
 #[test]
 fn keepalives_end_a_task_on_a_frozen_host_and_spare_a_slow_one() {
     let rig = Rig::new();
     let ssh = with(rig.ssh("root"), "-o ServerAliveInterval=1 -o ServerAliveCountMax=3");
-    let transport = rig.transport_for(Client::Builtin, &Heard::default());
-    assert_eq!(says(&transport, &ssh, "sleep 6; echo slow"), "slow");
+    let transport = rig.transport_for(Client::Builtin, &Notes::default());
+    assert_eq!(stdout_of(&transport, &ssh, "sleep 6; echo slow"), "slow");
     let freeze = "kill -STOP $(pgrep -f '^sshd.*@notty'); sleep 60";
     let reply = all(&transport, &endpoint(ssh), vec![shell(freeze)]).remove(0);
     assert!(matches!(&reply, Err(LinkError::Unreachable(why)) if why.contains("not responding")), "{reply:?}");
@@ -192,7 +195,7 @@ fn keepalives_end_a_task_on_a_frozen_host_and_spare_a_slow_one() {
 #[test]
 fn known_hosts_is_read_again_when_it_changes_and_added_to_by_whole_lines() {
     let rig = Rig::new();
-    let transport = rig.transport_for(Client::Builtin, &Heard::default());
+    let transport = rig.transport_for(Client::Builtin, &Notes::default());
     let late = endpoint(with(rig.ssh("root"), &format!("-o BatchMode=yes -o UserKnownHostsFile={}", rig.path("late"))));
     rig.here("echo '# empty' >late");
     assert!(transport.raw(&late, "true", b"", None).is_err());

@@ -9,9 +9,9 @@ fn a_password_reaches_the_prompt_and_nothing_else() {
     let operator = rig.login("operator1");
     for method in ["sudo", "su"] {
         let with = |password| becoming(&operator, method, "root", password);
-        assert!(rig.complaint(&with(None)).contains(&format!("Missing {method} password")));
-        assert!(rig.complaint(&with(Some("wrong"))).contains(&format!("Incorrect {method} password")));
-        assert_eq!(rig.says(&with(Some("swordfish")), "id -un; cat"), "root");
+        assert!(rig.error(&with(None)).contains(&format!("Missing {method} password")));
+        assert!(rig.error(&with(Some("wrong"))).contains(&format!("Incorrect {method} password")));
+        assert_eq!(rig.stdout_of(&with(Some("swordfish")), "id -un; cat"), "root");
         let raw = rig.transport.raw(&with(Some("swordfish")), "id -un", b"", None).unwrap();
         assert_eq!(String::from_utf8_lossy(&raw.stdout), "root\r\n");
     }
@@ -20,9 +20,9 @@ fn a_password_reaches_the_prompt_and_nothing_else() {
 
     rig.on_host("echo 'Defaults requiretty' >>/etc/sudoers");
     let mut on_terminal = becoming(&operator, "sudo", "root", Some("swordfish"));
-    assert_eq!(rig.says(&on_terminal, "id -un"), "root");
+    assert_eq!(rig.stdout_of(&on_terminal, "id -un"), "root");
     on_terminal.escalation.as_mut().unwrap().flags = Some("-i".into());
-    assert_eq!(rig.says(&on_terminal, "pwd"), "/root");
+    assert_eq!(rig.stdout_of(&on_terminal, "pwd"), "/root");
 }
 
 #[test]
@@ -30,18 +30,18 @@ fn each_become_task_is_as_a_fresh_one() {
     let rig = Rig::new();
     let deploy = rig.login("deploy");
     let user = |name| becoming(&deploy, "sudo", name, None);
-    assert_eq!(rig.says(&user("deploy"), "echo \"<$SUDO_USER>\""), "<>");
-    assert_eq!(rig.says(&user("nobody"), "id -un"), "nobody");
-    assert!(rig.complaint(&user("nosuchuser")).contains("unknown user"));
-    let agent = rig.says(&user("root"), "echo $PPID");
-    assert_eq!(rig.says(&user("root"), "echo $PPID"), agent);
+    assert_eq!(rig.stdout_of(&user("deploy"), "echo \"<$SUDO_USER>\""), "<>");
+    assert_eq!(rig.stdout_of(&user("nobody"), "id -un"), "nobody");
+    assert!(rig.error(&user("nosuchuser")).contains("unknown user"));
+    let agent = rig.stdout_of(&user("root"), "echo $PPID");
+    assert_eq!(rig.stdout_of(&user("root"), "echo $PPID"), agent);
 
-    assert_eq!(rig.says(&user("operator1"), "id -Gn"), "operator1");
+    assert_eq!(rig.stdout_of(&user("operator1"), "id -Gn"), "operator1");
     rig.on_host("usermod -aG audio operator1");
     assert_eq!(
-        rig.says(&user("operator1"), "id -Gn; ls -A ~ /var/tmp"),
+        rig.stdout_of(&user("operator1"), "id -Gn; ls -A ~ /var/tmp"),
         "operator1 audio\n/home/operator1:\n.ssh\n\n/var/tmp:"
     );
-    rig.says(&user("root"), "userdel operator1; rm /etc/sudoers.d/fleet");
-    assert!(rig.complaint(&user("root")).starts_with("Failed"));
+    rig.stdout_of(&user("root"), "userdel operator1; rm /etc/sudoers.d/fleet");
+    assert!(rig.error(&user("root")).starts_with("Failed"));
 }

@@ -28,7 +28,7 @@ fn a_batch_costs_one_round_trip_and_an_unchanged_file_does_not_travel() {
     rig.on_host("mkdir /srv/small; mount -t tmpfs -o size=64k none /srv/small");
     let full = rig.one(&root, copy(&content, "/srv/small/big")).unwrap();
     assert!(full["msg"].as_str().unwrap().contains("No space left"), "{full}");
-    assert_eq!(rig.says(&root, "ls -A /srv/small"), "");
+    assert_eq!(rig.stdout_of(&root, "ls -A /srv/small"), "");
 }
 
 #[test]
@@ -64,7 +64,7 @@ fn a_timeout_stops_the_command_and_holds_on_a_frozen_host() {
     let root = rig.login("root");
     let hurried = |command| Request { timeout: Some(Duration::from_millis(500)), ..shell(command) };
     for endpoint in [&root, &becoming(&root, "sudo", "deploy", None)] {
-        rig.says(endpoint, "true");
+        rig.stdout_of(endpoint, "true");
         let replies = rig.all(endpoint, vec![hurried("sleep 900"), shell("echo next")]);
         assert!(
             matches!(&replies[..], [Err(LinkError::TimedOut), Ok(next)] if next["stdout"] == "next"),
@@ -72,12 +72,12 @@ fn a_timeout_stops_the_command_and_holds_on_a_frozen_host() {
         );
         rig.until("! pgrep -x sleep >/dev/null");
     }
-    let agent = rig.says(&root, "echo $PPID");
+    let agent = rig.stdout_of(&root, "echo $PPID");
     rig.on_host(&format!("kill -STOP {agent}"));
     let larger_than_any_buffer = format!(": {}", "x".repeat(8 << 20));
     assert!(matches!(rig.one(&root, hurried(&larger_than_any_buffer)), Err(LinkError::TimedOut)));
     rig.on_host(&format!("kill -CONT {agent}"));
-    assert_eq!(rig.says(&root, "echo $PPID"), agent);
+    assert_eq!(rig.stdout_of(&root, "echo $PPID"), agent);
 }
 
 #[test]
@@ -86,7 +86,7 @@ fn a_task_that_lost_its_connection_is_not_sent_again() {
     let root = endpoint(Ssh { retries: 3, ..rig.ssh("root") });
     let replies = rig.all(&root, vec![shell("echo ran >>/srv/log; kill -9 $PPID"), shell("echo later >>/srv/log")]);
     assert!(matches!(replies[..], [Err(LinkError::Unreachable(_))]), "{replies:?}");
-    assert_eq!(rig.says(&root, "cat /srv/log"), "ran");
+    assert_eq!(rig.stdout_of(&root, "cat /srv/log"), "ran");
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::process::Command;
 use callsheet_connection::{Link, Ssh};
 use callsheet_transport::Client;
 
-use crate::rig::{Heard, Rig, endpoint};
+use crate::rig::{Notes, Rig, endpoint};
 
 /// The server shows `ed`, `ec`, `rsa`, and certificates for `ed`: a good one on its own port, bad ones on others.
 const KEYS: &str = r#"
@@ -52,12 +52,12 @@ impl Trial {
         real.args(shlex::split(&format!("-n {} {common_args}", args.unwrap())).unwrap());
         let real = real.args(["-p", &port.unwrap().to_string(), "-i", &private_key_file.unwrap(), &host, "true"]);
         let real = real.output().unwrap();
-        let heard = Heard::default();
-        let ours = rig.transport_for(Client::Builtin, &heard).raw(&endpoint(ssh("ours")), "true", b"", None);
+        let notes = Notes::default();
+        let ours = rig.transport_for(Client::Builtin, &notes).raw(&endpoint(ssh("ours")), "true", b"", None);
         assert_eq!(real.status.success(), expected, "OpenSSH with {known} {options}: {real:?}");
         assert_eq!(ours.is_ok(), expected, "{known} {options}: {ours:?}");
         assert!(expected || format!("{ours:?}").contains("ost key"), "{known} {options}: {ours:?}");
-        assert!(!heard.text().contains("OpenSSH"), "{known} {options}: {}", heard.text());
+        assert!(!notes.text().contains("OpenSSH"), "{known} {options}: {}", notes.text());
         let recorded = |file| {
             let names = "\"[$HOST]:$PORT\" $HOST alias";
             rig.here(&format!("for n in {names}; do ssh-keygen -qF $n -f {file} | sed 's/^|1|[^ ]*/hashed/'; done"))

@@ -13,7 +13,7 @@ fn the_agent_is_sent_once_and_replaced_when_it_cannot_be_trusted() {
     let inode_after = |command: &str| {
         rig.on_host(&format!("cd .ansible/callsheet 2>/dev/null; {command}"));
         rig.transport.reset(&root.login);
-        rig.says(&root, "stat -c %i.%a .ansible/callsheet/*")
+        rig.stdout_of(&root, "stat -c %i.%a .ansible/callsheet/*")
     };
     let first = inode_after("true");
     assert!(first.ends_with(".700"), "{first}");
@@ -23,7 +23,7 @@ fn the_agent_is_sent_once_and_replaced_when_it_cannot_be_trusted() {
     {
         assert!(inode_after(tampering).ends_with(".700"), "{tampering}");
     }
-    assert_eq!(rig.says(&root, "ls /srv; stat -c %U .ansible/callsheet/*; umask"), "root\n0022");
+    assert_eq!(rig.stdout_of(&root, "ls /srv; stat -c %U .ansible/callsheet/*; umask"), "root\n0022");
 }
 
 #[test]
@@ -37,7 +37,7 @@ fn the_agent_is_packed_for_the_best_program_that_the_host_has() {
     for (lacking, unpacked) in [("nothing", "zstd"), ("zstd", "zstd\ngzip"), ("gzip", "zstd\ngzip")] {
         rig.on_host(&format!("rm -rf .ansible $(command -v {lacking})"));
         rig.transport.reset(&root.login);
-        assert_eq!(rig.says(&root, "cat /srv/unpacked"), unpacked);
+        assert_eq!(rig.stdout_of(&root, "cat /srv/unpacked"), unpacked);
     }
 }
 
@@ -46,16 +46,16 @@ fn a_host_is_never_made_to_execute_where_it_forbids_it() {
     let rig = Rig::new();
     let deploy = rig.login("deploy");
     rig.on_host("mount -o remount,bind,noexec /home");
-    assert_eq!(rig.says(&deploy, "find /tmp /var/tmp /home/deploy/.ansible -type f; id -un"), "deploy");
+    assert_eq!(rig.stdout_of(&deploy, "find /tmp /var/tmp /home/deploy/.ansible -type f; id -un"), "deploy");
     rig.on_host("for d in /tmp /var/tmp /dev; do mount -o remount,bind,noexec $d; done; chmod 1777 /opt");
     rig.transport.reset(&deploy.login);
-    assert!(rig.complaint(&deploy).starts_with("NoAgent"));
+    assert!(rig.error(&deploy).starts_with("NoAgent"));
     assert_eq!(rig.transport.raw(&deploy, "tr a b", b"a", None).unwrap().stdout, b"b");
 
     let named = |path: &str| endpoint(Ssh { agent_path: Some(path.into()), ..rig.ssh("deploy") });
-    let installed = rig.says(&named("/opt"), "ls /opt/*/agent-*");
-    assert_eq!(rig.says(&named(&installed), "id -un"), "deploy");
-    assert!(rig.complaint(&named("/bin/true")).contains("is not the agent"));
+    let installed = rig.stdout_of(&named("/opt"), "ls /opt/*/agent-*");
+    assert_eq!(rig.stdout_of(&named(&installed), "id -un"), "deploy");
+    assert!(rig.error(&named("/bin/true")).contains("is not the agent"));
 }
 
 #[test]
@@ -64,16 +64,16 @@ fn passwords_and_host_keys_decide_who_gets_in() {
     rig.on_host("rm /home/operator1/.ssh/authorized_keys");
     let with =
         |password: Option<&str>| Ssh { password: password.map(|it| Password(it.into())), ..rig.ssh("operator1") };
-    assert!(rig.complaint(&endpoint(with(None))).contains("Permission denied"));
-    assert!(rig.complaint(&endpoint(with(Some("wrong")))).starts_with("Unreachable"));
-    assert_eq!(rig.says(&endpoint(with(Some("swordfish"))), "id -un"), "operator1");
+    assert!(rig.error(&endpoint(with(None))).contains("Permission denied"));
+    assert!(rig.error(&endpoint(with(Some("wrong")))).starts_with("Unreachable"));
+    assert_eq!(rig.stdout_of(&endpoint(with(Some("swordfish"))), "id -un"), "operator1");
 
     let args = Some("-o UserKnownHostsFile=/dev/null -o BatchMode=yes".to_owned());
     let stranger = Ssh { args, ..rig.ssh("root") };
-    assert!(rig.complaint(&endpoint(stranger.clone())).contains("Host key verification failed"));
-    assert_eq!(rig.says(&endpoint(Ssh { host_key_checking: false, ..stranger }), "id -un"), "root");
+    assert!(rig.error(&endpoint(stranger.clone())).contains("Host key verification failed"));
+    assert_eq!(rig.stdout_of(&endpoint(Ssh { host_key_checking: false, ..stranger }), "id -un"), "root");
     assert!(
-        rig.complaint(&endpoint(Ssh { host: "-oProxyCommand=false".into(), ..rig.ssh("root") })).contains("not a host")
+        rig.error(&endpoint(Ssh { host: "-oProxyCommand=false".into(), ..rig.ssh("root") })).contains("not a host")
     );
 }
 
@@ -84,14 +84,14 @@ fn a_login_lasts_until_it_is_reset_even_with_control_persist() {
     let control_path_dir = Some(rig.folder.path().join("control").display().to_string());
     let root = endpoint(Ssh { args, control_path_dir, ..rig.ssh("root") });
     let by_a_run_of_its_own = |client| {
-        let transport = rig.transport_for(client, &Heard::default());
+        let transport = rig.transport_for(client, &Notes::default());
         all(&transport, &root, vec![shell("echo $SSH_CONNECTION")]).remove(0).unwrap()["stdout"].clone()
     };
     let first = by_a_run_of_its_own(Client::Openssh);
     assert_eq!(by_a_run_of_its_own(Client::Builtin), first);
-    assert_eq!(rig.says(&root, "echo $SSH_CONNECTION"), first);
+    assert_eq!(rig.stdout_of(&root, "echo $SSH_CONNECTION"), first);
     rig.transport.reset(&root.login);
-    assert_ne!(rig.says(&root, "echo $SSH_CONNECTION"), first);
+    assert_ne!(rig.stdout_of(&root, "echo $SSH_CONNECTION"), first);
     rig.transport.reset(&root.login);
 }
 
@@ -106,12 +106,12 @@ fn a_host_that_answers_nonsense_fails() {
         ),
         ("yes", "without end"),
     ];
-    for (number, (script, complaint)) in answers.into_iter().enumerate() {
+    for (number, (script, error)) in answers.into_iter().enumerate() {
         let client = rig.folder.path().join(format!("ssh{number}"));
         std::fs::write(&client, format!("#!/bin/sh\n{script}\n")).unwrap();
         std::fs::set_permissions(&client, PermissionsExt::from_mode(0o755)).unwrap();
         let said =
-            rig.complaint(&endpoint(Ssh { executable: client.display().to_string(), retries: 1, ..rig.ssh("root") }));
-        assert!(said.contains(complaint), "{said}");
+            rig.error(&endpoint(Ssh { executable: client.display().to_string(), retries: 1, ..rig.ssh("root") }));
+        assert!(said.contains(error), "{said}");
     }
 }

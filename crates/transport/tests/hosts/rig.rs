@@ -12,13 +12,17 @@ use serde_json::{Value, json};
 use sha1::{Digest, Sha1};
 
 const FLEET: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tools/fleet");
-const NET: &str = "139";
+
+/// The hosts' network, as `tools/fleet --net` takes it.
+fn net() -> String {
+    std::env::var("NET").unwrap_or_else(|_| "139".into())
+}
 
 /// A transport's remarks.
 #[derive(Default)]
-pub struct Heard(Arc<Mutex<String>>);
+pub struct Notes(Arc<Mutex<String>>);
 
-impl Heard {
+impl Notes {
     pub fn listener(&self) -> Listener {
         let lines = self.0.clone();
         Listener::new(move |_, text| *lines.lock().unwrap() += &format!("{text}\n"))
@@ -46,7 +50,7 @@ impl Rig {
             "1",
             "--no-python",
             "--net",
-            NET,
+            &net(),
             "--port",
             &port.to_string(),
         ]);
@@ -59,13 +63,13 @@ impl Rig {
         Self { folder, port, transport: Transport::new(Options { askpass, client, ..Options::default() }) }
     }
 
-    pub fn transport_for(&self, client: Client, heard: &Heard) -> Transport {
-        let (askpass, listener) = (self.path("askpass").into(), Some(heard.listener()));
+    pub fn transport_for(&self, client: Client, notes: &Notes) -> Transport {
+        let (askpass, listener) = (self.path("askpass").into(), Some(notes.listener()));
         Transport::new(Options { askpass, client: Some(client), listener, ..Options::default() })
     }
 
     pub fn address(&self) -> String {
-        format!("127.{NET}.0.1")
+        format!("127.{}.0.1", net())
     }
 
     /// A file in the folder where `here` runs.
@@ -135,13 +139,13 @@ impl Rig {
     }
 
     /// What a shell task prints; it must succeed.
-    pub fn says(&self, endpoint: &Endpoint, command: &str) -> String {
+    pub fn stdout_of(&self, endpoint: &Endpoint, command: &str) -> String {
         let result = self.one(endpoint, shell(command)).unwrap();
         assert_eq!(result["rc"], 0, "{result}");
         result["stdout"].as_str().unwrap().to_owned()
     }
 
-    pub fn complaint(&self, endpoint: &Endpoint) -> String {
+    pub fn error(&self, endpoint: &Endpoint) -> String {
         format!("{:?}", self.one(endpoint, shell("true")).unwrap_err())
     }
 

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use super::files::Account;
-use super::resolve::Configs;
-use super::settings::{Settings, Source, Strictness};
+use crate::files::Account;
+use crate::resolve::Configs;
+use crate::settings::{ConfigSource, Settings, Strictness};
 
 const CONFIG: &str = r#"
 # A comment, then = and quotes, in a file saved on Windows.
@@ -68,7 +68,7 @@ Host *
 "#;
 
 fn ours(arguments: &[String], host: &str) -> Result<Settings, String> {
-    Source { configs: &Configs::default(), account: &Account::current().unwrap() }.settings(arguments, host)
+    ConfigSource { configs: &Configs::default(), account: &Account::current().unwrap() }.settings(arguments, host)
 }
 
 fn theirs(arguments: &[String], host: &str) -> BTreeMap<String, Vec<String>> {
@@ -95,7 +95,7 @@ fn compare(arguments: &[String], host: &str) -> Settings {
     let yes = |flag: bool| if flag { "yes" } else { "no" }.to_owned();
     let home = format!("{}/", Account::current().unwrap().home);
     let files = |paths: &[PathBuf]| paths.iter().map(|it| it.to_str().unwrap()).collect::<Vec<_>>().join(" ");
-    let strictness = match ours.trust.strictness {
+    let strictness = match ours.host_keys.strictness {
         Strictness::Yes => "true",
         Strictness::Ask => "ask",
         Strictness::AcceptNew => "accept-new",
@@ -109,17 +109,17 @@ fn compare(arguments: &[String], host: &str) -> Settings {
         ("connecttimeout", ours.connect_timeout.map_or("none".into(), |time| time.as_secs().to_string())),
         ("serveralivecountmax", ours.alive_count.to_string()),
         ("stricthostkeychecking", strictness.into()),
-        ("hostkeyalias", ours.trust.alias.clone().unwrap_or_default()),
-        ("userknownhostsfile", files(&ours.trust.user_files)),
-        ("globalknownhostsfile", files(&ours.trust.global_files)),
-        ("hashknownhosts", yes(ours.trust.hashes)),
-        ("identitiesonly", yes(ours.proof.only_key_files)),
+        ("hostkeyalias", ours.host_keys.alias.clone().unwrap_or_default()),
+        ("userknownhostsfile", files(&ours.host_keys.user_files)),
+        ("globalknownhostsfile", files(&ours.host_keys.global_files)),
+        ("hashknownhosts", yes(ours.host_keys.hashes)),
+        ("identitiesonly", yes(ours.auth.only_key_files)),
         ("batchmode", yes(ours.is_batch)),
     ] {
         assert_eq!(value, said(keyword), "{keyword} of {host} with {arguments:?}");
     }
     if !said("identityfile").starts_with("~/.ssh/id_") {
-        assert_eq!(files(&ours.proof.key_files), said("identityfile").replace("~/", &home), "{host}");
+        assert_eq!(files(&ours.auth.key_files), said("identityfile").replace("~/", &home), "{host}");
     }
     assert_eq!(ours.jump.is_some(), theirs.contains_key("proxyjump"), "{host}");
     let set =
@@ -127,7 +127,7 @@ fn compare(arguments: &[String], host: &str) -> Settings {
     assert_eq!(set.collect::<Vec<_>>().join(" "), said("setenv"), "{host}");
     for name in ["CARGO_PKG_NAME", "CARGO_PKG_VERSION_MAJOR", "CARGO_MANIFEST_DIR"] {
         let is_sent = ours.environment.iter().any(|(sent, _)| sent == name);
-        assert_eq!(is_sent, super::pattern::selects(said("sendenv").split(' '), name), "{name} to {host}");
+        assert_eq!(is_sent, crate::pattern::selects(said("sendenv").split(' '), name), "{name} to {host}");
     }
     let algorithms = &ours.algorithms;
     for (keyword, offered) in [
@@ -177,10 +177,10 @@ fn options_resolve_as_ssh_resolves_them() {
 #[test]
 fn the_systems_file_and_ansibles_usual_arguments_need_no_openssh() {
     let folder = tempfile::tempdir().unwrap();
-    let usual = "-C -o ControlMaster=auto -o ControlPersist=60s -o ControlPath=DIR/%C";
-    compare(&arguments(folder.path(), usual), "node1");
+    let default = "-C -o ControlMaster=auto -o ControlPersist=60s -o ControlPath=DIR/%C";
+    compare(&arguments(folder.path(), default), "node1");
     write(folder.path(), "debian", "Host *\n SendEnv LANG LC_*\n HashKnownHosts yes\n GSSAPIAuthentication yes\n");
-    compare(&arguments(folder.path(), &format!("-F DIR/debian {usual}")), "node1");
+    compare(&arguments(folder.path(), &format!("-F DIR/debian {default}")), "node1");
 }
 
 #[test]

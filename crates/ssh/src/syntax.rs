@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::keywords::{self, Support};
-use super::pattern;
+use crate::keywords::{self, Support};
+use crate::pattern;
 
 pub struct Line {
     /// As the user spelled it.
@@ -29,8 +29,8 @@ impl Line {
         let (written, rest) = text.split_at(text.find([' ', '\t', '=']).unwrap_or(text.len()));
         let rest = rest.trim_ascii_start();
         let values = words(rest.strip_prefix('=').unwrap_or(rest));
-        let is_sound = written.bytes().all(|byte| byte.is_ascii_alphanumeric());
-        match values.filter(|values| is_sound && !values.is_empty()) {
+        let is_valid = written.bytes().all(|byte| byte.is_ascii_alphanumeric());
+        match values.filter(|values| is_valid && !values.is_empty()) {
             Some(values) => Ok(Some(Self::new(written, values))),
             None => Err("an option is malformed".into()),
         }
@@ -146,10 +146,10 @@ impl CommandLine {
 
     fn switch(&mut self, flag: char) -> Result<(), String> {
         match flag {
-            '4' => self.overrule("AddressFamily", "inet"),
-            '6' => self.overrule("AddressFamily", "inet6"),
-            'a' => self.overrule("ForwardAgent", "no"),
-            'x' => self.overrule("ForwardX11", "no"),
+            '4' => self.set_first("AddressFamily", "inet"),
+            '6' => self.set_first("AddressFamily", "inet6"),
+            'a' => self.set_first("ForwardAgent", "no"),
+            'x' => self.set_first("ForwardX11", "no"),
             '2' | 'C' | 'M' | 'T' | 'k' | 'q' | 't' | 'v' => {}
             _ => return Err(format!("ssh is given -{}", flag.escape_default())),
         }
@@ -163,9 +163,9 @@ impl CommandLine {
                 return Err("-J follows another proxy".into());
             }
             'J' => self.add("ProxyJump", value),
-            'S' => self.overrule("ControlPath", value),
-            'c' => self.overrule("Ciphers", value),
-            'm' => self.overrule("MACs", value),
+            'S' => self.set_first("ControlPath", value),
+            'c' => self.set_first("Ciphers", value),
+            'm' => self.set_first("MACs", value),
             // ssh drops a missing one, and so may try its usual keys.
             'i' if !value.starts_with('~') && !std::path::Path::new(value).exists() => {}
             'i' => self.add("IdentityFile", value),
@@ -181,7 +181,7 @@ impl CommandLine {
         self.lines.push(Line::new(keyword, vec![value.to_owned()]));
     }
 
-    fn overrule(&mut self, keyword: &str, value: &str) {
+    fn set_first(&mut self, keyword: &str, value: &str) {
         self.lines.insert(0, Line::new(keyword, vec![value.to_owned()]));
     }
 }

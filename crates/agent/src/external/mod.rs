@@ -1,32 +1,32 @@
 //! Modules that are not ours. Their files are kept beside the agent, under their hashes.
 
+mod interpreter;
 mod output;
-mod warm;
 
 use std::fs::{DirBuilder, File};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use callsheet_protocol::{Channel, Foreign, ModuleCall, Program, Style};
+use callsheet_protocol::{Channel, External, ModuleCall, Program, Style};
 use serde_json::{Map, Value, json};
 
 use self::output::{Output, failure, parsed};
 
 const INLINE_MARK: &str = "<<INCLUDE_ANSIBLE_MODULE_JSON_ARGS>>";
 
-pub fn run(foreign: &Foreign, call: &ModuleCall, channel: &mut dyn Channel) -> Map<String, Value> {
-    let found = foreign.candidates.iter().find_map(|name| on_path(name, call));
+pub fn run(external: &External, call: &ModuleCall, channel: &mut dyn Channel) -> Map<String, Value> {
+    let found = external.candidates.iter().find_map(|name| on_path(name, call));
     let interpreter = match &found {
         Some(path) => vec![path.clone()],
-        None if foreign.candidates.is_empty() => foreign.interpreter.clone(),
+        None if external.candidates.is_empty() => external.interpreter.clone(),
         None => {
             return failure(
                 json!({"msg": "this module needs Python on the host, and none was found; install python3, or set ansible_python_interpreter"}),
             );
         }
     };
-    let mut result = match execute(foreign, &interpreter, call, channel) {
+    let mut result = match execute(external, &interpreter, call, channel) {
         // A job has no other way to show its standard error.
         Ok(output) if call.background.is_some() && !output.stderr.is_empty() => {
             let stderr = output.stderr.clone();
@@ -80,7 +80,7 @@ fn store() -> Option<PathBuf> {
 }
 
 fn execute(
-    foreign: &Foreign,
+    external: &External,
     interpreter: &[String],
     call: &ModuleCall,
     channel: &mut dyn Channel,
@@ -94,11 +94,16 @@ fn execute(
         }
     };
     let file = obtain(&store, call, channel)?;
-    if let Style::Python { module, base } = &foreign.style {
-        return warm::run(interpreter, &warm::Job { archive: &file, module, base, reusable }, call, channel);
+    if let Style::Python { module, base } = &external.style {
+        return interpreter::run(
+            interpreter,
+            &interpreter::Job { archive: &file, module, base, reusable },
+            call,
+            channel,
+        );
     }
     let mut given = tempfile::NamedTempFile::new_in(&store)?;
-    let files = if let Style::Inline = foreign.style {
+    let files = if let Style::Inline = external.style {
         given.write_all(io::read_to_string(File::open(&file)?)?.replace(INLINE_MARK, &call.args).as_bytes())?;
         vec![given.path()]
     } else {

@@ -20,86 +20,86 @@ use rustix::io::Errno;
 const STACK_BYTES: usize = 8 << 20;
 /// One to run the next task, and one to listen meanwhile.
 const KEPT_THREADS: usize = 2;
-const NEXT_ARRIVAL: EventFlags = EventFlags::IN.union(EventFlags::ONESHOT);
+const READABLE_ONCE: EventFlags = EventFlags::IN.union(EventFlags::ONESHOT);
 
 pub trait Work: Send + 'static {
     fn run(self);
 
-    fn refuse(self, why: &io::Error);
+    fn fail(self, why: &io::Error);
 }
 
-struct Crew<H> {
+struct Workers<H> {
     input: File,
-    arrivals: OwnedFd,
+    epoll_fd: OwnedFd,
     /// What finds work in the input, and its buffer.
-    hearer: Mutex<(H, Vec<u8>)>,
-    standing_by: AtomicUsize,
+    parser: Mutex<(H, Vec<u8>)>,
+    idle: AtomicUsize,
     ended: Sender<io::Result<()>>,
 }
 
-/// Gives the input's bytes to `hear`, in order, and runs the work that it finds. Returns when the input ends.
-pub fn serve<W: Work>(input: File, hear: impl FnMut(&[u8]) -> io::Result<Vec<W>> + Send + 'static) -> io::Result<()> {
-    let arrivals = epoll::create(CreateFlags::CLOEXEC)?;
-    epoll::add(&arrivals, &input, EventData::new_u64(0), NEXT_ARRIVAL)?;
+/// Gives the input's bytes to `parse`, in order, and runs the work that it finds. Returns when the input ends.
+pub fn serve<W: Work>(input: File, parse: impl FnMut(&[u8]) -> io::Result<Vec<W>> + Send + 'static) -> io::Result<()> {
+    let epoll_fd = epoll::create(CreateFlags::CLOEXEC)?;
+    epoll::add(&epoll_fd, &input, EventData::new_u64(0), READABLE_ONCE)?;
     let (ended, ending) = channel();
-    let hearer = Mutex::new((hear, vec![0; PIECE]));
-    Arc::new(Crew { input, arrivals, hearer, standing_by: AtomicUsize::new(0), ended }).add_thread()?;
+    let parser = Mutex::new((parse, vec![0; PIECE]));
+    Arc::new(Workers { input, epoll_fd, parser, idle: AtomicUsize::new(0), ended }).add_thread()?;
     ending.recv().map_err(io::Error::other)?
 }
 
-impl<W: Work, H: FnMut(&[u8]) -> io::Result<Vec<W>> + Send + 'static> Crew<H> {
+impl<W: Work, H: FnMut(&[u8]) -> io::Result<Vec<W>> + Send + 'static> Workers<H> {
     fn add_thread(self: &Arc<Self>) -> io::Result<()> {
-        let crew = self.clone();
-        self.standing_by.fetch_add(1, SeqCst);
-        let spawned = thread::Builder::new().stack_size(STACK_BYTES).spawn(move || crew.take_turns());
-        spawned.map(drop).inspect_err(|_| _ = self.standing_by.fetch_sub(1, SeqCst))
+        let workers = self.clone();
+        self.idle.fetch_add(1, SeqCst);
+        let spawned = thread::Builder::new().stack_size(STACK_BYTES).spawn(move || workers.work_loop());
+        spawned.map(drop).inspect_err(|_| _ = self.idle.fetch_sub(1, SeqCst))
     }
 
-    fn take_turns(self: Arc<Self>) {
+    fn work_loop(self: Arc<Self>) {
         loop {
-            let mut found = match self.turn() {
+            let mut found = match self.read_work() {
                 Ok(Some(found)) => found,
                 outcome => return drop(self.ended.send(outcome.map(drop))),
             };
             let Some(own) = found.pop() else { continue };
-            found.into_iter().for_each(run_aside);
-            let was_last = self.standing_by.fetch_sub(1, SeqCst) == 1;
+            found.into_iter().for_each(run_on_new_thread);
+            let was_last = self.idle.fetch_sub(1, SeqCst) == 1;
             match if was_last { self.add_thread() } else { Ok(()) } {
                 Ok(()) => own.run(),
-                Err(why) => own.refuse(&why),
+                Err(why) => own.fail(&why),
             }
-            if self.standing_by.fetch_update(SeqCst, SeqCst, |now| (now < KEPT_THREADS).then_some(now + 1)).is_err() {
+            if self.idle.fetch_update(SeqCst, SeqCst, |now| (now < KEPT_THREADS).then_some(now + 1)).is_err() {
                 return;
             }
         }
     }
 
     /// The work in the next bytes, or `None` at the input's end. No other thread is woken until they have been heard.
-    fn turn(&self) -> io::Result<Option<Vec<W>>> {
-        while let Err(error) = epoll::wait(&self.arrivals, &mut [MaybeUninit::uninit()], None) {
+    fn read_work(&self) -> io::Result<Option<Vec<W>>> {
+        while let Err(error) = epoll::wait(&self.epoll_fd, &mut [MaybeUninit::uninit()], None) {
             if error != Errno::INTR {
                 return Err(error.into());
             }
         }
-        let (hear, buffer) = &mut *self.hearer.lock();
+        let (parse, buffer) = &mut *self.parser.lock();
         let found = match (&self.input).read(buffer) {
             Ok(0) => return Ok(None),
-            Ok(count) => hear(&buffer[..count])?,
+            Ok(count) => parse(&buffer[..count])?,
             Err(error) if error.kind() == ErrorKind::Interrupted => Vec::new(),
             Err(error) if error.kind() == ErrorKind::ConnectionReset => return Ok(None),
             Err(error) => return Err(error),
         };
-        epoll::modify(&self.arrivals, &self.input, EventData::new_u64(0), NEXT_ARRIVAL)?;
+        epoll::modify(&self.epoll_fd, &self.input, EventData::new_u64(0), READABLE_ONCE)?;
         Ok(Some(found))
     }
 }
 
 /// On a thread of its own.
-fn run_aside(work: impl Work) {
-    let (handover, handed) = channel();
-    match thread::Builder::new().stack_size(STACK_BYTES).spawn(move || handed.recv().map(Work::run)) {
-        Ok(_) => _ = handover.send(work),
-        Err(why) => work.refuse(&why),
+fn run_on_new_thread(work: impl Work) {
+    let (sender, receiver) = channel();
+    match thread::Builder::new().stack_size(STACK_BYTES).spawn(move || receiver.recv().map(Work::run)) {
+        Ok(_) => _ = sender.send(work),
+        Err(why) => work.fail(&why),
     }
 }
 
@@ -111,15 +111,15 @@ mod tests {
     use super::*;
 
     /// Ends only when all the others have begun.
-    struct Meeting(u8, Arc<Barrier>, Sender<u8>);
+    struct Rendezvous(u8, Arc<Barrier>, Sender<u8>);
 
-    impl Work for Meeting {
+    impl Work for Rendezvous {
         fn run(self) {
             self.1.wait();
             self.2.send(self.0).unwrap();
         }
 
-        fn refuse(self, why: &io::Error) {
+        fn fail(self, why: &io::Error) {
             panic!("{why}");
         }
     }
@@ -127,16 +127,16 @@ mod tests {
     #[test]
     fn work_that_arrives_together_or_apart_runs_at_once() {
         let (input, mut feed) = io::pipe().unwrap();
-        let (barrier, (done, finished), (heard, hearing)) = (Arc::new(Barrier::new(6)), channel(), channel());
-        let hear = move |bytes: &[u8]| {
-            heard.send(()).unwrap();
-            Ok(bytes.iter().map(|byte| Meeting(*byte, barrier.clone(), done.clone())).collect())
+        let (barrier, (done, finished), (parsed, parsed_signal)) = (Arc::new(Barrier::new(6)), channel(), channel());
+        let parse = move |bytes: &[u8]| {
+            parsed.send(()).unwrap();
+            Ok(bytes.iter().map(|byte| Rendezvous(*byte, barrier.clone(), done.clone())).collect())
         };
-        let server = thread::spawn(|| serve(OwnedFd::from(input).into(), hear));
+        let server = thread::spawn(|| serve(OwnedFd::from(input).into(), parse));
         for _ in 0..3 {
             for bytes in [&[1][..], &[2, 3, 4], &[5], &[6]] {
                 feed.write_all(bytes).unwrap();
-                hearing.recv().unwrap();
+                parsed_signal.recv().unwrap();
             }
             let mut numbers: Vec<u8> = finished.iter().take(6).collect();
             numbers.sort_unstable();

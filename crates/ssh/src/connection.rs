@@ -12,47 +12,47 @@ use russh::keys::{Algorithm, PublicKeyOrCertificate};
 use russh::{SshId, kex};
 use tokio::net::{TcpSocket, TcpStream, lookup_host};
 
-use super::Refusal;
-use super::algorithms::CERTIFIED;
-use super::authenticate::Authentication;
-use super::host_key::{Judge, Verdict};
-use super::identities::KeyFiles;
-use super::known_hosts::KnownHosts;
-use super::settings::Settings;
-use super::wire::{Carrier, Plug, Wire};
+use crate::LoginError;
+use crate::algorithms::CERTIFIED;
+use crate::authenticate::Authentication;
+use crate::host_key::{HostKeyVerifier, Verdict};
+use crate::identities::KeyFiles;
+use crate::known_hosts::KnownHosts;
+use crate::settings::Settings;
+use crate::socket::{ByteStream, Socket, SocketHandle};
 
 /// Each costs the jump host's sshd a descriptor, of which it often has 1,024.
-const THROUGH_ONE_JUMP: usize = 500;
+const MAX_CHANNELS_PER_JUMP: usize = 500;
 /// A server that has said less than this has not begun the key exchange.
-const SHORTEST_OPENING: u64 = 200;
+const MIN_HANDSHAKE_BYTES: u64 = 200;
 
 pub struct Connection {
-    pub handle: Handle<Events>,
-    pub wire: Arc<Wire>,
-    pub facts: Arc<Facts>,
+    pub handle: Handle<Handler>,
+    pub socket: Arc<Socket>,
+    pub info: Arc<ConnectionInfo>,
     _jump: Option<Arc<Connection>>,
 }
 
 #[derive(Default)]
-pub struct Facts {
+pub struct ConnectionInfo {
     pub exchange: OnceLock<kex::Name>,
     /// Why the connection ended.
-    pub loss: OnceLock<String>,
+    pub disconnect_reason: OnceLock<String>,
     verdict: OnceLock<Verdict>,
 }
 
-pub struct Events {
-    judge: Judge,
+pub struct Handler {
+    verifier: HostKeyVerifier,
     asked_for: Vec<&'static str>,
-    facts: Arc<Facts>,
+    info: Arc<ConnectionInfo>,
 }
 
-impl client::Handler for Events {
-    type Error = Refusal;
+impl client::Handler for Handler {
+    type Error = LoginError;
 
-    async fn check_server_key(&mut self, shown: &PublicKeyOrCertificate) -> Result<bool, Refusal> {
-        let verdict = self.judge.verdict(shown, &self.asked_for)?;
-        Ok(!matches!(self.facts.verdict.get_or_init(|| verdict), Verdict::AskAgain(_)))
+    async fn check_server_key(&mut self, shown: &PublicKeyOrCertificate) -> Result<bool, LoginError> {
+        let verdict = self.verifier.verdict(shown, &self.asked_for)?;
+        Ok(!matches!(self.info.verdict.get_or_init(|| verdict), Verdict::AskAgain(_)))
     }
 
     async fn kex_done(
@@ -60,18 +60,18 @@ impl client::Handler for Events {
         _: Option<&[u8]>,
         names: &russh::Names,
         _: &mut client::Session,
-    ) -> Result<(), Refusal> {
-        self.facts.exchange.get_or_init(|| names.kex);
+    ) -> Result<(), LoginError> {
+        self.info.exchange.get_or_init(|| names.kex);
         Ok(())
     }
 
-    async fn disconnected(&mut self, reason: DisconnectReason<Refusal>) -> Result<(), Refusal> {
-        let host = &self.judge.settings.host;
-        self.facts.loss.get_or_init(|| match reason {
+    async fn disconnected(&mut self, reason: DisconnectReason<LoginError>) -> Result<(), LoginError> {
+        let host = &self.verifier.settings.host;
+        self.info.disconnect_reason.get_or_init(|| match reason {
             DisconnectReason::ReceivedDisconnect(why) => {
                 format!("Received disconnect from {host}: {}", why.message.escape_debug())
             }
-            DisconnectReason::Error(Refusal::Broken(
+            DisconnectReason::Error(LoginError::Protocol(
                 russh::Error::KeepaliveTimeout | russh::Error::InactivityTimeout,
             )) => {
                 format!("Timeout, server {host} not responding.")
@@ -83,7 +83,7 @@ impl client::Handler for Events {
 }
 
 /// The latest try to reach a jump host, and when it ended.
-type Jump = Option<(Result<Arc<Connection>, Arc<Refusal>>, Instant)>;
+type Jump = Option<(Result<Arc<Connection>, Arc<LoginError>>, Instant)>;
 
 #[derive(Default)]
 pub struct Connector {
@@ -93,41 +93,48 @@ pub struct Connector {
 }
 
 impl Connector {
-    pub async fn connect(&self, settings: &Arc<Settings>, password: Option<&Password>) -> Result<Connection, Refusal> {
+    pub async fn connect(
+        &self,
+        settings: &Arc<Settings>,
+        password: Option<&Password>,
+    ) -> Result<Connection, LoginError> {
         let jump = match &settings.jump {
             Some(jump) => Some(Box::pin(self.jump(jump)).await?),
             None => None,
         };
-        let judge = || Judge { settings: settings.clone(), known: self.known.clone() };
-        let (mut asked_for, mut may_ask_again) = (judge().likely_algorithms(), true);
+        let verifier = || HostKeyVerifier { settings: settings.clone(), known: self.known.clone() };
+        let (mut asked_for, mut may_ask_again) = (verifier().likely_algorithms(), true);
         loop {
-            let facts = Arc::<Facts>::default();
-            let events = Events { judge: judge(), asked_for, facts: facts.clone() };
-            let greeted = greet(settings, jump.as_deref(), events).await;
-            if let (Some(Verdict::AskAgain(right)), true) = (facts.verdict.get(), may_ask_again) {
+            let info = Arc::<ConnectionInfo>::default();
+            let events = Handler { verifier: verifier(), asked_for, info: info.clone() };
+            let connected = handshake(settings, jump.as_deref(), events).await;
+            if let (Some(Verdict::AskAgain(right)), true) = (info.verdict.get(), may_ask_again) {
                 (asked_for, may_ask_again) = (right.clone(), false);
                 continue;
             }
-            let (mut handle, guard) = greeted?;
-            let is_doubted = !matches!(facts.verdict.get(), Some(Verdict::Trusted));
+            let (mut handle, guard) = connected?;
+            let is_key_mismatched = !matches!(info.verdict.get(), Some(Verdict::Trusted));
             let key_files = &self.key_files;
-            let outcome = Authentication { handle: &mut handle, settings, password, key_files, is_doubted }.run().await;
-            return match (outcome, facts.loss.get()) {
-                (Ok(()), _) => Ok(Connection { handle, wire: guard.keep(), facts, _jump: jump }),
-                (Err(Refusal::Failed(why)), Some(loss)) => Err(Refusal::Failed(format!("{loss}\n{why}"))),
-                (Err(_), Some(loss)) => Err(Refusal::Failed(loss.clone())),
+            let outcome =
+                Authentication { handle: &mut handle, settings, password, key_files, is_key_mismatched }.run().await;
+            return match (outcome, info.disconnect_reason.get()) {
+                (Ok(()), _) => Ok(Connection { handle, socket: guard.keep(), info, _jump: jump }),
+                (Err(LoginError::Failed(why)), Some(disconnect_reason)) => {
+                    Err(LoginError::Failed(format!("{disconnect_reason}\n{why}")))
+                }
+                (Err(_), Some(disconnect_reason)) => Err(LoginError::Failed(disconnect_reason.clone())),
                 (Err(why), None) => Err(why),
             };
         }
     }
 
     /// A password is the host's own secret, so the jump host is never given it.
-    async fn jump(&self, settings: &Settings) -> Result<Arc<Connection>, Refusal> {
+    async fn jump(&self, settings: &Settings) -> Result<Arc<Connection>, LoginError> {
         let asked = Instant::now();
         let slot = self.jumps.lock().entry(settings.clone()).or_default().clone();
         let mut latest = slot.lock().await;
         let outcome = match &*latest {
-            Some((Ok(open), _)) if !open.wire.is_cut() && Arc::strong_count(open) <= THROUGH_ONE_JUMP => {
+            Some((Ok(open), _)) if !open.socket.is_closed() && Arc::strong_count(open) <= MAX_CHANNELS_PER_JUMP => {
                 Ok(open.clone())
             }
             // Those who waited for one failure share it.
@@ -138,9 +145,9 @@ impl Connector {
             }
         };
         outcome.map_err(|why| match &*why {
-            Refusal::Failed(why) => Refusal::Failed(why.clone()),
-            Refusal::NeedsOpenssh(why) => Refusal::NeedsOpenssh(format!("at its jump host, {why}")),
-            Refusal::Broken(error) => Refusal::NeedsOpenssh(format!("at its jump host: {error}")),
+            LoginError::Failed(why) => LoginError::Failed(why.clone()),
+            LoginError::NeedsOpenssh(why) => LoginError::NeedsOpenssh(format!("at its jump host, {why}")),
+            LoginError::Protocol(error) => LoginError::NeedsOpenssh(format!("at its jump host: {error}")),
         })
     }
 
@@ -148,7 +155,7 @@ impl Connector {
         let slots = std::mem::take(&mut *self.jumps.lock());
         for slot in slots.into_values() {
             if let Some((Ok(connection), _)) = slot.try_lock().ok().and_then(|mut latest| latest.take()) {
-                connection.leave().await;
+                connection.disconnect().await;
             }
         }
     }
@@ -156,30 +163,30 @@ impl Connector {
 
 impl Connection {
     /// Says goodbye, so that the server logs no error.
-    pub async fn leave(&self) {
+    pub async fn disconnect(&self) {
         if self.handle.disconnect(russh::Disconnect::ByApplication, "disconnected by user", "").await.is_ok() {
-            self.wire.has_sent(u64::MAX).await;
+            self.socket.has_sent(u64::MAX).await;
         }
     }
 }
 
 /// Cuts the wire of a login that fails or is given up, since russh's task would go on waiting for the server.
-struct Unfinished(Option<Arc<Wire>>, Arc<Wire>);
+struct CloseOnDrop(Option<Arc<Socket>>, Arc<Socket>);
 
-impl Unfinished {
-    fn keep(mut self) -> Arc<Wire> {
+impl CloseOnDrop {
+    fn keep(mut self) -> Arc<Socket> {
         self.0 = None;
         self.1.clone()
     }
 }
 
-impl Drop for Unfinished {
+impl Drop for CloseOnDrop {
     fn drop(&mut self) {
-        self.0.iter().for_each(|wire| wire.cut());
+        self.0.iter().for_each(|socket| socket.close());
     }
 }
 
-async fn in_time<T>(settings: &Settings, work: impl Future<Output = T>) -> Option<T> {
+async fn with_timeout<T>(settings: &Settings, work: impl Future<Output = T>) -> Option<T> {
     match settings.connect_timeout {
         Some(limit) => tokio::time::timeout(limit, work).await.ok(),
         None => Some(work.await),
@@ -187,37 +194,42 @@ async fn in_time<T>(settings: &Settings, work: impl Future<Output = T>) -> Optio
 }
 
 /// Reaches the server, exchanges keys and checks the server's own.
-async fn greet(
+async fn handshake(
     settings: &Settings,
     jump: Option<&Connection>,
-    events: Events,
-) -> Result<(Handle<Events>, Unfinished), Refusal> {
+    events: Handler,
+) -> Result<(Handle<Handler>, CloseOnDrop), LoginError> {
     let Settings { host, port, .. } = settings;
-    let late = || Refusal::Failed(format!("Connection to {host} port {port} timed out during the key exchange"));
-    let carrier: Box<dyn Carrier> = match jump {
+    let late = || LoginError::Failed(format!("Connection to {host} port {port} timed out during the key exchange"));
+    let stream: Box<dyn ByteStream> = match jump {
         None => Box::new(dial(settings).await?),
         Some(jump) => {
             let opening = jump.handle.channel_open_direct_tcpip(host, (*port).into(), "127.0.0.1", 65535);
             let refused =
-                |why| Refusal::Failed(format!("The jump host's forwarding failed to {host} port {port}: {why}"));
-            Box::new(in_time(settings, opening).await.ok_or_else(late)?.map_err(refused)?.into_stream())
+                |why| LoginError::Failed(format!("The jump host's forwarding failed to {host} port {port}: {why}"));
+            Box::new(with_timeout(settings, opening).await.ok_or_else(late)?.map_err(refused)?.into_stream())
         }
     };
-    let wire = Wire::new(carrier);
-    let guard = Unfinished(Some(wire.clone()), wire.clone());
+    let socket = Socket::new(stream);
+    let guard = CloseOnDrop(Some(socket.clone()), socket.clone());
     let config = Arc::new(config(settings, &events.asked_for));
-    match in_time(settings, client::connect_stream(config, Plug(wire.clone()), events)).await.ok_or_else(late)? {
+    match with_timeout(settings, client::connect_stream(config, SocketHandle(socket.clone()), events))
+        .await
+        .ok_or_else(late)?
+    {
         Ok(handle) => Ok((handle, guard)),
-        Err(Refusal::Broken(russh::Error::IO(_) | russh::Error::Disconnect)) if wire.received() < SHORTEST_OPENING => {
-            Err(Refusal::Failed(format!("kex_exchange_identification: Connection closed by {host} port {port}")))
+        Err(LoginError::Protocol(russh::Error::IO(_) | russh::Error::Disconnect))
+            if socket.received() < MIN_HANDSHAKE_BYTES =>
+        {
+            Err(LoginError::Failed(format!("kex_exchange_identification: Connection closed by {host} port {port}")))
         }
         Err(why) => Err(why),
     }
 }
 
-async fn dial(settings: &Settings) -> Result<TcpStream, Refusal> {
+async fn dial(settings: &Settings) -> Result<TcpStream, LoginError> {
     let Settings { host, port, .. } = settings;
-    let unresolved = |why: &str| Refusal::Failed(format!("ssh: Could not resolve hostname {host}: {why}"));
+    let unresolved = |why: &str| LoginError::Failed(format!("ssh: Could not resolve hostname {host}: {why}"));
     let addresses = lookup_host((host.as_str(), *port)).await.map_err(|error| unresolved(&reason(&error)))?;
     let mut failure = unresolved("Address family for hostname not supported");
     for address in addresses.filter(|address| settings.only_ipv6.is_none_or(|ipv6| address.is_ipv6() == ipv6)) {
@@ -227,12 +239,12 @@ async fn dial(settings: &Settings) -> Result<TcpStream, Refusal> {
             socket.set_nodelay(true)?;
             socket.connect(address).await
         };
-        let why = match in_time(settings, connecting).await {
+        let why = match with_timeout(settings, connecting).await {
             Some(Ok(stream)) => return Ok(stream),
             Some(Err(error)) => reason(&error),
             None => "Connection timed out".into(),
         };
-        failure = Refusal::Failed(format!("ssh: connect to host {host} port {port}: {why}"));
+        failure = LoginError::Failed(format!("ssh: connect to host {host} port {port}: {why}"));
     }
     Err(failure)
 }
@@ -262,8 +274,8 @@ fn config(settings: &Settings, host_keys: &[&str]) -> Config {
     config.keepalive_interval = settings.alive_interval;
     config.keepalive_max = settings.alive_count.max(1) as usize;
     // russh sends no keepalive while it waits to write.
-    let patience = settings.alive_count.saturating_add(2);
-    config.inactivity_timeout = settings.alive_interval.and_then(|interval| interval.checked_mul(patience));
+    let intervals = settings.alive_count.saturating_add(2);
+    config.inactivity_timeout = settings.alive_interval.and_then(|interval| interval.checked_mul(intervals));
     // Nobody reads during an upload, while notices of the server's window pile up.
     config.channel_buffer_size = 1 << 14;
     config

@@ -20,7 +20,7 @@ use serde_json::{Value, json};
 
 use super::output::Output;
 
-const MOST_IDLE: usize = 4;
+const MAX_IDLE: usize = 4;
 /// Variables that an interpreter, or the program that starts one, reads only at its start.
 const READ_AT_START: [&str; 7] = ["PYTHON", "LD_", "LANG", "LC_", "TZ", "HOME", "PATH"];
 
@@ -74,7 +74,7 @@ pub(super) fn run(
     let sound = kept.and_then(|mut server| server.is_sound().then_some(server));
     let mut server = sound.map_or_else(|| Server::start(interpreter, &early, &key), Ok)?;
     if !server.load(job, channel)? {
-        return server.last_words();
+        return server.exit_output();
     }
     let request = json!({
         "archive": job.archive.to_string_lossy(), "module": job.module,
@@ -83,12 +83,12 @@ pub(super) fn run(
     let outputs = [scratch_file(job)?, scratch_file(job)?];
     let answer = server.ask(b"r", &request, &outputs.each_ref().map(File::as_fd), channel)?;
     let Some(status) = answer.as_i64().map(|status| ExitStatus::from_raw(status as i32)) else {
-        return server.last_words();
+        return server.exit_output();
     };
     // A fork that was killed may have left its message unread.
     if let (true, Some(_), Ok(mut idle)) = (job.reusable, status.code(), IDLE.lock()) {
         idle.insert(0, server);
-        idle.truncate(MOST_IDLE);
+        idle.truncate(MAX_IDLE);
     }
     let code = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1).into();
     let [stdout, stderr] = outputs.map(written);
@@ -182,7 +182,7 @@ impl Server {
         line.write_all(message.as_bytes())
     }
 
-    fn last_words(mut self) -> io::Result<Output> {
+    fn exit_output(mut self) -> io::Result<Output> {
         let _ = kill_process_group(Pid::from_child(&self.child), Signal::KILL);
         let said = self.child.stderr.take().map(io::read_to_string).transpose()?.unwrap_or_default();
         Ok(Output { code: self.child.wait()?.code().unwrap_or(1).into(), stdout: String::new(), stderr: said })

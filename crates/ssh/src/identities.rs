@@ -10,8 +10,8 @@ use russh::keys::ssh_encoding::Encode;
 use russh::keys::{Certificate, HashAlg, PrivateKey, PublicKey, decode_secret_key, signature};
 use tokio::net::UnixStream;
 
-use super::files::Cache;
-use super::settings::Proof;
+use crate::files::Cache;
+use crate::settings::AuthSettings;
 
 pub type Agent = AgentClient<UnixStream>;
 
@@ -26,7 +26,7 @@ struct KeyFile {
 }
 
 #[derive(Clone)]
-pub enum Holder {
+pub enum KeySource {
     Agent,
     File(Arc<PrivateKey>),
     /// Only OpenSSH can use this file.
@@ -36,7 +36,7 @@ pub enum Holder {
 pub struct Identity {
     /// Absent if not even the public half can be read.
     pub public: Option<AgentIdentity>,
-    pub holder: Holder,
+    pub source: KeySource,
 }
 
 fn parse(text: &str, metadata: &std::fs::Metadata) -> KeyFile {
@@ -76,44 +76,44 @@ impl KeyFiles {
         self.0.get(Path::new(&path), parse).ok()
     }
 
-    fn configured(&self, proof: &Proof) -> Vec<Identity> {
+    fn configured(&self, auth: &AuthSettings) -> Vec<Identity> {
         let mut identities = Vec::new();
         let public = |path: &Path, suffix| self.read(path, suffix)?.public.clone();
-        for path in &proof.key_files {
-            let holder = self.read(path, "").and_then(|file| file.private.clone());
-            let holder = holder.map_or_else(|| Holder::Locked(path.clone()), Holder::File);
+        for path in &auth.key_files {
+            let source = self.read(path, "").and_then(|file| file.private.clone());
+            let source = source.map_or_else(|| KeySource::Locked(path.clone()), KeySource::File);
             let key = public(path, "").or_else(|| public(path, ".pub"));
             if key.is_some() || path.exists() {
-                identities.push(Identity { public: key, holder: holder.clone() });
+                identities.push(Identity { public: key, source: source.clone() });
             }
-            let certificate = public(path, "-cert.pub").filter(|_| proof.certificate_files.is_empty());
-            identities.extend(certificate.map(|it| Identity { public: Some(it), holder }));
+            let certificate = public(path, "-cert.pub").filter(|_| auth.certificate_files.is_empty());
+            identities.extend(certificate.map(|it| Identity { public: Some(it), source }));
         }
-        for path in &proof.certificate_files {
+        for path in &auth.certificate_files {
             let Some(certificate) = public(path, "").filter(is_certificate) else { continue };
             let is_its_key = |key: &&Identity| key.public.as_ref().is_some_and(|key| has_same_key(key, &certificate));
-            let holder =
-                identities.iter().find(is_its_key).map_or(Holder::Locked(path.clone()), |it| it.holder.clone());
-            identities.push(Identity { public: Some(certificate), holder });
+            let source =
+                identities.iter().find(is_its_key).map_or(KeySource::Locked(path.clone()), |it| it.source.clone());
+            identities.push(Identity { public: Some(certificate), source });
         }
         identities
     }
 
     /// First what is both configured and in the agent, then the rest of the agent's, then the other files.
-    pub fn identities(&self, proof: &Proof, in_agent: &[AgentIdentity]) -> Vec<Identity> {
-        let (mut files, mut both, mut others) = (self.configured(proof), Vec::new(), Vec::new());
+    pub fn identities(&self, auth: &AuthSettings, in_agent: &[AgentIdentity]) -> Vec<Identity> {
+        let (mut files, mut both, mut others) = (self.configured(auth), Vec::new(), Vec::new());
         for held in in_agent {
-            let identity = Identity { public: Some(held.clone()), holder: Holder::Agent };
+            let identity = Identity { public: Some(held.clone()), source: KeySource::Agent };
             match files.iter().position(|file| file.public.as_ref().is_some_and(|public| is_same(public, held))) {
                 // An agent signs for one login at a time, so a file that we can read is quicker.
                 Some(place) => both.push(Some(files.remove(place)).filter(Identity::is_readable).unwrap_or(identity)),
-                None if proof.only_key_files => {}
+                None if auth.only_key_files => {}
                 None => others.push(identity),
             }
         }
         for file in files.iter_mut().filter(|file| !file.is_readable()) {
             if file.public.as_ref().is_some_and(|public| in_agent.iter().any(|held| has_same_key(public, held))) {
-                file.holder = Holder::Agent;
+                file.source = KeySource::Agent;
             }
         }
         both.into_iter().chain(others).chain(files).collect()
@@ -122,13 +122,13 @@ impl KeyFiles {
 
 impl Identity {
     fn is_readable(&self) -> bool {
-        matches!(self.holder, Holder::File(_))
+        matches!(self.source, KeySource::File(_))
     }
 }
 
 /// Signs once the server has said that it would accept the key.
 pub struct Signer<'a> {
-    pub holder: &'a Holder,
+    pub source: &'a KeySource,
     pub agent: Option<&'a mut Agent>,
     pub in_agent: &'a [AgentIdentity],
 }
@@ -150,9 +150,9 @@ impl russh::Signer for Signer<'_> {
         hash: Option<HashAlg>,
         mut message: Vec<u8>,
     ) -> Result<Vec<u8>, CannotSign> {
-        match (self.holder, &mut self.agent) {
+        match (self.source, &mut self.agent) {
             _ if identity.public_key().algorithm().as_str().starts_with("sk-") => Err(CannotSign),
-            (Holder::File(key), _) => {
+            (KeySource::File(key), _) => {
                 let signature = match key.key_data().rsa() {
                     Some(pair) => signature::Signer::try_sign(&(pair, hash), &message),
                     None => signature::Signer::try_sign(&**key, &message),
@@ -160,7 +160,7 @@ impl russh::Signer for Signer<'_> {
                 signature.map_err(|_| CannotSign)?.encode_prefixed(&mut message).map_err(|_| CannotSign)?;
                 Ok(message)
             }
-            (Holder::Agent, Some(agent)) => {
+            (KeySource::Agent, Some(agent)) => {
                 let held = self.in_agent.iter().find(|held| is_same(held, identity));
                 let held = held.or_else(|| self.in_agent.iter().find(|held| has_same_key(held, identity)));
                 agent.sign_request(held.ok_or(CannotSign)?, hash, message).await.map_err(|_| CannotSign)

@@ -1,4 +1,4 @@
-//! Become: a call goes to a deputy, a second agent that runs as the other user.
+//! Become: a call goes to a become agent, a second agent that runs as the other user.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -16,12 +16,12 @@ use callsheet_protocol::{FromAgent, ModuleCall, PIECE, ToAgent};
 use parking_lot::Mutex;
 
 use crate::exchange::{Event, Exchange};
-use crate::{freshness, spawn};
+use crate::{become_start, freshness};
 
-/// The calls that wait for a deputy; `None` once it is gone.
+/// The calls that wait for a become agent; `None` once it is gone.
 type Waiting = Mutex<Option<HashMap<u32, Sender<Event>>>>;
 
-struct Deputy {
+struct BecomeAgent {
     process: Child,
     input: Mutex<Option<ChildStdin>>,
     waiting: Arc<Waiting>,
@@ -30,26 +30,29 @@ struct Deputy {
 }
 
 /// Closing its input ends it.
-impl Drop for Deputy {
+impl Drop for BecomeAgent {
     fn drop(&mut self) {
         self.input.lock().take();
-        spawn::wait_briefly(&mut self.process);
+        become_start::wait_briefly(&mut self.process);
     }
 }
 
-impl Deputy {
+impl BecomeAgent {
     fn start(user: &Become, build: &Build, stamp: u64, exchange: &Exchange) -> Result<Self, FromAgent> {
-        let started = spawn::deputy(user, build, exchange)?;
+        let started = become_start::start(user, build, exchange)?;
         let waiting = Arc::new(Mutex::new(Some(HashMap::new())));
         let (listeners, output, terminal) = (Arc::downgrade(&waiting), started.output, started.terminal);
         let listen = move || {
             let _ = read_frames(output, |frame| route(&listeners, frame));
             let abandoned = listeners.upgrade().and_then(|waiting| waiting.lock().take());
-            abandoned.unwrap_or_default().values().for_each(|inbox| _ = inbox.send(Event::Deputy(lost(), Vec::new())));
-            // Closing the terminal any sooner would hang up on the deputy.
+            abandoned
+                .unwrap_or_default()
+                .values()
+                .for_each(|inbox| _ = inbox.send(Event::BecomeAgent(lost(), Vec::new())));
+            // Closing the terminal any sooner would hang up on the become agent.
             drop(terminal);
         };
-        thread::Builder::new().spawn(listen).map_err(spawn::failed)?;
+        thread::Builder::new().spawn(listen).map_err(become_start::failed)?;
         let input = Mutex::new(Some(started.input));
         Ok(Self { process: started.process, input, waiting, next_exchange: AtomicU32::new(0), stamp })
     }
@@ -75,11 +78,11 @@ fn read_frames(mut output: File, mut deliver: impl FnMut(Frame<FromAgent>)) -> i
     }
 }
 
-/// A deputy can answer only the calls that it was given.
+/// A become agent can answer only the calls that it was given.
 fn route(waiting: &Weak<Waiting>, Frame { exchange, message, body }: Frame<FromAgent>) {
     let Some(waiting) = waiting.upgrade() else { return };
     if let Some(inbox) = waiting.lock().as_ref().and_then(|waiting| waiting.get(&exchange)) {
-        let _ = inbox.send(Event::Deputy(message, body));
+        let _ = inbox.send(Event::BecomeAgent(message, body));
     }
 }
 
@@ -87,67 +90,72 @@ fn lost() -> FromAgent {
     FromAgent::Failed { message: "The become user's process ended before the task did".into() }
 }
 
-type Slot = Arc<Mutex<Option<Arc<Deputy>>>>;
+type Slot = Arc<Mutex<Option<Arc<BecomeAgent>>>>;
 
-pub struct Deputies {
+pub struct BecomeAgents {
     build: Build,
     slots: Mutex<HashMap<Become, Slot>>,
 }
 
-impl Deputies {
+impl BecomeAgents {
     pub fn new(build: Build) -> Self {
         Self { build, slots: Mutex::default() }
     }
 
-    /// A deputy that is as a new one would be.
-    fn fresh(&self, user: &Become, exchange: &Exchange) -> Result<Arc<Deputy>, FromAgent> {
+    /// A become agent that is as a new one would be.
+    fn fresh(&self, user: &Become, exchange: &Exchange) -> Result<Arc<BecomeAgent>, FromAgent> {
         let slot = self.slots.lock().entry(user.clone()).or_default().clone();
         let (mut slot, stamp) = (slot.lock(), freshness::stamp());
-        let kept = slot.take().filter(|deputy| deputy.stamp == stamp && deputy.waiting.lock().is_some());
-        let deputy = kept.map_or_else(|| Deputy::start(user, &self.build, stamp, exchange).map(Arc::new), Ok)?;
-        Ok(slot.insert(deputy).clone())
+        let kept = slot.take().filter(|agent| agent.stamp == stamp && agent.waiting.lock().is_some());
+        let agent = kept.map_or_else(|| BecomeAgent::start(user, &self.build, stamp, exchange).map(Arc::new), Ok)?;
+        Ok(slot.insert(agent).clone())
     }
 
-    /// Ends the deputies of ordinary users other than `next`: `userdel` and `usermod` refuse a user with a process.
-    pub fn dismiss_guests(&self, next: Option<&Become>) {
-        let is_guest = |user: &Become, _: &mut Slot| user.user != "root" && Some(user) != next;
-        let dismissed: Vec<_> = self.slots.lock().extract_if(is_guest).collect();
-        drop(dismissed);
+    /// Ends the become agents of ordinary users other than `next`: `userdel` and `usermod` refuse a user with a process.
+    pub fn stop_unprivileged(&self, next: Option<&Become>) {
+        let is_unprivileged = |user: &Become, _: &mut Slot| user.user != "root" && Some(user) != next;
+        let stopped: Vec<_> = self.slots.lock().extract_if(is_unprivileged).collect();
+        drop(stopped);
     }
 
-    pub fn dismiss_all(&self) {
+    pub fn stop_all(&self) {
         drop(std::mem::take(&mut *self.slots.lock()));
     }
 }
 
 /// Runs one call as `user`. An error ends the exchange.
 pub fn run(exchange: &Exchange, user: &Become, call: ModuleCall) -> io::Result<()> {
-    let give_up = |why: FromAgent| exchange.tell(&why, &[]).and(Err(io::Error::other("the call was not run")));
-    let deputy = match exchange.server.deputies.fresh(user, exchange) {
-        Ok(deputy) => deputy,
+    let give_up = |why: FromAgent| exchange.send_message(&why, &[]).and(Err(io::Error::other("the call was not run")));
+    let agent = match exchange.server.become_agents.fresh(user, exchange) {
+        Ok(agent) => agent,
         Err(why) => return give_up(why),
     };
-    exchange.still_wanted()?;
-    let id = deputy.next_exchange.fetch_add(1, Ordering::Relaxed);
-    if deputy.waiting.lock().as_mut().map(|waiting| waiting.insert(id, exchange.sender.clone())).is_none() {
+    exchange.check_cancelled()?;
+    let id = agent.next_exchange.fetch_add(1, Ordering::Relaxed);
+    if agent.waiting.lock().as_mut().map(|waiting| waiting.insert(id, exchange.sender.clone())).is_none() {
         return give_up(lost());
     }
-    // A failed write means that the deputy is gone, which its reader reports.
-    let _ = deputy.send(id, &ToAgent::Run { user: None, calls: vec![call] }, &[]);
+    // A failed write means that the become agent is gone, which its reader reports.
+    let _ = agent.send(id, &ToAgent::Run { user: None, calls: vec![call] }, &[]);
     let outcome = loop {
         match exchange.inbox.recv().map_err(io::Error::other)? {
-            Event::Controller(message, body) => _ = deputy.send(id, &message, &body),
-            Event::Deputy(why @ (FromAgent::Failed { .. } | FromAgent::NoAgent { .. } | FromAgent::Declined(_)), _) => {
+            Event::Controller(message, body) => _ = agent.send(id, &message, &body),
+            Event::BecomeAgent(
+                why @ (FromAgent::Failed { .. } | FromAgent::NoAgent { .. } | FromAgent::Declined(_)),
+                _,
+            ) => {
                 break give_up(why);
             }
-            Event::Deputy(last @ FromAgent::Reply { last: true }, body) => break exchange.tell(&last, &body),
-            Event::Deputy(message, body) => _ = exchange.tell(&message, &body),
+            Event::BecomeAgent(last @ FromAgent::Reply { last: true }, body) => {
+                break exchange.send_message(&last, &body);
+            }
+            Event::BecomeAgent(message, body) => _ = exchange.send_message(&message, &body),
         }
-        if let Err(stopped) = exchange.still_wanted() {
-            let _ = deputy.send(id, &ToAgent::Cancel, &[]);
+        if let Err(stopped) = exchange.check_cancelled() {
+            let _ = agent.send(id, &ToAgent::Cancel, &[]);
             break Err(stopped);
         }
     };
-    deputy.waiting.lock().as_mut().map(|waiting| waiting.remove(&id));
+    agent.waiting.lock().as_mut().map(|waiting| waiting.remove(&id));
     outcome
 }

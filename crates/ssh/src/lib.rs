@@ -12,10 +12,10 @@ mod known_hosts;
 mod pattern;
 mod resolve;
 mod settings;
+mod socket;
 mod syntax;
 #[cfg(test)]
 mod tests;
-mod wire;
 
 use std::sync::{Arc, LazyLock};
 use std::time::Instant;
@@ -24,23 +24,23 @@ use callsheet_connection::{Password, Ssh, while_blocked};
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::watch;
 
-use crate::stream::{Deadline, Stream};
-use channel::{GRACE, Remote, until};
+use callsheet_connection::stream::{Deadline, Stream};
+use channel::{EXIT_TIMEOUT, RemoteCommand, until};
 pub use settings::Settings;
 
 /// Why there is no login. No command has been sent.
 #[derive(Debug)]
-pub enum Refusal {
+pub enum LoginError {
     /// OpenSSH would fail too, in much these words.
     Failed(String),
     NeedsOpenssh(String),
     /// russh and the server did not understand each other.
-    Broken(russh::Error),
+    Protocol(russh::Error),
 }
 
-impl From<russh::Error> for Refusal {
+impl From<russh::Error> for LoginError {
     fn from(error: russh::Error) -> Self {
-        Self::Broken(error)
+        Self::Protocol(error)
     }
 }
 
@@ -51,7 +51,7 @@ static RUNTIME: LazyLock<std::io::Result<Runtime>> =
 static ACCOUNT: LazyLock<Option<files::Account>> = LazyLock::new(files::Account::current);
 
 #[derive(Default)]
-struct Signals {
+struct Shutdown {
     is_closed: watch::Sender<bool>,
     /// Each connection holds a receiver until it has ended.
     open: watch::Sender<()>,
@@ -61,13 +61,13 @@ struct Signals {
 pub struct Client {
     configs: resolve::Configs,
     connector: Arc<connection::Connector>,
-    signals: Arc<Signals>,
+    shutdown: Arc<Shutdown>,
 }
 
 /// A login and its command. They run on the runtime's threads, which spares the caller's stack and a handover at each step.
-struct Errand {
+struct LoginJob {
     connector: Arc<connection::Connector>,
-    signals: Arc<Signals>,
+    shutdown: Arc<Shutdown>,
     settings: Arc<Settings>,
     password: Option<Password>,
     command: String,
@@ -76,22 +76,22 @@ struct Errand {
     _open: watch::Receiver<()>,
 }
 
-impl Errand {
-    async fn run(self, deadline: Deadline) -> Result<Started, Refusal> {
-        let mut is_closed = self.signals.is_closed.subscribe();
+impl LoginJob {
+    async fn run(self, deadline: Deadline) -> Result<Started, LoginError> {
+        let mut is_closed = self.shutdown.is_closed.subscribe();
         tokio::select! {
             biased;
-            _ = is_closed.wait_for(|it| *it) => Err(Refusal::Failed("the run was stopped".into())),
+            _ = is_closed.wait_for(|it| *it) => Err(LoginError::Failed("the run was stopped".into())),
             outcome = Box::pin(self.start()) => outcome,
-            () = until(deadline) => Err(Refusal::Failed("the login did not finish in time".into())),
+            () = until(deadline) => Err(LoginError::Failed("the login did not finish in time".into())),
         }
     }
 
-    async fn start(&self) -> Result<Started, Refusal> {
-        let Self { connector, signals, settings, password, command, terminal, .. } = self;
+    async fn start(&self) -> Result<Started, LoginError> {
+        let Self { connector, shutdown, settings, password, command, terminal, .. } = self;
         let connection = connector.connect(settings, password.as_ref()).await?;
-        let key_exchange = connection.facts.exchange.get().map_or("", AsRef::as_ref).to_owned();
-        let remote = Remote::start(connection, &settings.environment, command, *terminal, signals).await?;
+        let key_exchange = connection.info.exchange.get().map_or("", AsRef::as_ref).to_owned();
+        let remote = RemoteCommand::start(connection, &settings.environment, command, *terminal, shutdown).await?;
         Ok(Started { stream: Arc::new(remote), key_exchange })
     }
 }
@@ -108,7 +108,7 @@ impl Client {
             return Err("ssh_executable is set".into());
         }
         let account = ACCOUNT.as_ref().ok_or("this account's home is unknown")?;
-        settings::Source { configs: &self.configs, account }.settings(arguments, &ssh.host).map(Arc::new)
+        settings::ConfigSource { configs: &self.configs, account }.settings(arguments, &ssh.host).map(Arc::new)
     }
 
     pub fn start(
@@ -117,28 +117,28 @@ impl Client {
         command: &str,
         terminal: bool,
         deadline: Deadline,
-    ) -> Result<Started, Refusal> {
-        let runtime = RUNTIME.as_ref().map_err(|error| Refusal::NeedsOpenssh(error.to_string()))?;
-        let errand = Errand {
+    ) -> Result<Started, LoginError> {
+        let runtime = RUNTIME.as_ref().map_err(|error| LoginError::NeedsOpenssh(error.to_string()))?;
+        let job = LoginJob {
             connector: self.connector.clone(),
-            signals: self.signals.clone(),
+            shutdown: self.shutdown.clone(),
             settings: settings.clone(),
             password: ssh.password.clone(),
             command: command.to_owned(),
             terminal,
-            _open: self.signals.open.subscribe(),
+            _open: self.shutdown.open.subscribe(),
         };
-        let running = runtime.spawn(errand.run(deadline));
+        let running = runtime.spawn(job.run(deadline));
         while_blocked(|| runtime.block_on(running))
-            .map_err(|crash| Refusal::Failed(format!("internal error in the built-in client: {crash}")))?
+            .map_err(|crash| LoginError::Failed(format!("internal error in the built-in client: {crash}")))?
     }
 
     pub fn close(&self) {
-        let was_closed = self.signals.is_closed.send_replace(true);
-        if let Some(Ok(runtime)) = LazyLock::get(&RUNTIME).filter(|_| !was_closed || !self.signals.open.is_closed()) {
+        let was_closed = self.shutdown.is_closed.send_replace(true);
+        if let Some(Ok(runtime)) = LazyLock::get(&RUNTIME).filter(|_| !was_closed || !self.shutdown.open.is_closed()) {
             runtime.block_on(async {
-                self.signals.open.closed().await;
-                tokio::select! { () = self.connector.close() => {}, () = until(Some(Instant::now() + GRACE / 4)) => {} }
+                self.shutdown.open.closed().await;
+                tokio::select! { () = self.connector.close() => {}, () = until(Some(Instant::now() + EXIT_TIMEOUT / 4)) => {} }
             });
         }
     }

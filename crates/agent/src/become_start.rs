@@ -1,4 +1,4 @@
-//! Starts a deputy through sudo or su: answers the prompt, then hands over a copy of this program.
+//! Starts a become agent through sudo or su: answers the prompt, then hands over a copy of this program.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -9,15 +9,15 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use callsheet_protocol::FromAgent;
-use callsheet_protocol::bootstrap::{self, Build, Greeting, Places, Signal};
-use callsheet_protocol::escalation::{Become, Dialogue, Turn};
+use callsheet_protocol::bootstrap::{self, BootstrapOutput, Build, InstallDirs, Signal};
+use callsheet_protocol::escalation::{Become, PasswordPrompt, PromptStep};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 
 use crate::SELF;
 use crate::exchange::Exchange;
 
-const LONGEST_START: Duration = Duration::from_secs(60);
+const START_TIMEOUT: Duration = Duration::from_secs(60);
 const OUTPUT: usize = 0;
 const ERRORS: usize = 1;
 const TERMINAL: usize = 2;
@@ -34,7 +34,7 @@ pub fn failed(error: impl ToString) -> FromAgent {
 }
 
 /// Without a terminal sudo stays out of the data's way, so one is offered only to a program that asks for it.
-pub fn deputy(user: &Become, build: &Build, exchange: &Exchange) -> Result<Started, FromAgent> {
+pub fn start(user: &Become, build: &Build, exchange: &Exchange) -> Result<Started, FromAgent> {
     let attempt = |with_terminal| {
         let launch = Launch::new(user, with_terminal, exchange);
         launch.map_err(|error| failed(format!("Could not run {}: {error}", user.name())))?.complete(user, build)
@@ -55,7 +55,7 @@ pub fn on_terminal(terminal: &str, program: &str, arguments: &[&str]) -> io::Res
     Err(Command::new(program).args(arguments).exec())
 }
 
-/// A deputy that won't end must not hold up the run.
+/// A become agent that won't end must not hold up the run.
 pub fn wait_briefly(process: &mut Child) {
     let since = Instant::now();
     while matches!(process.try_wait(), Ok(None)) && since.elapsed() < Duration::from_secs(3) {
@@ -102,7 +102,7 @@ impl<'a> Launch<'a> {
         let Self { mut process, input, sources: [output, errors, terminal], .. } = self;
         match (outcome, output) {
             (Ok(()), Some(output)) => {
-                // Nothing waits for later complaints, but a full pipe would stop the deputy.
+                // Nothing waits for later stderr, but a full pipe would stop the become agent.
                 errors.map(|mut errors| thread::Builder::new().spawn(move || io::copy(&mut errors, &mut io::sink())));
                 Ok(Started { process, input, output, terminal })
             }
@@ -116,10 +116,10 @@ impl<'a> Launch<'a> {
     }
 
     /// The next bytes and their source, or `None` when both pipes have ended.
-    fn hear(&mut self) -> Result<Option<(usize, Vec<u8>)>, FromAgent> {
+    fn next_input(&mut self) -> Result<Option<(usize, Vec<u8>)>, FromAgent> {
         while self.sources[OUTPUT].is_some() || self.sources[ERRORS].is_some() {
-            self.exchange.still_wanted().map_err(failed)?;
-            if self.since.elapsed() > LONGEST_START {
+            self.exchange.check_cancelled().map_err(failed)?;
+            if self.since.elapsed() > START_TIMEOUT {
                 return Err(failed("Timeout (60s) waiting for privilege escalation prompt"));
             }
             let open: Vec<_> =
@@ -140,45 +140,43 @@ impl<'a> Launch<'a> {
     }
 
     fn authenticate(&mut self, user: &Become) -> Result<(), FromAgent> {
-        let mut dialogue = Dialogue::new(user);
-        while let Some((source, bytes)) = self.hear()? {
-            match (dialogue.hear(&bytes, source == OUTPUT), &mut self.sources[TERMINAL]) {
-                (Turn::Listen, _) => {}
-                (Turn::Answer(line), Some(terminal)) if source == TERMINAL => _ = terminal.write_all(line.as_bytes()),
-                (Turn::Answer(line), _) => _ = self.input.write_all(line.as_bytes()),
-                (Turn::Begun(_), _) => return Ok(()),
-                (Turn::Refused(why), _) => return Err(failed(why)),
+        let mut prompt = PasswordPrompt::new(user);
+        while let Some((source, bytes)) = self.next_input()? {
+            match (prompt.listen(&bytes, source == OUTPUT), &mut self.sources[TERMINAL]) {
+                (PromptStep::Listen, _) => {}
+                (PromptStep::Answer(line), Some(terminal)) if source == TERMINAL => {
+                    _ = terminal.write_all(line.as_bytes())
+                }
+                (PromptStep::Answer(line), _) => _ = self.input.write_all(line.as_bytes()),
+                (PromptStep::Begun(_), _) => return Ok(()),
+                (PromptStep::Refused(why), _) => return Err(failed(why)),
             }
         }
-        Err(failed(dialogue.failure()))
+        Err(failed(prompt.failure()))
     }
 
     fn bootstrap(&mut self, user: &Become, build: &Build) -> Result<(), FromAgent> {
-        let places = Places { agent_path: user.agent_path.as_deref(), remote_tmp: None, is_guest: true };
-        let script = bootstrap::script(std::slice::from_ref(build), places);
+        let dirs = InstallDirs { agent_path: user.agent_path.as_deref(), remote_tmp: None, avoid_home: true };
+        let script = bootstrap::script(std::slice::from_ref(build), dirs);
         self.input.write_all(format!("{script}; exit\n").as_bytes()).map_err(failed)?;
-        let (mut greeting, mut complaints) = (Greeting::default(), Vec::new());
-        while let Some((source, bytes)) = self.hear()?.filter(|_| !greeting.is_endless()) {
+        let (mut output, mut stderr) = (BootstrapOutput::default(), Vec::new());
+        while let Some((source, bytes)) = self.next_input()?.filter(|_| !output.is_endless()) {
             if source == OUTPUT {
-                greeting.push(&bytes)
+                output.push(&bytes)
             } else {
-                complaints = bytes
+                stderr = bytes
             }
-            match greeting.signal() {
+            match output.signal() {
                 None => {}
                 Some(Signal::Ready) => return Ok(()),
                 Some(Signal::Wants { .. }) => {
                     std::fs::read(SELF).and_then(|program| self.input.write_all(&program)).map_err(failed)?;
                 }
-                Some(Signal::Impossible(why)) => {
+                Some(Signal::Unavailable(why)) => {
                     return Err(FromAgent::NoAgent { message: format!("for {}, {why}", user.user) });
                 }
             }
         }
-        Err(failed(format!(
-            "Could not start the agent as {}: {}",
-            user.user,
-            String::from_utf8_lossy(&complaints).trim()
-        )))
+        Err(failed(format!("Could not start the agent as {}: {}", user.user, String::from_utf8_lossy(&stderr).trim())))
     }
 }

@@ -8,22 +8,22 @@ use russh::keys::agent::AgentIdentity;
 use russh::keys::{Algorithm, HashAlg};
 use russh::{MethodKind, MethodSet};
 
-use super::Refusal;
-use super::connection::Events;
-use super::host_key::rsa_bits;
-use super::identities::{Agent, Holder, Identity, KeyFiles, Signer};
-use super::settings::Settings;
+use crate::LoginError;
+use crate::connection::Handler;
+use crate::host_key::rsa_bits;
+use crate::identities::{Agent, Identity, KeyFiles, KeySource, Signer};
+use crate::settings::Settings;
 
 /// A server that goes on asking is not going to be content with the password.
-const MOST_QUESTIONS: usize = 4;
+const MAX_PROMPT_ROUNDS: usize = 4;
 
 pub struct Authentication<'a> {
-    pub handle: &'a mut Handle<Events>,
+    pub handle: &'a mut Handle<Handler>,
     pub settings: &'a Settings,
     pub password: Option<&'a Password>,
     pub key_files: &'a KeyFiles,
     /// Whether the host's key was wrong.
-    pub is_doubted: bool,
+    pub is_key_mismatched: bool,
 }
 
 #[derive(Default)]
@@ -32,17 +32,17 @@ struct Keys {
     in_agent: Vec<AgentIdentity>,
     untried: VecDeque<Identity>,
     /// Why OpenSSH might get in with a key that we passed over.
-    passed_over: Option<String>,
+    skipped: Option<String>,
 }
 
 impl Authentication<'_> {
-    pub async fn run(&mut self) -> Result<(), Refusal> {
-        let Settings { user, host, proof, .. } = self.settings;
+    pub async fn run(&mut self) -> Result<(), LoginError> {
+        let Settings { user, host, auth, .. } = self.settings;
         let mut outcome = self.handle.authenticate_none(user).await?;
         if outcome.success() {
             return Ok(());
         }
-        let (mut keys, mut spent, mut offered) = (self.keys().await, Vec::new(), MethodSet::empty());
+        let (mut keys, mut tried, mut offered) = (self.keys().await, Vec::new(), MethodSet::empty());
         while let AuthResult::Failure { remaining_methods, .. } = outcome {
             if remaining_methods.is_empty() {
                 break;
@@ -50,14 +50,14 @@ impl Authentication<'_> {
             offered = remaining_methods;
             let is_left = |method: &MethodKind| match method {
                 MethodKind::PublicKey => !keys.untried.is_empty(),
-                _ => !self.is_doubted && !spent.contains(method),
+                _ => !self.is_key_mismatched && !tried.contains(method),
             };
-            let mut methods = proof.methods.iter().filter_map(|name| name.parse().ok());
+            let mut methods = auth.methods.iter().filter_map(|name| name.parse().ok());
             let Some(method) = methods.find(|method| offered.contains(method) && is_left(method)) else { break };
-            spent.push(method);
+            tried.push(method);
             outcome = match (method, self.password) {
                 (MethodKind::PublicKey, _) => self.next_key(&mut keys, &offered).await?,
-                (_, None) => return Err(Refusal::NeedsOpenssh("it may ask you for a password".into())),
+                (_, None) => return Err(LoginError::NeedsOpenssh("it may ask you for a password".into())),
                 (MethodKind::Password, Some(password)) => self.handle.authenticate_password(user, &password.0).await?,
                 (_, Some(password)) => self.interactive(password).await?,
             };
@@ -66,21 +66,21 @@ impl Authentication<'_> {
             }
         }
         if offered.is_empty() {
-            return Err(Refusal::NeedsOpenssh("it offers no way of logging in that the built-in client has".into()));
+            return Err(LoginError::NeedsOpenssh("it offers no way of logging in that the built-in client has".into()));
         }
         // A second try with a wrong password would help to lock the account.
-        if let Some(why) = keys.passed_over.filter(|_| spent.iter().all(|method| *method == MethodKind::PublicKey)) {
-            return Err(Refusal::NeedsOpenssh(why));
+        if let Some(why) = keys.skipped.filter(|_| tried.iter().all(|method| *method == MethodKind::PublicKey)) {
+            return Err(LoginError::NeedsOpenssh(why));
         }
         let offered: Vec<&str> = offered.iter().map(Into::into).collect();
-        let doubt =
-            if self.is_doubted { "The host's key is not the known one, so no password was sent.\n" } else { "" };
-        Err(Refusal::Failed(format!("{doubt}{user}@{host}: Permission denied ({}).", offered.join(","))))
+        let mismatch =
+            if self.is_key_mismatched { "The host's key is not the known one, so no password was sent.\n" } else { "" };
+        Err(LoginError::Failed(format!("{mismatch}{user}@{host}: Permission denied ({}).", offered.join(","))))
     }
 
     async fn keys(&self) -> Keys {
         let mut keys = Keys::default();
-        if let Some(socket) = &self.settings.proof.agent
+        if let Some(socket) = &self.settings.auth.agent
             && let Ok(mut agent) = Agent::connect_uds(socket).await
         {
             // So that the agent can hold a key to the destinations that it was added for.
@@ -89,28 +89,28 @@ impl Authentication<'_> {
             }
             match agent.request_identities().await {
                 Ok(identities) => (keys.in_agent, keys.agent) = (identities, Some(agent)),
-                Err(_) => keys.passed_over = Some("ssh-agent's keys cannot be read".into()),
+                Err(_) => keys.skipped = Some("ssh-agent's keys cannot be read".into()),
             }
         }
-        keys.untried = self.key_files.identities(&self.settings.proof, &keys.in_agent).into();
+        keys.untried = self.key_files.identities(&self.settings.auth, &keys.in_agent).into();
         keys
     }
 
-    async fn next_key(&mut self, keys: &mut Keys, offered: &MethodSet) -> Result<AuthResult, Refusal> {
-        while let Some(Identity { public, holder }) = keys.untried.pop_front() {
-            let needs_openssh = match &holder {
-                Holder::Locked(path) => format!("{} has a passphrase, or cannot be used as it is", path.display()),
+    async fn next_key(&mut self, keys: &mut Keys, offered: &MethodSet) -> Result<AuthResult, LoginError> {
+        while let Some(Identity { public, source }) = keys.untried.pop_front() {
+            let needs_openssh = match &source {
+                KeySource::Locked(path) => format!("{} has a passphrase, or cannot be used as it is", path.display()),
                 _ => "its key is held in hardware, or ssh-agent did not sign".into(),
             };
             let Some(public) = public else {
-                keys.passed_over = Some(needs_openssh);
+                keys.skipped = Some(needs_openssh);
                 continue;
             };
             let Some(hash) = self.signature_hash(&public).await? else {
-                keys.passed_over = Some("a key is of a kind that the built-in client may not use there".into());
+                keys.skipped = Some("a key is of a kind that the built-in client may not use there".into());
                 continue;
             };
-            let mut signer = Signer { holder: &holder, agent: keys.agent.as_mut(), in_agent: &keys.in_agent };
+            let mut signer = Signer { source: &source, agent: keys.agent.as_mut(), in_agent: &keys.in_agent };
             let (handle, user) = (&mut *self.handle, &self.settings.user);
             let outcome = match public {
                 AgentIdentity::PublicKey { key, .. } => {
@@ -120,13 +120,13 @@ impl Authentication<'_> {
                     handle.authenticate_certificate_with(user, certificate, hash, &mut signer).await
                 }
             };
-            return outcome.map_err(|_| Refusal::NeedsOpenssh(needs_openssh));
+            return outcome.map_err(|_| LoginError::NeedsOpenssh(needs_openssh));
         }
         Ok(AuthResult::Failure { remaining_methods: offered.clone(), partial_success: false })
     }
 
     /// `None` if the settings or the server allow no signature by this key. Only RSA has a choice of hash.
-    async fn signature_hash(&mut self, identity: &AgentIdentity) -> Result<Option<Option<HashAlg>>, Refusal> {
+    async fn signature_hash(&mut self, identity: &AgentIdentity) -> Result<Option<Option<HashAlg>>, LoginError> {
         let key = identity.public_key();
         let is_allowed = |algorithm: Algorithm| {
             let name = match identity {
@@ -137,7 +137,7 @@ impl Authentication<'_> {
         };
         let Some(bits) = rsa_bits(key.key_data()) else { return Ok(is_allowed(key.algorithm()).then_some(None)) };
         let hashes = match self.handle.best_supported_rsa_hash().await?.flatten() {
-            _ if bits < self.settings.fewest_rsa_bits => &[][..],
+            _ if bits < self.settings.min_rsa_bits => &[][..],
             Some(HashAlg::Sha512) => &[HashAlg::Sha512, HashAlg::Sha256],
             Some(_) => &[HashAlg::Sha256],
             None => &[],
@@ -145,9 +145,9 @@ impl Authentication<'_> {
         Ok(hashes.iter().map(|hash| Some(*hash)).find(|hash| is_allowed(Algorithm::Rsa { hash: *hash })))
     }
 
-    async fn interactive(&mut self, password: &Password) -> Result<AuthResult, Refusal> {
+    async fn interactive(&mut self, password: &Password) -> Result<AuthResult, LoginError> {
         let mut response = self.handle.authenticate_keyboard_interactive_start(&self.settings.user, None).await?;
-        for _ in 0..=MOST_QUESTIONS {
+        for _ in 0..=MAX_PROMPT_ROUNDS {
             match response {
                 Interactive::Success => return Ok(AuthResult::Success),
                 Interactive::Failure { remaining_methods, partial_success } => {

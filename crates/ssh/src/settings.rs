@@ -8,14 +8,14 @@ use std::time::Duration;
 use russh::MethodKind;
 use sha1::{Digest, Sha1};
 
-use super::algorithms::Algorithms;
-use super::files::Account;
-use super::pattern;
-use super::resolve::{Configs, Resolved, substitute};
-use super::syntax::CommandLine;
+use crate::algorithms::Algorithms;
+use crate::files::Account;
+use crate::pattern;
+use crate::resolve::{Configs, Resolved, substitute};
+use crate::syntax::CommandLine;
 
-const MOST_JUMPS: usize = 8;
-const USUAL_KEYS: [&str; 7] = ["rsa", "ecdsa", "ecdsa_sk", "ed25519", "ed25519_sk", "xmss", "dsa"];
+const MAX_JUMPS: usize = 8;
+const DEFAULT_KEYS: [&str; 7] = ["rsa", "ecdsa", "ecdsa_sk", "ed25519", "ed25519_sk", "xmss", "dsa"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Strictness {
@@ -38,9 +38,9 @@ pub struct Settings {
     pub alive_count: u32,
     pub tcp_keepalive: bool,
     pub algorithms: Algorithms,
-    pub fewest_rsa_bits: u32,
-    pub trust: Trust,
-    pub proof: Proof,
+    pub min_rsa_bits: u32,
+    pub host_keys: HostKeySettings,
+    pub auth: AuthSettings,
     /// Whether ssh would be kept from asking the user anything.
     pub is_batch: bool,
     pub environment: Vec<(String, String)>,
@@ -48,7 +48,7 @@ pub struct Settings {
 
 /// How the host is recognised.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Trust {
+pub struct HostKeySettings {
     pub strictness: Strictness,
     pub alias: Option<String>,
     pub user_files: Vec<PathBuf>,
@@ -58,7 +58,7 @@ pub struct Trust {
 
 /// How the user is.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Proof {
+pub struct AuthSettings {
     /// The names of those to try, in order.
     pub methods: Vec<&'static str>,
     pub key_files: Vec<PathBuf>,
@@ -67,12 +67,12 @@ pub struct Proof {
     pub agent: Option<PathBuf>,
 }
 
-pub struct Source<'a> {
+pub struct ConfigSource<'a> {
     pub configs: &'a Configs,
     pub account: &'a Account,
 }
 
-impl Source<'_> {
+impl ConfigSource<'_> {
     pub fn settings(&self, arguments: &[String], host: &str) -> Result<Settings, String> {
         if *IS_FIPS {
             return Err("this machine is in FIPS mode".into());
@@ -85,13 +85,13 @@ impl Source<'_> {
             return Err("its name is neither a plain one nor an address".into());
         }
         let found = self.configs.resolve(self.account, command, host)?;
-        let reading = Reading::new(&found)?;
-        reading.check_no_shared_connection()?;
-        if (reading.flag("gssapiauthentication", false)? || reading.flag("gssapikeyexchange", false)?) && *HAS_TICKET {
+        let reader = SettingsReader::new(&found)?;
+        reader.check_no_shared_connection()?;
+        if (reader.flag("gssapiauthentication", false)? || reader.flag("gssapikeyexchange", false)?) && *HAS_TICKET {
             return Err("GSSAPI is on, and there is a Kerberos ticket".into());
         }
-        let mut settings = reading.settings()?;
-        let route = found.read("proxyjump", |route| substitute(route, |token| reading.token(token)))?;
+        let mut settings = reader.settings()?;
+        let route = found.read("proxyjump", |route| substitute(route, |token| reader.token(token)))?;
         if let Some(route) = route.filter(|route| !route.eq_ignore_ascii_case("none")) {
             let mut jump = self.jump(command, &route, depth + 1).map_err(|why| format!("at its jump host, {why}"))?;
             jump.connect_timeout = jump.connect_timeout.or(settings.connect_timeout);
@@ -102,7 +102,7 @@ impl Source<'_> {
 
     /// As under OpenSSH, a jump host gets nothing of the command line but `-F`.
     fn jump(&self, outer: &CommandLine, route: &str, depth: usize) -> Result<Settings, String> {
-        if depth > MOST_JUMPS {
+        if depth > MAX_JUMPS {
             return Err("ProxyJump goes round in a circle".into());
         }
         let mut command = CommandLine { file: outer.file.clone(), lines: Vec::new() };
@@ -137,13 +137,13 @@ static HAS_TICKET: LazyLock<bool> = LazyLock::new(|| {
         || std::env::var_os("KRB5_CLIENT_KTNAME").is_some()
 });
 
-struct Reading<'a> {
+struct SettingsReader<'a> {
     found: &'a Resolved<'a>,
     host: String,
     port: u16,
 }
 
-impl<'a> Reading<'a> {
+impl<'a> SettingsReader<'a> {
     fn new(found: &'a Resolved<'a>) -> Result<Self, String> {
         let port = found.read("port", |port| port.parse().ok().filter(|port| *port > 0))?;
         Ok(Self { found, host: found.hostname()?, port: port.unwrap_or(22) })
@@ -168,15 +168,15 @@ impl<'a> Reading<'a> {
             alive_count: self.number("serveralivecountmax", 3)?,
             tcp_keepalive: self.flag("tcpkeepalive", true)?,
             algorithms: Algorithms::new(self.found)?,
-            fewest_rsa_bits: self.number("requiredrsasize", 1024)?.max(1024),
-            trust: self.trust()?,
-            proof: self.proof(is_batch)?,
+            min_rsa_bits: self.number("requiredrsasize", 1024)?.max(1024),
+            host_keys: self.host_keys()?,
+            auth: self.auth(is_batch)?,
             is_batch,
             environment: self.environment()?,
         })
     }
 
-    fn trust(&self) -> Result<Trust, String> {
+    fn host_keys(&self) -> Result<HostKeySettings, String> {
         use Strictness::{AcceptNew, Ask, No, Yes};
         let levels = [
             ("yes", Yes),
@@ -191,7 +191,7 @@ impl<'a> Reading<'a> {
             return Err("GlobalKnownHostsFile has a token".into());
         }
         let both = |stem: &str| [stem.to_owned(), format!("{stem}2")];
-        Ok(Trust {
+        Ok(HostKeySettings {
             strictness: self.choice("stricthostkeychecking", Ask, &levels)?,
             alias: self.found.read("hostkeyalias", |alias| Some(alias.to_ascii_lowercase()))?,
             user_files: self.paths("userknownhostsfile", &both("~/.ssh/known_hosts"))?,
@@ -200,7 +200,7 @@ impl<'a> Reading<'a> {
         })
     }
 
-    fn proof(&self, is_batch: bool) -> Result<Proof, String> {
+    fn auth(&self, is_batch: bool) -> Result<AuthSettings, String> {
         let prompts = !is_batch && self.number("numberofpasswordprompts", 3)? > 0;
         let ours = [
             (MethodKind::PublicKey, self.flag("pubkeyauthentication", true)?),
@@ -219,9 +219,9 @@ impl<'a> Reading<'a> {
             _ if agent.starts_with('$') && !agent.starts_with("${") => Some(from(&agent[1..])),
             _ => self.path(agent).map(Some),
         })?;
-        Ok(Proof {
+        Ok(AuthSettings {
             methods: preferred.unwrap_or(ours),
-            key_files: self.paths("identityfile", &USUAL_KEYS.map(|kind| format!("~/.ssh/id_{kind}")))?,
+            key_files: self.paths("identityfile", &DEFAULT_KEYS.map(|kind| format!("~/.ssh/id_{kind}")))?,
             certificate_files: self.paths("certificatefile", &[])?,
             only_key_files: self.flag("identitiesonly", false)?,
             agent: agent.unwrap_or_else(|| from("SSH_AUTH_SOCK")),
@@ -264,26 +264,26 @@ impl<'a> Reading<'a> {
         }
     }
 
-    fn choice<T: Copy>(&self, keyword: &str, usual: T, choices: &[(&str, T)]) -> Result<T, String> {
+    fn choice<T: Copy>(&self, keyword: &str, default: T, choices: &[(&str, T)]) -> Result<T, String> {
         let meaning = |value: &str| choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(value)).map(|it| it.1);
-        Ok(self.found.read(keyword, meaning)?.unwrap_or(usual))
+        Ok(self.found.read(keyword, meaning)?.unwrap_or(default))
     }
 
-    fn flag(&self, keyword: &str, usual: bool) -> Result<bool, String> {
-        self.choice(keyword, usual, &[("yes", true), ("true", true), ("no", false), ("false", false)])
+    fn flag(&self, keyword: &str, default: bool) -> Result<bool, String> {
+        self.choice(keyword, default, &[("yes", true), ("true", true), ("no", false), ("false", false)])
     }
 
-    fn number(&self, keyword: &str, usual: u32) -> Result<u32, String> {
-        Ok(self.found.read(keyword, |number| number.parse().ok())?.unwrap_or(usual))
+    fn number(&self, keyword: &str, default: u32) -> Result<u32, String> {
+        Ok(self.found.read(keyword, |number| number.parse().ok())?.unwrap_or(default))
     }
 
-    fn time(&self, keyword: &str, usual: u32) -> Result<Option<Duration>, String> {
-        let seconds = self.found.read(keyword, seconds)?.unwrap_or(usual);
+    fn time(&self, keyword: &str, default: u32) -> Result<Option<Duration>, String> {
+        let seconds = self.found.read(keyword, seconds)?.unwrap_or(default);
         Ok((seconds > 0).then(|| Duration::from_secs(seconds.into())))
     }
 
-    fn paths(&self, keyword: &str, usual: &[String]) -> Result<Vec<PathBuf>, String> {
-        let names = Some(self.found.values(keyword)).filter(|names| !names.is_empty()).unwrap_or(usual);
+    fn paths(&self, keyword: &str, default: &[String]) -> Result<Vec<PathBuf>, String> {
+        let names = Some(self.found.values(keyword)).filter(|names| !names.is_empty()).unwrap_or(default);
         let paths = names.iter().filter(|name| !name.eq_ignore_ascii_case("none")).map(|name| self.path(name));
         paths.collect::<Option<_>>().ok_or_else(|| format!("{keyword} has a token that OpenSSH must expand"))
     }

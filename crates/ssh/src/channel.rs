@@ -15,18 +15,18 @@ use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
-use super::connection::Connection;
-use super::{Refusal, Signals};
-use crate::stream::{Deadline, Ending, Heard, Stream};
+use crate::connection::Connection;
+use crate::{LoginError, Shutdown};
+use callsheet_connection::stream::{Deadline, Exit, Received, Stream};
 
 /// russh's buffers keep the size of their largest burst for good, so it is handed only this much at a time.
-const MOUTHFUL: usize = 16 << 10;
+const MAX_WRITE: usize = 16 << 10;
 /// How long a closed channel's command gets to end by itself.
-pub const GRACE: Duration = Duration::from_secs(2);
+pub const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
 /// ssh's status for a failure of its own.
 const FAILED: i32 = 255;
 
-pub struct Remote {
+pub struct RemoteCommand {
     runtime: Handle,
     shared: Arc<Shared>,
     /// With the wire's count of sent bytes at which the last mouthful has gone.
@@ -67,41 +67,41 @@ impl Output {
         None
     }
 
-    async fn read(&mut self, buffer: &mut [u8]) -> Heard {
+    async fn read(&mut self, buffer: &mut [u8]) -> Received {
         while !self.has_ended {
             let Some((message, given)) = self.next().await else { continue };
-            let (data, heard): (_, fn(usize) -> Heard) = match &message {
-                ChannelMsg::Data { data } => (&data[given..], Heard::Output),
-                ChannelMsg::ExtendedData { data, .. } => (&data[given..], Heard::Errors),
+            let (data, received): (_, fn(usize) -> Received) = match &message {
+                ChannelMsg::Data { data } => (&data[given..], Received::Output),
+                ChannelMsg::ExtendedData { data, .. } => (&data[given..], Received::Errors),
                 _ => continue,
             };
             let count = data.len().min(buffer.len());
             buffer[..count].copy_from_slice(&data[..count]);
             self.rest = (count < data.len()).then_some((message, given + count));
-            return heard(count);
+            return received(count);
         }
-        Heard::End
+        Received::End
     }
 
     async fn finish(&mut self, errors: &mut Vec<u8>) {
-        const MOST_ERRORS: usize = 16 << 20;
+        const MAX_STDERR: usize = 16 << 20;
         while !self.is_over {
             if let Some((ChannelMsg::ExtendedData { data, .. }, given)) = self.next().await {
-                errors.extend(data[given..].iter().take(MOST_ERRORS.saturating_sub(errors.len())));
+                errors.extend(data[given..].iter().take(MAX_STDERR.saturating_sub(errors.len())));
             }
         }
     }
 }
 
-impl Remote {
+impl RemoteCommand {
     pub(super) async fn start(
         connection: Connection,
         environment: &[(String, String)],
         command: &str,
         terminal: bool,
-        signals: &Signals,
-    ) -> Result<Self, Refusal> {
-        let failed = |error| Refusal::Failed(format!("The server opened no session: {error}"));
+        shutdown: &Shutdown,
+    ) -> Result<Self, LoginError> {
+        let failed = |error| LoginError::Failed(format!("The server opened no session: {error}"));
         let channel = connection.handle.channel_open_session().await.map_err(failed)?;
         if terminal {
             let kind = std::env::var("TERM").unwrap_or_default();
@@ -114,13 +114,13 @@ impl Remote {
         let (channel, requests) = channel.split();
         let input = Mutex::new((Box::pin(requests.make_writer()) as _, 0));
         let output = Output { channel, rest: None, has_ended: false, is_over: false, status: None }.into();
-        let (is_closed, all_closed) = (watch::Sender::new(false), signals.is_closed.subscribe());
+        let (is_closed, all_closed) = (watch::Sender::new(false), shutdown.is_closed.subscribe());
         let shared = Arc::new(Shared { connection, requests, output, is_closed, all_closed });
-        let (leaver, still_open) = (shared.clone(), signals.open.subscribe());
+        let (closer, still_open) = (shared.clone(), shutdown.open.subscribe());
         tokio::spawn(async move {
-            leaver.closed().await;
-            let _ = tokio::time::timeout(GRACE, Box::pin(leaver.leave())).await;
-            leaver.connection.wire.cut();
+            closer.closed().await;
+            let _ = tokio::time::timeout(EXIT_TIMEOUT, Box::pin(closer.disconnect())).await;
+            closer.connection.socket.close();
             drop(still_open);
         });
         Ok(Self { runtime: Handle::current(), shared, input })
@@ -140,10 +140,10 @@ impl Remote {
         if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
             return Err(ErrorKind::TimedOut.into());
         }
-        let in_time = async {
+        let with_timeout = async {
             tokio::select! { biased; outcome = work => Ok(outcome), () = until(deadline) => Err(ErrorKind::TimedOut.into()) }
         };
-        while_blocked(|| self.runtime.block_on(in_time))
+        while_blocked(|| self.runtime.block_on(with_timeout))
     }
 }
 
@@ -161,31 +161,31 @@ impl Shared {
     }
 
     /// The end of its input tells an agent to stop its commands and remove its files.
-    async fn leave(&self) {
+    async fn disconnect(&self) {
         let _ = self.requests.eof().await;
         self.output.lock().await.finish(&mut Vec::new()).await;
-        self.connection.leave().await;
+        self.connection.disconnect().await;
     }
 }
 
-impl Stream for Remote {
-    fn read(&self, buffer: &mut [u8], deadline: Deadline) -> io::Result<Heard> {
-        let heard = self.wait(deadline, async { self.shared.output.lock().await.read(buffer).await })?;
-        Ok(heard.unwrap_or(Heard::End))
+impl Stream for RemoteCommand {
+    fn read(&self, buffer: &mut [u8], deadline: Deadline) -> io::Result<Received> {
+        let received = self.wait(deadline, async { self.shared.output.lock().await.read(buffer).await })?;
+        Ok(received.unwrap_or(Received::End))
     }
 
     fn write(&self, bytes: &[u8], deadline: Deadline) -> io::Result<usize> {
-        let (input, gone_at) = &mut *self.input.lock();
-        let wire = &self.shared.connection.wire;
+        let (input, flushed_at) = &mut *self.input.lock();
+        let socket = &self.shared.connection.socket;
         let writing = async {
-            wire.has_sent(*gone_at).await.then_some(())?;
-            let before = wire.sent();
+            socket.has_sent(*flushed_at).await.then_some(())?;
+            let before = socket.sent();
             let count = tokio::select! {
                 biased;
-                count = input.write(&bytes[..bytes.len().min(MOUTHFUL)]) => count.ok()?,
-                _ = wire.has_sent(u64::MAX) => return None,
+                count = input.write(&bytes[..bytes.len().min(MAX_WRITE)]) => count.ok()?,
+                _ = socket.has_sent(u64::MAX) => return None,
             };
-            *gone_at = before + count as u64;
+            *flushed_at = before + count as u64;
             Some(count)
         };
         self.wait(deadline, writing)?.flatten().ok_or_else(|| ErrorKind::BrokenPipe.into())
@@ -204,11 +204,11 @@ impl Stream for Remote {
         // One that has ended may take its leave.
         if !self.shared.output.try_lock().is_ok_and(|output| output.is_over) {
             let _inside = self.runtime.enter();
-            self.shared.connection.wire.cut();
+            self.shared.connection.socket.close();
         }
     }
 
-    fn ending(&self, deadline: Deadline) -> Ending {
+    fn wait_for_exit(&self, deadline: Deadline) -> Exit {
         let mut errors = Vec::new();
         let status = self.wait(deadline, async {
             let mut output = self.shared.output.lock().await;
@@ -217,13 +217,21 @@ impl Stream for Remote {
         });
         let status = status.ok().flatten();
         if status == Some(None) {
-            errors.extend(self.shared.connection.facts.loss.get().into_iter().flat_map(|loss| loss.bytes()));
+            errors.extend(
+                self.shared
+                    .connection
+                    .info
+                    .disconnect_reason
+                    .get()
+                    .into_iter()
+                    .flat_map(|disconnect_reason| disconnect_reason.bytes()),
+            );
         }
-        Ending { status: status.map(|status| status.unwrap_or(FAILED)), errors }
+        Exit { status: status.map(|status| status.unwrap_or(FAILED)), errors }
     }
 }
 
-impl Drop for Remote {
+impl Drop for RemoteCommand {
     fn drop(&mut self) {
         self.close();
     }

@@ -6,7 +6,7 @@ use std::time::Instant;
 /// `None` waits for ever. A wait that runs out fails with `ErrorKind::TimedOut`.
 pub type Deadline = Option<Instant>;
 
-pub enum Heard {
+pub enum Received {
     /// This many bytes of standard output.
     Output(usize),
     /// This many bytes of standard error.
@@ -15,7 +15,7 @@ pub enum Heard {
     End,
 }
 
-pub struct Ending {
+pub struct Exit {
     /// `None` if it has not ended, or a signal ended it.
     pub status: Option<i32>,
     /// The end of its standard error, as far as `read` has not given it.
@@ -24,7 +24,7 @@ pub struct Ending {
 
 /// One thread may read while another writes.
 pub trait Stream: Send + Sync {
-    fn read(&self, buffer: &mut [u8], deadline: Deadline) -> io::Result<Heard>;
+    fn read(&self, buffer: &mut [u8], deadline: Deadline) -> io::Result<Received>;
 
     /// Writes some of `bytes`, and says how many.
     fn write(&self, bytes: &[u8], deadline: Deadline) -> io::Result<usize>;
@@ -39,7 +39,7 @@ pub trait Stream: Send + Sync {
     fn abort(&self);
 
     /// Waits for the command to end.
-    fn ending(&self, deadline: Deadline) -> Ending;
+    fn wait_for_exit(&self, deadline: Deadline) -> Exit;
 
     fn write_all(&self, mut bytes: &[u8], deadline: Deadline) -> io::Result<()> {
         while !bytes.is_empty() {

@@ -15,8 +15,8 @@ use russh::keys::PublicKey;
 use rustix::rand::{GetRandomFlags, getrandom};
 use sha1::Sha1;
 
-use super::files::Stamp;
-use super::pattern;
+use crate::files::Stamp;
+use crate::pattern;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Marker {
@@ -77,7 +77,7 @@ struct File {
 
 impl File {
     /// As in OpenSSH, a line that cannot be understood is passed over.
-    fn learn(&mut self, line: &str) -> Option<()> {
+    fn parse_line(&mut self, line: &str) -> Option<()> {
         let mut words = line.split_ascii_whitespace();
         let (marker, names) = match words.next()? {
             "@cert-authority" => (Marker::Authority, words.next()?),
@@ -149,7 +149,7 @@ impl KnownHosts {
             let bytes = std::fs::read(path).unwrap_or_default();
             *file =
                 File { stamp, lacks_last_newline: bytes.last().is_some_and(|last| *last != b'\n'), ..File::default() };
-            String::from_utf8_lossy(&bytes).lines().for_each(|line| _ = file.learn(line));
+            String::from_utf8_lossy(&bytes).lines().for_each(|line| _ = file.parse_line(line));
         }
         work(file)
     }

@@ -1,38 +1,38 @@
 //! The algorithms on offer: those that the configuration allows and russh has, in the configuration's order.
 
-use super::pattern;
-use super::resolve::Resolved;
+use crate::pattern;
+use crate::resolve::Resolved;
 
 struct Kind {
     keyword: &'static str,
-    usual: &'static str,
+    default: &'static str,
     /// OpenSSH's other names. A policy may list them; a name that nobody knows is a mistake for ssh to report.
-    lacking: &'static str,
+    unsupported: &'static str,
 }
 
 const EXCHANGES: Kind = Kind {
     keyword: "kexalgorithms",
-    usual: "mlkem768x25519-sha256 sntrup761x25519-sha512 sntrup761x25519-sha512@openssh.com curve25519-sha256 \
+    default: "mlkem768x25519-sha256 sntrup761x25519-sha512 sntrup761x25519-sha512@openssh.com curve25519-sha256 \
         curve25519-sha256@libssh.org",
-    lacking: "ecdh-sha2-nistp* diffie-hellman-group* mlkem*nistp*",
+    unsupported: "ecdh-sha2-nistp* diffie-hellman-group* mlkem*nistp*",
 };
 const CIPHERS: Kind = Kind {
     keyword: "ciphers",
-    usual: "aes256-gcm@openssh.com aes128-gcm@openssh.com chacha20-poly1305@openssh.com aes256-ctr aes192-ctr aes128-ctr",
-    lacking: "aes???-cbc 3des-cbc",
+    default: "aes256-gcm@openssh.com aes128-gcm@openssh.com chacha20-poly1305@openssh.com aes256-ctr aes192-ctr aes128-ctr",
+    unsupported: "aes???-cbc 3des-cbc",
 };
 const MACS: Kind = Kind {
     keyword: "macs",
-    usual: "hmac-sha2-256-etm@openssh.com hmac-sha2-512-etm@openssh.com hmac-sha2-256 hmac-sha2-512",
-    lacking: "umac-*@openssh.com hmac-sha1* hmac-md5*",
+    default: "hmac-sha2-256-etm@openssh.com hmac-sha2-512-etm@openssh.com hmac-sha2-256 hmac-sha2-512",
+    unsupported: "umac-*@openssh.com hmac-sha1* hmac-md5*",
 };
 const KEYS: Kind = Kind {
     keyword: "hostkeyalgorithms",
-    usual: "ssh-ed25519-cert-v01@openssh.com ecdsa-sha2-nistp256-cert-v01@openssh.com \
+    default: "ssh-ed25519-cert-v01@openssh.com ecdsa-sha2-nistp256-cert-v01@openssh.com \
         ecdsa-sha2-nistp384-cert-v01@openssh.com ecdsa-sha2-nistp521-cert-v01@openssh.com \
         rsa-sha2-512-cert-v01@openssh.com rsa-sha2-256-cert-v01@openssh.com \
         ssh-ed25519 ecdsa-sha2-nistp256 ecdsa-sha2-nistp384 ecdsa-sha2-nistp521 rsa-sha2-512 rsa-sha2-256",
-    lacking: "sk-*@openssh.com webauthn-sk-*@openssh.com ssh-rsa ssh-dss ssh-???-cert-v01@openssh.com",
+    unsupported: "sk-*@openssh.com webauthn-sk-*@openssh.com ssh-rsa ssh-dss ssh-???-cert-v01@openssh.com",
 };
 pub const CERTIFIED: &str = "-cert-v01@openssh.com";
 
@@ -52,9 +52,9 @@ impl Algorithms {
     pub fn new(found: &Resolved) -> Result<Self, String> {
         // What we would negotiate in its place might be weaker.
         for kind in [EXCHANGES, CIPHERS] {
-            let favourite = |policy: &str| policy.trim_start_matches('^').split(',').next().map(str::to_owned);
+            let first_choice = |policy: &str| policy.trim_start_matches('^').split(',').next().map(str::to_owned);
             found.read(kind.keyword, |policy| {
-                favourite(policy).filter(|name| name.starts_with(['+', '-']) || kind.ours().any(|ours| ours == name))
+                first_choice(policy).filter(|name| name.starts_with(['+', '-']) || kind.ours().any(|ours| ours == name))
             })?;
         }
         Ok(Self {
@@ -71,7 +71,7 @@ impl Algorithms {
 
 impl Kind {
     fn ours(&self) -> impl Iterator<Item = &'static str> + use<> {
-        self.usual.split(' ')
+        self.default.split(' ')
     }
 
     fn allowed(&self, found: &Resolved) -> Result<Vec<&'static str>, String> {
@@ -86,7 +86,7 @@ impl Kind {
         let mut names: Vec<_> = self.ours().filter(|_| policy.starts_with('+')).collect();
         for wanted in policy.trim_start_matches(['+', '^']).split(',') {
             let ours: Vec<_> = self.ours().filter(|name| pattern::matches(wanted, name)).collect();
-            if ours.is_empty() && !pattern::selects(self.lacking.split(' '), wanted) {
+            if ours.is_empty() && !pattern::selects(self.unsupported.split(' '), wanted) {
                 return None;
             }
             names.extend(ours);

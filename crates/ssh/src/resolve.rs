@@ -7,13 +7,13 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::files::{Account, Cache};
-use super::keywords::Support;
-use super::pattern;
-use super::syntax::{CommandLine, File, Line};
+use crate::files::{Account, Cache};
+use crate::keywords::Support;
+use crate::pattern;
+use crate::syntax::{CommandLine, File, Line};
 
 const SYSTEM_FOLDER: &str = "/etc/ssh";
-const DEEPEST_INCLUDE: usize = 16;
+const MAX_INCLUDE_DEPTH: usize = 16;
 
 #[derive(Default)]
 pub struct Configs(Cache<Result<File, String>>);
@@ -37,7 +37,7 @@ struct Reader<'a> {
 }
 
 #[derive(Clone, Copy)]
-struct Place {
+struct FileContext {
     is_users: bool,
     /// ssh refuses such a file if others can write to it.
     is_guarded: bool,
@@ -67,7 +67,7 @@ impl Configs {
 
 impl Reader<'_> {
     fn read_all(&mut self, chosen: Option<&str>) -> Result<(), String> {
-        let place = |is_users, is_guarded| Place { is_users, is_guarded, depth: 0 };
+        let place = |is_users, is_guarded| FileContext { is_users, is_guarded, depth: 0 };
         match chosen {
             Some(file) if file.eq_ignore_ascii_case("none") => Ok(()),
             Some(file) if !Path::new(file).exists() => Err(format!("{file} is missing")),
@@ -79,13 +79,13 @@ impl Reader<'_> {
         }
     }
 
-    fn read(&mut self, path: &Path, place: Place) -> Result<(), String> {
-        let fault = |why: &str| format!("in {}, {why}", path.display());
+    fn read(&mut self, path: &Path, place: FileContext) -> Result<(), String> {
+        let problem = |why: &str| format!("in {}, {why}", path.display());
         let file = match self.configs.0.get(path, |text, _| File::parse(text)) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
-            file => file.map_err(|error| fault(&error.to_string()))?,
+            file => file.map_err(|error| problem(&error.to_string()))?,
         };
-        let file = file.as_ref().as_ref().map_err(|why| fault(why))?;
+        let file = file.as_ref().as_ref().map_err(|why| problem(why))?;
         let is_safe = |it: std::fs::Metadata| [0, self.found.account.uid].contains(&it.uid()) && it.mode() & 0o22 == 0;
         if place.is_guarded && !path.metadata().is_ok_and(is_safe) {
             return Err(format!("others can write to {}", path.display()));
@@ -100,8 +100,8 @@ impl Reader<'_> {
         file.unknown.iter().try_for_each(|line| self.found.apply(line))
     }
 
-    fn include(&mut self, line: &Line, place: Place) -> Result<(), String> {
-        if place.depth >= DEEPEST_INCLUDE {
+    fn include(&mut self, line: &Line, place: FileContext) -> Result<(), String> {
+        if place.depth >= MAX_INCLUDE_DEPTH {
             return Err("Include nests too deeply".into());
         }
         let home = Path::new(&self.found.account.home);
@@ -117,7 +117,7 @@ impl Reader<'_> {
             if place.is_users && !name.starts_with('/') && std::env::home_dir().is_some_and(|other| other != home) {
                 return Err("an Include is relative to a home, and $HOME is not this account's".into());
             }
-            let inner = Place { is_guarded: true, depth: place.depth + 1, ..place };
+            let inner = FileContext { is_guarded: true, depth: place.depth + 1, ..place };
             glob(&path).iter().try_for_each(|path| self.read(path, inner))?;
         }
         Ok(())
@@ -209,10 +209,10 @@ impl Resolved<'_> {
         self.first.get(keyword).map(|line| &line.values).or(self.lists.get(keyword)).map_or(&[], Vec::as_slice)
     }
 
-    /// The option's one value as `understand` reads it, if it is set.
-    pub fn read<T>(&self, keyword: &str, understand: impl FnOnce(&str) -> Option<T>) -> Result<Option<T>, String> {
+    /// The option's one value as `parse` reads it, if it is set.
+    pub fn read<T>(&self, keyword: &str, parse: impl FnOnce(&str) -> Option<T>) -> Result<Option<T>, String> {
         let Some(line) = self.first.get(keyword) else { return Ok(None) };
-        let value = if let [value] = &line.values[..] { understand(value) } else { None };
+        let value = if let [value] = &line.values[..] { parse(value) } else { None };
         value.map(Some).ok_or_else(|| format!("{} has a value that the built-in client lacks", line.written))
     }
 
