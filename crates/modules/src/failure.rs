@@ -16,7 +16,7 @@ impl Failure {
         Self(Box::default(), None).with("changed", false).with("failed", true).with("msg", message.into())
     }
 
-    /// Asks the controller to hand the task to Python. Only for use before any change.
+    /// Asks the controller to hand the task to Python. After the first effect, the runner makes it a plain failure.
     pub fn unsupported(what: impl Display) -> Self {
         Self::decline(Declined::Unsupported(format!("callsheet has no native support for {what}")))
     }
@@ -40,10 +40,6 @@ impl Failure {
             self.0.entry(key).or_insert_with(|| value.clone());
         }
         self
-    }
-
-    pub fn is_unsupported(&self) -> bool {
-        matches!(self.1, Some(Declined::Unsupported(_)))
     }
 
     pub fn message(&self) -> &str {
@@ -72,7 +68,7 @@ pub(crate) trait Context<T> {
     where
         Self: Sized,
     {
-        self.context(format_args!("Could not {verb} {}", path.display()))
+        self.context(format_args!("Could not {verb} {}", callsheet_bytes::from_os(path)))
     }
 }
 

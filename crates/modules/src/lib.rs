@@ -28,7 +28,6 @@ use failure::Result;
 pub use reference::reference;
 pub use registry::{all, find};
 pub use spec::{Kind, OptionSpec, SlotUse, Spec};
-pub use text::Shown;
 
 type Json = serde_json::Value;
 type Map = serde_json::Map<String, Json>;
@@ -42,12 +41,12 @@ mod prelude {
     pub(crate) use callsheet_macros::Args;
     pub(crate) use serde_json::json;
 
-    pub(crate) use crate::args::{Presence, Refused, choices, needed};
+    pub(crate) use crate::args::{Presence, Refused, any_given, choices, needed};
     pub(crate) use crate::failure::{Context, Failure, bail};
     pub(crate) use crate::host::{Host, HostPath};
     pub(crate) use crate::plan::{Module, Plan, Writer};
     pub(crate) use crate::spec::SlotUse;
-    pub(crate) use crate::text::{Shown, object};
+    pub(crate) use crate::text::{ToOs, ToText, object};
     pub(crate) use crate::{Json, Map, Result};
 }
 

@@ -17,6 +17,11 @@ pub(crate) trait Module: Args {
     /// Looks at the host, without changing it, and says what to do.
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()>;
 
+    /// For [`SlotUse::Always`]: whether these arguments may turn out to leave nothing to run.
+    fn may_do_nothing(_args: &Map, _check: bool) -> bool {
+        false
+    }
+
     /// Names a value that is not implemented, judging by the arguments as given.
     fn unsupported(_args: &Map) -> Option<String> {
         None
@@ -41,6 +46,7 @@ type Sequel<'a> = Box<dyn FnOnce(&mut Plan<'a>) -> Result<()> + 'a>;
 #[derive(Default)]
 pub(crate) struct Plan<'a> {
     changed: bool,
+    needs_slot: bool,
     steps: Vec<Step<'a>>,
     sequels: Vec<Sequel<'a>>,
     /// Held from observing until the last step is done.
@@ -57,6 +63,11 @@ impl<'a> Plan<'a> {
     /// A step that is no change in itself, or that sets `changed` once it knows.
     pub fn step(&mut self, step: impl FnOnce(&Writer) -> Result<()> + 'a) {
         self.steps.push(Box::new(step));
+    }
+
+    /// Has the steps wait for a slot, in a module whose steps otherwise only edit files.
+    pub fn require_slot(&mut self) {
+        self.needs_slot = true;
     }
 
     /// Fills in the result after the steps, in check mode too.
@@ -97,13 +108,14 @@ impl<'a> Plan<'a> {
     }
 
     fn carry_out(self, host: &Host, slot: SlotUse) -> Result<()> {
-        if slot != SlotUse::Never && !host.has_slot() && !host.checking() && !self.steps.is_empty() {
-            return Err(Failure::decline(Declined::NeedsSlot));
-        }
         if self.changed {
             host.set("changed", true);
         }
-        if !host.checking() {
+        if !host.checking() && !self.steps.is_empty() {
+            if self.needs_slot || slot != SlotUse::Never {
+                host.require_slot()?;
+            }
+            host.note_effect();
             self.steps.into_iter().try_for_each(|step| step(&Writer(host)))?;
         }
         self.sequels.into_iter().try_for_each(|sequel| {
@@ -148,7 +160,7 @@ pub(crate) fn execute(spec: &Spec, call: &ModuleCall, channel: &mut dyn Channel)
     let line = RefCell::new(channel);
     let host = Host::new(call, &line, modern);
     let outcome = start(spec, given, &host);
-    if let Some(why) = outcome.as_ref().err().and_then(Failure::declined) {
+    if let Some(why) = outcome.as_ref().err().and_then(Failure::declined).filter(|_| !host.had_effect()) {
         return Err(why.clone());
     }
     let mut result = host.take_result(outcome);

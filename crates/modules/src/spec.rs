@@ -56,11 +56,13 @@ pub struct OptionSpec {
 /// When a module needs one of the run's `forks` slots, which bound how many hosts are disturbed at once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SlotUse {
-    /// It reads the host, or edits files.
+    /// It reads the host, or edits files. It still declines without a slot if it must run `validate`, fetch a URL or
+    /// reload a setting.
     Never,
     /// Only to change something. Without a slot it looks, and declines if there is work to do.
     ToChange,
     /// It runs the user's command or makes a network request, so the controller takes a slot before sending it.
+    /// [`Spec::slot_use`] makes the exceptions.
     Always,
 }
 
@@ -81,6 +83,7 @@ pub struct Spec {
     pub(crate) forwards: bool,
     pub(crate) start: fn(Values, &Host) -> Result<()>,
     refusal: fn(&Map) -> Option<String>,
+    may_do_nothing: fn(&Map, bool) -> bool,
 }
 
 impl Spec {
@@ -101,6 +104,15 @@ impl Spec {
             forwards: schema.forwards,
             start: plan::converge::<M>,
             refusal: M::unsupported,
+            may_do_nothing: M::may_do_nothing,
+        }
+    }
+
+    /// [`Spec::slot`] for one call. A command with `creates`, say, looks first, so that a converged run never waits.
+    pub fn slot_use(&self, args: &Map, check: bool) -> SlotUse {
+        match self.slot {
+            SlotUse::Always if (self.may_do_nothing)(args, check) => SlotUse::ToChange,
+            other => other,
         }
     }
 

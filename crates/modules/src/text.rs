@@ -1,31 +1,60 @@
 //! Bytes as text, and the few pieces of Python's string handling that results depend on.
 
+use std::ffi::{OsStr, OsString};
 use std::fmt::Write;
-use std::os::unix::ffi::OsStrExt;
 
 use crate::prelude::*;
 
-/// Bytes for a result: what is not UTF-8 is escaped as `\xNN`.
-pub trait Shown {
-    fn shown(&self) -> String;
+/// Bytes, a path or a file name as text, without loss. See [`callsheet_bytes`].
+pub(crate) trait ToText {
+    fn to_text(&self) -> String;
 }
 
-impl Shown for [u8] {
-    fn shown(&self) -> String {
-        let mut text = String::with_capacity(self.len());
-        for chunk in self.utf8_chunks() {
-            text += chunk.valid();
-            text.extend(chunk.invalid().escape_ascii().map(char::from));
+impl ToText for [u8] {
+    fn to_text(&self) -> String {
+        decode(self)
+    }
+}
+
+impl ToText for OsStr {
+    fn to_text(&self) -> String {
+        callsheet_bytes::from_os(self)
+    }
+}
+
+impl ToText for Path {
+    fn to_text(&self) -> String {
+        callsheet_bytes::from_os(self)
+    }
+}
+
+/// The way back: text or a path, as the bytes that the system gets. `AsRef<OsStr>` would pass escapes on undecoded.
+pub(crate) trait ToOs {
+    fn to_os(&self) -> OsString;
+
+    fn to_path(&self) -> PathBuf {
+        self.to_os().into()
+    }
+}
+
+impl<T: ToOs + ?Sized> ToOs for &T {
+    fn to_os(&self) -> OsString {
+        T::to_os(self)
+    }
+}
+
+macro_rules! to_os {
+    ($convert:path: $($type:ty),+) => {$(
+        impl ToOs for $type {
+            fn to_os(&self) -> OsString {
+                $convert(self)
+            }
         }
-        text
-    }
+    )+};
 }
 
-impl Shown for Path {
-    fn shown(&self) -> String {
-        self.as_os_str().as_bytes().shown()
-    }
-}
+to_os!(callsheet_bytes::to_os: str, String);
+to_os!(OsString::from: OsStr, OsString, Path, PathBuf, HostPath);
 
 /// The members of a `json!({..})`.
 pub(crate) fn object(value: Json) -> Map {
@@ -60,6 +89,11 @@ pub(crate) fn python_str(value: &Json) -> String {
     }
 }
 
+/// A byte that is not UTF-8, as Python writes it in a literal.
+fn surrogate(escape: char) -> String {
+    format!("\\u{:04x}", callsheet_bytes::to_python(escape))
+}
+
 pub(crate) fn python_repr(text: &str) -> String {
     let quote = if text.contains('\'') && !text.contains('"') { '"' } else { '\'' };
     let mut repr = String::from(quote);
@@ -67,6 +101,7 @@ pub(crate) fn python_repr(text: &str) -> String {
         match character {
             '\\' | '\n' | '\r' | '\t' => repr.extend(character.escape_default()),
             _ if character == quote => repr.extend(['\\', quote]),
+            _ if callsheet_bytes::unescape(character).is_some() => repr += &surrogate(character),
             _ if character.is_control() => drop(write!(repr, "\\x{:02x}", u32::from(character))),
             _ => repr.push(character),
         }
@@ -78,11 +113,10 @@ pub(crate) fn python_repr(text: &str) -> String {
 /// Python's `json.dumps`: spaces after separators, and only ASCII.
 pub(crate) fn python_json(value: &Json) -> String {
     let joined = |parts: Vec<String>| parts.join(", ");
-    let unit = |unit: u16| {
-        u8::try_from(unit)
-            .ok()
-            .filter(u8::is_ascii)
-            .map_or_else(|| format!("\\u{unit:04x}"), |byte| char::from(byte).into())
+    let ascii = |character: char| match callsheet_bytes::unescape(character) {
+        Some(_) => surrogate(character),
+        None if character.is_ascii() => character.to_string(),
+        None => character.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect(),
     };
     match value {
         Json::Array(items) => format!("[{}]", joined(items.iter().map(python_json).collect())),
@@ -91,7 +125,7 @@ pub(crate) fn python_json(value: &Json) -> String {
                 |(key, value): (&String, &Json)| format!("{}: {}", python_json(&json!(key)), python_json(value));
             format!("{{{}}}", joined(members.iter().map(member).collect()))
         }
-        plain => plain.to_string().encode_utf16().map(unit).collect(),
+        plain => plain.to_string().chars().map(ascii).collect(),
     }
 }
 
@@ -151,7 +185,8 @@ mod tests {
         for bytes in [&b"caf\xe9\r\n\xff\xfe"[..], "é\u{10FFFF}x\u{10FF80}".as_bytes(), b"\xf4\x8f", b""] {
             assert_eq!(encode(&decode(bytes)), bytes);
         }
-        assert_eq!(b"a\xffb".shown(), "a\\xffb");
+        assert_eq!(python_repr(&decode(b"a\xff")), r"'a\udcff'");
+        assert_eq!(python_json(&json!([decode(b"\xff"), "é😀"])), r#"["\udcff", "\u00e9\ud83d\ude00"]"#);
     }
 
     #[test]

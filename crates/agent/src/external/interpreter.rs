@@ -11,7 +11,6 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::Mutex;
 use std::time::{Duration, SystemTime};
 
-use callsheet_modules::Shown;
 use callsheet_protocol::{Channel, ModuleCall};
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
@@ -105,7 +104,7 @@ fn written(mut file: File) -> io::Result<String> {
     let mut bytes = Vec::new();
     file.rewind()?;
     file.read_to_end(&mut bytes)?;
-    Ok(bytes.shown())
+    Ok(callsheet_bytes::decode(&bytes).into_owned())
 }
 
 fn modified(path: &Path) -> Option<SystemTime> {

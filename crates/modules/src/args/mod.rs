@@ -68,6 +68,11 @@ pub(crate) fn needed<'a, T>(option: &'a Option<T>, because: &str, name: &str) ->
     option.as_ref().ok_or_else(|| Failure::new(format!("{because} but all of the following are missing: {name}")))
 }
 
+/// Whether the task sets one of these options, going by the arguments as given.
+pub(crate) fn any_given(args: &Map, names: &[&str]) -> bool {
+    names.iter().filter_map(|name| args.get(*name)).any(|value| !value.is_null() && value != "")
+}
+
 pub(crate) fn validate<'a>(spec: &Spec, mut given: Map, host: &'a Host) -> Result<Values<'a>> {
     let mut members = Map::new();
     for option in &spec.options {

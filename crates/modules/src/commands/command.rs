@@ -55,6 +55,10 @@ struct Common {
 impl Module for Command {
     const SLOT: SlotUse = SlotUse::Always;
 
+    fn may_do_nothing(args: &Map, check: bool) -> bool {
+        check || any_given(args, &["creates", "removes"])
+    }
+
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
         let common = &self.common;
         if self.uses_shell {
@@ -75,6 +79,10 @@ impl Module for Command {
 
 impl Module for Shell {
     const SLOT: SlotUse = SlotUse::Always;
+
+    fn may_do_nothing(args: &Map, check: bool) -> bool {
+        check || any_given(args, &["creates", "removes"])
+    }
 
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
         self.common.through_shell(host, plan)
@@ -128,7 +136,7 @@ impl Common {
             return Ok(());
         }
         if let Some(text) = filled(&self.stdin) {
-            process = process.input(format!("{text}{}", if self.stdin_add_newline { "\n" } else { "" }));
+            process = process.input(&format!("{text}{}", if self.stdin_add_newline { "\n" } else { "" }));
         }
         let process = process.streamed(self.stream);
         plan.change(move |writer| self.run(writer, &process, result));

@@ -41,6 +41,10 @@ pub(crate) struct Script {
 impl Module for Script {
     const SLOT: SlotUse = SlotUse::Always;
 
+    fn may_do_nothing(args: &Map, check: bool) -> bool {
+        check || any_given(args, &["creates", "removes"])
+    }
+
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
         let given = |path: &'a Option<HostPath>| path.as_ref().filter(|path| !path.as_str().is_empty());
         let skip = match (given(&self.creates), given(&self.removes)) {
@@ -63,19 +67,20 @@ impl Module for Script {
 impl Script {
     fn run(&self, writer: &Writer, folder: Option<&HostPath>) -> Result<()> {
         let beside_agent = std::env::current_exe().ok().and_then(|agent| Some(agent.parent()?.to_owned()));
-        let places =
-            [writer.temporary_folder(), writer.expand("~").into(), "/var/tmp".into()].into_iter().chain(beside_agent);
+        let places = [writer.temporary_folder(), writer.expand("~").to_path(), "/var/tmp".into()]
+            .into_iter()
+            .chain(beside_agent);
         let executes =
             |place: &PathBuf| statvfs(place).is_ok_and(|mount| !mount.f_flag.contains(StatVfsMountFlags::NOEXEC));
         let scratch = places.filter(executes).find_map(|place| writer.scratch_in(&place).ok());
         let scratch = scratch.map_or_else(|| writer.scratch(), Ok)?;
-        let path = scratch.path().join(Path::new(&self.basename).file_name().unwrap_or("script".as_ref()));
+        let path = scratch.path().join(self.basename.to_path().file_name().unwrap_or("script".as_ref()));
         let created = fs::File::options().write(true).create_new(true).mode(0o700).open(&path);
         let mut file = created.at("write", &path)?;
         writer.receive(self.offer, &mut file)?;
         crate::close_for_running(file, &path);
         let line =
-            format!("{} {} {}", filled(&self.executable).unwrap_or_default(), quote(&path.shown()), self.arguments);
+            format!("{} {} {}", filled(&self.executable).unwrap_or_default(), quote(&path.to_text()), self.arguments);
         let enter = folder.map(|folder| format!("cd {} && ", quote(folder.as_str()))).unwrap_or_default();
         let output = writer.command(&self.shell).arg("-c").arg(enter + &line).streamed(self.stream).run()?;
         if !output.ok() {

@@ -118,7 +118,7 @@ impl Attributes {
     /// Compares with the path itself, not what it links to. Nothing differs where nothing is.
     pub fn differences(&self, host: &Host, path: &Path) -> Result<Differences> {
         let Some(found) = inspect(path)? else { return Ok(Differences::default()) };
-        let named = |failure: Failure| failure.with("path", path.shown());
+        let named = |failure: Failure| failure.with("path", path.to_text());
         let (uid, gid) = self.ids(host).map_err(named)?;
         let pair = |old: u32, new: Option<u32>| new.filter(|new| *new != old).map(|new| (old, new));
         let bits = found.mode() & 0o7777;
@@ -178,7 +178,7 @@ impl Attributes {
 
     pub(super) fn apply_except_flags(&self, writer: &Writer, path: &Path) -> Result<()> {
         let differences = self.differences(writer, path)?;
-        differences.apply(path).map_err(|failure| failure.with("path", path.shown()))?;
+        differences.apply(path).map_err(|failure| failure.with("path", path.to_text()))?;
         // A change of owner clears setuid and setgid.
         if differences.owner.or(differences.group).is_some() {
             self.differences(writer, path)?.apply(path)?;
@@ -196,7 +196,7 @@ impl Attributes {
                 // Another task may have been quicker.
                 Err(_) if folder.is_dir() => {}
                 outcome => {
-                    outcome.context(format_args!("There was an issue creating {} as requested", folder.display()))?
+                    outcome.context(format_args!("There was an issue creating {} as requested", folder.to_text()))?
                 }
             }
             self.apply(writer, folder)?;

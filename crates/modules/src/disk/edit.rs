@@ -36,7 +36,10 @@ impl Encoding {
     fn encode(self, text: &str) -> Result<Vec<u8>> {
         match self {
             Self::Utf8 => Ok(text::encode(text)),
-            Self::Latin1 => text.chars().map(|c| u8::try_from(c).context("The text does not fit Latin-1")).collect(),
+            Self::Latin1 => {
+                let byte = |character| callsheet_bytes::unescape(character).map_or(u8::try_from(character), Ok);
+                text.chars().map(|character| byte(character).context("The text does not fit Latin-1")).collect()
+            }
         }
     }
 }
@@ -80,15 +83,14 @@ impl TextFile {
 
     /// The diff to `new`, with empty texts outside diff mode.
     pub fn diff(&self, host: &Host, new: &str) -> Json {
-        let shown = |text: &str| if host.wants_diff() { text::encode(text).shown() } else { String::new() };
+        let shown = |text: &str| if host.wants_diff() { text.to_owned() } else { String::new() };
         let header = format!("{} (content)", self.path);
         json!({"before": shown(&self.text), "after": shown(new), "before_header": header, "after_header": header})
     }
 
     /// The diff to `new`, headed by the bare path.
     pub fn plain_diff(&self, new: &str) -> Json {
-        let [before, after] = [&self.text, new].map(|text| text::encode(text).shown());
-        json!({"before": before, "after": after, "before_header": self.path, "after_header": self.path})
+        json!({"before": self.text, "after": new, "before_header": self.path, "after_header": self.path})
     }
 
     /// Plans to write `new`, making missing folders.
@@ -100,6 +102,7 @@ impl TextFile {
         guards: &Safeguards,
     ) -> Result<()> {
         let (content, target, key) = (self.encoding.encode(new)?, self.target.clone(), self.backup_key);
+        guards.announce(plan);
         let (attributes, guards) = (attributes.clone(), guards.clone());
         plan.change(move |writer| {
             fs::create_dir_all(parent(&target)).at("create", parent(&target))?;

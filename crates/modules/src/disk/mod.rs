@@ -40,12 +40,12 @@ pub(crate) fn read(path: &Path) -> Result<Option<Vec<u8>>> {
 }
 
 /// The trimmed text of a small file that may well be missing or closed to us, as in `/proc` and `/sys`.
-pub(crate) fn peek(path: impl AsRef<Path>) -> Option<String> {
-    trimmed(&fs::read(path).ok()?)
+pub(crate) fn peek(path: impl ToOs) -> Option<String> {
+    trimmed(&fs::read(path.to_os()).ok()?)
 }
 
 pub(crate) fn trimmed(bytes: &[u8]) -> Option<String> {
-    Some(bytes.trim_ascii().shown()).filter(|text| !text.is_empty())
+    Some(bytes.trim_ascii().to_text()).filter(|text| !text.is_empty())
 }
 
 /// A process that another thread is starting may still hold the file open, and it cannot run until none does.
@@ -57,9 +57,9 @@ pub fn close_for_running(written: fs::File, path: &Path) {
 }
 
 /// The sorted names in a folder that may well be missing.
-pub(crate) fn names(folder: impl AsRef<Path>) -> Vec<String> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut names: Vec<String> = entries.map(|entry| Path::new(&entry.file_name()).shown()).collect();
+pub(crate) fn names(folder: impl ToOs) -> Vec<String> {
+    let entries = fs::read_dir(folder.to_os()).into_iter().flatten().flatten();
+    let mut names: Vec<String> = entries.map(|entry| entry.file_name().to_text()).collect();
     names.sort_unstable();
     names
 }

@@ -13,7 +13,7 @@ pub(crate) fn enabled() -> bool {
 pub(crate) fn label(path: &Path) -> Option<String> {
     let mut buffer = [0; 1024];
     let length = enabled().then(|| lgetxattr(path, ATTRIBUTE, &mut buffer[..]).ok())??;
-    Some(buffer[..length].shown().trim_end_matches('\0').to_owned())
+    Some(buffer[..length].to_text().trim_end_matches('\0').to_owned())
 }
 
 /// The label that the policy gives a path.

@@ -50,7 +50,7 @@ impl Turn {
                 Err(TryLockError::Error(_)) => return Ok(None),
             }
         }
-        host.warn(format!("Another program keeps {} locked; editing it anyway", path.display()));
+        host.warn(format!("Another program keeps {} locked; editing it anyway", path.to_text()));
         Ok(None)
     }
 

@@ -25,12 +25,19 @@ impl Safeguards {
         Self { backup, validate: None }
     }
 
+    /// To be called when a write is planned: `validate` is the user's command, and so needs a slot.
+    pub fn announce(&self, plan: &mut Plan) {
+        if filled(&self.validate).is_some() {
+            plan.require_slot();
+        }
+    }
+
     fn check(&self, writer: &Writer, staged: &Path) -> Result<()> {
         let Some(template) = filled(&self.validate) else { return Ok(()) };
         if !template.contains("%s") {
             bail!("validate must contain %s: {template}");
         }
-        let path = staged.shown();
+        let path = staged.to_text();
         let fill = |word: &String| {
             writer.expand(word).split("%%").map(|piece| piece.replace("%s", &path)).collect::<Vec<_>>().join("%")
         };
@@ -76,7 +83,7 @@ impl Staged {
                 Some(old) => inherit(file.as_file(), &destination, old, mode),
                 None => apply_default_label(writer, file.path(), &destination),
             }
-            attributes.apply_except_flags(writer, file.path()).map_err(|f| f.with("path", destination.shown()))?;
+            attributes.apply_except_flags(writer, file.path()).map_err(|f| f.with("path", destination.to_text()))?;
         }
         // Closed for writing, or a validator could not execute it.
         let staged = file.into_temp_path();
@@ -142,18 +149,18 @@ fn narrow_acl(acl: &mut [u8], mode: u32) {
 impl Writer<'_> {
     pub fn stage(&self, destination: &Path, attributes: &Attributes) -> Result<Staged> {
         // Validators often go by the extension.
-        let suffix = destination.extension().map(|extension| format!(".{}", extension.display()));
-        let suffix = suffix.filter(|suffix| suffix.len() < 16).unwrap_or_default();
+        let suffix = destination.extension().map(|extension| format!(".{}", extension.to_text()));
+        let suffix = suffix.filter(|suffix| suffix.len() < 16).unwrap_or_default().to_os();
         let create = |folder: &Path| tempfile::Builder::new().prefix(".callsheet").suffix(&suffix).tempfile_in(folder);
         let folder = parent(destination);
         let (file, beside) = match create(folder) {
             Ok(file) => (file, true),
             Err(_) if attributes.unsafe_writes => (create(&self.temporary_folder()).at("stage", destination)?, false),
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
-                bail!("Destination directory {} does not exist", folder.display())
+                bail!("Destination directory {} does not exist", folder.to_text())
             }
             Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
-                bail!("Destination {} not writable", folder.display())
+                bail!("Destination {} not writable", folder.to_text())
             }
             Err(error) => return Err(error).at("write in", folder),
         };
@@ -177,11 +184,11 @@ impl Writer<'_> {
         let old = path.metadata().at("back up", path)?;
         let stamp = self.now().strftime("%Y-%m-%d@%H:%M:%S").to_string();
         // The number is the process id in Ansible; one resident process may make several backups in a second.
-        let name = |number: u32| format!("{}.{number}.{stamp}~", path.shown());
-        let free = (std::process::id()..).map(name).find(|name| Path::new(name).symlink_metadata().is_err());
+        let name = |number: u32| format!("{}.{number}.{stamp}~", path.to_text());
+        let free = (std::process::id()..).map(name).find(|name| name.to_path().symlink_metadata().is_err());
         let backup = free.unwrap_or_default();
         let copy = || {
-            let mut new = File::options().write(true).create_new(true).mode(0o600).open(&backup)?;
+            let mut new = File::options().write(true).create_new(true).mode(0o600).open(backup.to_path())?;
             std::io::copy(&mut File::open(path)?, &mut new)?;
             inherit(&new, path, &old, old.mode());
             new.set_permissions(Permissions::from_mode(old.mode()))?;

@@ -8,7 +8,7 @@ use crate::prelude::*;
 /// For each device, its names in one of udev's `/dev/disk/by-*` folders.
 pub(super) fn aliases(kind: &str) -> Map {
     let folder = PathBuf::from(format!("/dev/disk/by-{kind}"));
-    let target = |name: &str| Some(Path::new(fs::read_link(folder.join(name)).ok()?.file_name()?).shown());
+    let target = |name: &str| Some(Path::new(fs::read_link(folder.join(name)).ok()?.file_name()?).to_text());
     grouped(names(&folder).into_iter().filter_map(|name| Some((target(&name)?, name))))
 }
 
@@ -63,7 +63,7 @@ fn disk(name: &str, links: &Json, controllers: &str) -> Json {
         let facts = merged([extent(&folder.join(&part), &part, links, 512), own]);
         Some((part, facts))
     };
-    let place = fs::read_link(&folder).unwrap_or_default().shown();
+    let place = fs::read_link(&folder).unwrap_or_default().to_text();
     let slot = place.rsplit('/').find(|part| part.len() == 12 && part.matches(':').count() == 2 && part.contains('.'));
     let controller = slot.and_then(|slot| controllers.lines().find_map(|line| line.strip_prefix(slot)));
     let partitions: Json =
@@ -83,7 +83,7 @@ fn disk(name: &str, links: &Json, controllers: &str) -> Json {
         "host": controller.unwrap_or_default().trim(),
         "partitions": partitions,
     });
-    let unit_serial = || device.bytes("vpd_pg80")?.get(4..).map(|text| text.trim_ascii().shown());
+    let unit_serial = || device.bytes("vpd_pg80")?.get(4..).map(|text| text.trim_ascii().to_text());
     if let Some(serial) = device.peek("serial").or_else(unit_serial) {
         facts["serial"] = serial.into();
     }

@@ -79,7 +79,7 @@ fn memory(meminfo: &str) -> Json {
 /// Reads the firmware's description of the machine.
 pub(super) fn dmi() -> impl Fn(&str) -> Option<String> {
     let folder = Folder::open("/sys/devices/virtual/dmi/id");
-    move |name| folder.bytes(name).map(|bytes| bytes.trim_ascii().shown())
+    move |name| folder.bytes(name).map(|bytes| bytes.trim_ascii().to_text())
 }
 
 fn firmware(_: &Probe) -> Json {

@@ -9,7 +9,7 @@ pub(super) fn facts(probe: &Probe) -> Json {
     let folder = &probe.args.fact_path;
     let fact = |file: String| {
         let name = file.strip_suffix(".fact").filter(|_| !file.starts_with('.'))?.to_owned();
-        let value = read(probe.host, &folder.join(&file)).unwrap_or_else(|failure| {
+        let value = read(probe.host, &folder.child(&file)).unwrap_or_else(|failure| {
             probe.host.warn(failure.message());
             failure.message().into()
         });
@@ -19,20 +19,20 @@ pub(super) fn facts(probe: &Probe) -> Json {
 }
 
 fn read(host: &Host, path: &Path) -> Result<Json> {
-    let text = if path.metadata().context(format_args!("Could not stat fact ({})", path.display()))?.mode() & 0o100 != 0
+    let text = if path.metadata().context(format_args!("Could not stat fact ({})", path.to_text()))?.mode() & 0o100 != 0
     {
         let output = host.command(path).run()?;
         if !output.ok() {
-            bail!("Failure executing fact script ({}), rc: {}, err: {}", path.display(), output.rc, output.stderr);
+            bail!("Failure executing fact script ({}), rc: {}, err: {}", path.to_text(), output.rc, output.stderr);
         }
         output.stdout
     } else {
-        fs::read(path).at("read", path)?.shown()
+        fs::read(path).at("read", path)?.to_text()
     };
     let sections = ini::parse(&text);
     let has_stray_percent = |value: &str| value.replace("%%", "").replace("%(", "").contains('%');
     if sections.iter().flatten().flat_map(|(_, options)| options).any(|(_, value)| has_stray_percent(value)) {
-        bail!("error loading facts as ini - please check content: {} (write `%` as `%%`)", path.display());
+        bail!("error loading facts as ini - please check content: {} (write `%` as `%%`)", path.to_text());
     }
     let as_ini = || {
         let mut sections = sections?;
@@ -42,7 +42,7 @@ fn read(host: &Host, path: &Path) -> Result<Json> {
         Some(sections.into_iter().map(|(name, options)| (name, section(options))).collect())
     };
     serde_json::from_str(&text).ok().or_else(as_ini).ok_or_else(|| {
-        Failure::new(format!("error loading facts as JSON or ini - please check content: {}", path.display()))
+        Failure::new(format!("error loading facts as JSON or ini - please check content: {}", path.to_text()))
     })
 }
 

@@ -15,7 +15,7 @@ pub(crate) fn unescape(field: &str) -> String {
 }
 
 fn sizes(path: &str) -> Json {
-    let Ok(system) = rustix::fs::statvfs(path) else { return Json::Null };
+    let Ok(system) = rustix::fs::statvfs(path.to_os()) else { return Json::Null };
     json!({
         "size_total": system.f_frsize.saturating_mul(system.f_blocks),
         "size_available": system.f_frsize.saturating_mul(system.f_bavail),
@@ -38,7 +38,7 @@ pub(super) fn facts(probe: &Probe) -> Vec<Json> {
         if !(device.starts_with(['/', '\\']) || device.contains(":/")) || kind == "none" {
             return None;
         }
-        let node = device.starts_with("/dev/").then(|| resolve(Path::new(&device)));
+        let node = device.starts_with("/dev/").then(|| resolve(&device.to_path()));
         let uuid = node.and_then(|node| uuids.get(node.file_name()?.to_str()?)?.get(0).cloned());
         let bound = binds.contains(&mount) && !options.contains("bind");
         let entry = json!({

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, recv, send, socket_with};
 
-use crate::text::Shown;
+use crate::text::ToText;
 
 const GET_ADDRESS: u16 = 22;
 const GET_ROUTE: u16 = 26;
@@ -85,7 +85,7 @@ pub(super) fn addresses() -> Vec<Address> {
             prefix: message.0[1],
             scope: message.0[3],
             broadcast: message.address(8, 4),
-            label: message.attribute(8, 3).map(|label| label.shown().trim_end_matches('\0').to_owned()),
+            label: message.attribute(8, 3).map(|label| label.to_text().trim_end_matches('\0').to_owned()),
             secondary: address.is_ipv4() && message.0[2] & 1 != 0,
         })
     };

@@ -11,7 +11,7 @@ pub(super) fn platform(probe: &Probe) -> Json {
     let uname = rustix::system::uname();
     let [system, node, release, version, machine] =
         [uname.sysname(), uname.nodename(), uname.release(), uname.version(), uname.machine()]
-            .map(|f| f.to_bytes().shown());
+            .map(|f| f.to_bytes().to_text());
     let fqdn = probe.host.qualified_name(&node);
     let is_ia32 = machine.len() == 4 && machine.starts_with('i') && machine.ends_with("86");
     let bits = userspace_bits();
@@ -125,7 +125,7 @@ pub(super) fn python(probe: &Probe) -> Json {
         Some(json!({"python_version": version, "python": {
             "version": {"major": major, "minor": minor, "micro": micro, "releaselevel": level, "serial": serial},
             "version_info": [major, minor, micro, level, serial],
-            "executable": path.shown(),
+            "executable": path.to_text(),
             "has_sslcontext": true,
             "type": "cpython",
         }}))

@@ -72,7 +72,7 @@ fn machines() -> Vec<&'static str> {
 fn first_processor() -> String {
     let mut start = [0; 512];
     let length = fs::File::open("/proc/cpuinfo").and_then(|mut file| std::io::Read::read(&mut file, &mut start));
-    start[..length.unwrap_or(0)].shown()
+    start[..length.unwrap_or(0)].to_text()
 }
 
 pub(super) fn facts(_: &Probe) -> Json {

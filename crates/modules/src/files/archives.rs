@@ -76,7 +76,7 @@ impl<'a> Archive<'a> {
     fn unreadable(&self, why: Failure) -> Failure {
         Failure::new(format!(
             "Failed to find handler for \"{}\". Make sure the required command to extract the file is installed.\n{}",
-            self.path.display(),
+            self.path.to_text(),
             why.message()
         ))
     }
@@ -139,7 +139,7 @@ impl<'a> Archive<'a> {
                 continue;
             }
             survey.members.push(member.name.to_owned());
-            let path = self.dest.join(member.name.trim_start_matches('/'));
+            let path = self.dest.join(member.name.trim_start_matches('/').to_os());
             match disk::inspect(&path)? {
                 Some(found) if self.selection.keep_newer && found.is_file() && found.mtime() > member.modified => {
                     survey.spared.push(member.name.to_owned());
@@ -168,7 +168,7 @@ impl<'a> Archive<'a> {
         let output = command.run()?;
         let results = json!({"cmd": command.words(), "rc": output.rc, "out": output.stdout, "err": output.stderr});
         if !output.ok() {
-            bail!("failed to unpack {} to {}", self.path.display(), self.dest.display(); "extract_results" => results);
+            bail!("failed to unpack {} to {}", self.path.to_text(), self.dest.to_text(); "extract_results" => results);
         }
         writer.set("extract_results", results);
         Ok(())

@@ -2,7 +2,7 @@ use super::source::Source;
 use crate::disk::{Algorithm, Attributes, Safeguards};
 use crate::pattern::Pattern;
 use crate::prelude::*;
-use crate::text::{decode, filled};
+use crate::text::{decode, encode, filled};
 
 /// Joins the files of a folder, in the order of their names.
 #[derive(Args)]
@@ -51,6 +51,7 @@ impl Module for Assemble {
         if host.wants_diff() {
             host.set("diff", source.diff(host, self.src.as_str(), &self.dest, &self.diff_limit)?);
         }
+        self.safeguards.announce(plan);
         plan.change(move |writer| {
             if let Some(backup) = writer.write(&self.dest, &content, &self.attributes, &self.safeguards)? {
                 writer.set("backup_file", backup);
@@ -86,7 +87,7 @@ impl Assemble {
                 content.push(b'\n');
             }
             if let Some(delimiter) = ended.and(delimiter.as_ref()) {
-                content.extend(delimiter.bytes().chain((!delimiter.ends_with('\n')).then_some(b'\n')));
+                content.extend(encode(delimiter).into_iter().chain((!delimiter.ends_with('\n')).then_some(b'\n')));
             }
             let fragment = fs::read(&path).at("read", &path)?;
             ended = Some(fragment.ends_with(b"\n"));

@@ -79,8 +79,12 @@ impl Module for Copy {
             (.., Some(source)) => {
                 let Ok(found) = source.metadata() else { bail!("Source {source} not found") };
                 host.set("src", source);
-                let name = source.file_name().and_then(|name| name.to_str());
-                job.single(Source::File(source.to_path_buf()), name, self.mode_or(Some((found.mode() & 0o7777).into())))
+                let name = source.file_name().map(ToText::to_text);
+                job.single(
+                    Source::File(source.to_path_buf()),
+                    name.as_deref(),
+                    self.mode_or(Some((found.mode() & 0o7777).into())),
+                )
             }
             _ => bail!("src (or content) is required"),
         }?;
@@ -104,10 +108,10 @@ impl Copy {
         let kind = match (text("kind"), entry.get("offer").and_then(Json::as_u64)) {
             ("directory", _) => Entry::Folder(None),
             ("file", Some(offer)) => Entry::File(Source::Offer(offer as usize), mode),
-            ("link", _) => Entry::Link(text("target").into()),
+            ("link", _) => Entry::Link(text("target").to_path()),
             _ => bail!("The controller described {} in an unknown way", text("path")),
         };
-        Ok((text("path").into(), kind))
+        Ok((text("path").to_path(), kind))
     }
 
     /// Within the host, what is written keeps its source's mode.
@@ -130,7 +134,7 @@ impl Copy {
                     found if found.is_dir() && path.is_symlink() => pending.push((path, name, depth + 1)),
                     found if found.is_dir() => entries.push((name, Entry::Folder(mode_of(&found)))),
                     found if found.is_file() => entries.push((name, Entry::File(Source::File(path), mode_of(&found)))),
-                    _ => bail!("{} is not a regular file", path.display()),
+                    _ => bail!("{} is not a regular file", path.to_text()),
                 }
             }
         }
@@ -202,9 +206,10 @@ impl<'a> Job<'a, '_> {
             return Ok(false);
         }
         if host.wants_diff() {
-            let name = std::path::Path::new(args.origin.as_deref().unwrap_or_default()).join(name);
-            self.diffs.push(source.diff(host, &name.shown(), dest, &self.args.diff_limit)?);
+            let name = args.origin.as_deref().unwrap_or_default().to_path().join(name.to_os());
+            self.diffs.push(source.diff(host, &name.to_text(), dest, &self.args.diff_limit)?);
         }
+        args.safeguards.announce(self.plan);
         let (dest, checksum) = (dest.clone(), checksum.to_owned());
         self.plan.change(move |writer| {
             let install = || {
@@ -214,7 +219,7 @@ impl<'a> Job<'a, '_> {
                     bail!("{MISMATCH}");
                 }
                 if args.offer.is_some() {
-                    writer.set("src", staged.path().shown());
+                    writer.set("src", staged.path().to_text());
                 }
                 staged.install(writer, &attributes, &args.safeguards)
             };
@@ -275,7 +280,7 @@ impl<'a> Job<'a, '_> {
                         let folder = disk::parent(&dest).to_owned();
                         self.plan.change(move |writer| args.folders().make_folders(writer, &folder));
                     }
-                    self.file(source, &checksum, &name.shown(), &dest, mode)?;
+                    self.file(source, &checksum, &name.to_text(), &dest, mode)?;
                 }
                 Entry::Link(target) => self.link(dest, target)?,
             }

@@ -166,7 +166,7 @@ impl<'a> Job<'a, '_> {
         if self.host.wants_diff() {
             let below = disk::descendants(path)?;
             let listed =
-                |folders| below.iter().filter(|e| e.1.is_dir() == folders).map(|e| e.0.shown()).collect::<Json>();
+                |folders| below.iter().filter(|e| e.1.is_dir() == folders).map(|e| e.0.to_text()).collect::<Json>();
             self.diff["before"]["path_content"] = json!({"directories": listed(true), "files": listed(false)});
         }
         self.plan.change(move |_| removed(fs::remove_dir_all(path)).context("rmtree failed"));
@@ -240,16 +240,16 @@ impl<'a> Job<'a, '_> {
     fn link(&mut self, source: Option<&'a HostPath>) -> Result<()> {
         let (args, path) = (self.args, &self.args.path);
         let (found, current) = (disk::inspect(path)?, fs::read_link(path).ok());
-        let Some(target) = source.map(|source| PathBuf::from(source.as_str())).or_else(|| current.clone()) else {
+        let Some(target) = source.map(|source| source.as_str().to_path()).or_else(|| current.clone()) else {
             bail!("src is required for creating new symlinks"; "path" => path);
         };
-        self.host.set_all(json!({"dest": path, "src": target.shown()}));
+        self.host.set_all(json!({"dest": path, "src": target.to_text()}));
         let absolute = disk::parent(path).join(&target);
-        let refuse = |message: String| Err(Failure::new(message).with("path", path).with("src", target.shown()));
+        let refuse = |message: String| Err(Failure::new(message).with("path", path).with("src", target.to_text()));
         match found.as_ref().map(disk::state) {
             _ if !args.force && source.is_some() && !absolute.exists() => {
                 let hint = "use \"force=yes\" if you really want to create the link";
-                return refuse(format!("src file does not exist, {hint}: {}", absolute.display()));
+                return refuse(format!("src file does not exist, {hint}: {}", absolute.to_text()));
             }
             Some(state @ ("directory" | "file" | "hard")) if !args.force => {
                 return refuse(format!("refusing to convert from {state} to symlink for {path}"));
@@ -269,7 +269,7 @@ impl<'a> Job<'a, '_> {
             Some(current) if current.as_os_str() == target.as_os_str() => {
                 return self.converge(&args.target(path), true);
             }
-            Some(current) => self.show("src", current.shown(), target.shown()),
+            Some(current) => self.show("src", current.to_text(), target.to_text()),
             None => self.show("state", found.as_ref().map_or("absent", disk::state), "link"),
         }
         self.replace(path.clone(), move |at| symlink(&target, at));

@@ -183,7 +183,7 @@ impl Search<'_> {
     }
 
     fn accepts(&mut self, path: &HostPath, found: &Metadata) -> Result<bool> {
-        let (args, name) = (self.args, path.file_name().unwrap_or_default().to_string_lossy());
+        let (args, name) = (self.args, path.file_name().unwrap_or_default().to_text());
         let right_kind = match args.file_type {
             Kind::Any => true,
             Kind::Directory => found.is_dir(),

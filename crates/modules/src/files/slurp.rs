@@ -33,7 +33,7 @@ impl Module for Slurp {
         let bytes = fs::read(&self.src).map_err(|error| unreadable(host, &self.src, &error))?;
         let (content, encoding) = match self.armor {
             true => (base64::prelude::BASE64_STANDARD.encode(bytes), "base64"),
-            false => (bytes.shown(), "utf-8"),
+            false => (bytes.to_text(), "utf-8"),
         };
         host.set("content", content);
         host.set_all(json!({"source": self.src, "encoding": encoding}));

@@ -71,7 +71,7 @@ impl Source {
             if bytes.contains(&0) {
                 diff[format!("{side}_binary")] = 1.into();
             } else {
-                diff[key] = bytes.shown().into();
+                diff[key] = bytes.to_text().into();
             }
         }
         // A side that is not shown must not read as empty.

@@ -59,8 +59,8 @@ impl Module for Stat {
             stat["disk_usage_bytes"] = (found.blocks() * 512).into();
         }
         if found.is_symlink() {
-            stat["lnk_source"] = disk::resolve(path).shown().into();
-            stat["lnk_target"] = fs::read_link(path).at("read", path)?.shown().into();
+            stat["lnk_source"] = disk::resolve(path).to_text().into();
+            stat["lnk_target"] = fs::read_link(path).at("read", path)?.to_text().into();
         }
         if self.get_checksum && found.is_file() && may(Access::READ_OK) {
             stat["checksum"] = self.checksum_algorithm.of_file(path)?.into();

@@ -29,14 +29,15 @@ impl Module for TempFile {
         }
         let folder = self.path.as_ref().map_or_else(|| host.temporary_folder(), |path| path.to_path_buf());
         plan.change(move |writer| {
+            let (prefix, suffix) = (self.prefix.to_os(), self.suffix.to_os());
             let mut builder = tempfile::Builder::new();
-            builder.prefix(&self.prefix).suffix(&self.suffix).rand_bytes(8).disable_cleanup(true);
+            builder.prefix(&prefix).suffix(&suffix).rand_bytes(8).disable_cleanup(true);
             let made = match self.state {
-                Kind::File => builder.tempfile_in(&folder).map(|file| file.path().shown()),
+                Kind::File => builder.tempfile_in(&folder).map(|file| file.path().to_text()),
                 Kind::Directory => builder
                     .permissions(fs::Permissions::from_mode(0o700))
                     .tempdir_in(&folder)
-                    .map(|made| made.path().shown()),
+                    .map(|made| made.path().to_text()),
             };
             writer.set("path", made.at("write in", &folder)?);
             Ok(())

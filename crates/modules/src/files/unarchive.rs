@@ -93,7 +93,7 @@ impl Unarchive {
     fn obtain(&self, host: &Host) -> Result<(HostPath, Option<tempfile::TempDir>)> {
         let bring = |name: &str, fill: &dyn Fn(&mut fs::File) -> Result<()>| {
             let scratch = host.scratch()?;
-            let path = scratch.path().join(Path::new(name).file_name().unwrap_or("source".as_ref()));
+            let path = scratch.path().join(name.to_path().file_name().unwrap_or("source".as_ref()));
             fill(&mut fs::File::create(&path).at("write", &path)?)?;
             Ok((path.into(), Some(scratch)))
         };
@@ -112,8 +112,11 @@ impl Unarchive {
 
     /// What gets the attributes: the members, and the top folders that they imply.
     fn paths_of(&self, members: &[String]) -> BTreeSet<PathBuf> {
-        let members = members.iter().map(|name| Path::new(name.trim_start_matches('/')));
-        let inside = members.filter(|name| !name.components().any(|part| part == Component::ParentDir));
+        let members: Vec<PathBuf> = members.iter().map(|name| name.trim_start_matches('/').to_path()).collect();
+        let inside = members
+            .iter()
+            .map(PathBuf::as_path)
+            .filter(|name| !name.components().any(|part| part == Component::ParentDir));
         let with_top = inside.flat_map(|name| name.iter().next().map(Path::new).into_iter().chain([name]));
         with_top.map(|name| self.dest.join(name).components().collect()).collect()
     }

@@ -61,7 +61,7 @@ impl Host<'_> {
 
     /// The text of a file in `/etc`; empty if it cannot be read.
     pub fn local_database(&self, name: &'static str) -> Rc<str> {
-        let read = || fs::read(Path::new("/etc").join(name)).unwrap_or_default().shown().into();
+        let read = || fs::read(Path::new("/etc").join(name)).unwrap_or_default().to_text().into();
         self.accounts.files.borrow_mut().entry(name).or_insert_with(read).clone()
     }
 

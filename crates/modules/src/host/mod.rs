@@ -7,12 +7,12 @@ mod paths;
 mod process;
 mod rules;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
 pub(crate) use accounts::{Account, GroupEntry};
-use callsheet_protocol::{Channel, ModuleCall, Offer};
+use callsheet_protocol::{Channel, Declined, ModuleCall, Offer};
 pub(crate) use paths::HostPath;
 pub(crate) use process::{Command, Output};
 use rules::Rules;
@@ -41,6 +41,7 @@ pub(crate) struct Host<'a> {
     warnings: RefCell<Vec<String>>,
     secrets: RefCell<Vec<String>>,
     accounts: accounts::Cache,
+    had_effect: Cell<bool>,
 }
 
 impl<'a> Host<'a> {
@@ -53,6 +54,7 @@ impl<'a> Host<'a> {
             warnings: RefCell::default(),
             secrets: RefCell::default(),
             accounts: accounts::Cache::default(),
+            had_effect: Cell::new(false),
         }
     }
 
@@ -63,6 +65,20 @@ impl<'a> Host<'a> {
 
     pub fn has_slot(&self) -> bool {
         self.call.has_slot
+    }
+
+    /// Declines the call unless it holds a slot. Network requests need one even in check mode.
+    pub fn require_slot(&self) -> Result<()> {
+        if self.has_slot() { Ok(()) } else { Err(Failure::decline(Declined::NeedsSlot)) }
+    }
+
+    /// Marks the point after which the call can't be declined, since repeating it would repeat an effect.
+    pub fn note_effect(&self) {
+        self.had_effect.set(true);
+    }
+
+    pub fn had_effect(&self) -> bool {
+        self.had_effect.get()
     }
 
     pub fn wants_diff(&self) -> bool {
@@ -113,12 +129,12 @@ impl<'a> Host<'a> {
     pub fn variable(&self, name: &str) -> Option<String> {
         match self.call.environment.iter().rfind(|(key, _)| key == name) {
             Some((_, value)) => Some(value.clone()),
-            None => std::env::var_os(name).map(|value| Path::new(&value).shown()),
+            None => std::env::var_os(name.to_os()).map(|value| value.to_text()),
         }
     }
 
     pub fn environment(&self) -> Map {
-        let login = std::env::vars_os().map(|(key, value)| (Path::new(&key).shown(), Path::new(&value).shown()));
+        let login = std::env::vars_os().map(|(key, value)| (key.to_text(), value.to_text()));
         login.chain(self.call.environment.iter().cloned()).collect::<Json>().as_object().cloned().unwrap_or_default()
     }
 

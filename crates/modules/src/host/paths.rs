@@ -20,8 +20,9 @@ impl HostPath {
         &self.given
     }
 
-    pub fn child(&self, name: impl AsRef<Path>) -> Self {
-        Self { given: Path::new(&self.given).join(&name).shown(), real: self.real.join(name) }
+    pub fn child(&self, name: impl ToOs) -> Self {
+        let name = name.to_os();
+        Self { given: self.given.to_path().join(&name).to_text(), real: self.real.join(name) }
     }
 
     /// What the path leads to, if it is a symbolic link.
@@ -32,7 +33,7 @@ impl HostPath {
 
 impl From<PathBuf> for HostPath {
     fn from(real: PathBuf) -> Self {
-        Self { given: real.shown(), real }
+        Self { given: real.to_text(), real }
     }
 }
 
@@ -78,7 +79,7 @@ impl Host<'_> {
     pub fn path(&self, given: &str) -> HostPath {
         // An empty path must stay one: it names nothing, not the task's folder.
         let folder = self.call.directory.as_deref().filter(|_| !given.is_empty()).unwrap_or_default();
-        HostPath { given: given.to_owned(), real: Path::new(folder).join(given) }
+        HostPath { given: given.to_owned(), real: folder.to_path().join(given.to_os()) }
     }
 
     /// Expands `$NAME`, `${NAME}` and then a leading `~`. Unknown names stay as they are.
@@ -116,12 +117,12 @@ impl Host<'_> {
     /// Finds a program on the task's `PATH` alone.
     pub(super) fn search_path(&self, name: &str) -> Option<PathBuf> {
         let search = self.variable("PATH").unwrap_or_else(|| "/bin:/usr/bin".into());
-        search.split(':').map(|folder| self.path(folder).join(name)).find(|path| is_program(path))
+        search.split(':').map(|folder| self.path(folder).join(name.to_os())).find(|path| is_program(path))
     }
 
     /// Finds a program on the task's `PATH` or in the system's `sbin` folders.
     pub fn program(&self, name: &str) -> Option<PathBuf> {
-        let in_folder = |folder| Some(Path::new(folder).join(name)).filter(|path| is_program(path));
+        let in_folder = |folder| Some(Path::new(folder).join(name.to_os())).filter(|path| is_program(path));
         self.search_path(name).or_else(|| ["/sbin", "/usr/sbin", "/usr/local/sbin"].into_iter().find_map(in_folder))
     }
 
@@ -137,13 +138,13 @@ impl Host<'_> {
         let mut found = vec![if pattern.starts_with('/') { PathBuf::from("/") } else { folder.to_owned() }];
         for part in pattern.split('/') {
             if !part.contains(['*', '?', '[']) {
-                found.iter_mut().for_each(|path| path.push(part));
+                found.iter_mut().for_each(|path| path.push(part.to_os()));
                 continue;
             }
             let visible = |name: &str| part.starts_with('.') || !name.starts_with('.');
             let entries = found.iter().filter_map(|folder| fs::read_dir(folder).ok()).flatten().flatten();
             let matches = |name: &str| visible(name) && fnmatch(part, name);
-            found = entries.filter(|e| matches(&e.file_name().to_string_lossy())).map(|e| e.path()).collect();
+            found = entries.filter(|e| matches(&e.file_name().to_text())).map(|e| e.path()).collect();
         }
         found.iter().any(|path| path.symlink_metadata().is_ok())
     }
@@ -152,7 +153,8 @@ impl Host<'_> {
     pub fn temporary_folder(&self) -> PathBuf {
         let named = ["TMPDIR", "TEMP", "TMP"].into_iter().filter_map(|name| self.variable(name));
         let usable = |folder: &PathBuf| folder.is_dir() && access(folder, Access::WRITE_OK).is_ok();
-        let mut candidates = named.chain(["/tmp".into(), "/var/tmp".into(), self.expand("~")]).map(PathBuf::from);
+        let mut candidates =
+            named.chain(["/tmp".into(), "/var/tmp".into(), self.expand("~")]).map(|name| name.to_path());
         candidates.find(usable).unwrap_or_else(|| "/tmp".into())
     }
 }

@@ -1,6 +1,6 @@
 //! Child processes: each in its own group, with the task's environment and folder, stopped when the task is.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::OwnedFd;
@@ -23,7 +23,7 @@ const LINGER: Duration = Duration::from_millis(250);
 pub(crate) struct Command<'a> {
     host: &'a Host<'a>,
     argv: Vec<OsString>,
-    environment: Vec<(String, OsString)>,
+    environment: Vec<(OsString, OsString)>,
     folder: Option<PathBuf>,
     input: Option<Vec<u8>>,
     umask: Option<u32>,
@@ -50,12 +50,12 @@ impl Output {
 }
 
 impl Host<'_> {
-    pub fn command(&self, program: impl AsRef<OsStr>) -> Command<'_> {
+    pub fn command(&self, program: impl ToOs) -> Command<'_> {
         Command {
             host: self,
-            argv: vec![program.as_ref().to_owned()],
+            argv: vec![program.to_os()],
             environment: Vec::new(),
-            folder: self.call.directory.as_ref().map(PathBuf::from),
+            folder: self.call.directory.as_ref().map(ToOs::to_path),
             input: None,
             umask: None,
             limit: None,
@@ -75,12 +75,12 @@ impl Host<'_> {
 }
 
 impl Command<'_> {
-    pub fn arg(mut self, argument: impl AsRef<OsStr>) -> Self {
-        self.argv.push(argument.as_ref().to_owned());
+    pub fn arg(mut self, argument: impl ToOs) -> Self {
+        self.argv.push(argument.to_os());
         self
     }
 
-    pub fn args(self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+    pub fn args(self, arguments: impl IntoIterator<Item = impl ToOs>) -> Self {
         arguments.into_iter().fold(self, Self::arg)
     }
 
@@ -92,8 +92,8 @@ impl Command<'_> {
         self.args(value.into_iter().flat_map(|value| [flag.to_owned(), value.to_string()]))
     }
 
-    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
-        self.environment.push((name.to_owned(), value.as_ref().to_owned()));
+    pub fn env(mut self, name: &str, value: impl ToOs) -> Self {
+        self.environment.push((name.to_os(), value.to_os()));
         self
     }
 
@@ -101,8 +101,8 @@ impl Command<'_> {
         Self { folder: Some(folder.to_owned()), ..self }
     }
 
-    pub fn input(self, input: impl Into<Vec<u8>>) -> Self {
-        Self { input: Some(input.into()), ..self }
+    pub fn input(self, input: &str) -> Self {
+        Self { input: Some(crate::text::encode(input)), ..self }
     }
 
     pub fn umask(self, umask: Option<u32>) -> Self {
@@ -120,7 +120,7 @@ impl Command<'_> {
     }
 
     pub fn words(&self) -> Vec<String> {
-        self.argv.iter().map(|word| Path::new(word).shown()).collect()
+        self.argv.iter().map(|word| word.to_text()).collect()
     }
 
     /// The command as a shell would take it.
@@ -131,7 +131,7 @@ impl Command<'_> {
     /// Runs to the end. Any exit code is a success.
     pub fn run(&self) -> Result<Output> {
         let (rc, stdout, stderr) = self.run_for_bytes()?;
-        Ok(Output { rc, stdout: stdout.shown(), stderr: stderr.shown() })
+        Ok(Output { rc, stdout: stdout.to_text(), stderr: stderr.to_text() })
     }
 
     /// Runs to the end, and fails unless the exit code is zero.
@@ -143,7 +143,7 @@ impl Command<'_> {
     pub fn run_for_bytes(&self) -> Result<(i32, Vec<u8>, Vec<u8>)> {
         let mut child = self.spawn().map_err(|error| {
             let rc = error.raw_os_error().unwrap_or(257);
-            let message = format!("{}: b'{}'", reason(&error), self.argv[0].display());
+            let message = format!("{}: b'{}'", reason(&error), self.argv[0].to_text());
             let message = self.host.rules.cannot_execute.map_or(message, str::to_owned);
             Output { rc, stdout: String::new(), stderr: String::new() }.failure(message).with("cmd", self.line())
         })?;
@@ -159,8 +159,8 @@ impl Command<'_> {
 
     fn spawn(&self) -> io::Result<Child> {
         let name = &self.argv[0];
-        let program = match name.to_str().filter(|name| !name.contains('/')) {
-            Some(bare) => self.host.search_path(bare).ok_or(rustix::io::Errno::NOENT)?,
+        let program = match Some(name.to_text()).filter(|name| !name.contains('/')) {
+            Some(bare) => self.host.search_path(&bare).ok_or(rustix::io::Errno::NOENT)?,
             None => self.folder.as_deref().map_or(Ok(name.into()), |folder| std::path::absolute(folder.join(name)))?,
         };
         let mut command =
@@ -169,7 +169,8 @@ impl Command<'_> {
             Some(umask) => command.args(["-c", &format!("umask {umask:03o}; exec \"$0\" \"$@\"")]).arg(&program),
             None => command.arg0(name),
         };
-        command.args(&self.argv[1..]).envs(self.host.call.environment.iter().cloned()).envs(self.environment.clone());
+        let task_environment = self.host.call.environment.iter().map(|(name, value)| (name.to_os(), value.to_os()));
+        command.args(&self.argv[1..]).envs(task_environment).envs(self.environment.clone());
         if let Some(folder) = &self.folder {
             command.current_dir(folder);
         }

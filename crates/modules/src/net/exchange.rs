@@ -138,7 +138,7 @@ fn transfer(
     let packed = decompress
         && ![204, 304].contains(&head.status.as_u16())
         && head.headers.get("content-encoding").is_some_and(|coding| coding == "gzip");
-    let headers = head.headers.iter().map(|(name, value)| (name.to_string(), value.as_bytes().shown())).collect();
+    let headers = head.headers.iter().map(|(name, value)| (name.to_string(), value.as_bytes().to_text())).collect();
     let send = |event| events.send(event).map_err(|error| error.to_string());
     send(Event::Head(head.status.as_u16(), headers))?;
     let mut reader: Box<dyn Read> =

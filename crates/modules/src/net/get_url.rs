@@ -49,6 +49,10 @@ struct Download {
 impl Module for GetUrl {
     const SLOT: SlotUse = SlotUse::Always;
 
+    fn may_do_nothing(args: &Map, _: bool) -> bool {
+        any_given(args, &["checksum"])
+    }
+
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
         let known = object(json!({"url": self.url, "dest": self.dest, "elapsed": 0}));
         host.set_all(json!({"checksum_dest": null, "checksum_src": null}));
@@ -98,12 +102,12 @@ impl GetUrl {
         }
         let (new, old) =
             (Algorithm::Sha1.of_file(&path)?, dest.is_file().then(|| Algorithm::Sha1.of_file(&dest)).transpose()?);
-        host.set_all(json!({"src": path.shown(), "checksum_src": new, "checksum_dest": old}));
+        host.set_all(json!({"src": path.to_text(), "checksum_src": new, "checksum_dest": old}));
         if let Some((algorithm, sum)) = expected.as_ref().filter(|_| !host.checking())
             && let found = algorithm.of_file(&path)?
             && found != *sum
         {
-            bail!("The checksum for {} did not match {sum}; it was {found}.", path.display());
+            bail!("The checksum for {} did not match {sum}; it was {found}.", path.to_text());
         }
         host.set("md5sum", Algorithm::Md5.of_file(&path)?);
         if old == Some(new) {
@@ -140,7 +144,7 @@ impl GetUrl {
             return Ok(Download {
                 status: None,
                 message,
-                dest: named(&path.file_name().unwrap_or_default().to_string_lossy()),
+                dest: named(&path.file_name().unwrap_or_default().to_text()),
             });
         }
         let mut request =
@@ -184,7 +188,7 @@ impl GetUrl {
         let mut list = Vec::new();
         self.client.download(host, self.request(list_url), &mut list)?;
         let (list, name) =
-            (list.shown(), Url::parse(&self.url).map(|url| url.file_name().to_owned()).unwrap_or_default());
+            (list.to_text(), Url::parse(&self.url).map(|url| url.file_name().to_owned()).unwrap_or_default());
         let is_ours = |file: &str| {
             [&name, &unescape(&name)].iter().any(|name| file.trim_start_matches([' ', '*', '.', '/']) == *name)
         };

@@ -102,7 +102,7 @@ impl Answer {
     pub fn file_name(&self) -> String {
         let suggested = self.response.header("content-disposition").and_then(|header| {
             let name = header.split_once("filename=")?.1.split(';').next()?.trim().trim_matches('"');
-            Some(Path::new(Path::new(name).file_name()?).shown())
+            Some(Path::new(Path::new(name).file_name()?).to_text())
         });
         suggested.unwrap_or_else(|| self.url.file_name().to_owned())
     }
@@ -242,6 +242,7 @@ impl Client {
     }
 
     fn exchange(&self, host: &Host, request: &Request, url: &Url, headers: Vec<(String, String)>) -> Result<Response> {
+        host.require_slot()?;
         let secure = match &*url.scheme {
             "https" => true,
             "http" => false,
@@ -259,7 +260,11 @@ impl Client {
             tls: tls(host, secure && self.validate_certs, request.authority, identity)?,
             decompress: self.decompress,
         };
-        exchange.start(host).map_err(connection_failure)
+        let response = exchange.start(host).map_err(connection_failure)?;
+        if !matches!(&*request.method, "GET" | "HEAD") && response.status != 401 {
+            host.note_effect();
+        }
+        Ok(response)
     }
 }
 

@@ -73,6 +73,10 @@ impl Module for Uri {
     const SLOT: SlotUse = SlotUse::Always;
     const CHECK_MODE: bool = false;
 
+    fn may_do_nothing(args: &Map, check: bool) -> bool {
+        check || any_given(args, &["creates", "removes"])
+    }
+
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
         if self.method.is_empty() || !self.method.chars().all(|letter| letter.is_ascii_alphabetic()) {
             bail!("Parameter 'method' needs to be a single word in uppercase, like GET or POST.");
@@ -80,7 +84,7 @@ impl Module for Uri {
         match (&self.creates, &self.removes) {
             (Some(path), _) if path.exists() => host.set("stdout", format!("skipped, since '{path}' exists")),
             (_, Some(path)) if !path.exists() => host.set("stdout", format!("skipped, since '{path}' does not exist")),
-            _ => plan.step(|writer| self.ask(writer)),
+            _ => return self.ask(host, plan),
         }
         Ok(())
     }
@@ -117,7 +121,8 @@ impl Uri {
             (Some(body), Format::Json) => Some(python_json(body)),
             (Some(_), _) => bail!("body must be text, unless body_format is json or form-urlencoded"),
         };
-        let body = upload.map(Body::File).or(text.map(|text| Body::Bytes(text.into()))).unwrap_or_default();
+        let body =
+            upload.map(Body::File).or(text.map(|text| Body::Bytes(crate::text::encode(&text)))).unwrap_or_default();
         let kind = match (self.body_format, &body) {
             (Format::Json, _) => Some("application/json"),
             (Format::Raw, Body::None) => None,
@@ -135,17 +140,26 @@ impl Uri {
         Ok(request.unless_current(self.dest.as_deref().filter(|dest| dest.is_file()), self.force))
     }
 
-    fn ask(&self, writer: &Writer) -> Result<()> {
-        let scratch = self.offer.map(|_| writer.scratch()).transpose()?;
+    /// The request is made while planning, so that a server that only Python can talk to may still be left to it.
+    fn ask<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
+        host.require_slot()?;
+        let scratch = self.offer.map(|_| host.scratch()).transpose()?;
         let upload = scratch.as_ref().map(|scratch| scratch.path().join("body"));
         if let Some((offer, path)) = self.offer.zip(upload.as_ref()) {
-            writer.receive(offer, &mut fs::File::create(path).at("write", path)?)?;
+            host.receive(offer, &mut fs::File::create(path).at("write", path)?)?;
         }
         let request = self.request(upload.or(self.src.as_deref().map(Path::to_owned)))?;
         let started = Instant::now();
-        let mut result = match self.client.send(writer, request) {
+        match self.client.send(host, request) {
+            Err(failure) if failure.declined().is_some() => return Err(failure),
+            answer => plan.step(move |writer| self.report(writer, answer, started)),
+        }
+        Ok(())
+    }
+
+    fn report(&self, writer: &Writer, answer: Result<Answer>, started: Instant) -> Result<()> {
+        let mut result = match answer {
             Ok(answer) => self.take(writer, &answer)?,
-            Err(failure) if failure.is_unsupported() => return Err(failure),
             Err(failure) => json!({"status": -1, "url": self.url, "redirected": false, "msg": failure.message()}),
         };
         result["elapsed"] = started.elapsed().as_secs().into();
@@ -214,7 +228,7 @@ impl Uri {
         }
         if self.return_content {
             result["content"] =
-                if kind.contains("iso-8859-1") { disk::Encoding::Latin1.decode(&content) } else { content.shown() }
+                if kind.contains("iso-8859-1") { disk::Encoding::Latin1.decode(&content) } else { content.to_text() }
                     .into();
         }
         Ok(result)

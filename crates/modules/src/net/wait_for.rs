@@ -61,6 +61,9 @@ impl Module for WaitFor {
     fn plan<'a>(&'a self, host: &'a Host, _: &mut Plan<'a>) -> Result<()> {
         let port = self.port.filter(|port| *port > 0).map(u16::try_from).transpose().context("Invalid port")?;
         self.check(port)?;
+        if port.is_some() && self.state != State::Drained {
+            host.require_slot()?;
+        }
         let pattern = filled(&self.search_regex).map(Pattern::multiline).transpose()?;
         host.set_all(json!({"state": self.state.to_string(), "port": self.port, "search_regex": self.search_regex}));
         host.set_all(json!({"match_groups": [], "match_groupdict": {}, "path": self.path}));
@@ -97,7 +100,7 @@ impl Module for WaitFor {
 
 fn holds(host: &Host, pattern: Option<&Pattern>, bytes: &[u8]) -> Result<bool> {
     let Some(pattern) = pattern else { return Ok(true) };
-    let text = bytes.shown();
+    let text = bytes.to_text();
     let Some(found) = pattern.search(&text)? else { return Ok(false) };
     let (groups, named) = pattern.groups(&found);
     host.set_all(json!({"match_groups": groups, "match_groupdict": named}));

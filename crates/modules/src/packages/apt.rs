@@ -167,7 +167,8 @@ impl Apt {
         if !arguments.is_empty() {
             self.apt_get.plan(host, plan, action, &arguments, None)?;
         }
-        if action[0] == "install" {
+        let is_automatic = || dpkg::automatic().iter().any(|name| wishes.iter().any(|wish| wish.name == *name));
+        if action[0] == "install" && (!arguments.is_empty() || is_automatic()) {
             // What a task asks for must survive `autoremove`.
             plan.step(move |writer| {
                 let automatic = dpkg::automatic();
@@ -263,7 +264,7 @@ impl Apt {
                 Some(std::cmp::Ordering::Greater) if !self.apt_get.may_downgrade() => {
                     bail!("A later version is already installed")
                 }
-                _ => files.push(path.shown()),
+                _ => files.push(path.to_text()),
             }
         }
         if files.is_empty() { Ok(()) } else { self.apt_get.plan(host, plan, &["install"], &files, Some(scratch)) }

@@ -59,7 +59,7 @@ impl Module for AptRepository {
         plan.take_turn(host, Path::new("/var/lib/dpkg/status"))?;
         let edits = self.edits(&wanted)?;
         let paths =
-            |chosen: fn(&&Edit) -> bool| edits.iter().filter(chosen).map(|edit| edit.path.shown()).collect::<Json>();
+            |chosen: fn(&&Edit) -> bool| edits.iter().filter(chosen).map(|edit| edit.path.to_text()).collect::<Json>();
         let (added, removed) = (paths(|edit| edit.old.is_empty()), paths(|edit| edit.new.is_empty()));
         host.set_all(json!({"repo": self.repo, "state": self.state.to_string()}));
         host.set_all(json!({"sources_added": added, "sources_removed": removed}));
@@ -68,7 +68,8 @@ impl Module for AptRepository {
         }
         if host.wants_diff() {
             let diff = |Edit { path, old, new }: &Edit| {
-                let [from, to] = [old, new].map(|text| if text.is_empty() { "/dev/null".into() } else { path.shown() });
+                let [from, to] =
+                    [old, new].map(|text| if text.is_empty() { "/dev/null".into() } else { path.to_text() });
                 json!({"before": old, "after": new, "before_header": from, "after_header": to})
             };
             host.set("diff", edits.iter().map(diff).collect::<Json>());
@@ -116,12 +117,14 @@ impl AptRepository {
             .unwrap_or_default();
         let words: Vec<&str> =
             address.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
-        Path::new(LIST_FOLDER).join(format!("{}.list", self.filename.clone().unwrap_or_else(|| words.join("_"))))
+        Path::new(LIST_FOLDER)
+            .join(format!("{}.list", self.filename.clone().unwrap_or_else(|| words.join("_"))).to_os())
     }
 
     fn edits(&self, wanted: &str) -> Result<Vec<Edit>> {
         let lists = disk::names(LIST_FOLDER).into_iter().filter(|name| name.ends_with(".list"));
-        let paths = [PathBuf::from(MAIN_LIST)].into_iter().chain(lists.map(|name| Path::new(LIST_FOLDER).join(name)));
+        let paths =
+            [PathBuf::from(MAIN_LIST)].into_iter().chain(lists.map(|name| Path::new(LIST_FOLDER).join(name.to_os())));
         let read = |path: &Path| Ok(decode(&disk::read(path)?.unwrap_or_default()));
         let (mut edits, mut found) = (Vec::new(), false);
         for path in paths {

@@ -73,12 +73,17 @@ impl Module for Dnf {
             }
         };
         let commands: Vec<Command> = commands.into_iter().flatten().collect();
-        if commands.is_empty() && self.update_cache {
-            plan.step(move |_| dnf.arg("makecache").succeed().map(drop));
-            if names.is_empty() {
+        if commands.is_empty() {
+            if self.update_cache {
+                plan.step(move |_| dnf.arg("makecache").succeed().map(drop));
+            }
+            if self.update_cache && names.is_empty() {
                 host.set("msg", "Cache updated");
             }
+            return Ok(());
         }
+        // Even to predict, dnf may download the repositories' metadata.
+        host.require_slot()?;
         let rehearsals = commands.clone();
         plan.attempt(
             host,

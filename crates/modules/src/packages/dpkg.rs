@@ -38,7 +38,7 @@ pub(super) struct Database {
 
 impl Database {
     pub fn read() -> Result<Self> {
-        let text = disk::read(Path::new("/var/lib/dpkg/status"))?.unwrap_or_default().shown();
+        let text = disk::read(Path::new("/var/lib/dpkg/status"))?.unwrap_or_default().to_text();
         let entry = |stanza: &str| {
             let [name, version, architecture, section, status] =
                 ["Package", "Version", "Architecture", "Section", "Status"]

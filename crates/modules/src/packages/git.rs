@@ -87,6 +87,10 @@ struct Checkout<'a> {
 impl Module for Git {
     const SLOT: SlotUse = SlotUse::Always;
 
+    fn may_do_nothing(args: &Map, _: bool) -> bool {
+        args.get("update").and_then(crate::args::boolean) == Some(false)
+    }
+
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
         if let Some(value) = [&self.repo, &self.version, &self.remote]
             .into_iter()
@@ -126,7 +130,7 @@ impl Git {
             self.accept_newhostkey.then(|| "-o StrictHostKeyChecking=accept-new".into()),
             self.key_file
                 .as_ref()
-                .map(|key| format!("-i {} -o IdentitiesOnly=yes", quote(&disk::resolve(key).shown()))),
+                .map(|key| format!("-i {} -o IdentitiesOnly=yes", quote(&disk::resolve(key).to_text()))),
         ];
         let options: Vec<String> = options.into_iter().flatten().collect();
         let ssh = host
@@ -156,6 +160,7 @@ impl<'a> Checkout<'a> {
 
     /// What the version is, and its commit.
     fn look_up(&self) -> Result<(Target, String)> {
+        self.host.require_slot()?;
         let version = &self.args.version;
         let names = [
             "HEAD".into(),
@@ -237,7 +242,7 @@ impl<'a> Checkout<'a> {
         if !args.bare
             && !self.ask(&["--no-optional-locks", "status", "--porcelain", "--untracked-files=no"])?.is_empty()
         {
-            let message = format!("Local modifications exist in the destination: {}", self.dest.display());
+            let message = format!("Local modifications exist in the destination: {}", self.dest.to_text());
             if !args.force {
                 bail!("{message} (force=no)."; "before" => before);
             }

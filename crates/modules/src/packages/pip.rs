@@ -155,14 +155,14 @@ impl Pip {
         if is_venv && self.virtualenv_python.is_some() {
             bail!("virtualenv_python should not be used when using the venv module or pyvenv as virtualenv_command");
         }
-        let own = Some(&self.python).filter(|python| !is_venv && Path::new(python).exists());
+        let own = Some(&self.python).filter(|python| !is_venv && python.to_path().exists());
         let command = host.command_line(&words)?.flag("--system-site-packages", self.virtualenv_site_packages);
         self.prepared(host, command.option("-p", self.virtualenv_python.as_ref().or(own)))
     }
 
     fn pip<'a>(&self, host: &'a Host, environment: Option<&Path>) -> Result<Command<'a>> {
         if let Some(programs) = environment.map(|path| crate::disk::resolve(path).join("bin")) {
-            let search = format!("{}:{}", programs.display(), host.variable("PATH").unwrap_or_default());
+            let search = format!("{}:{}", programs.to_text(), host.variable("PATH").unwrap_or_default());
             return Ok(host.command(programs.join("pip")).env("PATH", search));
         }
         let has_pip = "import importlib.util as u, sys; sys.exit(not u.find_spec('pip'))";

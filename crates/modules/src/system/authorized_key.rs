@@ -85,7 +85,7 @@ impl Module for AuthorizedKey {
         let (keys, account) = (self.keys(host)?, host.account(&self.user));
         let path = match (&self.path, &account) {
             (Some(path), _) if account.is_some() || host.checking() => path.clone(),
-            (None, Some(account)) => Path::new(&account.home).join(".ssh/authorized_keys").into(),
+            (None, Some(account)) => account.home.to_path().join(".ssh/authorized_keys").into(),
             _ if host.checking() => {
                 bail!("Either user must exist or you must provide full path to key file in check mode")
             }
@@ -119,7 +119,7 @@ impl Module for AuthorizedKey {
 
 impl AuthorizedKey {
     fn keys(&self, host: &Host) -> Result<Vec<Key>> {
-        let mut text = self.key.clone().into_bytes();
+        let mut text = crate::text::encode(&self.key);
         if self.key.starts_with("http") || self.key.starts_with("file://") {
             text.clear();
             http::download(host, &self.key, self.validate_certs, &mut text)?;
@@ -135,7 +135,7 @@ impl AuthorizedKey {
             }
             Ok(key)
         };
-        text.shown().lines().filter(|line| !line.trim().is_empty() && !line.starts_with('#')).map(read).collect()
+        text.to_text().lines().filter(|line| !line.trim().is_empty() && !line.starts_with('#')).map(read).collect()
     }
 
     /// Nothing if the file is right as it is.

@@ -58,7 +58,8 @@ pub(crate) struct Cron {
 impl Module for Cron {
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
         self.check()?;
-        let path = self.cron_file.as_ref().map(|file| HostPath::from(Path::new("/etc/cron.d").join(file.as_str())));
+        let path =
+            self.cron_file.as_ref().map(|file| HostPath::from(Path::new("/etc/cron.d").join(file.as_str().to_os())));
         let file = path.map(|path| TextFile::open(host, plan, &path, Encoding::Utf8)).transpose()?;
         let old = match &file {
             Some(file) => file.text.clone(),
@@ -100,7 +101,7 @@ impl Module for Cron {
                 let attributes = Attributes::default().with_mode((!file.exists).then(|| 0o644.into()));
                 file.write(plan, &new, &attributes, &Safeguards::default())?;
             }
-            None => plan.change(move |writer| self.crontab(writer)?.arg("-").input(encode(&new)).succeed().map(drop)),
+            None => plan.change(move |writer| self.crontab(writer)?.arg("-").input(&new).succeed().map(drop)),
         }
         Ok(())
     }
@@ -114,7 +115,7 @@ fn back_up(writer: &Writer, table: &str) -> Result<()> {
         .tempfile_in(&folder)
         .at("write in", &folder)?;
     std::io::Write::write_all(&mut file, &encode(table)).at("write in", &folder)?;
-    writer.set("backup_file", file.path().shown());
+    writer.set("backup_file", file.path().to_text());
     Ok(())
 }
 

@@ -26,6 +26,8 @@ pub(crate) struct Group {
 }
 
 impl Module for Group {
+    const SLOT: SlotUse = SlotUse::ToChange;
+
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
         if self.non_unique {
             needed(&self.gid, "non_unique is True", "gid")?;

@@ -31,7 +31,7 @@ impl Module for Hostname {
             .map(str::trim)
             .find(|line| !line.is_empty() && !line.starts_with('#'))
             .unwrap_or_default();
-        let current = rustix::system::uname().nodename().to_bytes().shown();
+        let current = rustix::system::uname().nodename().to_bytes().to_text();
         if let Some(old) = [&*current, stored].into_iter().find(|old| old != name) {
             host.set("diff", json!({"before": format!("hostname = {old}\n"), "after": format!("hostname = {name}\n")}));
             if self.method.as_deref() == Some("systemd") || booted_with_systemd(host) {
@@ -39,7 +39,9 @@ impl Module for Hostname {
                 let commands = [set(&["--pretty", "--static"][..])?, set(&["--transient"])?];
                 plan.change(move |_| commands.iter().try_for_each(|command| command.succeed().map(drop)));
             } else {
-                plan.change(|_| rustix::system::sethostname(name.as_bytes()).context("Could not set the host's name"));
+                plan.change(|_| {
+                    rustix::system::sethostname(&crate::text::encode(name)).context("Could not set the host's name")
+                });
                 // Containers have this file mounted, so it cannot be replaced.
                 let mut attributes = Attributes::default();
                 attributes.unsafe_writes = true;
@@ -47,7 +49,7 @@ impl Module for Hostname {
             }
         }
         plan.describe(move || {
-            let fqdn = host.qualified_name(&rustix::system::uname().nodename().to_bytes().shown());
+            let fqdn = host.qualified_name(&rustix::system::uname().nodename().to_bytes().to_text());
             host.set_all(json!({"name": name, "ansible_facts": {
                 "ansible_hostname": name.split('.').next(),
                 "ansible_nodename": name,

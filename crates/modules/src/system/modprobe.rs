@@ -52,7 +52,7 @@ impl Module for Modprobe {
 
 impl Modprobe {
     fn is_loaded(&self) -> bool {
-        let release = rustix::system::uname().release().to_string_lossy().into_owned();
+        let release = rustix::system::uname().release().to_bytes().to_text();
         let [loaded, built_in] = ["/proc/modules", &format!("/lib/modules/{release}/modules.builtin")]
             .map(|path| disk::peek(path).unwrap_or_default().replace('-', "_"));
         let name = self.name.replace('-', "_");
@@ -77,7 +77,7 @@ impl Modprobe {
         let mut files = disk::names(folder);
         files.retain(|name| name.ends_with(".conf") && *name != own);
         files.push(own.clone());
-        let texts = files.iter().filter_map(|name| disk::peek(Path::new(folder).join(name)));
+        let texts = files.iter().filter_map(|name| disk::peek(Path::new(folder).join(name.to_os())));
         let mut current: Vec<String> =
             texts.flat_map(|text| text.lines().flat_map(|line| self.settings(line)).collect::<Vec<_>>()).collect();
         for list in [&mut current, &mut wanted] {
@@ -88,7 +88,7 @@ impl Modprobe {
             let added: String = wanted.iter().filter(|_| name == own).flat_map(|line| [line, "\n"]).collect();
             // One file at a time, each in its own turn.
             plan.then(move |plan| {
-                let file = TextFile::open(host, plan, &Path::new(folder).join(name).into(), Encoding::Utf8)?;
+                let file = TextFile::open(host, plan, &Path::new(folder).join(name.to_os()).into(), Encoding::Utf8)?;
                 let disabled =
                     |line: &str| format!("{}{line}\n", if self.settings(line).is_empty() { "" } else { "#" });
                 let new = file.text.lines().map(disabled).collect::<String>() + &added;

@@ -130,7 +130,7 @@ impl Mount {
         let (point, table) = (disk::resolve(&self.path), disk::peek("/proc/self/mountinfo")?);
         let source = |line: &str| {
             let source = line.split_once(" - ")?.1.split(' ').nth(1)?;
-            (Path::new(&unescape(line.split(' ').nth(4)?)) == point).then(|| unescape(source))
+            (unescape(line.split(' ').nth(4)?).to_path() == point).then(|| unescape(source))
         };
         table.lines().rev().find_map(source)
     }
@@ -144,7 +144,7 @@ impl Mount {
             let named = names
                 .into_iter()
                 .flatten()
-                .any(|name| name == wanted.as_str() || Path::new(name) == disk::resolve(wanted));
+                .any(|name| name == wanted.as_str() || name.to_path() == disk::resolve(wanted));
             named || identity(wanted).is_some_and(|bound| Some(bound) == identity(&self.path))
         })
     }

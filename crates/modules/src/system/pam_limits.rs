@@ -73,7 +73,7 @@ impl PamLimits {
         if !self.dest.exists() && !parent(&self.dest).is_dir() {
             bail!(
                 "directory {} is not writable (check presence, access rights, use sudo)",
-                parent(&self.dest).display()
+                parent(&self.dest).to_text()
             );
         }
         self.amount(&self.value).map(drop)

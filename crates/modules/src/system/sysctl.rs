@@ -33,8 +33,6 @@ fn setting(line: &str) -> Option<(&str, &str)> {
 }
 
 impl Module for Sysctl {
-    const SLOT: SlotUse = SlotUse::ToChange;
-
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
         let (name, value) = (self.name.trim(), self.wanted()?);
         if name.is_empty() {
@@ -78,6 +76,7 @@ impl Sysctl {
 }
 
 fn tell_kernel<'a>(plan: &mut Plan<'a>, command: Command<'a>, complaint: String) {
+    plan.require_slot();
     plan.change(move |_| {
         let output = command.run()?;
         // Some versions report these and still exit with zero.

@@ -110,6 +110,8 @@ impl Shadow {
 }
 
 impl Module for User {
+    const SLOT: SlotUse = SlotUse::ToChange;
+
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
         host.set_all(json!({"name": self.name, "state": self.state.to_string()}));
         let account = host.account(&self.name);
@@ -129,8 +131,9 @@ impl Module for User {
             Some(account) => self.modify(host, plan, account)?,
             None => {
                 host.set_all(json!({"system": self.system, "create_home": self.create_home}));
+                let useradd = account_tool(host, "useradd")?;
                 // Its groups are looked up only then: in check mode, earlier tasks have not made them.
-                plan.change(|writer| self.create(writer));
+                plan.change(|writer| self.create(writer, useradd));
             }
         }
         self.age_password(host, plan, account.is_some())?;
@@ -175,10 +178,10 @@ impl User {
         self.expires.map(|seconds| if seconds < 0.0 { -1 } else { (seconds / 86400.0) as i64 })
     }
 
-    fn create(&self, writer: &Writer) -> Result<()> {
+    fn create(&self, writer: &Writer, useradd: Command) -> Result<()> {
         let primary = self.group.as_deref().map(|name| existing_group(writer, name)).transpose()?;
         let groups = self.wanted_groups(writer)?.filter(|groups| !groups.is_empty());
-        let mut command = account_tool(writer, "useradd")?
+        let mut command = useradd
             .option("-u", self.uid)
             .flag("-o", self.non_unique && self.uid.is_some())
             .option("-Z", self.seuser.as_ref())
@@ -208,7 +211,7 @@ impl User {
     /// Through standard input, since a command line is there for anyone to read.
     fn set_password(&self, writer: &Writer, password: &str) -> Result<()> {
         let lock = if self.password_lock == Some(true) { "!" } else { "" };
-        let command = account_tool(writer, "chpasswd")?.arg("-e").input(format!("{}:{lock}{password}\n", self.name));
+        let command = account_tool(writer, "chpasswd")?.arg("-e").input(&format!("{}:{lock}{password}\n", self.name));
         command.succeed().inspect(|_| writer.forget_accounts()).map(drop)
     }
 
@@ -222,6 +225,7 @@ impl User {
             let differs = |password: &&String| password.trim_start_matches('!') != hash.trim_start_matches('!');
             let password = self.password.as_ref().filter(|_| self.update_password == Update::Always).filter(differs);
             if let Some(password) = password {
+                account_tool(host, "chpasswd")?;
                 plan.change(|writer| self.set_password(writer, password));
             } else if let Some(lock) = self.password_lock.filter(|lock| *lock != hash.starts_with('!')) {
                 options.push(if lock { "-L" } else { "-U" }.into());
@@ -289,7 +293,7 @@ impl User {
     /// For an account that exists: `usermod` makes no homes.
     fn make_home(&self, writer: &Writer, home: &Path) -> Result<()> {
         let Some(account) = writer.account(&self.name) else { bail!("The account {} is gone", self.name) };
-        let skeleton = Path::new(self.skeleton.as_deref().unwrap_or("/etc/skel"));
+        let skeleton = self.skeleton.as_deref().unwrap_or("/etc/skel").to_path();
         fs::create_dir_all(home).at("create", home)?;
         if skeleton.is_dir() {
             writer.tool("cp")?.args(["-RPp", "--"]).arg(skeleton.join(".")).arg(home).succeed()?;

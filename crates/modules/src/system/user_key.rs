@@ -34,7 +34,7 @@ pub(super) fn refuse_planted_links(path: &Path, account: &Account) -> Result<()>
         by_user && account.uid != 0 && !path.metadata().is_ok_and(|target| target.uid() == account.uid)
     };
     match path.ancestors().find(planted) {
-        Some(link) => bail!("{} is a link to something that {} does not own", link.display(), account.name),
+        Some(link) => bail!("{} is a link to something that {} does not own", link.to_text(), account.name),
         None => Ok(()),
     }
 }
@@ -42,7 +42,7 @@ pub(super) fn refuse_planted_links(path: &Path, account: &Account) -> Result<()>
 impl UserKey {
     fn path(&self, account: &Account) -> PathBuf {
         let usual = format!(".ssh/id_{}", self.ssh_key_type);
-        Path::new(&account.home).join(self.ssh_key_file.as_ref().map_or(&*usual, HostPath::as_str))
+        account.home.to_path().join(self.ssh_key_file.as_ref().map_or(&*usual, HostPath::as_str).to_os())
     }
 
     pub fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>, name: &'a str, force: bool) -> Result<()> {
@@ -65,18 +65,18 @@ impl UserKey {
 
     fn generate(&self, writer: &Writer, account: &Account) -> Result<()> {
         let path = self.path(account);
-        if !path.starts_with(&account.home) || Path::new(&account.home).exists() {
+        if !path.starts_with(account.home.to_os()) || account.home.to_path().exists() {
             refuse_planted_links(disk::parent(&path), account)?;
         } else {
             bail!("User {} home directory does not exist", account.name; "name" => &*account.name, "rc" => 1);
         }
         let scratch = writer.scratch()?;
         let made = scratch.path().join("key");
-        let usual = format!("ansible-generated on {}", rustix::system::uname().nodename().to_string_lossy());
+        let usual = format!("ansible-generated on {}", rustix::system::uname().nodename().to_bytes().to_text());
         let keygen = match filled(&self.ssh_key_passphrase) {
             // Without a terminal it reads the passphrase from its input, which keeps it off the command line.
             Some(passphrase) => {
-                writer.tool("setsid")?.args(["-w", "ssh-keygen"]).input(format!("{passphrase}\n").repeat(2))
+                writer.tool("setsid")?.args(["-w", "ssh-keygen"]).input(&format!("{passphrase}\n").repeat(2))
             }
             None => writer.tool("ssh-keygen")?.args(["-N", ""]),
         };
@@ -97,7 +97,7 @@ impl UserKey {
         let listed = host.tool("ssh-keygen")?.args(["-l", "-f"]).arg(&path).run()?;
         host.set_all(json!({
             "ssh_fingerprint": if listed.ok() { listed.stdout.trim() } else { listed.stderr.trim() },
-            "ssh_key_file": path.shown(),
+            "ssh_key_file": path.to_text(),
             "ssh_public_key": disk::peek(public_half(&path)),
         }));
         Ok(())

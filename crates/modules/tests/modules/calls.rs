@@ -1,60 +1,13 @@
-//! What a resident agent relies on, through the public interface. `tests/hosts` compares results with Ansible's.
+//! What a resident agent relies on.
 
-use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::{fs, thread};
 
-use callsheet_modules::{all, find, reference, run};
-use callsheet_protocol::{Channel, ModuleCall, Offer, Program};
+use callsheet_modules::{all, find, reference};
 use serde_json::{Value, json};
 
-const HELLO_SHA1: &str = "aaf4c61ddcc5e8a2dabede0f3b482cd9aea9434d";
-
-#[derive(Default)]
-struct Controller<'a> {
-    content: &'a str,
-    transfers: usize,
-    download: Vec<u8>,
-    /// The task is cancelled once this file has text in it.
-    cancel_at: Option<&'a Path>,
-}
-
-impl Channel for Controller<'_> {
-    fn receive(&mut self, _: usize, sink: &mut dyn Write) -> io::Result<()> {
-        self.transfers += 1;
-        sink.write_all(self.content.as_bytes())
-    }
-
-    fn send(&mut self, piece: &[u8]) -> io::Result<()> {
-        self.download.write_all(piece)
-    }
-
-    fn cancelled(&self) -> bool {
-        self.cancel_at.is_some_and(|path| fs::read(path).is_ok_and(|text| !text.is_empty()))
-    }
-}
-
-fn call_with(controller: &mut Controller, folder: &Path, name: &str, args: Value) -> Value {
-    let call = ModuleCall {
-        program: Program::Native(name.into()),
-        args: args.to_string(),
-        check: false,
-        diff: false,
-        no_log: false,
-        verbosity: 0,
-        environment: vec![("WORD".into(), "given".into())],
-        directory: Some(folder.display().to_string()),
-        background: None,
-        offers: vec![Offer { size: 5, sha1: HELLO_SHA1.into() }],
-        has_slot: true,
-    };
-    run(name, &call, controller).unwrap().into()
-}
-
-fn call(folder: &Path, name: &str, args: Value) -> Value {
-    call_with(&mut Controller::default(), folder, name, args)
-}
+use crate::support::{Controller, HELLO_SHA1, call, call_with};
 
 #[test]
 fn the_reference_page_is_current() {

@@ -1,0 +1,6 @@
+//! The modules through their public interface. `tests/hosts` compares their results with Ansible's.
+
+mod bytes;
+mod calls;
+mod slots;
+mod support;
