@@ -108,6 +108,7 @@ fn run_with(setup: &Setup, flags: &Flags) -> Exit {
         introduce(setup, &engine);
     }
     let journal = resume::start(setup, &flags.resuming, &engine, &playbooks, &timeline)?;
+    let began = std::time::Instant::now();
     let exit = run_all(setup, &engine, &playbooks);
     if exit.is_err() {
         engine.emit(&Event::Stopped);
@@ -123,6 +124,7 @@ fn run_with(setup: &Setup, flags: &Flags) -> Exit {
     if !used.is_empty() {
         engine.emit(&Event::Noted { verbosity: 0, text: &format!("Not native, and so slower: {}", used.join(", ")) });
     }
+    engine.note_time_waited_for_slots(began.elapsed());
     profile.inspect(|profile| profile.show(&setup.notices.screen, variable_costs(&engine)));
     exit
 }

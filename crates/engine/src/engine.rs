@@ -13,7 +13,7 @@ use callsheet_inventory::Inventory;
 use callsheet_playbook::{Loading, Project};
 use callsheet_source::Diagnostic;
 use callsheet_templar::{Limits, Scope, Settings, Templar};
-use callsheet_value::{Dialect, Dict};
+use callsheet_value::{Dialect, Dict, Str};
 use parking_lot::{Condvar, Mutex, RwLock};
 
 use crate::files::Files;
@@ -21,12 +21,13 @@ use crate::lookups::Outside;
 use crate::pool::{Gate, Pool, blocking};
 use crate::rules::Rules;
 use crate::schedule::Ledger;
+use crate::slots::{SLOT_COUNT, Slot, Slots};
 use crate::task::ConnectionDefaults;
 use crate::vars::{CachePlugin, FactCache, World};
 use crate::{Bridge, Offline, Recorder, offline};
 
-/// Tasks in flight, unless the user sets `forks`.
-const DEFAULT_FORKS: usize = 256;
+/// Tasks in flight, unless the user sets `forks`. Only five of them hold a slot: see [`Slots`].
+const DEFAULT_WIDTH: usize = 256;
 /// Of those, how many may be delegated to one machine.
 const DELEGATED_AT_ONCE: usize = 32;
 /// What a thread's stack can hold.
@@ -103,7 +104,16 @@ pub struct Engine {
     pub dialect: Dialect,
     pub(crate) rules: Rules,
     pub(crate) console: Box<dyn Console>,
+    /// `ansible_forks`.
     pub(crate) forks: usize,
+    /// How many tasks may be in flight.
+    pub(crate) width: usize,
+    /// `None` if the user set `forks`, which then bounds everything.
+    pub(crate) slots: Option<Arc<Slots>>,
+    /// The hosts that have answered, so that no slot is held during a login.
+    pub(crate) logged_in: RwLock<foldhash::HashSet<Str>>,
+    /// False under `CALLSHEET_SHORTCUTS=off`.
+    pub(crate) takes_shortcuts: bool,
     pub(crate) defaults: ConnectionDefaults,
     pub(crate) pool: Pool,
     pub(crate) files: Files,
@@ -145,7 +155,8 @@ impl Engine {
         let installed = callsheet_config::installed(&config).map(|installed| installed.version.as_str());
         let rules = Rules::of(dialect, settings.jinja2_native).for_installed(installed);
         let forks = config.int("DEFAULT_FORKS").filter(|_| config.is_set("DEFAULT_FORKS"));
-        let forks = forks.map_or(DEFAULT_FORKS, |forks| forks.max(1) as usize);
+        let chosen_forks = forks.map(|forks| forks.max(1) as usize);
+        let forks = chosen_forks.unwrap_or(SLOT_COUNT);
         let cache = FactCache::configured(&config, &rules, cache)?;
         let cache = cache.map(|cache| if options.offline.is_some() { offline::read_only(cache) } else { cache });
         let world = World::new(inventory, &config, &options, &rules, forks, cache);
@@ -153,6 +164,7 @@ impl Engine {
             templar: Templar::new(settings, Arc::new(Outside(engine.clone()))),
             defaults: ConnectionDefaults::new(&config, &options),
             ledger: Mutex::new(Ledger::new(&options)),
+            takes_shortcuts: config.flag("CALLSHEET_SHORTCUTS"),
             config,
             options,
             project,
@@ -161,6 +173,9 @@ impl Engine {
             rules,
             console,
             forks,
+            width: chosen_forks.unwrap_or(DEFAULT_WIDTH),
+            slots: chosen_forks.is_none().then(Arc::default),
+            logged_in: RwLock::default(),
             pool: Pool::new(),
             files: Files::default(),
             world: RwLock::new(Arc::new(world)),
@@ -279,9 +294,26 @@ impl Engine {
         }
     }
 
+    pub(crate) fn take_slot(&self) -> Option<Slot> {
+        self.slots.as_ref().map(Slots::take)
+    }
+
+    /// Names `forks`, if tasks waited for slots through much of a run that took `elapsed`.
+    pub fn note_time_waited_for_slots(&self, elapsed: Duration) {
+        let waited = self.slots.as_ref().map(|slots| slots.waited()).unwrap_or_default();
+        if waited >= Duration::from_secs(1) && waited >= elapsed / 5 {
+            let (waited, elapsed) = (waited.as_secs_f64(), elapsed.as_secs_f64());
+            let text = &format!(
+                "For {waited:.0} s of {elapsed:.0} s, hosts waited because only {SLOT_COUNT} are changed at a time. If \
+                 more may be, set `forks` (-f)."
+            );
+            self.emit(&Event::Noted { verbosity: 0, text });
+        }
+    }
+
     /// Bounds the tasks that many hosts aim at one machine, unless the user chose `forks`.
     pub(crate) fn aimed_at<T>(&self, login: &Arc<Login>, run: impl FnOnce() -> T) -> T {
-        if self.forks != DEFAULT_FORKS {
+        if self.slots.is_none() {
             return run();
         }
         let gate =

@@ -12,6 +12,7 @@ mod pool;
 mod recorder;
 mod rules;
 mod schedule;
+mod slots;
 mod task;
 mod vars;
 

@@ -42,6 +42,11 @@ pub trait Recorder: Send + Sync {
     /// Not called for an act that an interrupt cut short.
     fn end(&self, _host: &Str, _id: u64, _reply: &Reply) {}
 
+    /// The host's unfinished acts have had no effect so far, and will have none until `has_slot`.
+    fn waits_for_slot(&self, _host: &Str) {}
+
+    fn has_slot(&self, _host: &Str) {}
+
     /// These acts made a task fail. A `rescue` may still make up for it.
     fn blame(&self, _host: &Str, _ids: &[u64]) {}
 

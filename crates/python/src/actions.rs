@@ -23,6 +23,7 @@ impl Python {
             }
         }
         borrows = borrows && !matches!(call.send(native(call, "ping", Dict::new())?)?, Err(LinkError::NoAgent(_)));
+        call.take_slot()?;
         let worker = blocking(|| self.task_worker(why))?;
         self.warn_of_dialect(call);
         let codec = Codec::default();

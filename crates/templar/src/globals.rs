@@ -20,6 +20,10 @@ pub(crate) fn find(name: &str) -> Option<Value> {
     GLOBALS.iter().chain(callsheet_jinja::GLOBALS).find(|it| it.names.contains(&name)).map(callsheet_jinja::function)
 }
 
+pub(crate) fn reads_outside(name: &str) -> bool {
+    matches!(name, "lookup" | "query" | "q" | "now")
+}
+
 fn undef(hint: Option<Text>) -> Value {
     Undefined::because(hint.as_ref().map_or("Mandatory variable has not been overridden", |hint| hint))
 }

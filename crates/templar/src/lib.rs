@@ -7,6 +7,7 @@ mod explain;
 mod files;
 mod finish;
 mod globals;
+mod lookahead;
 mod memo;
 mod render;
 mod rules;
@@ -16,7 +17,7 @@ mod trail;
 mod traits;
 mod views;
 
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 pub use callsheet_filters::names as native_names;
@@ -25,6 +26,7 @@ pub use callsheet_value::{Error, ErrorKind};
 use callsheet_value::{Str, Trust};
 pub use costs::VariableCost;
 pub use files::TemplateOptions;
+pub use lookahead::Lookahead;
 pub use scope::Scope;
 pub use settings::Settings;
 pub use traits::{Function, Hosts, Looked, NoPlugins, Plugins, Variables};
@@ -76,6 +78,12 @@ impl Templar {
     /// To be called after some host's variable of this name has changed.
     pub fn wrote(&self, name: &str) {
         self.writes.wrote(name);
+    }
+
+    /// To be called when a filter or test may have been replaced, as by a role that brings its own.
+    pub fn plugins_changed(&self) {
+        self.remembered.store(0, Ordering::Relaxed);
+        self.compiled.forget_results();
     }
 
     /// To be called after anything else that `hostvars` shows has changed, such as the inventory.

@@ -9,7 +9,7 @@ use callsheet_source::{Diagnostic, Span};
 use callsheet_value::{Dialect, Dict, Str, Value};
 
 use crate::rules::Rules;
-use crate::{Error, Hosts, Kind, Result, Templar, Variables, WriteMark, globals, trail};
+use crate::{Error, Hosts, Kind, Lookahead, Result, Templar, Variables, WriteMark, globals, trail};
 
 /// Cheap to clone.
 #[derive(Clone)]
@@ -27,6 +27,7 @@ pub(crate) struct Inner {
     pub(crate) over: Option<(Dict, Scope)>,
     /// When it was made, by the count of writes. What it shows of other hosts is no older.
     pub(crate) born: u64,
+    pub(crate) lookahead: Option<Arc<Lookahead>>,
 }
 
 struct Layered {
@@ -59,7 +60,7 @@ impl Scope {
         search_path: Arc<[PathBuf]>,
     ) -> Self {
         let born = templar.writes.now();
-        Self(Arc::new(Inner { templar, variables, hosts, search_path, owner: None, over: None, born }))
+        Self(Arc::new(Inner { templar, variables, hosts, search_path, owner: None, over: None, born, lookahead: None }))
     }
 
     /// Says that its hosts are a snapshot from `mark`, so that the memo shares nothing that later writes made stale.
@@ -87,6 +88,7 @@ impl Scope {
             owner,
             over: None,
             born: self.0.born,
+            lookahead: self.0.lookahead.clone(),
         })))
     }
 
@@ -110,6 +112,7 @@ impl Scope {
 
     pub fn variable_names(&self) -> Vec<Str> {
         trail::saw_names(self);
+        self.lookahead().inspect(|lookahead| lookahead.note_read(None));
         self.0.variables.names()
     }
 
@@ -117,6 +120,7 @@ impl Scope {
     pub fn stored(&self, name: &Str) -> Option<Value> {
         let stored = self.0.variables.get(name);
         trail::saw_stored(self, name, stored.as_ref());
+        self.lookahead().inspect(|lookahead| lookahead.note_read(Some(name)));
         if let Some((costs, stored)) = self.0.templar.costs.get().zip(stored.as_ref()) {
             costs.name(name, stored);
         }
@@ -166,6 +170,7 @@ impl Context for Scope {
         let function = self.0.templar.plugins.function(kind, name).ok_or_else(|| self.unknown(kind, name))?;
         trail::may_block()?;
         if !function.is_pure() {
+            self.require_turn()?;
             trail::reads_outside()?;
         }
         let plain = |value: &Value| match value {
@@ -184,6 +189,7 @@ impl Context for Scope {
     }
 
     fn reads_outside(&self) -> Result<()> {
+        self.require_turn()?;
         trail::reads_outside()
     }
 

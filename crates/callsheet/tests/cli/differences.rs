@@ -3,13 +3,6 @@
 use crate::{ROOT, printed};
 
 #[test]
-fn hundreds_of_tasks_are_in_flight_unless_forks_is_set() {
-    let script = "play a, '{debug: {var: ansible_forks}}'; export ANSIBLE_FORKS=5; grep -o 'forks.*' said
-        play a, '{debug: {var: ansible_forks}}'; grep -o 'forks.*' said";
-    assert_eq!(printed(script), "forks\": 256\nforks\": 5\n");
-}
-
-#[test]
 fn hosts_that_edit_one_file_lose_no_line() {
     let script = r#"play "$(seq -s, -f h%g 40)" \
         '{lineinfile: {path: "{{ playbook_dir }}/all", line: "{{ inventory_hostname }}", create: true}, delegate_to: localhost}'

@@ -4,6 +4,7 @@ mod architecture;
 mod data;
 mod departures;
 mod differences;
+mod forks;
 mod runs;
 mod vocabulary;
 

@@ -12,7 +12,7 @@ use super::Args;
 use crate::files::digest;
 use crate::task::{Call, Plan, Reply, is_set};
 
-pub(super) fn fetch(call: &Call<'_>, args: Args) -> Result<Plan, Error> {
+pub(super) fn fetch(call: &Call<'_>, args: Args) -> Result<Reply, Error> {
     if call.mode.check {
         return Ok(dict! { "skipped" => true, "msg" => "check mode not (yet) supported for this module" }.into());
     }
@@ -27,7 +27,7 @@ pub(super) fn fetch(call: &Call<'_>, args: Args) -> Result<Plan, Error> {
     let mut request =
         match call.module("fetch", dict! { "src" => source, "_known_checksum" => known.as_deref() }, Vec::new())? {
             Plan::Module(request) => request,
-            handed_over => return Ok(handed_over),
+            other => return call.carry_out(other),
         };
     // A missing source must leave no folders behind, so the draft starts in one that exists.
     let existing = destination.ancestors().skip(1).find(|folder| folder.is_dir()).unwrap_or(Path::new("/"));
@@ -40,7 +40,7 @@ pub(super) fn fetch(call: &Call<'_>, args: Args) -> Result<Plan, Error> {
     let reply = call.carry_out(Plan::Module(request))?;
     // With `dest`, Python has done all of it.
     if reply.is_failed() || reply.result.contains("dest") {
-        return Ok(reply.into());
+        return Ok(reply);
     }
     for (key, problem) in [
         ("missing", "the remote file does not exist"),
@@ -61,7 +61,7 @@ pub(super) fn fetch(call: &Call<'_>, args: Args) -> Result<Plan, Error> {
     }
     let received = digest(draft.path()).map_err(failed)?.sha1;
     if args.flag("validate_checksum", true)? && field("checksum").as_str() != Some(&received) {
-        return Ok(Reply::failed("checksum mismatch").into());
+        return Ok(Reply::failed("checksum mismatch"));
     }
     if let Ok(old) = destination.metadata() {
         draft.as_file().set_permissions(old.permissions()).map_err(failed)?;

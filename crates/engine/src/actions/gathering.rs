@@ -6,7 +6,7 @@ use callsheet_templar::Error;
 use callsheet_value::{Dict, Value, dict};
 
 use super::Args;
-use crate::task::{Call, Plan};
+use crate::task::{Call, Plan, Reply};
 
 const SETUP: &str = "ansible.legacy.setup";
 /// Each has a module `<system>_facts`, under its short name and in its collection.
@@ -18,11 +18,15 @@ pub(super) fn gather_facts(call: &Call<'_>, mut args: Args) -> Result<Plan, Erro
     let names = modules(call)?;
     let is_timed = args.get("gather_timeout").is_some() && args.flag("parallel", names.len() > 1)?;
     if is_timed && names.iter().any(|name| !name.ends_with("setup")) {
-        return Ok(call.hand_over("a `gather_timeout` for other modules than `setup`")?.into());
+        return Ok(Plan::Python("a `gather_timeout` for other modules than `setup`".into()));
     }
     args.take("parallel");
+    Ok(Plan::later(move |call| run_each(call, &names, &args)))
+}
+
+fn run_each(call: &Call<'_>, names: &[String], args: &Args) -> Result<Reply, Error> {
     let mut sum = dict! { "ansible_facts" => Dict::new() };
-    for name in &names {
+    for name in names {
         let module = call.engine().project.catalog.action(name, &[])?;
         let mut args = args.0.clone();
         if !module.name.ends_with("setup") {
@@ -34,11 +38,11 @@ pub(super) fn gather_facts(call: &Call<'_>, mut args: Args) -> Result<Plan, Erro
         let reply = match module.found {
             Found::Native(name) => call.carry_out(call.module(name, args, Vec::new())?)?,
             Found::Foreign { .. } => {
-                call.hand_over_as(&module, args, &format!("`{}`, which is not native", module.name))?
+                call.run_in_python(&module, args, &format!("`{}`, which is not native", module.name))?
             }
         };
         if reply.is_failed() {
-            return Ok(reply.into());
+            return Ok(reply);
         }
         sum = if names.len() == 1 { reply.result } else { added(&sum, &reply.result) };
     }

@@ -90,7 +90,7 @@ pub(super) fn fail(_: &Call<'_>, args: Args) -> Result<Plan, Error> {
     Ok(dict! { "failed" => true, "msg" => args.0.get("msg").cloned().unwrap_or_else(|| "Failed as requested from task".into()) }.into())
 }
 
-pub(super) fn pause(call: &Call<'_>, args: Args) -> Result<Plan, Error> {
+pub(super) fn pause(call: &Call<'_>, args: Args) -> Result<Reply, Error> {
     let engine = call.engine();
     let echo = args.flag("echo", true)?;
     let now = || jiff::ZonedDateTime::now().strftime("%Y-%m-%d %H:%M:%S%.6f").to_string();
@@ -113,7 +113,7 @@ pub(super) fn pause(call: &Call<'_>, args: Args) -> Result<Plan, Error> {
             let limit = call.mode.timeout_seconds as f64;
             if limit > 0.0 && seconds > limit {
                 engine.sleep(limit);
-                return Ok(call.failed_link(LinkError::TimedOut).into());
+                return Ok(call.failed_link(LinkError::TimedOut));
             }
             engine.sleep(seconds);
         }

@@ -8,7 +8,7 @@ use callsheet_value::{Dict, Value, dict};
 
 use super::{Args, quoted};
 use crate::blocking;
-use crate::task::{Call, Plan, Reply};
+use crate::task::{Call, Reply};
 
 pub(super) const REBOOT_OPTIONS: &str = "boot_time_command connect_timeout msg post_reboot_delay pre_reboot_delay \
     reboot_command reboot_timeout search_paths test_command";
@@ -37,7 +37,7 @@ fn timed_out(message: String, began: Instant) -> Reply {
     reply
 }
 
-pub(super) fn wait_for_connection(call: &Call<'_>, args: Args) -> Result<Plan, Error> {
+pub(super) fn wait_for_connection(call: &Call<'_>, args: Args) -> Result<Reply, Error> {
     if call.mode.check {
         return Ok(dict! { "skipped" => true }.into());
     }
@@ -54,13 +54,13 @@ pub(super) fn wait_for_connection(call: &Call<'_>, args: Args) -> Result<Plan, E
             args.number("sleep")?.unwrap_or(1.0).max(0.1),
             ping,
         )? {
-            Some(failure) => timed_out(format!("timed out waiting for ping module test: {failure}"), began).into(),
+            Some(failure) => timed_out(format!("timed out waiting for ping module test: {failure}"), began),
             None => dict! { "elapsed" => began.elapsed().as_secs() as i64 }.into(),
         },
     )
 }
 
-pub(super) fn reboot(call: &Call<'_>, args: Args) -> Result<Plan, Error> {
+pub(super) fn reboot(call: &Call<'_>, args: Args) -> Result<Reply, Error> {
     let endpoint = call.endpoint()?;
     if *endpoint.login == Login::Local {
         return Err(Error::new("Running reboot with local connection would reboot the control node."));
@@ -68,6 +68,7 @@ pub(super) fn reboot(call: &Call<'_>, args: Args) -> Result<Plan, Error> {
     if call.mode.check {
         return Ok(dict! { "changed" => true, "elapsed" => 0, "rebooted" => true }.into());
     }
+    call.take_slot()?;
     // A host that goes down may leave the connection hanging, so every command has a limit.
     let limit = Duration::from_secs(args.number("connect_timeout")?.unwrap_or(30.0).max(1.0) as u64);
     let run = |command: &str| blocking(|| call.engine().link.raw(endpoint, command, b"", Some(limit)));
@@ -77,16 +78,16 @@ pub(super) fn reboot(call: &Call<'_>, args: Args) -> Result<Plan, Error> {
         Ok(output) => {
             return Err(Error::new(format!("reboot: failed to get host boot time info, {}", described(&output))));
         }
-        Err(error) => return Ok(call.failed_link(error).into()),
+        Err(error) => return Ok(call.failed_link(error)),
     };
     let began = Instant::now();
     match run(&shutdown_command(&args)?) {
         Ok(output) if (1..128).contains(&output.status) => {
             let mut reply = Reply::failed(format!("Reboot command failed. Error was: '{}'", described(&output)));
             reply.result.extend(dict! { "rebooted" => false, "elapsed" => 0 }.iter());
-            return Ok(reply.into());
+            return Ok(reply);
         }
-        Err(error @ LinkError::Failed(_)) => return Ok(call.failed_link(error).into()),
+        Err(error @ LinkError::Failed(_)) => return Ok(call.failed_link(error)),
         _ => {}
     }
     call.engine().sleep(args.number("post_reboot_delay")?.unwrap_or(0.0));
@@ -103,14 +104,14 @@ pub(super) fn reboot(call: &Call<'_>, args: Args) -> Result<Plan, Error> {
         {
             let mut reply = timed_out(format!("Timed out waiting for {stage} (timeout={seconds})"), began);
             reply.result.insert("rebooted", true);
-            return Ok(reply.into());
+            return Ok(reply);
         }
     }
     Ok(dict! { "changed" => true, "rebooted" => true, "elapsed" => began.elapsed().as_secs() as i64 }.into())
 }
 
 fn described(output: &RawOutput) -> String {
-    let text = |bytes| String::from_utf8_lossy(bytes).trim().to_owned();
+    let text = |bytes| callsheet_bytes::decode(bytes).trim().to_owned();
     format!("rc: {}, stdout: {}, stderr: {}", output.status, text(&output.stdout), text(&output.stderr))
 }
 

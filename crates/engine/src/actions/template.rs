@@ -14,7 +14,7 @@ use super::Args;
 use super::transfer::{file_name, preserve_mode, set_origin};
 use crate::Engine;
 use crate::files::{Offered, account_name, source_file};
-use crate::task::{Call, Plan};
+use crate::task::{Call, Plan, refuse_embedded_omit};
 
 pub(super) fn template(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
     let engine = call.engine();
@@ -35,6 +35,7 @@ pub(super) fn template(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
         Value::Str(text) => text.clone(),
         other => other.to_text().into(),
     };
+    refuse_embedded_omit(&rendered).map_err(|error| error.at(text.span()))?;
     let encoding = args.take("output_encoding").map_or("utf-8".into(), |name| name.to_text());
     let bytes = match template.verbatim.map(|_| encode_verbatim(&rendered)) {
         Some(bytes) if matches!(encoding.to_lowercase().as_str(), "utf-8" | "utf8" | "") => Some(bytes),
@@ -42,7 +43,7 @@ pub(super) fn template(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
         None => encoded(&rendered, &encoding)?,
     };
     let Some(bytes) = bytes else {
-        return Ok(call.hand_over(&format!("the encoding `{encoding}`"))?.into());
+        return Ok(Plan::Python(format!("the encoding `{encoding}`")));
     };
     preserve_mode(&mut args, &metadata);
     args.take("remote_src");

@@ -214,10 +214,12 @@ pub(super) fn assemble(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
         return Ok(plan);
     }
     // `copy` lists its diffs, and `assemble` has just one.
-    let mut reply = call.carry_out(plan)?;
-    let only = reply.result.get("diff").and_then(|diffs| diffs.as_list()?.first().cloned());
-    reply.result.extend(only.map(|diff| ("diff", diff)));
-    Ok(reply.into())
+    Ok(Plan::later(|call| {
+        let mut reply = call.carry_out(plan)?;
+        let only = reply.result.get("diff").and_then(|diffs| diffs.as_list()?.first().cloned());
+        reply.result.extend(only.map(|diff| ("diff", diff)));
+        Ok(reply)
+    }))
 }
 
 pub(super) fn unarchive(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
@@ -240,7 +242,7 @@ pub(super) fn unarchive(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> 
     match (sources.find(&source), args.text("creates")) {
         (Ok(path), _) => sources.send("unarchive", args, &path),
         // An archive that was cleaned away is no fault once it is unpacked.
-        (Err(missing), Some(creates)) => {
+        (Err(missing), Some(creates)) => Ok(Plan::later(move |call| {
             let seen = call.carry_out(call.module(
                 "stat",
                 dict! { "path" => creates.as_str(), "get_checksum" => false },
@@ -251,7 +253,7 @@ pub(super) fn unarchive(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> 
             exists
                 .then(|| dict! { "skipped" => true, "msg" => format!("skipped, since {creates} exists") }.into())
                 .ok_or(missing)
-        }
+        })),
         (Err(missing), None) => Err(missing),
     }
 }
@@ -282,7 +284,7 @@ pub(super) fn uri(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
             && args.text("body_format").as_deref() == Some("form-multipart")
             && args.get("body").and_then(Value::as_dict).is_some_and(names_files)
         {
-            return Ok(call.hand_over("a multipart body that names files")?.into());
+            return Ok(Plan::Python("a multipart body that names files".into()));
         }
         return call.module("uri", args.0, Vec::new());
     };

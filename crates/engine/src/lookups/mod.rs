@@ -18,7 +18,6 @@ use callsheet_value::{Dict, Value};
 pub(crate) use self::files::first_found_in;
 use crate::Engine;
 use crate::actions::Args;
-use crate::task::lookahead;
 
 struct Query<'a> {
     engine: &'a Engine,
@@ -30,40 +29,42 @@ struct Query<'a> {
 type Lookup = fn(Query<'_>) -> Result<Vec<Value>, Error>;
 
 /// What a lookup's answer depends on, besides its terms and options.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Reads {
     Nothing,
     /// What a task on a host cannot change: variables, the inventory, chance.
     Controller,
-    Outside,
+    Files,
+    /// It runs a program or uses the network.
+    Service,
 }
 
 const LOOKUPS: &[(&str, Reads, Lookup)] = &[
     ("config", Reads::Nothing, surroundings::config),
-    ("csvfile", Reads::Outside, tables::csvfile),
+    ("csvfile", Reads::Files, tables::csvfile),
     ("dict", Reads::Nothing, collections::dict),
     ("env", Reads::Nothing, surroundings::env),
-    ("file", Reads::Outside, files::file),
-    ("fileglob", Reads::Outside, files::fileglob),
-    ("filetree", Reads::Outside, tree::filetree),
-    ("first_found", Reads::Outside, files::first_found),
+    ("file", Reads::Files, files::file),
+    ("fileglob", Reads::Files, files::fileglob),
+    ("filetree", Reads::Files, tree::filetree),
+    ("first_found", Reads::Files, files::first_found),
     ("flattened", Reads::Nothing, collections::flattened),
     ("indexed_items", Reads::Nothing, collections::indexed_items),
-    ("ini", Reads::Outside, tables::ini),
+    ("ini", Reads::Files, tables::ini),
     ("inventory_hostnames", Reads::Controller, surroundings::inventory_hostnames),
     ("items", Reads::Nothing, collections::items),
-    ("lines", Reads::Outside, surroundings::lines),
+    ("lines", Reads::Service, surroundings::lines),
     ("list", Reads::Nothing, |query| Ok(query.terms.to_vec())),
     ("nested", Reads::Nothing, collections::nested),
-    ("password", Reads::Outside, password::password),
-    ("pipe", Reads::Outside, surroundings::pipe),
+    ("password", Reads::Files, password::password),
+    ("pipe", Reads::Service, surroundings::pipe),
     ("random_choice", Reads::Controller, |query| Ok(fastrand::choice(query.terms).into_iter().cloned().collect())),
     ("sequence", Reads::Nothing, sequence::sequence),
     ("subelements", Reads::Nothing, collections::subelements),
     ("template", Reads::Controller, files::template),
     ("together", Reads::Nothing, collections::together),
-    ("unvault", Reads::Outside, files::unvault),
-    ("url", Reads::Outside, url::url),
+    ("unvault", Reads::Files, files::unvault),
+    ("url", Reads::Service, url::url),
     ("varnames", Reads::Controller, surroundings::varnames),
     ("vars", Reads::Nothing, surroundings::vars),
 ];
@@ -89,9 +90,11 @@ pub(crate) fn run(
     };
     let native = LOOKUPS.iter().find(|(known, ..)| Some(*known) == short);
     engine.allow_lookup(name, native.map(|(short, ..)| *short))?;
-    if native.is_none_or(|(_, reads, _)| *reads == Reads::Outside) && lookahead::must_wait() {
-        return Ok(Looked { values: Vec::new().into(), repeatable: false });
+    let reads = native.map_or(Reads::Service, |(_, reads, _)| *reads);
+    if reads >= Reads::Files {
+        scope.require_turn()?;
     }
+    let _slot = (reads == Reads::Service).then(|| engine.take_slot());
     if let Some((_, reads, lookup)) = native {
         let values = lookup(Query { engine, terms, options: Args(options.clone()), scope })?;
         return Ok(Looked { values: values.into(), repeatable: *reads == Reads::Nothing });

@@ -153,7 +153,7 @@ impl Batch {
             hosts: hosts.to_vec(),
             roster,
             state: Mutex::new(state),
-            in_flight: Gate::new(engine.forks),
+            in_flight: Gate::new(engine.width),
             out_before: Self::count_out(engine, hosts),
         }
     }

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use callsheet_events::Event;
 use callsheet_playbook::{Block, Keyword, Node, RoleBody, Task, is_identifier};
-use callsheet_search::Catalog;
 use callsheet_source::{Diagnostic, Span};
 use callsheet_templar::Scope;
 use callsheet_value::Value;
@@ -14,7 +13,9 @@ use super::batch::{Batch, Seat};
 use super::commit::Occasion;
 use super::passage::Passage;
 use super::{Flow, Halt, Stop};
+use crate::actions::bypasses_host_loop;
 use crate::pool::Gate;
+use crate::slots::SLOT_COUNT;
 use crate::task::{Report, Step, flag, holds_back, keyword, number};
 
 pub(super) struct Walker<'a> {
@@ -213,6 +214,8 @@ impl<'a> Walker<'a> {
         let (occasion, limit) = self.occasion(&step, &scope)?;
         drop(scope);
         let runners = if occasion.once { &seats[..1] } else { &seats[..] };
+        let at_once = limit.min(if batch.is_lockstep() { runners.len() } else { batch.hosts.len() });
+        step.needs_slots = engine.slots.is_some() && at_once > SLOT_COUNT;
         let info = step.info.clone();
         engine.emit(&Event::TaskStarted { task: &info, hosts: runners.len() });
         let reports = self.dispatch(step, runners, limit)?;
@@ -227,8 +230,7 @@ impl<'a> Walker<'a> {
     /// How the task concerns other hosts, and how many may run it at once.
     fn occasion(&self, step: &Step, scope: &Scope) -> Result<(Occasion, usize), Diagnostic> {
         let (engine, task, context) = (&step.engine, &step.task, &step.task.context);
-        let bypasses = matches!(task.native(), Some("add_host" | "pause"))
-            || task.resolved.as_deref().is_some_and(Catalog::runs_once);
+        let bypasses = task.resolved.as_deref().is_some_and(bypasses_host_loop);
         let run_once = flag(scope, context, Keyword::RunOnce)? == Some(true);
         let once = bypasses || holds_back(engine, scope, context, Keyword::RunOnce)? == Some(true);
         let fatal = holds_back(engine, scope, context, Keyword::AnyErrorsFatal)?
@@ -236,7 +238,7 @@ impl<'a> Walker<'a> {
         let throttle = number(scope, "throttle", keyword(scope, context, Keyword::Throttle)?.as_ref())?;
         let limit = throttle
             .filter(|throttle| *throttle >= 1.0)
-            .map_or(engine.forks, |throttle| engine.forks.min(throttle as usize));
+            .map_or(engine.width, |throttle| engine.width.min(throttle as usize));
         if self.batch.is_lockstep() {
             let ignores_errors = flag(scope, context, Keyword::IgnoreErrors).is_ok_and(|on| on == Some(true));
             return Ok((Occasion { once, run_once, fatal, ignores_errors }, limit));
@@ -265,7 +267,7 @@ impl<'a> Walker<'a> {
         let hosts: Vec<_> = seats.iter().map(|seat| batch.hosts[*seat]).collect();
         if !batch.is_lockstep() {
             let run = || batch.in_flight.pass(|| step.run(hosts[0]).map_err(Halt::Invalid));
-            if limit == engine.forks {
+            if limit == engine.width {
                 return Ok(vec![run()?]);
             }
             let throttle = batch

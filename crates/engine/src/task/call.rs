@@ -3,21 +3,22 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use callsheet_connection::{Content, Endpoint, LinkError, Login, RawOutput, Request};
-use callsheet_events::{Delegate, Event, Outcome, TaskInfo};
+use callsheet_connection::{Content, Endpoint, LinkError, Login, Request};
+use callsheet_events::{Delegate, Outcome, TaskInfo};
 use callsheet_inventory::HostId;
 use callsheet_playbook::Task;
 use callsheet_protocol::{Background, Declined, ModuleCall, Offer, Program};
-use callsheet_search::{Found, Resolved};
+use callsheet_search::Resolved;
 use callsheet_templar::{Error, Scope};
 use callsheet_value::{Dict, Str, Value, json};
 
 use super::connection::{Route, Target};
-use super::lookahead;
+use super::recording::Operations;
 use super::reply::is_set;
-use super::{Plan, Reply, Step};
+use super::{Plan, Reply, Step, omit};
+use crate::Engine;
+use crate::actions::ActionSpec;
 use crate::files::Offered;
-use crate::{Engine, blocking};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Mode {
@@ -36,6 +37,7 @@ pub struct Call<'a> {
     pub scope: Scope,
     pub mode: Mode,
     pub(crate) action: Arc<Resolved>,
+    pub(crate) spec: &'static ActionSpec,
     /// The task's arguments, rendered.
     pub(crate) args: Dict,
     pub(crate) target: Target,
@@ -45,6 +47,7 @@ pub struct Call<'a> {
     /// Facts go to a delegate that is in no inventory, so nobody gets them.
     pub(crate) loses_facts: bool,
     pub(crate) route: OnceLock<Result<Route, Error>>,
+    pub(super) operations: Operations,
 }
 
 impl Call<'_> {
@@ -94,7 +97,7 @@ impl Call<'_> {
 
     pub fn environment(&self) -> Result<Vec<(String, String)>, Error> {
         let mut merged = Dict::new();
-        let gathers = matches!(self.action.found, Found::Native("gather_facts" | "setup"));
+        let gathers = self.spec.gathers_facts;
         for level in &self.task().context.environment {
             let rendered = match level {
                 Value::Dict(level) if gathers => {
@@ -121,7 +124,7 @@ impl Call<'_> {
                 Err(error) => return Err(error),
             }
         }
-        Ok(merged.iter().map(|(name, value)| (name.to_text(), value.to_text())).collect())
+        Ok(omit::for_host(&merged)?.iter().map(|(name, value)| (name.to_text(), value.to_text())).collect())
     }
 
     pub(crate) fn async_folder(&self) -> Result<String, Error> {
@@ -133,15 +136,17 @@ impl Call<'_> {
     pub fn request(&self, program: Program, args: &Dict) -> Result<Request, Error> {
         let Mode { check, diff, no_log, async_seconds, .. } = self.mode;
         let is_local = *self.endpoint()?.login == Login::Local;
+        // The agent reads escaped bytes as we hold them, and Python reads them as `\udcXX`.
+        let ensure_ascii = !matches!(program, Program::Native(_));
         let call = ModuleCall {
             program,
-            args: json::dump(&args.clone().into(), &json::Options::default()),
+            args: json::dump(&args.clone().into(), &json::Options { ensure_ascii, ..Default::default() }),
             check,
             diff,
             no_log,
             verbosity: self.engine().options.verbosity,
             environment: self.environment()?,
-            directory: is_local.then(|| self.task().context.play.folder.display().to_string()),
+            directory: is_local.then(|| callsheet_bytes::from_os(&self.task().context.play.folder)),
             background: match async_seconds {
                 0 => None,
                 limit_seconds => Some(Background { limit_seconds, directory: self.async_folder()? }),
@@ -158,18 +163,18 @@ impl Call<'_> {
         Ok((offered.offer, offered.content))
     }
 
-    fn timeout(&self) -> Option<Duration> {
+    pub(super) fn timeout(&self) -> Option<Duration> {
         (self.mode.timeout_seconds > 0).then(|| Duration::from_secs(self.mode.timeout_seconds))
     }
 
     /// Plans to run a native module, or hands the task to Python if the module lacks one of the options.
     pub(crate) fn module(&self, name: &str, mut args: Dict, files: Vec<Offered>) -> Result<Plan, Error> {
         if let Some(plugin) = self.foreign_plugin()? {
-            return Ok(self.hand_over(&format!("the plugin `{plugin}`"))?.into());
+            return Ok(Plan::Python(format!("the plugin `{plugin}`")));
         }
         let sets_label = || ["seuser", "serole", "setype", "selevel"].iter().any(|option| is_set(&args, option));
         if sets_label() && self.engine().config.is_set("DEFAULT_SELINUX_SPECIAL_FS") {
-            return Ok(self.hand_over("the setting `special_context_filesystems`")?.into());
+            return Ok(Plan::Python("the setting `special_context_filesystems`".into()));
         }
         args.insert("_dialect", self.engine().dialect.name());
         self.add_choices(name, &mut args)?;
@@ -177,18 +182,19 @@ impl Call<'_> {
         let lacking = callsheet_modules::find(name)
             .and_then(|spec| spec.unsupported(&serde_json::from_str(&request.call.args).ok()?));
         if let Some(option) = lacking {
-            return Ok(self.hand_over(&option)?.into());
+            return Ok(Plan::Python(option));
         }
         (request.call.offers, request.contents) = files.into_iter().map(|file| (file.offer, file.content)).unzip();
         Ok(Plan::Module(Box::new(request)))
     }
 
     /// Lets Python run the whole task, before anything has changed.
-    pub(crate) fn hand_over(&self, why: &str) -> Result<Reply, Error> {
-        self.hand_over_as(&self.action, self.args.clone(), why)
+    pub(crate) fn fall_back_to_python(&self, why: &str) -> Result<Reply, Error> {
+        self.run_in_python(&self.action, self.args.clone(), why)
     }
 
-    pub(crate) fn hand_over_as(&self, action: &Resolved, args: Dict, why: &str) -> Result<Reply, Error> {
+    pub(crate) fn run_in_python(&self, action: &Resolved, args: Dict, why: &str) -> Result<Reply, Error> {
+        tracing::debug!(host = %self.host_name(), action = action.name, why, "running in Python");
         let missing = || Error::new(format!("this task needs Python with ansible-core, because of {why}"));
         self.recorded(|| self.engine().bridge().ok_or_else(missing)?.run(self, action, args, why))
     }
@@ -197,44 +203,9 @@ impl Call<'_> {
         match plan {
             Plan::Done(reply) => Ok(reply),
             Plan::Module(request) => self.run_module(*request),
+            Plan::Python(why) => self.fall_back_to_python(&why),
+            Plan::Later(perform) => perform(self),
         }
-    }
-
-    pub fn send(&self, request: Request) -> Result<Result<Vec<u8>, LinkError>, Error> {
-        let mut only = Ok(Vec::new());
-        self.send_each(vec![request], &mut |reply| only = reply)?;
-        Ok(only)
-    }
-
-    /// One round trip, with a reply for each request.
-    pub(super) fn send_each(
-        &self,
-        requests: Vec<Request>,
-        take: &mut dyn FnMut(Result<Vec<u8>, LinkError>),
-    ) -> Result<(), Error> {
-        lookahead::in_turn()?;
-        let (endpoint, mut left, mut last) = (self.endpoint()?, requests.len(), None);
-        self.announce(endpoint);
-        self.waiting(endpoint, || {
-            self.engine().link.run(endpoint, requests, &mut |reply| {
-                (left, last) = (left.saturating_sub(1), reply.as_ref().err().cloned());
-                take(reply);
-            })
-        });
-        for _ in 0..left {
-            take(Err(last.clone().unwrap_or_else(|| LinkError::Unreachable("the connection was closed".into()))));
-        }
-        Ok(())
-    }
-
-    pub fn raw(&self, command: &str, stdin: &[u8]) -> Result<Result<RawOutput, LinkError>, Error> {
-        let endpoint = self.endpoint()?;
-        Ok(self.waiting(endpoint, || self.engine().link.raw(endpoint, command, stdin, self.timeout())))
-    }
-
-    fn waiting<T>(&self, endpoint: &Endpoint, wait: impl FnOnce() -> T) -> T {
-        let is_shared = self.delegate.is_some() || *endpoint.login == Login::Local;
-        blocking(|| if is_shared { self.engine().aimed_at(&endpoint.login, wait) } else { wait() })
     }
 
     pub fn failed_link(&self, error: LinkError) -> Reply {
@@ -245,29 +216,10 @@ impl Call<'_> {
     pub(crate) fn received(&self, answer: Result<Vec<u8>, LinkError>) -> Result<Reply, Error> {
         match answer {
             Ok(output) => Ok(Reply::of_module(&output)),
-            Err(LinkError::Declined(Declined::Unsupported(why))) => self.hand_over(&why),
-            Err(LinkError::NoAgent(why)) => self.hand_over(&format!("a host that can run no agent ({why})")),
+            Err(LinkError::Declined(Declined::Unsupported(why))) => self.fall_back_to_python(&why),
+            Err(LinkError::NoAgent(why)) => self.fall_back_to_python(&format!("a host that can run no agent ({why})")),
             Err(error) => Ok(self.failed_link(error)),
         }
-    }
-
-    /// Says at `-vvv` what is about to run, and as whom.
-    fn announce(&self, endpoint: &Endpoint) {
-        let engine = self.engine();
-        if engine.options.verbosity < 3 && engine.defaults.log_verbosity < 3 {
-            return;
-        }
-        let through = endpoint.escalation.as_ref().map(|escalation| {
-            let usual_flags = if escalation.method == "sudo" { "-H -S -n" } else { "" };
-            let program = escalation.executable.as_deref().unwrap_or(&escalation.method);
-            format!(" as {} ({program} {})", escalation.user, escalation.flags.as_deref().unwrap_or(usual_flags))
-        });
-        let text = &format!("<{}> EXEC {}{}", self.target.name, self.action.name, through.unwrap_or_default());
-        engine.emit(&if engine.options.verbosity > 2 {
-            Event::Said(text)
-        } else {
-            Event::Noted { verbosity: 3, text }
-        });
     }
 
     /// Waits between attempts, unless the next is on record.

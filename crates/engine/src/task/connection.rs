@@ -1,6 +1,6 @@
 //! Where and as whom a task runs. Variables beat keywords, which beat the command line and settings.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use callsheet_config::Config;
 use callsheet_connection::{Endpoint, Escalation, Login, Password, Ssh};
@@ -12,6 +12,7 @@ use callsheet_value::{Dict, Str, Value, dict};
 use super::step::{invalid, keyword};
 use super::{Step, flag};
 use crate::Options;
+use crate::slots::Slot;
 use crate::vars::TaskVars;
 
 pub(crate) struct ConnectionDefaults {
@@ -37,6 +38,8 @@ pub(crate) struct Target {
     pub scope: Scope,
     /// Loop variables, which may name connection settings too.
     pub overlay: Dict,
+    /// Once taken, it is held through all of the task's items and retries on its host, as Ansible holds a fork.
+    pub slot: Arc<OnceLock<Slot>>,
 }
 
 pub(crate) struct Route {

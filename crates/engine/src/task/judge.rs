@@ -2,7 +2,6 @@
 
 use callsheet_events::Event;
 use callsheet_inventory::HostId;
-use callsheet_search::Found;
 use callsheet_source::Diagnostic;
 use callsheet_templar::{Error, Scope};
 use callsheet_value::{Dict, Str, Trust, Undefined, Value, dict};
@@ -10,6 +9,7 @@ use callsheet_value::{Dict, Str, Trust, Undefined, Value, dict};
 use super::reply::is_set;
 use super::resolve::unmet;
 use super::{Call, Effect, Plan, Reply, Step, number};
+use crate::actions::ActionSpec;
 use crate::vars::Facts;
 use crate::{actions, offline};
 
@@ -32,7 +32,7 @@ impl Step {
         if self.engine.rules.results_always_say_failed {
             say_failed(&mut result, self.task.looping.is_some());
         }
-        let keeps_trust = matches!(self.task.native(), Some("set_fact" | "include_vars"));
+        let keeps_trust = self.task.resolved.as_deref().is_some_and(|action| ActionSpec::of(action).sets_variables);
         let result = if keeps_trust { result.into() } else { Value::from(result).with_trust(Trust::Unsafe) };
         let Value::Dict(projections) = register else { return Ok(dict! { register => result }) };
         let scope = scope.with(dict! { "_task" => dict! { "result" => &result, "loop_result" => &result, "polymorphic_result" => &result } });
@@ -160,8 +160,7 @@ impl Call<'_> {
         if !reply.result.contains("changed") {
             reply.result.insert("changed", false);
         }
-        let sets_its_own = matches!(self.action.found, Found::Native("set_fact" | "include_vars" | "debug"));
-        if let Some(Value::Dict(facts)) = reply.result.get("ansible_facts").filter(|_| !sets_its_own) {
+        if let Some(Value::Dict(facts)) = reply.result.get("ansible_facts").filter(|_| self.spec.reaches_host()) {
             let facts = Facts::of(facts.clone(), self.step.layers.world.inject);
             reply.effects.push(Effect::Facts { host: self.facts_for, facts });
         }

@@ -1,22 +1,19 @@
 //! A loop's items in turn. Those that don't depend on each other's results share one round trip.
 
-use std::sync::Arc;
-
-use callsheet_connection::{Login, Request};
+use callsheet_connection::Request;
 use callsheet_events::{Event, Outcome, Status};
 use callsheet_inventory::HostId;
 use callsheet_playbook::{Keyword, Loop};
 use callsheet_source::Diagnostic;
-use callsheet_templar::{Error, Scope};
+use callsheet_templar::{Error, Lookahead, Scope};
 use callsheet_value::{Dict, Value, dict};
 
 use super::connection::Target;
 use super::items::Items;
-use super::lookahead::{self, Watched};
 use super::reply::is_set;
 use super::resolve::unmet;
 use super::run::{Ended, Prepared};
-use super::{Call, Effect, Plan, Reply, Step, flag};
+use super::{Call, Effect, Plan, Reply, Step, batching, flag};
 
 /// How many items may wait to be sent together, since each may hold a rendered file.
 const MOST_AHEAD: usize = 256;
@@ -60,21 +57,20 @@ impl<'a> Looping<'a> {
                     .hint("give this loop another `loop_var` under `loop_control`"),
             );
         }
-        let (seen, ahead, skipped_ahead, results, shown_results, statuses, problems) = Default::default();
         Self {
             step,
             control,
             host,
             own,
             items,
-            seen,
-            ahead,
-            skipped_ahead,
-            results,
-            shown_results,
+            seen: Dict::new(),
+            ahead: Vec::new(),
+            skipped_ahead: Vec::new(),
+            results: Vec::new(),
+            shown_results: Vec::new(),
             sum,
-            statuses,
-            problems,
+            statuses: Vec::new(),
+            problems: Vec::new(),
             broken: false,
             excused_unreachable: false,
             excused_failure: false,
@@ -127,18 +123,8 @@ impl<'a> Looping<'a> {
         }
     }
 
-    /// Whether later items may be prepared before this one has run.
     fn can_wait(&self, call: &Call<'_>, request: &Request) -> bool {
-        let task = &self.step.task;
-        let is_plain = task.resolved.is_some()
-            && !call.repeats()
-            && call.mode.async_seconds == 0
-            && self.control.break_when.is_empty()
-            && self.items.pause_seconds <= 0.0;
-        let judges_alone = task.register.as_ref().is_none_or(|name| name.as_str().is_some());
-        // On the controller's own machine an item may write what the next one reads, and a round trip costs nothing.
-        let is_remote = call.endpoint().is_ok_and(|endpoint| *endpoint.login != Login::Local);
-        is_plain && judges_alone && is_remote && lookahead::gives_no_facts(&request.call.program)
+        self.control.break_when.is_empty() && self.items.pause_seconds <= 0.0 && call.can_be_batched(request)
     }
 
     /// Prepares an item while earlier ones have not run. False if it turns out to need them.
@@ -151,9 +137,10 @@ impl<'a> Looping<'a> {
         if let Some(name) = name {
             self.seen.remove(name);
         }
-        let watched = Watched { variables: self.own.variables.clone(), name: name.cloned() };
-        let target = self.target(index, &self.step.layers.scope(&self.step.engine, Arc::new(watched)));
-        match lookahead::independently(|| self.step.prepare(self.host, target)) {
+        let lookahead = Lookahead::new(Vec::from_iter(name.cloned()));
+        let target = self.target(index, &self.own.scope.watched_by(Some(lookahead.clone())));
+        let prepared = self.step.prepare(self.host, target);
+        match lookahead.finish().then_some(prepared) {
             Some(Prepared::Ready(call, Plan::Module(request)))
                 if self.can_wait(&call, &request) && call.endpoint().ok() == self.ahead[0].1.endpoint().ok() =>
             {
@@ -174,21 +161,17 @@ impl<'a> Looping<'a> {
             calls.push((index, call));
             requests.push(request);
         }
-        if calls.is_empty() {
-            return;
-        }
-        let answers = Call::send_together(&calls.iter().map(|(_, call)| &**call).collect::<Vec<_>>(), requests);
         let mut skipped = std::mem::take(&mut self.skipped_ahead).into_iter().peekable();
-        for ((index, mut call), answer) in calls.into_iter().zip(answers) {
-            while let Some((index, reply)) = skipped.next_if(|(at, _)| *at < index) {
+        let batch: Vec<_> = calls.iter().map(|(_, call)| &**call).collect();
+        batching::run_together(&batch, requests, &mut |position, reply| {
+            let (index, call) = &calls[position];
+            while let Some((index, reply)) = skipped.next_if(|(at, _)| at < index) {
                 self.record_skip(index, reply);
             }
-            let scope = self.target(index, &self.own.scope).scope;
-            call.scope = scope.clone();
-            let reply = call.read(answer).unwrap_or_else(|error| call.explained(error));
-            let ended = self.step.finish(Prepared::Ready(call, reply.into()), &scope);
-            self.record(index, ended, scope);
-        }
+            let scope = self.target(*index, &self.own.scope).scope;
+            let reply = reply.unwrap_or_else(|error| call.explained(error));
+            self.record(*index, self.step.finish_call(call, reply.into(), &scope), scope);
+        });
         skipped.for_each(|(index, reply)| self.record_skip(index, reply));
     }
 

@@ -1,33 +1,30 @@
 //! Passes a call's acts by the recorder.
 
-use std::cell::{Cell, RefCell};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use callsheet_connection::{LinkError, Request};
+use callsheet_connection::Request;
 use callsheet_events::Status;
 use callsheet_playbook::Keyword;
 use callsheet_templar::Error;
+use parking_lot::Mutex;
 
 use super::run::Ended;
-use super::{Call, Reply, holds_back, lookahead};
+use super::sending::Response;
+use super::{Call, Reply, holds_back};
 use crate::{Act, Recorder};
 
-thread_local! {
-    /// The acts of the item that is to be judged next.
-    static UNJUDGED: RefCell<Vec<u64>> = const { RefCell::new(Vec::new()) };
+/// What a call has told the recorder so far.
+#[derive(Default)]
+pub(super) struct Operations {
+    /// The ids of its acts, to be blamed if it fails.
+    ids: Mutex<Vec<u64>>,
     /// What an act does by way of other acts is not recorded again.
-    static IS_WITHIN: Cell<bool> = const { Cell::new(false) };
-}
-
-/// What came back for one of several requests.
-pub(super) enum Answer {
-    Read(Reply, Option<u64>),
-    /// Its act has not ended.
-    Unread(Result<Vec<u8>, LinkError>, Option<u64>),
+    is_running: AtomicBool,
 }
 
 impl Call<'_> {
     fn recorder(&self) -> Option<&dyn Recorder> {
-        self.engine().recorder().filter(|_| !IS_WITHIN.get())
+        self.engine().recorder().filter(|_| !self.operations.is_running.load(Relaxed))
     }
 
     fn as_act<T>(&self, request: Option<&Request>, tell: impl FnOnce(&Act<'_>) -> T) -> T {
@@ -38,7 +35,7 @@ impl Call<'_> {
             task,
             info: self.info(),
             mode: self.mode,
-            once: task.native() == Some("pause")
+            once: self.spec.runs_once
                 || holds_back(self.engine(), &self.scope, &task.context, Keyword::RunOnce)
                     .is_ok_and(|once| once == Some(true)),
             args: &self.args,
@@ -49,10 +46,10 @@ impl Call<'_> {
     }
 
     /// The act's id, and its reply if it is not to be carried out.
-    fn begin(&self, request: Option<&Request>) -> (Option<u64>, Option<Reply>) {
+    pub(super) fn begin(&self, request: Option<&Request>) -> (Option<u64>, Option<Reply>) {
         let Some(recorder) = self.recorder() else { return (None, None) };
         let begun = self.as_act(request, |act| recorder.begin(act));
-
+        self.operations.ids.lock().push(begun.id);
         (Some(begun.id), begun.reply)
     }
 
@@ -67,12 +64,11 @@ impl Call<'_> {
         if id.is_none() {
             return act();
         }
-        UNJUDGED.with_borrow_mut(|ids| ids.extend(id));
-        IS_WITHIN.set(true);
+        self.operations.is_running.store(true, Relaxed);
         let reply = act();
-        IS_WITHIN.set(false);
+        self.operations.is_running.store(false, Relaxed);
         // An interrupt ends a wait early, with whatever was known by then.
-        let waits = self.mode.async_seconds > 0 || self.task().native() == Some("pause");
+        let waits = self.mode.async_seconds > 0 || !self.spec.reaches_host();
         match &reply {
             _ if self.engine().is_interrupted() && (waits || !reply.as_ref().is_ok_and(|it| !it.is_failed())) => {}
             Ok(reply) => self.end(id, reply),
@@ -83,52 +79,25 @@ impl Call<'_> {
 
     /// Does something that reaches outside, unless the recorder has its reply.
     pub(crate) fn recorded(&self, act: impl FnOnce() -> Result<Reply, Error>) -> Result<Reply, Error> {
-        lookahead::in_turn()?;
         match self.begin(None) {
-            (id, Some(reply)) => self.read(Answer::Read(reply, id)),
+            (_, Some(reply)) => Ok(reply),
             (id, None) => self.within(id, act),
         }
     }
 
     pub(super) fn run_module(&self, request: Request) -> Result<Reply, Error> {
-        lookahead::in_turn()?;
         match self.begin(Some(&request)) {
-            (id, Some(reply)) => self.read(Answer::Read(reply, id)),
-            (id, None) => self.within(id, || self.awaited(self.received(self.send(self.streamed(request))?)?)),
+            (_, Some(reply)) => Ok(reply),
+            (id, None) => self.within(id, || {
+                let response = self.send_one(request, &|request| self.streamed(request))?;
+                self.awaited(self.received(response)?)
+            }),
         }
     }
 
-    /// One round trip for calls that have one endpoint. Each reply is recorded as it comes.
-    pub(super) fn send_together(calls: &[&Self], requests: Vec<Request>) -> Vec<Answer> {
-        let (mut answers, mut sent, mut live) = (Vec::new(), Vec::new(), Vec::new());
-        for (call, request) in calls.iter().zip(requests) {
-            let (id, reply) = call.begin(Some(&request));
-            if reply.is_none() {
-                sent.push((answers.len(), id));
-                live.push(call.streamed(request));
-            }
-            answers.push(reply.map(|reply| Answer::Read(reply, id)));
-        }
-        let mut sent = sent.into_iter();
-        if let Some(first) = calls.first().filter(|_| !live.is_empty()) {
-            let _ = first.send_each(live, &mut |answer| {
-                let Some((position, id)) = sent.next() else { return };
-                let reply = answer.as_ref().ok().map(|output| Reply::of_module(output));
-                reply.iter().for_each(|reply| calls[position].end(id, reply));
-                answers[position] = Some(reply.map_or(Answer::Unread(answer, id), |reply| Answer::Read(reply, id)));
-            });
-        }
-        answers.into_iter().map_while(|answer| answer).collect()
-    }
-
-    pub(super) fn read(&self, answer: Answer) -> Result<Reply, Error> {
-        match answer {
-            Answer::Read(reply, id) => {
-                UNJUDGED.with_borrow_mut(|ids| ids.extend(id));
-                Ok(reply)
-            }
-            Answer::Unread(answer, id) => self.within(id, || self.received(answer)),
-        }
+    /// Ends an act that was sent in a batch.
+    pub(super) fn complete(&self, id: Option<u64>, response: Result<Response, Error>) -> Result<Reply, Error> {
+        self.within(id, || self.received(response?))
     }
 
     /// Tells the recorder how the item was judged.
@@ -142,7 +111,7 @@ impl Call<'_> {
             let result = &ended.reply.result;
             telling.iter().filter_map(|key| result.get(key)).for_each(|value| recorder.conceal(value));
         }
-        let (status, ids) = (ended.reply.status(), UNJUDGED.take());
+        let (status, ids) = (ended.reply.status(), self.operations.ids.lock().clone());
         if status.is_bad() && !ended.ignored && !self.engine().is_interrupted() {
             recorder.blame(self.host_name(), &ids);
             if status == Status::Unreachable {

@@ -1,11 +1,15 @@
 //! What an action gives back, and what a task leaves for the scheduler.
 
+use std::borrow::Cow;
+
 use callsheet_connection::{LinkError, Request};
 use callsheet_events::Status;
 use callsheet_inventory::HostId;
 use callsheet_source::Diagnostic;
+use callsheet_templar::Error;
 use callsheet_value::{Dict, Str, Trust, Value, dict, json};
 
+use super::Call;
 use crate::vars::Facts;
 
 /// A change to the run's state. Without a `host`, it is for the task's own, or for all of them under `run_once`.
@@ -41,10 +45,23 @@ pub struct Reply {
     pub problem: Option<Diagnostic>,
 }
 
+/// What an action has decided to do. Making one changes nothing.
 pub(crate) enum Plan {
     Done(Reply),
     /// All that is left is one native module, whose result is the task's.
     Module(Box<Request>),
+    /// Ansible runs the whole task. The text says why.
+    Python(String),
+    /// Work that needs several requests, or the connection itself.
+    Later(Box<Perform>),
+}
+
+type Perform = dyn FnOnce(&Call<'_>) -> Result<Reply, Error>;
+
+impl Plan {
+    pub fn later(perform: impl FnOnce(&Call<'_>) -> Result<Reply, Error> + 'static) -> Self {
+        Self::Later(Box::new(perform))
+    }
 }
 
 pub(crate) struct Report {
@@ -119,7 +136,7 @@ impl Reply {
 
     /// What a module printed. None of its text is ever a template, and none of its keys steers the run.
     pub fn of_module(output: &[u8]) -> Self {
-        match json::parse(&String::from_utf8_lossy(output), Trust::Unsafe) {
+        match json::parse(&json_text(output), Trust::Unsafe) {
             Ok(Value::Dict(result)) => Self::of_result(result),
             _ => Self::failed("the module's result is not a JSON object"),
         }
@@ -163,6 +180,11 @@ impl Reply {
         reply.aborted = true;
         reply
     }
+}
+
+/// The agent's JSON is UTF-8 with its escapes in place. Another program's may hold any bytes.
+fn json_text(output: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(output).map_or_else(|_| callsheet_bytes::decode(output), Cow::from)
 }
 
 fn marked_secret(value: &Value, secrets: &[String]) -> Value {

@@ -5,14 +5,15 @@ use std::sync::{Arc, OnceLock};
 use callsheet_events::Delegate;
 use callsheet_inventory::HostId;
 use callsheet_playbook::{Keyword, parse_pairs};
-use callsheet_search::{Found, Resolved};
+use callsheet_search::Resolved;
 use callsheet_source::Span;
 use callsheet_templar::{Error, Scope, is_template};
 use callsheet_value::{Dict, Str, Value, dict};
 
 use super::connection::Target;
 use super::step::{keyword, resolved};
-use super::{Call, Mode, Step, flag, number};
+use super::{Call, Mode, Step, flag, number, omit};
+use crate::actions::ActionSpec;
 
 /// The first condition that does not hold.
 pub(crate) fn unmet<'c>(scope: &Scope, conditions: &'c [Value]) -> Result<Option<&'c Value>, Error> {
@@ -80,9 +81,21 @@ impl Step {
             delegate = Some(Delegate { name: target.name.clone(), address });
         }
         let action = resolved(&self.engine, task, &scope)?;
-        let args = self.arguments(&scope, &action)?;
-        let (loses_facts, route) = (moves_facts && facts_for.is_none(), OnceLock::new());
-        Ok(Call { step: self, host, scope, mode, action, args, target, delegate, facts_for, loses_facts, route })
+        Ok(Call {
+            step: self,
+            host,
+            mode,
+            spec: ActionSpec::of(&action),
+            args: self.arguments(&scope, &action)?,
+            scope,
+            action,
+            target,
+            delegate,
+            loses_facts: moves_facts && facts_for.is_none(),
+            facts_for,
+            route: OnceLock::new(),
+            operations: Default::default(),
+        })
     }
 
     /// A template that gives no name is an error: the task was not meant for its own host.
@@ -117,21 +130,16 @@ impl Step {
             !name.as_str().is_some_and(|name| name.starts_with("ansible_") && !name.starts_with("ansible_loop"))
         });
         overlay.insert("inventory_hostname", &name);
-        let scope = self.layers.scope(&self.engine, variables.clone()).with(overlay.clone());
-        Ok((Target { name, variables, scope, overlay }, id))
+        let scope = self.layers.scope(&self.engine, variables.clone());
+        let scope = scope.watched_by(own.scope.lookahead().cloned()).with(overlay.clone());
+        Ok((Target { name, variables, scope, overlay, slot: own.slot.clone() }, id))
     }
 
     fn arguments(&self, scope: &Scope, action: &Resolved) -> Result<Dict, Error> {
         let task = &self.task;
         let mut written = task.args.clone();
-        // Expressions and specifications are rendered by the action, if at all.
-        let kept_raw: &[&str] = match action.found {
-            Found::Native("assert") => &["that"],
-            Found::Native("include_tasks" | "include_role") => &["apply"],
-            Found::Native("validate_argument_spec") => &["argument_spec"],
-            _ => &[],
-        };
-        let raw: Dict = kept_raw.iter().filter_map(|name| Some((*name, written.remove(name)?))).collect();
+        let spec = ActionSpec::of(action);
+        let raw: Dict = spec.unrendered.iter().filter_map(|name| Some((*name, written.remove(name)?))).collect();
         let mut args = scope.render_args(&written)?;
         if args.keys().any(|name| name.as_text().is_some_and(is_template)) {
             args = args.iter().map(|(name, value)| Ok((scope.render(name)?, value))).collect::<Result<_, Error>>()?;
@@ -154,6 +162,7 @@ impl Step {
             weaker.retain(|name, _| task.args.get_any(name).is_none());
             args = weaker.merged(&args, false);
         }
+        args = if spec.reaches_host() { omit::for_host(&args)? } else { omit::without_keys(&args) };
         if !raw.is_empty() {
             args.extend(raw.iter());
         }
@@ -197,6 +206,6 @@ impl Step {
             };
             merged.extend(rendered.as_dict().into_iter().flat_map(Dict::iter));
         }
-        Ok(merged)
+        Ok(omit::without_keys(&merged))
     }
 }

@@ -8,7 +8,7 @@ use callsheet_inventory::HostId;
 use callsheet_playbook::Keyword;
 use callsheet_source::Diagnostic;
 use callsheet_templar::{Error, Scope};
-use callsheet_value::{Dict, Str, Value, dict};
+use callsheet_value::{Dict, Str, Trust, Value, dict};
 
 use super::connection::Target;
 use super::items::Items;
@@ -19,6 +19,8 @@ use super::step::keyword;
 use super::{Call, Effect, Plan, Reply, Report, Step, flag};
 
 const HIDDEN: &str = "the output has been hidden due to the fact that 'no_log: true' was specified for this result";
+
+const UNDEFINED_OPTION: &str = "The task includes an option with an undefined variable. The error was: ";
 
 /// How far an item got before anything was changed.
 pub(super) enum Prepared<'a> {
@@ -40,7 +42,13 @@ impl Step {
         let world = &self.layers.world;
         let variables = Arc::new(self.layers.variables(&self.engine, Some(world.host(host)))?);
         let scope = self.layers.scope(&self.engine, variables.clone());
-        Ok(Target { name: world.inventory.name(host).clone(), variables, scope, overlay: Dict::new() })
+        Ok(Target {
+            name: world.inventory.name(host).clone(),
+            variables,
+            scope,
+            overlay: Dict::new(),
+            slot: Arc::default(),
+        })
     }
 
     pub fn run(&self, host: HostId) -> Result<Report, Diagnostic> {
@@ -153,25 +161,21 @@ impl Step {
         let call = match unmet_near(&own.scope, &self.task.context.when, self.task.span) {
             Ok(Some(condition)) => return Prepared::Settled(skipped(condition).into()),
             Ok(None) => self.call(host, own),
-            Err(error) => Err(error),
+            Err(error) => return Prepared::Settled(self.aborted(error)),
         };
         match call {
             Ok(call) => {
                 let plan = call.plan();
                 Prepared::Ready(Box::new(call), plan)
             }
-            Err(mut error) => {
-                if error.is_undefined() && !error.message().starts_with("The conditional") {
-                    let lead = "The task includes an option with an undefined variable. The error was: ";
-                    let mut reply = self.aborted(error.clone());
-                    reply.result.insert(
-                        "msg",
-                        Str::new([lead, error.message()].concat(), callsheet_value::Trust::Unsafe, None),
-                    );
-                    return Prepared::Settled(reply);
+            Err(error) => {
+                let is_undefined = error.is_undefined();
+                let message = format!("{UNDEFINED_OPTION}{}", error.message());
+                let mut reply = self.aborted(error);
+                if is_undefined {
+                    reply.result.insert("msg", Str::new(message, Trust::Unsafe, None));
                 }
-                error = error.at(self.task.span);
-                Prepared::Settled(self.aborted(error))
+                Prepared::Settled(reply)
             }
         }
     }
@@ -182,16 +186,18 @@ impl Step {
                 let delegate = if reply.aborted { self.named_delegate(scope) } else { None };
                 self.ended(reply, delegate, scope)
             }
-            Prepared::Ready(call, plan) => {
-                let reply = call.attempts(plan).unwrap_or_else(|error| self.aborted(error));
-                let mut delegate = call.delegate.clone();
-                // Ansible knows a delegate's address only once it has a result.
-                delegate.iter_mut().filter(|_| reply.aborted).for_each(|delegate| delegate.address = None);
-                let ended = self.ended(reply, delegate, scope);
-                call.note_verdict(&ended);
-                ended
-            }
+            Prepared::Ready(call, plan) => self.finish_call(&call, plan, scope),
         }
+    }
+
+    pub(super) fn finish_call(&self, call: &Call<'_>, plan: Plan, scope: &Scope) -> Ended {
+        let reply = call.attempts(plan).unwrap_or_else(|error| self.aborted(error));
+        let mut delegate = call.delegate.clone();
+        // Ansible knows a delegate's address only once it has a result.
+        delegate.iter_mut().filter(|_| reply.aborted).for_each(|delegate| delegate.address = None);
+        let ended = self.ended(reply, delegate, scope);
+        call.note_verdict(&ended);
+        ended
     }
 
     /// A task that fails before it has a call still says where it would have run.

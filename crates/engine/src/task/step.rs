@@ -20,6 +20,8 @@ pub(crate) struct Step {
     pub info: Arc<TaskInfo>,
     /// What may be notified, where anything else ends the run. Ansible then shows no result.
     pub handlers: Option<Arc<foldhash::HashSet<String>>>,
+    /// Whether so many hosts may run it at once that they must take slots.
+    pub needs_slots: bool,
 }
 
 impl Step {
@@ -54,7 +56,8 @@ impl Step {
             args: if hidden { Dict::new() } else { task.args.clone() },
             tags,
         };
-        Ok((Self { engine: engine.clone(), task: task.clone(), layers, info: Arc::new(info), handlers: None }, scope))
+        let (engine, task, info) = (engine.clone(), task.clone(), Arc::new(info));
+        Ok((Self { engine, task, layers, info, handlers: None, needs_slots: false }, scope))
     }
 }
 

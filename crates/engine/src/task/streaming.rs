@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use callsheet_connection::Request;
 use callsheet_events::{Event, TaskInfo};
-use callsheet_search::Found;
 use callsheet_value::Str;
 
 use super::Call;
@@ -24,8 +23,7 @@ struct Lines {
 
 impl Call<'_> {
     pub(super) fn streamed(&self, mut request: Request) -> Request {
-        let is_command = matches!(self.action.found, Found::Native("command" | "script" | "shell"));
-        if self.engine().options.stream && is_command && !self.mode.no_log && request.call.background.is_none() {
+        if self.engine().options.stream && self.spec.streams && !self.mode.no_log && request.call.background.is_none() {
             // After the journal has seen the arguments, so that the flag makes no other task of it.
             request.call.args.insert_str(1, r#""_stream": true, "#);
             let (engine, task, host) = (self.engine().clone(), self.info().clone(), self.host_name().clone());
@@ -43,7 +41,7 @@ impl Write for Lines {
                 b'\n' if self.after_return => {}
                 b'\r' if self.line.is_empty() => {}
                 b'\n' | b'\r' => {
-                    let line = &String::from_utf8_lossy(&self.line);
+                    let line = &callsheet_bytes::decode(&self.line);
                     self.engine.emit(&Event::Output { task: &self.task, host: &self.host, line });
                     self.line.clear();
                 }
