@@ -1,6 +1,6 @@
 //! The modules that run on a managed host without Python, and their option specs, which the controller reads too.
 //!
-//! Several calls run at once on threads of one resident process. So nothing here changes the process's folder,
+//! Several calls run at once on threads of one resident process. So nothing here changes the process's directory,
 //! environment or umask, and nothing is remembered from one call to the next.
 
 mod args;
@@ -41,7 +41,7 @@ mod prelude {
     pub(crate) use callsheet_macros::Args;
     pub(crate) use serde_json::json;
 
-    pub(crate) use crate::args::{Presence, Refused, any_given, choices, needed};
+    pub(crate) use crate::args::{NotNative, Presence, any_given, choices, needed};
     pub(crate) use crate::failure::{Context, Failure, bail};
     pub(crate) use crate::host::{Host, HostPath};
     pub(crate) use crate::plan::{Module, Plan, Writer};

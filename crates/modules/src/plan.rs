@@ -41,16 +41,16 @@ impl<'a> Deref for Writer<'a> {
 
 type Step<'a> = Box<dyn FnOnce(&Writer) -> Result<()> + 'a>;
 
-type Sequel<'a> = Box<dyn FnOnce(&mut Plan<'a>) -> Result<()> + 'a>;
+type Continuation<'a> = Box<dyn FnOnce(&mut Plan<'a>) -> Result<()> + 'a>;
 
 #[derive(Default)]
 pub(crate) struct Plan<'a> {
     changed: bool,
     needs_slot: bool,
     steps: Vec<Step<'a>>,
-    sequels: Vec<Sequel<'a>>,
+    continuations: Vec<Continuation<'a>>,
     /// Held from observing until the last step is done.
-    turns: Vec<disk::Turn>,
+    locks: Vec<disk::EditLock>,
 }
 
 impl<'a> Plan<'a> {
@@ -76,18 +76,18 @@ impl<'a> Plan<'a> {
     }
 
     /// Observes and plans further once the steps so far are done, as after refreshing a package index.
-    pub fn then(&mut self, sequel: impl FnOnce(&mut Self) -> Result<()> + 'a) {
-        self.sequels.push(Box::new(sequel));
+    pub fn then(&mut self, continuation: impl FnOnce(&mut Self) -> Result<()> + 'a) {
+        self.continuations.push(Box::new(continuation));
     }
 
-    /// For a program that alone can tell whether it changes anything. `rehearse` stands in for it in check mode.
+    /// For a program that alone can tell whether it changes anything. `predict` stands in for it in check mode.
     pub fn attempt(
         &mut self,
         host: &Host,
-        rehearse: impl FnOnce() -> Result<bool>,
+        predict: impl FnOnce() -> Result<bool>,
         perform: impl FnOnce(&Writer) -> Result<bool> + 'a,
     ) -> Result<()> {
-        self.changed |= host.checking() && rehearse()?;
+        self.changed |= host.check_mode() && predict()?;
         self.step(|writer| {
             if perform(writer)? {
                 writer.set("changed", true);
@@ -98,8 +98,8 @@ impl<'a> Plan<'a> {
     }
 
     /// Waits until no other task is editing `path`, and keeps others out until this plan is done.
-    pub fn take_turn(&mut self, host: &Host, path: &Path) -> Result<()> {
-        self.turns.extend(disk::Turn::wait(host, path)?);
+    pub fn lock_for_edit(&mut self, host: &Host, path: &Path) -> Result<()> {
+        self.locks.extend(disk::EditLock::wait(host, path)?);
         Ok(())
     }
 
@@ -107,21 +107,21 @@ impl<'a> Plan<'a> {
         self.changed
     }
 
-    fn carry_out(self, host: &Host, slot: SlotUse) -> Result<()> {
+    fn apply(self, host: &Host, slot: SlotUse) -> Result<()> {
         if self.changed {
             host.set("changed", true);
         }
-        if !host.checking() && !self.steps.is_empty() {
+        if !host.check_mode() && !self.steps.is_empty() {
             if self.needs_slot || slot != SlotUse::Never {
                 host.require_slot()?;
             }
             host.note_effect();
             self.steps.into_iter().try_for_each(|step| step(&Writer(host)))?;
         }
-        self.sequels.into_iter().try_for_each(|sequel| {
+        self.continuations.into_iter().try_for_each(|continuation| {
             let mut plan = Self::default();
-            sequel(&mut plan)?;
-            plan.carry_out(host, slot)
+            continuation(&mut plan)?;
+            plan.apply(host, slot)
         })
     }
 }
@@ -130,7 +130,7 @@ pub(crate) fn converge<M: Module>(mut values: Values, host: &Host) -> Result<()>
     let module = M::read(&mut values)?;
     let mut plan = Plan::default();
     module.plan(host, &mut plan)?;
-    plan.carry_out(host, M::SLOT)
+    plan.apply(host, M::SLOT)
 }
 
 /// Runs another module in place of this one, as `package` and `service` do.
@@ -143,7 +143,7 @@ fn start(spec: &Spec, given: Map, host: &Host) -> Result<()> {
         return Err(Failure::unsupported(what));
     }
     let values = args::validate(spec, given, host)?;
-    if host.checking() && !spec.supports_check_mode {
+    if host.check_mode() && !spec.supports_check_mode {
         host.set("skipped", true);
         host.set("msg", format!("remote module ({}) does not support check mode", spec.name));
         return Ok(());

@@ -39,7 +39,7 @@ fn row(option: &OptionSpec) -> String {
     if option.no_log {
         meaning += " Masked in results.";
     }
-    if option.kind == Kind::Refused {
+    if option.kind == Kind::NotNative {
         meaning += " Not native: the task goes to Python.";
     }
     let default = match option.default {

@@ -20,7 +20,7 @@ pub enum Kind {
     /// Taken as given.
     Raw,
     /// Known to Ansible, but not implemented here.
-    Refused,
+    NotNative,
 }
 
 impl Kind {
@@ -34,7 +34,7 @@ impl Kind {
             Self::Float => "float",
             Self::List => "list",
             Self::Dict => "dict",
-            Self::Raw | Self::Refused => "raw",
+            Self::Raw | Self::NotNative => "raw",
         }
     }
 }
@@ -82,7 +82,7 @@ pub struct Spec {
     /// Whether options that are not its own go on to another module.
     pub(crate) forwards: bool,
     pub(crate) start: fn(Values, &Host) -> Result<()>,
-    refusal: fn(&Map) -> Option<String>,
+    unsupported: fn(&Map) -> Option<String>,
     may_do_nothing: fn(&Map, bool) -> bool,
 }
 
@@ -103,7 +103,7 @@ impl Spec {
             one_of: schema.one_of,
             forwards: schema.forwards,
             start: plan::converge::<M>,
-            refusal: M::unsupported,
+            unsupported: M::unsupported,
             may_do_nothing: M::may_do_nothing,
         }
     }
@@ -123,9 +123,9 @@ impl Spec {
             Json::Array(items) => !items.is_empty(),
             other => other != "" && args::boolean(other) != Some(false),
         };
-        let mut refused = self.options.iter().filter(|option| option.kind == Kind::Refused);
+        let mut refused = self.options.iter().filter(|option| option.kind == Kind::NotNative);
         let option = refused.find(|option| args.get(option.name).is_some_and(asks));
-        let what = option.map(|option| format!("the option {}", option.name)).or_else(|| (self.refusal)(args))?;
+        let what = option.map(|option| format!("the option {}", option.name)).or_else(|| (self.unsupported)(args))?;
         Some(format!("{what} of {}", self.name))
     }
 }

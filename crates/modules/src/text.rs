@@ -172,7 +172,7 @@ pub(crate) fn hex(bytes: &[u8]) -> String {
 }
 
 /// The value of an optional text option, unless it is empty.
-pub(crate) fn filled(option: &Option<String>) -> Option<&str> {
+pub(crate) fn non_empty(option: &Option<String>) -> Option<&str> {
     option.as_deref().filter(|text| !text.is_empty())
 }
 

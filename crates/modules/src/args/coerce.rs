@@ -40,7 +40,7 @@ fn dictionary(text: &str) -> Option<Json> {
 
 pub(super) fn coerce(option: &OptionSpec, value: Json) -> Result<Json> {
     let coerced = match (option.kind, &value) {
-        (Kind::Raw | Kind::Refused, _)
+        (Kind::Raw | Kind::NotNative, _)
         | (Kind::Text | Kind::Path, Json::String(_))
         | (Kind::List, Json::Array(_))
         | (Kind::Dict, Json::Object(_)) => return Ok(value),

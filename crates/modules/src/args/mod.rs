@@ -6,7 +6,7 @@ mod types;
 
 pub(crate) use coerce::boolean;
 pub(crate) use mask::mask;
-pub(crate) use types::{Arg, Forwarded, Presence, Refused, choices};
+pub(crate) use types::{Arg, Forwarded, NotNative, Presence, choices};
 
 use crate::prelude::*;
 use crate::text::python_str;
@@ -128,11 +128,11 @@ fn check_choices(option: &OptionSpec, value: Json) -> Result<Json> {
     }
     let (name, choices) = (option.name, option.choices.join(", "));
     if let (Kind::List, Json::Array(items)) = (option.kind, &value) {
-        let strays: Vec<String> = items.iter().filter(|item| !allowed(item)).map(python_str).collect();
-        if strays.is_empty() {
+        let unknown: Vec<String> = items.iter().filter(|item| !allowed(item)).map(python_str).collect();
+        if unknown.is_empty() {
             return Ok(value);
         }
-        bail!("value of {name} must be one or more of: {choices}. Got no match for: {}", strays.join(", "));
+        bail!("value of {name} must be one or more of: {choices}. Got no match for: {}", unknown.join(", "));
     }
     // YAML has read `upgrade: yes` as a boolean.
     let same_truth = |choice: &&&str| boolean(&Json::from(**choice)) == boolean(&value);

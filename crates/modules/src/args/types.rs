@@ -77,10 +77,10 @@ impl<T: Arg> Arg for Vec<T> {
 
 /// An option that sends the task to Python when it is used.
 #[derive(Default)]
-pub(crate) struct Refused;
+pub(crate) struct NotNative;
 
-impl Arg for Refused {
-    const KIND: Kind = Kind::Refused;
+impl Arg for NotNative {
+    const KIND: Kind = Kind::NotNative;
     const OPTIONAL: bool = true;
 
     fn from_json(_: Json, _: &Host) -> Option<Self> {

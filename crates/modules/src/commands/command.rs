@@ -1,6 +1,6 @@
 use crate::host::Command as Process;
 use crate::prelude::*;
-use crate::text::{filled, split_words};
+use crate::text::{non_empty, split_words};
 
 /// Runs a program, with no shell.
 #[derive(Args)]
@@ -33,7 +33,7 @@ struct Common {
     argv: Vec<String>,
     /// The shell to use; it has no effect on `command`.
     executable: Option<String>,
-    /// The folder to run in.
+    /// The directory to run in.
     chdir: Option<HostPath>,
     /// Do not run if anything matches this pattern.
     creates: Option<HostPath>,
@@ -64,7 +64,7 @@ impl Module for Command {
         if self.uses_shell {
             return common.through_shell(host, plan);
         }
-        if let Some(executable) = filled(&common.executable) {
+        if let Some(executable) = non_empty(&common.executable) {
             host.warn(format!(
                 "As of Ansible 2.4, the parameter 'executable' is no longer supported with the 'command' module. \
                  Not using '{executable}'."
@@ -92,7 +92,7 @@ impl Module for Shell {
 impl Common {
     /// Nothing if `argv` is to be used.
     fn line(&self) -> Result<Option<&str>> {
-        let line = filled(&self.free_form).or(filled(&self.cmd)).filter(|line| !line.trim().is_empty());
+        let line = non_empty(&self.free_form).or(non_empty(&self.cmd)).filter(|line| !line.trim().is_empty());
         match (line, self.argv.is_empty()) {
             (None, true) => bail!("no command given"; "rc" => 256),
             (Some(_), false) => bail!("only command or argv can be given, not both"; "rc" => 256),
@@ -104,7 +104,7 @@ impl Common {
         let joined = || self.argv.iter().map(|word| crate::text::quote(word)).collect::<Vec<_>>().join(" ");
         let (line, shown) =
             self.line()?.map_or_else(|| (joined(), json!(self.argv)), |line| (line.into(), line.into()));
-        let process = host.command(filled(&self.executable).unwrap_or("/bin/sh")).arg("-c").arg(line);
+        let process = host.command(non_empty(&self.executable).unwrap_or("/bin/sh")).arg("-c").arg(line);
         self.plan(host, plan, process, shown)
     }
 
@@ -113,29 +113,29 @@ impl Common {
         let mut result = object(json!({
             "stdout": "", "stderr": "", "rc": null, "cmd": shown, "start": null, "end": null, "delta": null, "msg": "",
         }));
-        let folder = given(&self.chdir).cloned().unwrap_or_else(|| host.path("."));
+        let directory = given(&self.chdir).cloned().unwrap_or_else(|| host.path("."));
         if given(&self.chdir).is_some() {
-            let entered = folder.join(".").metadata().context("Unable to change directory before execution");
-            entered.map_err(|failure| Failure::new(format!("{}: b'{folder}'", failure.message())).over(&result))?;
-            process = process.folder(&folder);
+            let entered = directory.join(".").metadata().context("Unable to change directory before execution");
+            entered.map_err(|failure| Failure::new(format!("{}: b'{directory}'", failure.message())).over(&result))?;
+            process = process.directory(&directory);
         }
-        let exists = |pattern: &&HostPath| host.glob_matches(&folder, pattern.as_str());
+        let exists = |pattern: &&HostPath| host.glob_matches(&directory, pattern.as_str());
         let created = given(&self.creates).filter(exists).map(|path| (path, "exists"));
         let removed = || given(&self.removes).filter(|path| !exists(path)).map(|path| (path, "does not exist"));
         result["rc"] = 0.into();
         host.set_all(result.clone().into());
         if let Some((path, state)) = created.or_else(removed) {
-            let verb = if host.checking() { "Would" } else { "Did" };
+            let verb = if host.check_mode() { "Would" } else { "Did" };
             host.set("msg", format!("{verb} not run command since '{path}' {state}"));
             host.set("stdout", format!("skipped, since {path} {state}"));
             return Ok(());
         }
         host.set("msg", "Command would have run if not in check mode");
-        if host.checking() && self.creates.is_none() && self.removes.is_none() {
+        if host.check_mode() && self.creates.is_none() && self.removes.is_none() {
             host.set("skipped", true);
             return Ok(());
         }
-        if let Some(text) = filled(&self.stdin) {
+        if let Some(text) = non_empty(&self.stdin) {
             process = process.input(&format!("{text}{}", if self.stdin_add_newline { "\n" } else { "" }));
         }
         let process = process.streamed(self.stream);

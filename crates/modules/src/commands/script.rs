@@ -3,7 +3,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use rustix::fs::{StatVfsMountFlags, statvfs};
 
 use crate::prelude::*;
-use crate::text::{filled, quote};
+use crate::text::{non_empty, quote};
 
 /// Sends a script from the controller and runs it.
 #[derive(Args)]
@@ -12,7 +12,7 @@ pub(crate) struct Script {
     _cmd: Option<String>,
     /// The interpreter to run it with.
     executable: Option<String>,
-    /// The folder to run in.
+    /// The directory to run in.
     chdir: Option<HostPath>,
     /// Skip the task if this path exists.
     creates: Option<HostPath>,
@@ -50,7 +50,7 @@ impl Module for Script {
         let skip = match (given(&self.creates), given(&self.removes)) {
             (Some(path), _) if path.exists() => Some(format!("{path} exists, matching creates option")),
             (_, Some(path)) if !path.exists() => Some(format!("{path} does not exist, matching removes option")),
-            (None, None) if host.checking() => Some("Check mode is not supported for this task.".into()),
+            (None, None) if host.check_mode() => Some("Check mode is not supported for this task.".into()),
             _ => None,
         };
         if let Some(chdir) = given(&self.chdir).filter(|chdir| !chdir.as_str().starts_with('/')) {
@@ -65,23 +65,27 @@ impl Module for Script {
 }
 
 impl Script {
-    fn run(&self, writer: &Writer, folder: Option<&HostPath>) -> Result<()> {
+    fn run(&self, writer: &Writer, directory: Option<&HostPath>) -> Result<()> {
         let beside_agent = std::env::current_exe().ok().and_then(|agent| Some(agent.parent()?.to_owned()));
-        let places = [writer.temporary_folder(), writer.expand("~").to_path(), "/var/tmp".into()]
+        let places = [writer.temporary_directory(), writer.expand("~").to_path(), "/var/tmp".into()]
             .into_iter()
             .chain(beside_agent);
         let executes =
             |place: &PathBuf| statvfs(place).is_ok_and(|mount| !mount.f_flag.contains(StatVfsMountFlags::NOEXEC));
-        let scratch = places.filter(executes).find_map(|place| writer.scratch_in(&place).ok());
-        let scratch = scratch.map_or_else(|| writer.scratch(), Ok)?;
+        let scratch = places.filter(executes).find_map(|place| writer.temp_dir_in(&place).ok());
+        let scratch = scratch.map_or_else(|| writer.temp_dir(), Ok)?;
         let path = scratch.path().join(self.basename.to_path().file_name().unwrap_or("script".as_ref()));
         let created = fs::File::options().write(true).create_new(true).mode(0o700).open(&path);
         let mut file = created.at("write", &path)?;
         writer.receive(self.offer, &mut file)?;
         crate::close_for_running(file, &path);
-        let line =
-            format!("{} {} {}", filled(&self.executable).unwrap_or_default(), quote(&path.to_text()), self.arguments);
-        let enter = folder.map(|folder| format!("cd {} && ", quote(folder.as_str()))).unwrap_or_default();
+        let line = format!(
+            "{} {} {}",
+            non_empty(&self.executable).unwrap_or_default(),
+            quote(&path.to_text()),
+            self.arguments
+        );
+        let enter = directory.map(|directory| format!("cd {} && ", quote(directory.as_str()))).unwrap_or_default();
         let output = writer.command(&self.shell).arg("-c").arg(enter + &line).streamed(self.stream).run()?;
         if !output.ok() {
             return Err(output.failure("non-zero return code").with("changed", true));

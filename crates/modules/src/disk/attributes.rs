@@ -4,7 +4,7 @@ use std::os::unix::fs::{PermissionsExt, lchown};
 
 use super::{apply_mode, flags, inspect, selinux};
 use crate::prelude::*;
-use crate::text::filled;
+use crate::text::non_empty;
 
 #[derive(Args, Clone, Default)]
 pub(crate) struct Attributes {
@@ -124,7 +124,7 @@ impl Attributes {
         let bits = found.mode() & 0o7777;
         let mode = self.mode.as_ref().filter(|_| !found.is_symlink());
         let mode = mode.map(|mode| apply_mode(mode, bits, found.is_dir())).transpose().map_err(named)?;
-        let flags = filled(&self.attributes).filter(|_| !found.is_symlink()).and_then(|wanted| {
+        let flags = non_empty(&self.attributes).filter(|_| !found.is_symlink()).and_then(|wanted| {
             let current = flags::letters(path).unwrap_or_default();
             flags::change(&current, wanted).map(|change| (current, change))
         });
@@ -138,7 +138,7 @@ impl Attributes {
     }
 
     fn label_difference(&self, host: &Host, path: &Path) -> Option<(String, String)> {
-        let wanted = [&self.seuser, &self.serole, &self.setype, &self.selevel].map(filled);
+        let wanted = [&self.seuser, &self.serole, &self.setype, &self.selevel].map(non_empty);
         wanted.iter().flatten().next()?;
         let current = selinux::label(path).filter(|_| !selinux::has_fixed_label(path))?;
         let merged = selinux::merge(&current, wanted, || selinux::default_label(host, path));
@@ -186,20 +186,20 @@ impl Attributes {
         Ok(())
     }
 
-    /// Makes a folder. It and each parent that had to be made get these attributes.
-    pub fn make_folders(&self, writer: &Writer, path: &Path) -> Result<()> {
+    /// Makes a directory. It and each parent that had to be made get these attributes.
+    pub fn make_directories(&self, writer: &Writer, path: &Path) -> Result<()> {
         // The parent of `a/.` is not `a`, so the dot must go first.
         let path: PathBuf = path.components().collect();
         let missing: Vec<&Path> = path.ancestors().take_while(|p| !p.as_os_str().is_empty() && !p.exists()).collect();
-        for folder in missing.into_iter().rev().filter(|folder| !folder.ends_with("..")) {
-            match fs::create_dir(folder) {
+        for directory in missing.into_iter().rev().filter(|directory| !directory.ends_with("..")) {
+            match fs::create_dir(directory) {
                 // Another task may have been quicker.
-                Err(_) if folder.is_dir() => {}
+                Err(_) if directory.is_dir() => {}
                 outcome => {
-                    outcome.context(format_args!("There was an issue creating {} as requested", folder.to_text()))?
+                    outcome.context(format_args!("There was an issue creating {} as requested", directory.to_text()))?
                 }
             }
-            self.apply(writer, folder)?;
+            self.apply(writer, directory)?;
         }
         Ok(())
     }

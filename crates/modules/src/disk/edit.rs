@@ -1,6 +1,6 @@
 //! Editing a text file: take its turn, read it, and plan to write it back if the text differs.
 
-use super::{Attributes, Safeguards, parent, read};
+use super::{Attributes, WriteOptions, parent, read};
 use crate::args::Arg;
 use crate::prelude::*;
 use crate::{Kind, text};
@@ -21,7 +21,7 @@ impl Encoding {
     }
 
     /// For [`Module::unsupported`].
-    pub fn refusal(args: &Map) -> Option<String> {
+    pub fn unsupported(args: &Map) -> Option<String> {
         let name = args.get("encoding")?.as_str()?;
         Self::named(name).is_none().then(|| format!("the encoding {name}"))
     }
@@ -70,7 +70,7 @@ impl TextFile {
         if path.is_dir() {
             bail!("Path {path} is a directory !"; "rc" => 256);
         }
-        plan.take_turn(host, path)?;
+        plan.lock_for_edit(host, path)?;
         let bytes = read(path)?;
         let (exists, text) = (bytes.is_some(), encoding.decode(&bytes.unwrap_or_default()));
         Ok(Self { path: path.clone(), target: path.followed(), exists, text, encoding, backup_key: "backup_file" })
@@ -93,20 +93,20 @@ impl TextFile {
         json!({"before": self.text, "after": new, "before_header": self.path, "after_header": self.path})
     }
 
-    /// Plans to write `new`, making missing folders.
+    /// Plans to write `new`, making missing directories.
     pub fn write<'a>(
         &self,
         plan: &mut Plan<'a>,
         new: &str,
         attributes: &Attributes,
-        guards: &Safeguards,
+        options: &WriteOptions,
     ) -> Result<()> {
         let (content, target, key) = (self.encoding.encode(new)?, self.target.clone(), self.backup_key);
-        guards.announce(plan);
-        let (attributes, guards) = (attributes.clone(), guards.clone());
+        options.request_slot(plan);
+        let (attributes, options) = (attributes.clone(), options.clone());
         plan.change(move |writer| {
             fs::create_dir_all(parent(&target)).at("create", parent(&target))?;
-            if let Some(backup) = writer.write(&target, &content, &attributes, &guards)? {
+            if let Some(backup) = writer.write(&target, &content, &attributes, &options)? {
                 writer.set(key, backup);
             }
             Ok(())
@@ -121,12 +121,12 @@ impl TextFile {
         plan: &mut Plan<'a>,
         new: Option<(String, String)>,
         attributes: &Attributes,
-        guards: &Safeguards,
+        options: &WriteOptions,
     ) -> Result<()> {
         let content_diff = self.diff(host, new.as_ref().map_or(&self.text, |(text, _)| text));
         let differences = match &new {
             Some((text, _)) => {
-                self.write(plan, text, attributes, guards)?;
+                self.write(plan, text, attributes, options)?;
                 attributes.differences(host, &self.target)?
             }
             None => attributes.converge(host, plan, &self.target)?,

@@ -4,9 +4,9 @@ mod attributes;
 mod digest;
 mod edit;
 pub(crate) mod flags;
+mod lock;
 mod mode;
 pub(crate) mod selinux;
-mod turn;
 mod write;
 
 use std::fs::Metadata;
@@ -16,9 +16,9 @@ use std::path::Component;
 pub(crate) use attributes::Attributes;
 pub(crate) use digest::Algorithm;
 pub(crate) use edit::{Encoding, TextFile};
+pub(crate) use lock::EditLock;
 pub(crate) use mode::{apply_mode, umask};
-pub(crate) use turn::Turn;
-pub(crate) use write::Safeguards;
+pub(crate) use write::WriteOptions;
 
 use crate::prelude::*;
 
@@ -40,7 +40,7 @@ pub(crate) fn read(path: &Path) -> Result<Option<Vec<u8>>> {
 }
 
 /// The trimmed text of a small file that may well be missing or closed to us, as in `/proc` and `/sys`.
-pub(crate) fn peek(path: impl ToOs) -> Option<String> {
+pub(crate) fn read_trimmed(path: impl ToOs) -> Option<String> {
     trimmed(&fs::read(path.to_os()).ok()?)
 }
 
@@ -56,20 +56,20 @@ pub fn close_for_running(written: fs::File, path: &Path) {
     let _ = fs::File::open(path).and_then(|file| file.lock_shared());
 }
 
-/// The sorted names in a folder that may well be missing.
-pub(crate) fn names(folder: impl ToOs) -> Vec<String> {
-    let entries = fs::read_dir(folder.to_os()).into_iter().flatten().flatten();
+/// The sorted names in a directory that may well be missing.
+pub(crate) fn names(directory: impl ToOs) -> Vec<String> {
+    let entries = fs::read_dir(directory.to_os()).into_iter().flatten().flatten();
     let mut names: Vec<String> = entries.map(|entry| entry.file_name().to_text()).collect();
     names.sort_unstable();
     names
 }
 
-/// Everything below a folder, parents first, without following links.
-pub(crate) fn descendants(folder: &Path) -> Result<Vec<(PathBuf, Metadata)>> {
-    let (mut found, mut pending) = (Vec::new(), vec![folder.to_owned()]);
-    while let Some(folder) = pending.pop() {
-        for entry in fs::read_dir(&folder).at("list", &folder)? {
-            let path = entry.at("list", &folder)?.path();
+/// Everything below a directory, parents first, without following links.
+pub(crate) fn descendants(directory: &Path) -> Result<Vec<(PathBuf, Metadata)>> {
+    let (mut found, mut pending) = (Vec::new(), vec![directory.to_owned()]);
+    while let Some(directory) = pending.pop() {
+        for entry in fs::read_dir(&directory).at("list", &directory)? {
+            let path = entry.at("list", &directory)?.path();
             let Some(metadata) = inspect(&path)? else { continue };
             if metadata.is_dir() {
                 pending.push(path.clone());

@@ -5,7 +5,7 @@ use crate::text::python_str;
 
 /// Read from `/proc`, since asking the kernel means setting it for every thread.
 pub(crate) fn umask() -> u32 {
-    let status = super::peek("/proc/self/status").unwrap_or_default();
+    let status = super::read_trimmed("/proc/self/status").unwrap_or_default();
     let listed = status.lines().find_map(|line| u32::from_str_radix(line.strip_prefix("Umask:")?.trim(), 8).ok());
     listed.or_else(observed_umask).unwrap_or(0o022)
 }
@@ -18,14 +18,14 @@ fn observed_umask() -> Option<u32> {
 }
 
 /// The permission bits that `mode` gives to something that has `current`.
-pub(crate) fn apply_mode(mode: &Json, current: u32, is_folder: bool) -> Result<u32> {
+pub(crate) fn apply_mode(mode: &Json, current: u32, is_directory: bool) -> Result<u32> {
     let text = python_str(mode);
     let number = mode.as_u64().or_else(|| u64::from_str_radix(text.trim().trim_start_matches("0o"), 8).ok());
     match number {
         Some(bits @ 0..=0o7777) => Ok(bits as u32),
         Some(_) => bail!("Invalid mode supplied, only permission info is allowed"; "details" => text),
         None => text.split(',').try_fold(current & 0o7777, |bits, clause| {
-            apply_clause(clause, bits, is_folder).ok_or_else(|| {
+            apply_clause(clause, bits, is_directory).ok_or_else(|| {
                 Failure::new("mode must be in octal or symbolic form")
                     .with("details", format!("bad symbolic permission for mode: {clause}"))
             })
@@ -33,7 +33,7 @@ pub(crate) fn apply_mode(mode: &Json, current: u32, is_folder: bool) -> Result<u
     }
 }
 
-fn apply_clause(clause: &str, mut bits: u32, is_folder: bool) -> Option<u32> {
+fn apply_clause(clause: &str, mut bits: u32, is_directory: bool) -> Option<u32> {
     const OPERATORS: [char; 3] = ['+', '-', '='];
     let (who, actions) = clause.split_at(clause.find(OPERATORS).unwrap_or(clause.len()));
     let class = |letter| "ugoa".find(letter).map(|index| [0o4700, 0o2070, 0o1007, 0o7777][index]);
@@ -49,7 +49,7 @@ fn apply_clause(clause: &str, mut bits: u32, is_folder: bool) -> Option<u32> {
                 'r' => 0o444,
                 'w' => 0o222,
                 'x' => 0o111,
-                'X' => 0o111 * u32::from(is_folder || bits & 0o111 != 0),
+                'X' => 0o111 * u32::from(is_directory || bits & 0o111 != 0),
                 's' => 0o6000,
                 't' => 0o1000,
                 'u' => (bits >> 6 & 7) * 0o111,

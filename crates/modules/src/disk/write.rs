@@ -10,30 +10,30 @@ use tempfile::NamedTempFile;
 use super::{Attributes, inspect, parent, selinux, umask};
 use crate::host::Output;
 use crate::prelude::*;
-use crate::text::{filled, split_words};
+use crate::text::{non_empty, split_words};
 
 #[derive(Args, Clone, Default)]
-pub(crate) struct Safeguards {
+pub(crate) struct WriteOptions {
     /// Keep a timestamped copy of the old content.
     pub backup: bool,
     /// A command that must accept the new content first; `%s` stands for its temporary file.
     pub validate: Option<String>,
 }
 
-impl Safeguards {
+impl WriteOptions {
     pub fn backup(backup: bool) -> Self {
         Self { backup, validate: None }
     }
 
     /// To be called when a write is planned: `validate` is the user's command, and so needs a slot.
-    pub fn announce(&self, plan: &mut Plan) {
-        if filled(&self.validate).is_some() {
+    pub fn request_slot(&self, plan: &mut Plan) {
+        if non_empty(&self.validate).is_some() {
             plan.require_slot();
         }
     }
 
     fn check(&self, writer: &Writer, staged: &Path) -> Result<()> {
-        let Some(template) = filled(&self.validate) else { return Ok(()) };
+        let Some(template) = non_empty(&self.validate) else { return Ok(()) };
         if !template.contains("%s") {
             bail!("validate must contain %s: {template}");
         }
@@ -68,7 +68,12 @@ impl Staged {
     }
 
     /// Puts the content in place, and returns the name of the backup if one was made.
-    pub fn install(self, writer: &Writer, attributes: &Attributes, safeguards: &Safeguards) -> Result<Option<String>> {
+    pub fn install(
+        self,
+        writer: &Writer,
+        attributes: &Attributes,
+        write_options: &WriteOptions,
+    ) -> Result<Option<String>> {
         let Self { file, destination, beside } = self;
         let old = inspect(&destination)?.filter(|old| !old.is_symlink());
         let mode = match &old {
@@ -88,8 +93,9 @@ impl Staged {
         // Closed for writing, or a validator could not execute it.
         let staged = file.into_temp_path();
         let content = File::open(&staged).ok();
-        safeguards.check(writer, &staged)?;
-        let backup = (safeguards.backup && destination.exists()).then(|| writer.back_up(&destination)).transpose()?;
+        write_options.check(writer, &staged)?;
+        let backup =
+            (write_options.backup && destination.exists()).then(|| writer.back_up(&destination)).transpose()?;
         let renamed = if beside {
             staged.persist(&destination).map_err(|e| e.error)
         } else {
@@ -120,7 +126,7 @@ fn apply_default_label(host: &Host, staged: &Path, destination: &Path) {
 fn inherit(new: &File, old_path: &Path, old: &Metadata, mode: u32) {
     const ACL: &[u8] = b"system.posix_acl_access";
     let _ = fchown(new, Some(old.uid()), Some(old.gid())).or_else(|_| fchown(new, None, Some(old.gid())));
-    // An ACL from the folder's default is not the old file's.
+    // An ACL from the directory's default is not the old file's.
     let _ = fremovexattr(new, ACL);
     let (mut names, mut value) = (vec![0; 1 << 16], vec![0; 1 << 16]);
     let length = listxattr(old_path, &mut names[..]).unwrap_or(0);
@@ -151,18 +157,21 @@ impl Writer<'_> {
         // Validators often go by the extension.
         let suffix = destination.extension().map(|extension| format!(".{}", extension.to_text()));
         let suffix = suffix.filter(|suffix| suffix.len() < 16).unwrap_or_default().to_os();
-        let create = |folder: &Path| tempfile::Builder::new().prefix(".callsheet").suffix(&suffix).tempfile_in(folder);
-        let folder = parent(destination);
-        let (file, beside) = match create(folder) {
+        let create =
+            |directory: &Path| tempfile::Builder::new().prefix(".callsheet").suffix(&suffix).tempfile_in(directory);
+        let directory = parent(destination);
+        let (file, beside) = match create(directory) {
             Ok(file) => (file, true),
-            Err(_) if attributes.unsafe_writes => (create(&self.temporary_folder()).at("stage", destination)?, false),
+            Err(_) if attributes.unsafe_writes => {
+                (create(&self.temporary_directory()).at("stage", destination)?, false)
+            }
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
-                bail!("Destination directory {} does not exist", folder.to_text())
+                bail!("Destination directory {} does not exist", directory.to_text())
             }
             Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
-                bail!("Destination {} not writable", folder.to_text())
+                bail!("Destination {} not writable", directory.to_text())
             }
-            Err(error) => return Err(error).at("write in", folder),
+            Err(error) => return Err(error).at("write in", directory),
         };
         Ok(Staged { file, destination: destination.to_owned(), beside })
     }
@@ -173,11 +182,11 @@ impl Writer<'_> {
         path: &Path,
         content: &[u8],
         attributes: &Attributes,
-        guards: &Safeguards,
+        options: &WriteOptions,
     ) -> Result<Option<String>> {
         let mut staged = self.stage(path, attributes)?;
         staged.file().write_all(content).at("write", path)?;
-        staged.install(self, attributes, guards)
+        staged.install(self, attributes, options)
     }
 
     pub fn back_up(&self, path: &Path) -> Result<String> {
@@ -200,13 +209,17 @@ impl Writer<'_> {
 }
 
 impl Host<'_> {
-    /// A private folder that is removed when dropped.
-    pub fn scratch(&self) -> Result<tempfile::TempDir> {
-        self.scratch_in(&self.temporary_folder())
+    /// A private directory that is removed when dropped.
+    pub fn temp_dir(&self) -> Result<tempfile::TempDir> {
+        self.temp_dir_in(&self.temporary_directory())
     }
 
-    pub fn scratch_in(&self, folder: &Path) -> Result<tempfile::TempDir> {
+    pub fn temp_dir_in(&self, directory: &Path) -> Result<tempfile::TempDir> {
         let private = Permissions::from_mode(0o700);
-        tempfile::Builder::new().prefix(".callsheet").permissions(private).tempdir_in(folder).at("write in", folder)
+        tempfile::Builder::new()
+            .prefix(".callsheet")
+            .permissions(private)
+            .tempdir_in(directory)
+            .at("write in", directory)
     }
 }

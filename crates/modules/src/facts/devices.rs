@@ -1,15 +1,15 @@
 //! Block devices and LVM.
 
-use super::sysfs::Folder;
+use super::sysfs::Directory;
 use super::{Probe, merged};
-use crate::disk::{names, peek};
+use crate::disk::{names, read_trimmed};
 use crate::prelude::*;
 
-/// For each device, its names in one of udev's `/dev/disk/by-*` folders.
+/// For each device, its names in one of udev's `/dev/disk/by-*` directories.
 pub(super) fn aliases(kind: &str) -> Map {
-    let folder = PathBuf::from(format!("/dev/disk/by-{kind}"));
-    let target = |name: &str| Some(Path::new(fs::read_link(folder.join(name)).ok()?.file_name()?).to_text());
-    grouped(names(&folder).into_iter().filter_map(|name| Some((target(&name)?, name))))
+    let directory = PathBuf::from(format!("/dev/disk/by-{kind}"));
+    let target = |name: &str| Some(Path::new(fs::read_link(directory.join(name)).ok()?.file_name()?).to_text());
+    grouped(names(&directory).into_iter().filter_map(|name| Some((target(&name)?, name))))
 }
 
 fn grouped(pairs: impl Iterator<Item = (String, String)>) -> Map {
@@ -40,51 +40,51 @@ fn readable_size(bytes: u64) -> String {
 }
 
 /// What disks and partitions have in common.
-fn extent(folder: &Path, name: &str, links: &Json, sector: u64) -> Json {
-    let bytes = peek(folder.join("size")).and_then(|text| text.parse::<u64>().ok()).unwrap_or(0) * 512;
-    let holder = |name: String| peek(format!("/sys/block/{name}/dm/name")).unwrap_or(name);
+fn extent(directory: &Path, name: &str, links: &Json, sector: u64) -> Json {
+    let bytes = read_trimmed(directory.join("size")).and_then(|text| text.parse::<u64>().ok()).unwrap_or(0) * 512;
+    let holder = |name: String| read_trimmed(format!("/sys/block/{name}/dm/name")).unwrap_or(name);
     let own = |kind| (kind, links[kind].get(name).cloned().unwrap_or(json!([])));
     json!({
         "sectors": bytes / sector.max(1),
         "size": readable_size(bytes),
-        "holders": names(folder.join("holders")).into_iter().map(holder).collect::<Json>(),
+        "holders": names(directory.join("holders")).into_iter().map(holder).collect::<Json>(),
         "links": (["ids", "uuids", "labels", "masters"].into_iter().map(own).collect::<Json>()),
     })
 }
 
 fn disk(name: &str, links: &Json, controllers: &str) -> Json {
-    let folder = Path::new("/sys/block").join(name);
-    let own = Folder::open(&folder);
+    let directory = Path::new("/sys/block").join(name);
+    let own = Directory::open(&directory);
     let (queue, device) = (own.child("queue"), own.child("device"));
-    let sector = queue.peek("logical_block_size").and_then(|text| text.parse().ok()).unwrap_or(512);
+    let sector = queue.read_trimmed("logical_block_size").and_then(|text| text.parse().ok()).unwrap_or(512);
     let partition = |part: String| {
-        let start = peek(folder.join(&part).join("start"))?;
+        let start = read_trimmed(directory.join(&part).join("start"))?;
         let own = json!({"start": start, "sectorsize": 512, "uuid": links["uuids"][&part][0]});
-        let facts = merged([extent(&folder.join(&part), &part, links, 512), own]);
+        let facts = merged([extent(&directory.join(&part), &part, links, 512), own]);
         Some((part, facts))
     };
-    let place = fs::read_link(&folder).unwrap_or_default().to_text();
+    let place = fs::read_link(&directory).unwrap_or_default().to_text();
     let slot = place.rsplit('/').find(|part| part.len() == 12 && part.matches(':').count() == 2 && part.contains('.'));
     let controller = slot.and_then(|slot| controllers.lines().find_map(|line| line.strip_prefix(slot)));
     let partitions: Json =
-        names(&folder).into_iter().filter(|part| part.starts_with(name)).filter_map(partition).collect();
-    let scheduler = queue.peek("scheduler").unwrap_or_default();
+        names(&directory).into_iter().filter(|part| part.starts_with(name)).filter_map(partition).collect();
+    let scheduler = queue.read_trimmed("scheduler").unwrap_or_default();
     let mut facts = json!({
         "virtual": 1,
-        "vendor": device.peek("vendor"),
-        "model": device.peek("model"),
-        "sas_address": device.peek("sas_address"),
-        "sas_device_handle": device.peek("sas_device_handle"),
-        "removable": own.peek("removable"),
-        "support_discard": queue.peek("discard_granularity"),
-        "rotational": queue.peek("rotational"),
+        "vendor": device.read_trimmed("vendor"),
+        "model": device.read_trimmed("model"),
+        "sas_address": device.read_trimmed("sas_address"),
+        "sas_device_handle": device.read_trimmed("sas_device_handle"),
+        "removable": own.read_trimmed("removable"),
+        "support_discard": queue.read_trimmed("discard_granularity"),
+        "rotational": queue.read_trimmed("rotational"),
         "scheduler_mode": scheduler.split(['[', ']']).nth(1).unwrap_or_default(),
         "sectorsize": sector.to_string(),
         "host": controller.unwrap_or_default().trim(),
         "partitions": partitions,
     });
     let unit_serial = || device.bytes("vpd_pg80")?.get(4..).map(|text| text.trim_ascii().to_text());
-    if let Some(serial) = device.peek("serial").or_else(unit_serial) {
+    if let Some(serial) = device.read_trimmed("serial").or_else(unit_serial) {
         facts["serial"] = serial.into();
     }
     if let Some(wwn) =
@@ -92,7 +92,7 @@ fn disk(name: &str, links: &Json, controllers: &str) -> Json {
     {
         facts["wwn"] = wwn.into();
     }
-    merged([facts, extent(&folder, name, links, sector)])
+    merged([facts, extent(&directory, name, links, sector)])
 }
 
 fn volumes(probe: &Probe) -> Option<Json> {

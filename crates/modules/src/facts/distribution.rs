@@ -1,7 +1,7 @@
 //! Which Linux this is, by its release files, under the names that Ansible gives.
 
 use super::{Probe, field};
-use crate::disk::{names, peek};
+use crate::disk::{names, read_trimmed};
 use crate::prelude::*;
 
 const FAMILIES: [(&str, &str); 7] = [
@@ -58,12 +58,13 @@ fn in_brackets(text: &str) -> Option<&str> {
 
 impl<'a> Release<'a> {
     fn read(root: &'a Path) -> Self {
-        let os_release = peek(root.join("etc/os-release")).or_else(|| peek(root.join("usr/lib/os-release")));
+        let os_release =
+            read_trimmed(root.join("etc/os-release")).or_else(|| read_trimmed(root.join("usr/lib/os-release")));
         Self { root, os_release: os_release.unwrap_or_default() }
     }
 
     fn file(&self, name: &str) -> Option<String> {
-        peek(self.root.join("etc").join(name))
+        read_trimmed(self.root.join("etc").join(name))
     }
 
     fn get(&self, name: &str) -> Option<&str> {

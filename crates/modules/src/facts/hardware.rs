@@ -2,17 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use super::sysfs::Folder;
+use super::sysfs::Directory;
 use super::{Probe, devices, field, merged, mounts};
-use crate::disk::peek;
+use crate::disk::read_trimmed;
 use crate::prelude::*;
 
 pub(super) fn facts(probe: &Probe) -> Json {
-    let uptime = peek("/proc/uptime").and_then(|text| text.split('.').next()?.parse::<u64>().ok());
+    let uptime = read_trimmed("/proc/uptime").and_then(|text| text.split('.').next()?.parse::<u64>().ok());
     let usable = rustix::thread::sched_getaffinity(None).map(|set| set.count()).ok();
     merged([
-        processors(&peek("/proc/cpuinfo").unwrap_or_default()),
-        memory(&peek("/proc/meminfo").unwrap_or_default()),
+        processors(&read_trimmed("/proc/cpuinfo").unwrap_or_default()),
+        memory(&read_trimmed("/proc/meminfo").unwrap_or_default()),
         firmware(probe),
         devices::facts(probe),
         json!({"uptime_seconds": uptime, "processor_nproc": usable, "mounts": mounts::facts(probe)}),
@@ -78,8 +78,8 @@ fn memory(meminfo: &str) -> Json {
 
 /// Reads the firmware's description of the machine.
 pub(super) fn dmi() -> impl Fn(&str) -> Option<String> {
-    let folder = Folder::open("/sys/devices/virtual/dmi/id");
-    move |name| folder.bytes(name).map(|bytes| bytes.trim_ascii().to_text())
+    let directory = Directory::open("/sys/devices/virtual/dmi/id");
+    move |name| directory.bytes(name).map(|bytes| bytes.trim_ascii().to_text())
 }
 
 fn firmware(_: &Probe) -> Json {

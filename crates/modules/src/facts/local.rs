@@ -6,16 +6,16 @@ use crate::ini;
 use crate::prelude::*;
 
 pub(super) fn facts(probe: &Probe) -> Json {
-    let folder = &probe.args.fact_path;
+    let directory = &probe.args.fact_path;
     let fact = |file: String| {
         let name = file.strip_suffix(".fact").filter(|_| !file.starts_with('.'))?.to_owned();
-        let value = read(probe.host, &folder.child(&file)).unwrap_or_else(|failure| {
+        let value = read(probe.host, &directory.child(&file)).unwrap_or_else(|failure| {
             probe.host.warn(failure.message());
             failure.message().into()
         });
         Some((name, value))
     };
-    json!({"local": names(folder).into_iter().filter_map(fact).collect::<Json>()})
+    json!({"local": names(directory).into_iter().filter_map(fact).collect::<Json>()})
 }
 
 fn read(host: &Host, path: &Path) -> Result<Json> {

@@ -1,7 +1,7 @@
 //! Which package manager and which init system the host has.
 
 use super::{Probe, distribution};
-use crate::disk::{peek, resolve};
+use crate::disk::{read_trimmed, resolve};
 use crate::prelude::*;
 
 pub(crate) fn packages() -> &'static str {
@@ -35,7 +35,7 @@ pub(crate) fn booted_with_systemd(host: &Host) -> bool {
 pub(crate) fn services(host: &Host) -> String {
     let exists = |path| Path::new(path).exists();
     // A container's first process is often a shell, which tells nothing.
-    let first = peek("/proc/1/comm").filter(|name| name != "init" && !name.ends_with("sh"));
+    let first = read_trimmed("/proc/1/comm").filter(|name| name != "init" && !name.ends_with("sh"));
     match first.as_deref() {
         Some("procd") => "openwrt_init",
         Some("runit-init") => "runit",

@@ -29,7 +29,7 @@ pub(crate) struct Setup {
     gather_subset: Vec<String>,
     /// Shell patterns for the names to return.
     filter: Vec<String>,
-    /// The folder of `*.fact` files for `ansible_local`.
+    /// The directory of `*.fact` files for `ansible_local`.
     #[arg(default = "/etc/ansible/facts.d")]
     fact_path: HostPath,
     /// Seconds to wait for a mount or a program that does not answer.

@@ -4,7 +4,7 @@ use std::sync::mpsc;
 use std::time::Instant;
 
 use super::{Probe, devices, merged};
-use crate::disk::{peek, resolve};
+use crate::disk::{read_trimmed, resolve};
 use crate::prelude::*;
 
 /// Undoes the octal escapes of `fstab` and `/proc/mounts`.
@@ -30,7 +30,7 @@ fn sizes(path: &str) -> Json {
 }
 
 pub(super) fn facts(probe: &Probe) -> Vec<Json> {
-    let table = peek("/etc/mtab").or_else(|| peek("/proc/mounts")).unwrap_or_default();
+    let table = read_trimmed("/etc/mtab").or_else(|| read_trimmed("/proc/mounts")).unwrap_or_default();
     let (uuids, binds) = (devices::aliases("uuid"), bind_mounts());
     let begin = |line: &str| {
         let [device, mount, kind, options, dump, pass] =
@@ -68,7 +68,7 @@ pub(super) fn facts(probe: &Probe) -> Vec<Json> {
 
 /// Mount points that show only a part of their file system.
 fn bind_mounts() -> Vec<String> {
-    let table = peek("/proc/self/mountinfo").unwrap_or_default();
+    let table = read_trimmed("/proc/self/mountinfo").unwrap_or_default();
     let bound = |line: &str| {
         let mut fields = line.split(' ').skip(3);
         fields.next().filter(|root| *root != "/").and(fields.next()).map(unescape)

@@ -3,9 +3,9 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use super::netlink::{self, Address};
-use super::sysfs::Folder;
+use super::sysfs::Directory;
 use super::{Probe, merged};
-use crate::disk::{names, peek};
+use crate::disk::{names, read_trimmed};
 use crate::prelude::*;
 
 /// Ansible calls the route to these addresses the default one. The kernel is only asked which route that is.
@@ -14,7 +14,8 @@ const FAR_IPV6: IpAddr = IpAddr::V6(Ipv6Addr::new(0x2404, 0x6800, 0x400a, 0x800,
 
 pub(super) fn facts(probe: &Probe) -> Json {
     let addresses = netlink::addresses();
-    let index = |name: String| Some((peek(format!("/sys/class/net/{name}/ifindex"))?.parse::<u32>().ok()?, name));
+    let index =
+        |name: String| Some((read_trimmed(format!("/sys/class/net/{name}/ifindex"))?.parse::<u32>().ok()?, name));
     let devices: Vec<(u32, String)> = names("/sys/class/net").into_iter().filter_map(index).collect();
     let (mut interfaces, has_ethtool) = (json!({}), probe.host.program("ethtool").is_some());
     for (index, name) in &devices {
@@ -101,10 +102,10 @@ fn default_route(
 }
 
 fn link(name: &str) -> Json {
-    let folder = Path::new("/sys/class/net").join(name);
-    let own = Folder::open(&folder);
+    let directory = Path::new("/sys/class/net").join(name);
+    let own = Directory::open(&directory);
     let (bridge, bond) = (own.child("bridge"), own.child("bonding"));
-    let read = |file: &str| own.peek(file);
+    let read = |file: &str| own.read_trimmed(file);
     let text = |file: &str| read(file).map(Json::from);
     let number = |file: &str| read(file)?.parse::<i64>().ok().map(Json::from);
     let linked = |file: &str| own.link_name(file).map(Json::from);
@@ -120,7 +121,7 @@ fn link(name: &str) -> Json {
         _ => "unknown",
     };
     let flags = read("flags").and_then(|flags| u32::from_str_radix(flags.trim_start_matches("0x"), 16).ok());
-    let first_word = |file: &str| Some(Json::from(bond.peek(file)?.split(' ').next()?));
+    let first_word = |file: &str| Some(Json::from(bond.read_trimmed(file)?.split(' ').next()?));
     let values = [
         ("device", Some(name.into())),
         ("macaddress", text("address").filter(|address| address != "00:00:00:00:00:00")),
@@ -128,14 +129,14 @@ fn link(name: &str) -> Json {
         ("active", read("operstate").map(|state| (state != "down").into())),
         ("module", linked("device/driver/module")),
         ("type", Some(kind.into())),
-        ("interfaces", is_bridge.then(|| names(folder.join("brif")).into())),
-        ("id", bridge.peek("bridge_id").map(Json::from)),
-        ("stp", bridge.peek("stp_state").map(|state| (state == "1").into())),
-        ("slaves", is_bond.then(|| bond.peek("slaves").unwrap_or_default().split_whitespace().collect())),
+        ("interfaces", is_bridge.then(|| names(directory.join("brif")).into())),
+        ("id", bridge.read_trimmed("bridge_id").map(Json::from)),
+        ("stp", bridge.read_trimmed("stp_state").map(|state| (state == "1").into())),
+        ("slaves", is_bond.then(|| bond.read_trimmed("slaves").unwrap_or_default().split_whitespace().collect())),
         ("mode", first_word("mode")),
         ("miimon", first_word("miimon")),
         ("lacp_rate", first_word("lacp_rate")),
-        ("primary", bond.peek("primary").map(Json::from)),
+        ("primary", bond.read_trimmed("primary").map(Json::from)),
         ("perm_macaddress", text("bonding_slave/perm_hwaddr")),
         ("pciid", linked("device")),
         ("speed", number("speed")),
@@ -163,7 +164,7 @@ fn offloads(probe: &Probe, name: &str) -> Json {
 
 pub(super) fn resolver(_: &Probe) -> Json {
     let mut dns = json!({});
-    for line in peek("/etc/resolv.conf").unwrap_or_default().lines() {
+    for line in read_trimmed("/etc/resolv.conf").unwrap_or_default().lines() {
         let mut words = line.split_whitespace();
         match words.next() {
             Some("nameserver") => words.for_each(|server| push(&mut dns["nameservers"], server.into())),

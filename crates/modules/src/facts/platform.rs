@@ -3,7 +3,7 @@
 use rustix::process::{getegid, geteuid, getgid, getuid};
 
 use super::Probe;
-use crate::disk::peek;
+use crate::disk::read_trimmed;
 use crate::prelude::*;
 use crate::text::split_words;
 
@@ -30,7 +30,7 @@ pub(super) fn platform(probe: &Probe) -> Json {
     if is_ia32 || machine == "x86_64" {
         facts["userspace_architecture"] = if bits == "64" { "x86_64" } else { "i386" }.into();
     }
-    if let Some(id) = peek("/var/lib/dbus/machine-id").or_else(|| peek("/etc/machine-id")) {
+    if let Some(id) = read_trimmed("/var/lib/dbus/machine-id").or_else(|| read_trimmed("/etc/machine-id")) {
         facts["machine_id"] = id.lines().next().into();
     }
     facts
@@ -45,7 +45,7 @@ fn userspace_bits() -> &'static str {
 
 pub(super) fn kernel_arguments(_: &Probe) -> Json {
     let (mut last, mut every) = (Map::new(), Map::new());
-    for word in split_words(&peek("/proc/cmdline").unwrap_or_default()).unwrap_or_default() {
+    for word in split_words(&read_trimmed("/proc/cmdline").unwrap_or_default()).unwrap_or_default() {
         let (name, value) = word.split_once('=').map_or((&*word, json!(true)), |(name, value)| (name, json!(value)));
         last.insert(name.into(), value.clone());
         match every.get_mut(name).filter(|_| value.is_string()) {

@@ -1,18 +1,18 @@
 //! Security modules, capabilities and host keys.
 
 use super::{Probe, field};
-use crate::disk::{self, peek};
+use crate::disk::{self, read_trimmed};
 use crate::prelude::*;
 
 pub(super) fn selinux(_: &Probe) -> Json {
-    let config = peek("/etc/selinux/config").unwrap_or_default();
+    let config = read_trimmed("/etc/selinux/config").unwrap_or_default();
     let status = match disk::selinux::enabled() {
         false => json!({"status": "disabled"}),
         true => json!({
             "status": "enabled",
-            "policyvers": peek("/sys/fs/selinux/policyvers").and_then(|text| text.parse::<u32>().ok()),
+            "policyvers": read_trimmed("/sys/fs/selinux/policyvers").and_then(|text| text.parse::<u32>().ok()),
             "config_mode": field(&config, "SELINUX", '=').unwrap_or("unknown"),
-            "mode": if peek("/sys/fs/selinux/enforce").as_deref() == Some("1") { "enforcing" } else { "permissive" },
+            "mode": if read_trimmed("/sys/fs/selinux/enforce").as_deref() == Some("1") { "enforcing" } else { "permissive" },
             "type": field(&config, "SELINUXTYPE", '=').unwrap_or("unknown"),
         }),
     };
@@ -25,14 +25,14 @@ pub(super) fn apparmor(_: &Probe) -> Json {
 }
 
 pub(super) fn fips(_: &Probe) -> Json {
-    json!({"fips": peek("/proc/sys/crypto/fips_enabled").as_deref() == Some("1")})
+    json!({"fips": read_trimmed("/proc/sys/crypto/fips_enabled").as_deref() == Some("1")})
 }
 
 /// These facts are pieces of `capsh`'s text, so only its two usual answers are known without running it.
 pub(super) fn capabilities(probe: &Probe) -> Json {
-    let status = peek("/proc/self/status").unwrap_or_default();
+    let status = read_trimmed("/proc/self/status").unwrap_or_default();
     let sets = ["CapInh", "CapPrm", "CapEff"].map(|name| u64::from_str_radix(field(&status, name, ':')?, 16).ok());
-    let last = peek("/proc/sys/kernel/cap_last_cap").and_then(|text| text.parse::<u32>().ok());
+    let last = read_trimmed("/proc/sys/kernel/cap_last_cap").and_then(|text| text.parse::<u32>().ok());
     let full = last.and_then(|last| Some(1_u64.checked_shl(last + 1)? - 1));
     let current = probe.host.program("capsh").and_then(|_| match sets {
         [Some(0), Some(0), Some(0)] => Some("=".to_owned()),
@@ -50,8 +50,9 @@ pub(super) fn capabilities(probe: &Probe) -> Json {
 pub(super) fn host_keys(_: &Probe) -> Json {
     let key = |algorithm| {
         let name = format!("ssh_host_{algorithm}_key.pub");
-        let text =
-            ["/etc/ssh", "/etc/openssh", "/etc"].into_iter().find_map(|folder| peek(Path::new(folder).join(&name)))?;
+        let text = ["/etc/ssh", "/etc/openssh", "/etc"]
+            .into_iter()
+            .find_map(|directory| read_trimmed(Path::new(directory).join(&name)))?;
         let (mut words, fact) = (text.split_whitespace(), format!("ssh_host_key_{algorithm}_public"));
         Some(json!({format!("{fact}_keytype"): words.next()?, fact: words.next()?}))
     };

@@ -1,4 +1,4 @@
-//! A device's folder in `/sys`. Holding it open spares each of its many small files the walk through links.
+//! A device's directory in `/sys`. Holding it open spares each of its many small files the walk through links.
 
 use std::os::fd::{AsFd, OwnedFd};
 
@@ -8,9 +8,9 @@ use crate::disk;
 use crate::prelude::*;
 
 /// One that is missing has no files.
-pub(super) struct Folder(Option<OwnedFd>);
+pub(super) struct Directory(Option<OwnedFd>);
 
-impl Folder {
+impl Directory {
     pub fn open(path: impl AsRef<Path>) -> Self {
         Self::within(CWD, path.as_ref())
     }
@@ -35,8 +35,8 @@ impl Folder {
         Some(page[..count].to_vec())
     }
 
-    /// As [`disk::peek`].
-    pub fn peek(&self, name: &str) -> Option<String> {
+    /// As [`disk::read_trimmed`].
+    pub fn read_trimmed(&self, name: &str) -> Option<String> {
         disk::trimmed(&self.bytes(name)?)
     }
 

@@ -2,7 +2,7 @@
 
 use super::hardware::dmi;
 use super::{Probe, field};
-use crate::disk::peek;
+use crate::disk::read_trimmed;
 use crate::prelude::*;
 
 pub(crate) fn is_chroot(host: &Host) -> bool {
@@ -10,7 +10,7 @@ pub(crate) fn is_chroot(host: &Host) -> bool {
     match (identity("/"), identity("/proc/1/root/.")) {
         _ if host.variable("debian_chroot").is_some_and(|name| !name.is_empty()) => true,
         (Some(own), Some(first)) => own != first,
-        // Without privilege, only the root folder's inode number tells: ext4, XFS and Btrfs each fix theirs.
+        // Without privilege, only the root directory's inode number tells: ext4, XFS and Btrfs each fix theirs.
         (own, _) => {
             let kind = rustix::fs::statfs("/").map(|system| system.f_type as u32);
             let usual = [(0x5846_5342, 128), (0x9123_683e, 256)].into_iter().find(|(magic, _)| kind == Ok(*magic));
@@ -21,7 +21,7 @@ pub(crate) fn is_chroot(host: &Host) -> bool {
 
 fn containers() -> Vec<String> {
     let (groups, environment) =
-        (peek("/proc/1/cgroup").unwrap_or_default(), peek("/proc/1/environ").unwrap_or_default());
+        (read_trimmed("/proc/1/cgroup").unwrap_or_default(), read_trimmed("/proc/1/environ").unwrap_or_default());
     let declared = environment.split('\0').find_map(|entry| entry.strip_prefix("container="));
     let any = |marks: &[&str]| marks.iter().any(|mark| groups.contains(mark));
     let exists = |path| Path::new(path).exists();
@@ -33,7 +33,7 @@ fn containers() -> Vec<String> {
         (exists("/proc/vz") && !exists("/proc/lve") && !exists("/proc/bc")).then_some("openvz"),
     ];
     let docker = (exists("/.dockerenv") || exists("/.dockerinit")).then(|| "docker".to_owned());
-    signs.into_iter().flatten().map(str::to_owned).chain(peek("/run/systemd/container")).chain(docker).collect()
+    signs.into_iter().flatten().map(str::to_owned).chain(read_trimmed("/run/systemd/container")).chain(docker).collect()
 }
 
 fn machines() -> Vec<&'static str> {
@@ -79,12 +79,12 @@ pub(super) fn facts(_: &Probe) -> Json {
     let (mut guest, mut host) = (containers(), Vec::new());
     let contained = !guest.is_empty();
     if Path::new("/proc/xen").exists() {
-        let controls = peek("/proc/xen/capabilities").is_some_and(|text| text.contains("control_d"));
+        let controls = read_trimmed("/proc/xen/capabilities").is_some_and(|text| text.contains("control_d"));
         if controls { &mut host } else { &mut guest }.push("xen".to_owned());
     }
     guest.extend(machines().into_iter().map(str::to_owned));
     guest.extend(contained.then(|| "container".to_owned()));
-    let modules = peek("/proc/modules").unwrap_or_default();
+    let modules = read_trimmed("/proc/modules").unwrap_or_default();
     let loaded = |name: &str| modules.lines().any(|line| line.split(' ').next() == Some(name));
     host.extend((loaded("kvm") || Path::new("/dev/kvm").exists()).then(|| "kvm".to_owned()));
     host.extend(loaded("vboxdrv").then(|| "virtualbox".to_owned()));

@@ -39,7 +39,7 @@ impl Format {
 }
 
 #[derive(Default)]
-pub(super) struct Survey {
+pub(super) struct Comparison {
     pub members: Vec<String>,
     /// A line for each reason to unpack.
     pub differences: String,
@@ -81,23 +81,23 @@ impl<'a> Archive<'a> {
         ))
     }
 
-    pub fn survey(&self, attributes: &Attributes) -> Result<Survey> {
+    pub fn compare(&self, attributes: &Attributes) -> Result<Comparison> {
         match self.format {
-            Format::Tar => self.survey_tar(attributes),
-            Format::Zip => self.survey_zip(attributes),
+            Format::Tar => self.compare_tar(attributes),
+            Format::Zip => self.compare_zip(attributes),
         }
     }
 
     fn tar(&self, action: &[&str]) -> Result<Command<'a>> {
         let Selection { include, exclude, extra_opts, .. } = self.selection;
         let tar = self.host.tool("gtar").or_else(|_| self.host.tool("tar"))?;
-        let tar = tar.args(action).arg("-C").arg(&self.dest).folder(&self.dest).arg("--quoting-style=literal");
+        let tar = tar.args(action).arg("-C").arg(&self.dest).directory(&self.dest).arg("--quoting-style=literal");
         let tar = tar.flag("--show-transformed-names", !extra_opts.is_empty()).args(extra_opts);
         let excluded = exclude.iter().map(|pattern| format!("--exclude={}", pattern.trim_end_matches('/')));
         Ok(tar.args(excluded).arg("-f").arg(&self.path).args(include))
     }
 
-    fn survey_tar(&self, attributes: &Attributes) -> Result<Survey> {
+    fn compare_tar(&self, attributes: &Attributes) -> Result<Comparison> {
         let listing = self.tar(&["--list"]).and_then(|tar| tar.succeed()).map_err(|why| self.unreadable(why))?.stdout;
         let kept =
             |name: &&str| !name.is_empty() && !self.selection.exclude.iter().any(|pattern| fnmatch(pattern, name));
@@ -116,19 +116,19 @@ impl<'a> Archive<'a> {
             (": File type differs", true),
             (": No such file or directory", true),
         ];
-        // The top folder that `--strip-components` removes has no name left.
+        // The top directory that `--strip-components` removes has no name left.
         let lines = compared.stdout.lines().chain(compared.stderr.lines()).filter(|line| !line.contains(": : Warning"));
         let reasons = lines.filter(|line| signs.iter().any(|(sign, counts)| *counts && line.ends_with(sign)));
-        Ok(Survey { members, differences: reasons.flat_map(|line| [line, "\n"]).collect(), spared: Vec::new() })
+        Ok(Comparison { members, differences: reasons.flat_map(|line| [line, "\n"]).collect(), spared: Vec::new() })
     }
 
-    fn survey_zip(&self, attributes: &Attributes) -> Result<Survey> {
+    fn compare_zip(&self, attributes: &Attributes) -> Result<Comparison> {
         let list = |options: &[&str]| {
             let output = self.host.tool("unzip").and_then(|unzip| unzip.args(options).arg(&self.path).succeed());
             output.map(|output| output.stdout).map_err(|why| self.unreadable(why))
         };
         let (details, sums, zone) = (list(&["-Z", "-T", "-s", "--h", "--t"])?, list(&["-vqq"])?, self.host.time_zone());
-        let mut survey = Survey::default();
+        let mut comparison = Comparison::default();
         for (details, sum) in details.lines().zip(sums.lines()) {
             let Some(member) = Member::parse(details, sum, &zone) else {
                 bail!("Could not read unzip's line: {details}")
@@ -138,18 +138,18 @@ impl<'a> Archive<'a> {
             {
                 continue;
             }
-            survey.members.push(member.name.to_owned());
+            comparison.members.push(member.name.to_owned());
             let path = self.dest.join(member.name.trim_start_matches('/').to_os());
             match disk::inspect(&path)? {
                 Some(found) if self.selection.keep_newer && found.is_file() && found.mtime() > member.modified => {
-                    survey.spared.push(member.name.to_owned());
+                    comparison.spared.push(member.name.to_owned());
                 }
                 Some(found) if member.is_at(&path, &found, attributes.mode.is_none())? => {}
-                Some(_) => survey.differences += &format!("{}: differs\n", member.name),
-                None => survey.differences += &format!("{}: is missing\n", member.name),
+                Some(_) => comparison.differences += &format!("{}: differs\n", member.name),
+                None => comparison.differences += &format!("{}: is missing\n", member.name),
             }
         }
-        Ok(survey)
+        Ok(comparison)
     }
 
     pub fn extract(&self, writer: &Writer, spared: &[String], attributes: &Attributes) -> Result<()> {

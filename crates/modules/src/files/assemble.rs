@@ -1,13 +1,13 @@
 use super::source::Source;
-use crate::disk::{Algorithm, Attributes, Safeguards};
+use crate::disk::{Algorithm, Attributes, WriteOptions};
 use crate::pattern::Pattern;
 use crate::prelude::*;
-use crate::text::{decode, encode, filled};
+use crate::text::{decode, encode, non_empty};
 
-/// Joins the files of a folder, in the order of their names.
+/// Joins the files of a directory, in the order of their names.
 #[derive(Args)]
 pub(crate) struct Assemble {
-    /// The folder of fragments.
+    /// The directory of fragments.
     src: HostPath,
     /// The file to write.
     dest: HostPath,
@@ -24,7 +24,7 @@ pub(crate) struct Assemble {
     #[arg(default = "true")]
     _decrypt: bool,
     #[arg(flatten)]
-    safeguards: Safeguards,
+    write_options: WriteOptions,
     #[arg(flatten)]
     attributes: Attributes,
     #[arg(flatten)]
@@ -33,7 +33,7 @@ pub(crate) struct Assemble {
 
 impl Module for Assemble {
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
-        if host.checking() && !host.rules.assembles_in_check_mode {
+        if host.check_mode() && !host.rules.assembles_in_check_mode {
             host.set_all(json!({"skipped": true, "msg": "This action (assemble) does not support check mode."}));
             return Ok(());
         }
@@ -51,9 +51,9 @@ impl Module for Assemble {
         if host.wants_diff() {
             host.set("diff", source.diff(host, self.src.as_str(), &self.dest, &self.diff_limit)?);
         }
-        self.safeguards.announce(plan);
+        self.write_options.request_slot(plan);
         plan.change(move |writer| {
-            if let Some(backup) = writer.write(&self.dest, &content, &self.attributes, &self.safeguards)? {
+            if let Some(backup) = writer.write(&self.dest, &content, &self.attributes, &self.write_options)? {
                 writer.set("backup_file", backup);
             }
             Ok(())
@@ -80,7 +80,7 @@ impl Assemble {
         let escapes = [("\\n", "\n"), ("\\t", "\t"), ("\\r", "\r")];
         let unescape = |piece: &str| escapes.iter().fold(piece.to_owned(), |text, (from, to)| text.replace(from, to));
         let delimiter =
-            filled(&self.delimiter).map(|text| text.split("\\\\").map(unescape).collect::<Vec<_>>().join("\\"));
+            non_empty(&self.delimiter).map(|text| text.split("\\\\").map(unescape).collect::<Vec<_>>().join("\\"));
         let (mut content, mut ended) = (Vec::new(), None);
         for path in self.fragments()? {
             if ended == Some(false) {

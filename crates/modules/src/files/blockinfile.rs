@@ -1,4 +1,4 @@
-use crate::disk::{Attributes, Encoding, Safeguards, TextFile};
+use crate::disk::{Attributes, Encoding, TextFile, WriteOptions};
 use crate::pattern::Pattern;
 use crate::prelude::*;
 
@@ -37,7 +37,7 @@ pub(crate) struct BlockInFile {
     /// The file's encoding. UTF-8 and Latin-1 are native.
     encoding: Encoding,
     #[arg(flatten)]
-    safeguards: Safeguards,
+    write_options: WriteOptions,
     #[arg(flatten)]
     attributes: Attributes,
 }
@@ -59,11 +59,11 @@ impl Module for BlockInFile {
             () if self.has_block() => Some("Block inserted"),
             () => Some("Block removed"),
         };
-        file.save(host, plan, message.map(|message| (text, message.into())), &self.attributes, &self.safeguards)
+        file.save(host, plan, message.map(|message| (text, message.into())), &self.attributes, &self.write_options)
     }
 
     fn unsupported(args: &Map) -> Option<String> {
-        Encoding::refusal(args)
+        Encoding::unsupported(args)
     }
 }
 

@@ -2,20 +2,20 @@ use std::collections::HashSet;
 use std::os::unix::fs::symlink;
 
 use super::source::Source;
-use crate::disk::{self, Algorithm, Attributes, Safeguards};
+use crate::disk::{self, Algorithm, Attributes, WriteOptions};
 use crate::prelude::*;
-use crate::text::filled;
+use crate::text::non_empty;
 
 const MISMATCH: &str = "Copied file does not match the expected checksum. Transfer failed.";
 
 /// Puts a file or a tree on the host. Content travels only if it differs.
 #[derive(Args)]
 pub(crate) struct Copy {
-    /// What to copy. A folder that ends in `/` stands for what is inside it.
+    /// What to copy. A directory that ends in `/` stands for what is inside it.
     src: Option<HostPath>,
     /// Text to write, in place of `src`.
     _content: Option<Json>,
-    /// Where to put it. A final `/` makes the folder.
+    /// Where to put it. A final `/` makes the directory.
     dest: HostPath,
     /// `src` is on the host.
     remote_src: bool,
@@ -29,12 +29,12 @@ pub(crate) struct Copy {
     /// Decrypt a vaulted source.
     #[arg(default = "true")]
     _decrypt: bool,
-    /// The mode of folders that are made.
+    /// The mode of directories that are made.
     directory_mode: Option<Json>,
     /// The SHA-1 that the content must have.
     checksum: Option<String>,
     #[arg(flatten)]
-    safeguards: Safeguards,
+    write_options: WriteOptions,
     #[arg(flatten)]
     attributes: Attributes,
     #[arg(flatten)]
@@ -42,19 +42,19 @@ pub(crate) struct Copy {
     /// The content of a single file.
     #[arg(name = "_offer")]
     offer: Option<usize>,
-    /// The source's name, for when `dest` is a folder.
+    /// The source's name, for when `dest` is a directory.
     #[arg(name = "_original_basename")]
     basename: Option<String>,
-    /// The controller's folder that the names of sources start from, for diffs.
+    /// The controller's directory that the names of sources start from, for diffs.
     #[arg(name = "_origin")]
     origin: Option<String>,
-    /// The entries of a source folder.
+    /// The entries of a source directory.
     #[arg(name = "_tree")]
     tree: Option<Vec<Map>>,
 }
 
 enum Entry {
-    Folder(Option<Json>),
+    Directory(Option<Json>),
     File(Source, Option<Json>),
     Link(PathBuf),
 }
@@ -73,7 +73,7 @@ impl Module for Copy {
         match (&self.tree, self.offer, self.src.as_ref().filter(|_| self.remote_src)) {
             (Some(tree), ..) => job.tree(tree.iter().map(|entry| self.offered_entry(entry)).collect::<Result<_>>()?),
             (_, Some(offer), _) => {
-                job.single(Source::Offer(offer), filled(&self.basename), self.attributes.mode.clone())
+                job.single(Source::Offer(offer), non_empty(&self.basename), self.attributes.mode.clone())
             }
             (.., Some(source)) if source.is_dir() => job.remote_tree(source),
             (.., Some(source)) => {
@@ -106,7 +106,7 @@ impl Copy {
         let text = |key| entry.get(key).and_then(Json::as_str).unwrap_or_default();
         let mode = self.mode_or(entry.get("mode").filter(|mode| !mode.is_null()).cloned());
         let kind = match (text("kind"), entry.get("offer").and_then(Json::as_u64)) {
-            ("directory", _) => Entry::Folder(None),
+            ("directory", _) => Entry::Directory(None),
             ("file", Some(offer)) => Entry::File(Source::Offer(offer as usize), mode),
             ("link", _) => Entry::Link(text("target").to_path()),
             _ => bail!("The controller described {} in an unknown way", text("path")),
@@ -119,20 +119,20 @@ impl Copy {
         let top = source.file_name().filter(|_| !source.as_str().ends_with('/')).map(PathBuf::from).unwrap_or_default();
         let mode_of = |found: &fs::Metadata| Some(Json::from(found.mode() & 0o7777));
         let (mut entries, mut pending) = (Vec::new(), vec![(source.to_path_buf(), top, 0)]);
-        while let Some((folder, inside, depth)) = pending.pop() {
+        while let Some((directory, inside, depth)) = pending.pop() {
             if depth > 40 {
                 bail!("The links in {source} form a loop");
             }
-            entries.push((inside.clone(), Entry::Folder(mode_of(&folder.metadata().at("read", &folder)?))));
-            for (path, found) in disk::descendants(&folder)? {
-                let name = inside.join(path.strip_prefix(&folder).unwrap_or(&path));
+            entries.push((inside.clone(), Entry::Directory(mode_of(&directory.metadata().at("read", &directory)?))));
+            for (path, found) in disk::descendants(&directory)? {
+                let name = inside.join(path.strip_prefix(&directory).unwrap_or(&path));
                 let followed = path.metadata().ok().filter(|_| self.local_follow == Some(true));
                 match followed.unwrap_or(found) {
                     found if found.is_symlink() => {
                         entries.push((name, Entry::Link(fs::read_link(&path).at("read", &path)?)))
                     }
                     found if found.is_dir() && path.is_symlink() => pending.push((path, name, depth + 1)),
-                    found if found.is_dir() => entries.push((name, Entry::Folder(mode_of(&found)))),
+                    found if found.is_dir() => entries.push((name, Entry::Directory(mode_of(&found)))),
                     found if found.is_file() => entries.push((name, Entry::File(Source::File(path), mode_of(&found)))),
                     _ => bail!("{} is not a regular file", path.to_text()),
                 }
@@ -141,7 +141,7 @@ impl Copy {
         Ok(entries)
     }
 
-    fn folders(&self) -> Attributes {
+    fn directories(&self) -> Attributes {
         self.attributes.with_mode(self.directory_mode.clone())
     }
 }
@@ -149,9 +149,9 @@ impl Copy {
 impl<'a> Job<'a, '_> {
     fn single(&mut self, source: Source, name: Option<&str>, mode: Option<Json>) -> Result<()> {
         let (args, host) = (self.args, self.host);
-        let into_folder = args.dest.as_str().ends_with('/');
+        let into_directory = args.dest.as_str().ends_with('/');
         let dest = match name {
-            _ if !into_folder && !args.dest.is_dir() => args.dest.clone(),
+            _ if !into_directory && !args.dest.is_dir() => args.dest.clone(),
             Some(name) => args.dest.child(name),
             None => bail!("can not use content with a dir as dest"),
         };
@@ -164,12 +164,12 @@ impl<'a> Job<'a, '_> {
             return Ok(());
         }
         let checksum = source.checksum(host)?;
-        if let Some(expected) = filled(&args.checksum).filter(|expected| *expected != checksum) {
+        if let Some(expected) = non_empty(&args.checksum).filter(|expected| *expected != checksum) {
             bail!("{MISMATCH}"; "checksum" => checksum, "expected_checksum" => expected);
         }
         host.set("checksum", &*checksum);
-        if into_folder && !args.dest.is_dir() {
-            self.plan.change(|writer| args.folders().make_folders(writer, &args.dest));
+        if into_directory && !args.dest.is_dir() {
+            self.plan.change(|writer| args.directories().make_directories(writer, &args.dest));
         }
         let replaced = self.file(source, &checksum, name.unwrap_or("dynamically generated"), &dest, mode)?;
         if replaced {
@@ -209,19 +209,19 @@ impl<'a> Job<'a, '_> {
             let name = args.origin.as_deref().unwrap_or_default().to_path().join(name.to_os());
             self.diffs.push(source.diff(host, &name.to_text(), dest, &self.args.diff_limit)?);
         }
-        args.safeguards.announce(self.plan);
+        args.write_options.request_slot(self.plan);
         let (dest, checksum) = (dest.clone(), checksum.to_owned());
         self.plan.change(move |writer| {
             let install = || {
                 let mut staged = writer.stage(&dest, &attributes)?;
-                source.pour(writer, staged.file())?;
+                source.write_to(writer, staged.file())?;
                 if matches!(source, Source::Offer(_)) && Algorithm::Sha1.of_file(staged.path())? != checksum {
                     bail!("{MISMATCH}");
                 }
                 if args.offer.is_some() {
                     writer.set("src", staged.path().to_text());
                 }
-                staged.install(writer, &attributes, &args.safeguards)
+                staged.install(writer, &attributes, &args.write_options)
             };
             let reword = |failure: Failure| match failure.message().starts_with("failed to validate") {
                 true => failure.with("msg", "failed to validate"),
@@ -235,7 +235,7 @@ impl<'a> Job<'a, '_> {
         Ok(true)
     }
 
-    /// Within the host, Ansible gives `mode` to the top folder alone.
+    /// Within the host, Ansible gives `mode` to the top directory alone.
     fn remote_tree(&mut self, source: &HostPath) -> Result<()> {
         let (args, host) = (self.args, self.host);
         let name = source.file_name().filter(|_| !source.as_str().ends_with('/')).unwrap_or_default();
@@ -260,16 +260,16 @@ impl<'a> Job<'a, '_> {
             _ => args.dest.child("").to_string(),
         };
         host.set("dest", shown);
-        let spares = host.rules.spares_filled_folders;
+        let spares = host.rules.spares_filled_directories;
         let filled = files.iter().filter(|_| spares).flat_map(|file| file.ancestors());
         let spared: HashSet<PathBuf> = filled.chain([Path::new("")]).map(Path::to_owned).collect();
         if !args.dest.is_dir() {
-            self.plan.change(|writer| args.folders().make_folders(writer, &args.dest));
+            self.plan.change(|writer| args.directories().make_directories(writer, &args.dest));
         }
         for (name, entry) in entries {
             let dest = args.dest.child(&name);
             match entry {
-                Entry::Folder(mode) => self.folder(dest, mode, spared.contains(&name))?,
+                Entry::Directory(mode) => self.directory(dest, mode, spared.contains(&name))?,
                 Entry::File(..) | Entry::Link(_) if !args.force && dest.exists() => {}
                 Entry::File(source, mode) => {
                     let dest = if args.follow { dest.followed() } else { dest };
@@ -277,8 +277,8 @@ impl<'a> Job<'a, '_> {
                     let untouched = args.remote_src && !args.preserves() && source.is_at(host, &checksum, &dest)?;
                     let mode = mode.filter(|_| !untouched);
                     if !disk::parent(&dest).is_dir() {
-                        let folder = disk::parent(&dest).to_owned();
-                        self.plan.change(move |writer| args.folders().make_folders(writer, &folder));
+                        let directory = disk::parent(&dest).to_owned();
+                        self.plan.change(move |writer| args.directories().make_directories(writer, &directory));
                     }
                     self.file(source, &checksum, &name.to_text(), &dest, mode)?;
                 }
@@ -288,20 +288,20 @@ impl<'a> Job<'a, '_> {
         Ok(())
     }
 
-    fn folder(&mut self, dest: HostPath, source_mode: Option<Json>, is_spared: bool) -> Result<()> {
+    fn directory(&mut self, dest: HostPath, source_mode: Option<Json>, is_spared: bool) -> Result<()> {
         let args = self.args;
         if !dest.is_dir() {
             // The owner must be able to fill it.
             let inherited = source_mode.and_then(|mode| mode.as_u64()).map(|mode| Json::from(mode | 0o700));
             let attributes = args.attributes.with_mode(args.directory_mode.clone().or(inherited));
             self.plan.change(move |writer| {
-                args.folders().make_folders(writer, &dest)?;
+                args.directories().make_directories(writer, &dest)?;
                 attributes.apply(writer, &dest)
             });
         } else if args.remote_src {
             args.attributes.with_mode(None).converge(self.host, self.plan, &dest.followed())?;
         } else if !is_spared {
-            args.folders().converge(self.host, self.plan, &dest.followed())?;
+            args.directories().converge(self.host, self.plan, &dest.followed())?;
         }
         Ok(())
     }

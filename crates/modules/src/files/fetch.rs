@@ -13,7 +13,7 @@ use crate::text::hex;
 pub(crate) struct Fetch {
     /// The file on the host.
     src: HostPath,
-    /// The folder on the controller, below which the file goes under the host's name and its own path.
+    /// The directory on the controller, below which the file goes under the host's name and its own path.
     _dest: Option<String>,
     /// Store the file at `dest` itself.
     _flat: bool,

@@ -10,7 +10,7 @@ choices!(State {
     Absent = "absent", Directory = "directory", File = "file", Hard = "hard", Link = "link", Touch = "touch"
 });
 
-/// Keeps a file, folder or link present or absent, with its attributes and times.
+/// Keeps a file, directory or link present or absent, with its attributes and times.
 #[derive(Args)]
 pub(crate) struct File {
     /// What to manage.
@@ -20,7 +20,7 @@ pub(crate) struct File {
     state: Option<State>,
     /// What a link leads to.
     src: Option<HostPath>,
-    /// Set the attributes on everything below a folder too.
+    /// Set the attributes on everything below a directory too.
     recurse: bool,
     /// Make a link even if its target is missing, or a file is in its place.
     force: bool,
@@ -41,7 +41,7 @@ pub(crate) struct File {
     attributes: Attributes,
     /// Describe the file for another action's diff.
     #[arg(name = "_diff_peek")]
-    _diff_peek: Refused,
+    _diff_peek: NotNative,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -79,7 +79,7 @@ impl Module for File {
         if source.is_some() && !matches!(state, State::Link | State::Hard) {
             bail!("src option requires state to be 'link' or 'hard'"; "path" => &self.path);
         }
-        if host.checking() {
+        if host.check_mode() {
             self.attributes.warn_of_unknown_owners(host);
         }
         let usual = if state == State::Touch { Time::Now } else { Time::Preserve };
@@ -159,14 +159,15 @@ impl<'a> Job<'a, '_> {
             self.plan.change(move |_| removed(fs::remove_file(path)).context("unlinking failed"));
             return Ok(());
         }
-        // With a final slash, a link to a folder looks like the folder, whose content would be lost.
+        // With a final slash, a link to a directory looks like the directory, whose content would be lost.
         if path.components().as_path().is_symlink() {
             bail!("rmtree failed: Cannot call rmtree on a symbolic link");
         }
         if self.host.wants_diff() {
             let below = disk::descendants(path)?;
-            let listed =
-                |folders| below.iter().filter(|e| e.1.is_dir() == folders).map(|e| e.0.to_text()).collect::<Json>();
+            let listed = |directories| {
+                below.iter().filter(|e| e.1.is_dir() == directories).map(|e| e.0.to_text()).collect::<Json>()
+            };
             self.diff["before"]["path_content"] = json!({"directories": listed(true), "files": listed(false)});
         }
         self.plan.change(move |_| removed(fs::remove_dir_all(path)).context("rmtree failed"));
@@ -190,7 +191,7 @@ impl<'a> Job<'a, '_> {
             None => {
                 self.show("state", "absent", "directory");
                 self.plan.change(move |writer| {
-                    args.attributes.make_folders(writer, &path).map_err(|failure| failure.with("path", &path))?;
+                    args.attributes.make_directories(writer, &path).map_err(|failure| failure.with("path", &path))?;
                     set_times(&path, times)
                 });
                 Ok(())
@@ -203,8 +204,8 @@ impl<'a> Job<'a, '_> {
         }
     }
 
-    fn recurse(&mut self, folder: &Path, visited: &mut Vec<PathBuf>) -> Result<()> {
-        for (path, found) in disk::descendants(folder)? {
+    fn recurse(&mut self, directory: &Path, visited: &mut Vec<PathBuf>) -> Result<()> {
+        for (path, found) in disk::descendants(directory)? {
             self.converge(&path, false)?;
             if !(found.is_symlink() && self.args.follow) {
                 continue;

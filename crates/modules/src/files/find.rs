@@ -13,7 +13,7 @@ choices!(Stamp { Access = "atime", Change = "ctime", Modification = "mtime" });
 /// Lists the files that meet some conditions.
 #[derive(Args)]
 pub(crate) struct Find {
-    /// The folders to search.
+    /// The directories to search.
     #[arg(required, alias = "name path")]
     paths: Vec<HostPath>,
     /// Shell patterns, of which a name must match one.
@@ -29,11 +29,11 @@ pub(crate) struct Find {
     file_type: Kind,
     /// List names that start with a dot.
     hidden: bool,
-    /// Search the folders below too.
+    /// Search the directories below too.
     recurse: bool,
     /// How many levels to search.
     depth: Option<i64>,
-    /// Descend through links to folders.
+    /// Descend through links to directories.
     follow: bool,
     /// At least this old (`2d`), or at most if negative.
     age: Option<String>,
@@ -116,7 +116,7 @@ impl Module for Find {
         };
         for path in &self.paths {
             if path.is_dir() {
-                search.folder(path, 1)?;
+                search.directory(path, 1)?;
                 if let Some(file) = search.undecodable.take() {
                     search.skip(
                         path,
@@ -139,7 +139,7 @@ impl Module for Find {
     }
 
     fn unsupported(args: &Map) -> Option<String> {
-        Encoding::refusal(args)
+        Encoding::unsupported(args)
     }
 }
 
@@ -153,30 +153,31 @@ impl Search<'_> {
         self.skipped.insert(path.to_string(), why.into());
     }
 
-    fn folder(&mut self, folder: &HostPath, depth: i64) -> Result<()> {
-        self.host.still_wanted()?;
-        let entries = match fs::read_dir(folder) {
+    fn directory(&mut self, directory: &HostPath, depth: i64) -> Result<()> {
+        self.host.check_cancelled()?;
+        let entries = match fs::read_dir(directory) {
             Ok(entries) => entries.flatten(),
             Err(error) => {
-                self.skip(folder, format!("{}: '{folder}'", crate::failure::reason(&error)));
+                self.skip(directory, format!("{}: '{directory}'", crate::failure::reason(&error)));
                 return Ok(());
             }
         };
-        let described = entries.filter_map(|entry| Some((folder.child(entry.file_name()), entry.metadata().ok()?)));
-        let is_folder = |(path, found): &(HostPath, Metadata)| found.is_dir() || (found.is_symlink() && path.is_dir());
-        let (folders, files): (Vec<_>, Vec<_>) = described.partition(is_folder);
-        self.examined += folders.len() + files.len();
+        let described = entries.filter_map(|entry| Some((directory.child(entry.file_name()), entry.metadata().ok()?)));
+        let is_directory =
+            |(path, found): &(HostPath, Metadata)| found.is_dir() || (found.is_symlink() && path.is_dir());
+        let (directories, files): (Vec<_>, Vec<_>) = described.partition(is_directory);
+        self.examined += directories.len() + files.len();
         if self.args.depth.is_some_and(|deepest| deepest != 0 && depth > deepest) {
             return Ok(());
         }
-        for (path, found) in files.iter().chain(&folders) {
+        for (path, found) in files.iter().chain(&directories) {
             if !self.is_full() && self.accepts(path, found)? {
                 self.list(path, found);
             }
         }
-        for (path, found) in folders.iter().filter(|_| self.args.recurse) {
+        for (path, found) in directories.iter().filter(|_| self.args.recurse) {
             if !self.is_full() && (found.is_dir() || self.args.follow) {
-                self.folder(path, depth + 1)?;
+                self.directory(path, depth + 1)?;
             }
         }
         Ok(())

@@ -1,8 +1,8 @@
 use std::ops::Range;
 
-use crate::disk::{Attributes, Encoding, Safeguards, TextFile};
+use crate::disk::{Attributes, Encoding, TextFile, WriteOptions};
 use crate::prelude::*;
-use crate::text::{filled, python_str};
+use crate::text::{non_empty, python_str};
 
 /// Keeps an option or a section of an INI file present or absent, leaving the rest as it is.
 #[derive(Args)]
@@ -86,7 +86,7 @@ impl Module for IniFile {
             return self.attributes.converge(host, plan, &self.path.followed()).map(drop);
         }
         host.set_all(json!({"msg": message, "diff": file.diff(host, &new)}));
-        file.write(plan, &new, &self.attributes, &Safeguards::backup(self.backup))
+        file.write(plan, &new, &self.attributes, &WriteOptions::backup(self.backup))
     }
 }
 
@@ -122,7 +122,7 @@ impl IniFile {
     /// The section's lines, its heading included.
     fn locate(&self, lines: &[String]) -> Option<Range<usize>> {
         let end = |from: usize| (from..lines.len()).find(|index| lines[*index].starts_with('[')).unwrap_or(lines.len());
-        let Some(name) = filled(&self.section) else { return Some(0..end(0)) };
+        let Some(name) = non_empty(&self.section) else { return Some(0..end(0)) };
         let heads = |line: &str| {
             line.strip_prefix('[')?.trim_start().strip_prefix(name.trim())?.trim_start().strip_prefix(']').map(drop)
         };
@@ -141,12 +141,13 @@ impl IniFile {
             return if self.state == Presence::Present { self.add_section(lines) } else { "OK" };
         };
         let mut section = lines[range.clone()].to_vec();
-        let message = match (self.state, filled(&self.option)) {
+        let message = match (self.state, non_empty(&self.option)) {
             (Presence::Present, Some(option)) => self.set(&mut section, option),
             (Presence::Present, None) => "OK",
             (Presence::Absent, Some(option)) => {
-                let doomed = |found: Setting| found.active && (self.exclusive || self.wanted().contains(&found.value));
-                section.retain(|line| !setting(line, option).is_some_and(doomed));
+                let unwanted =
+                    |found: Setting| found.active && (self.exclusive || self.wanted().contains(&found.value));
+                section.retain(|line| !setting(line, option).is_some_and(unwanted));
                 "option changed"
             }
             (Presence::Absent, None) => {
@@ -161,7 +162,7 @@ impl IniFile {
     fn add_section(&self, lines: &mut Vec<String>) -> &'static str {
         lines.push(format!("[{}]\n", self.section.as_deref().unwrap_or_default()));
         let (option, mut values) =
-            (filled(&self.option), self.wanted().into_iter().map(str::to_owned).collect::<Vec<_>>());
+            (non_empty(&self.option), self.wanted().into_iter().map(str::to_owned).collect::<Vec<_>>());
         for (other, required) in self.conditions() {
             if Some(&*other) == option {
                 values

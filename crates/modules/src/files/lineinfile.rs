@@ -1,4 +1,4 @@
-use crate::disk::{Attributes, Encoding, Safeguards, TextFile};
+use crate::disk::{Attributes, Encoding, TextFile, WriteOptions};
 use crate::pattern::Pattern;
 use crate::prelude::*;
 
@@ -35,7 +35,7 @@ pub(crate) struct LineInFile {
     /// The file's encoding. UTF-8 and Latin-1 are native.
     encoding: Encoding,
     #[arg(flatten)]
-    safeguards: Safeguards,
+    write_options: WriteOptions,
     #[arg(flatten)]
     attributes: Attributes,
 }
@@ -83,11 +83,11 @@ impl Module for LineInFile {
             }
         };
         host.set("backup", "");
-        file.save(host, plan, new, &self.attributes, &self.safeguards)
+        file.save(host, plan, new, &self.attributes, &self.write_options)
     }
 
     fn unsupported(args: &Map) -> Option<String> {
-        Encoding::refusal(args)
+        Encoding::unsupported(args)
     }
 }
 
@@ -146,13 +146,13 @@ impl LineInFile {
     fn without_lines(&self, text: &str) -> Result<(String, usize)> {
         let lines: Vec<&str> = text.split_inclusive('\n').collect();
         let regexp = self.regexp.as_deref().map(Pattern::new).transpose()?;
-        let doomed = match &self.line {
+        let unwanted = match &self.line {
             Some(line) if regexp.is_none() && self.search_string.is_none() => {
                 (0..lines.len()).filter(|index| bare(lines[*index]) == line).collect()
             }
             _ => self.selected(&lines, regexp.as_ref())?,
         };
-        let kept = lines.iter().enumerate().filter(|(index, _)| doomed.binary_search(index).is_err());
-        Ok((kept.map(|(_, line)| *line).collect(), doomed.len()))
+        let kept = lines.iter().enumerate().filter(|(index, _)| unwanted.binary_search(index).is_err());
+        Ok((kept.map(|(_, line)| *line).collect(), unwanted.len()))
     }
 }

@@ -1,4 +1,4 @@
-//! Files, folders and their content.
+//! Files, directories and their content.
 
 mod archives;
 pub(crate) mod assemble;

@@ -1,9 +1,9 @@
 use callsheet_regex::Flags;
 
-use crate::disk::{Attributes, Encoding, Safeguards, TextFile};
+use crate::disk::{Attributes, Encoding, TextFile, WriteOptions};
 use crate::pattern::Pattern;
 use crate::prelude::*;
-use crate::text::filled;
+use crate::text::non_empty;
 
 /// Replaces every match of a regular expression in a file.
 #[derive(Args)]
@@ -23,7 +23,7 @@ pub(crate) struct Replace {
     /// The file's encoding. UTF-8 and Latin-1 are native.
     encoding: Encoding,
     #[arg(flatten)]
-    safeguards: Safeguards,
+    write_options: WriteOptions,
     #[arg(flatten)]
     attributes: Attributes,
 }
@@ -51,7 +51,7 @@ impl Module for Replace {
         let diff = file.plain_diff(&new);
         let new = (new != *text).then(|| (new, format!("{count} replacements made")));
         let shows_diff = new.is_some() && host.wants_diff();
-        file.save(host, plan, new, &self.attributes, &self.safeguards)?;
+        file.save(host, plan, new, &self.attributes, &self.write_options)?;
         if shows_diff {
             host.set("diff", diff)
         } else {
@@ -61,13 +61,13 @@ impl Module for Replace {
     }
 
     fn unsupported(args: &Map) -> Option<String> {
-        Encoding::refusal(args)
+        Encoding::unsupported(args)
     }
 }
 
 impl Replace {
     fn bounds(&self) -> Option<String> {
-        match (filled(&self.after), filled(&self.before)) {
+        match (non_empty(&self.after), non_empty(&self.before)) {
             (Some(after), Some(before)) => Some(format!("{after}(?P<subsection>.*?){before}")),
             (Some(after), None) => Some(format!("{after}(?P<subsection>.*)")),
             (None, Some(before)) => Some(format!("(?P<subsection>.*){before}")),

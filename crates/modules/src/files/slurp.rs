@@ -22,7 +22,7 @@ pub(super) fn unreadable(host: &Host, path: &HostPath, error: &std::io::Error) -
         ErrorKind::IsADirectory => format!("source is a directory and must be a file: {path}"),
         _ => format!("unable to slurp file: {}", crate::failure::reason(error)),
     };
-    if host.rules.capitalizes_complaints {
+    if host.rules.capitalizes_errors {
         message[..1].make_ascii_uppercase();
     }
     Failure::new(message)

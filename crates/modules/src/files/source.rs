@@ -35,7 +35,7 @@ impl Source {
         }
     }
 
-    pub fn pour(&self, host: &Host, sink: &mut impl std::io::Write) -> Result<()> {
+    pub fn write_to(&self, host: &Host, sink: &mut impl std::io::Write) -> Result<()> {
         match self {
             Self::Offer(index) => host.receive(*index, sink),
             Self::File(path) => {
@@ -67,7 +67,7 @@ impl Source {
                 continue;
             }
             let mut bytes = Vec::new();
-            source.pour(host, &mut bytes)?;
+            source.write_to(host, &mut bytes)?;
             if bytes.contains(&0) {
                 diff[format!("{side}_binary")] = 1.into();
             } else {

@@ -13,7 +13,7 @@ use crate::prelude::*;
 pub(crate) struct Unarchive {
     /// The archive. With `remote_src` it may be a URL.
     src: Option<HostPath>,
-    /// The folder to unpack in, which must exist.
+    /// The directory to unpack in, which must exist.
     dest: HostPath,
     /// `src` is on the host.
     _remote_src: bool,
@@ -60,27 +60,27 @@ impl Module for Unarchive {
             bail!("Invalid archive '{path}', the file is 0 bytes");
         }
         let (format, handler) = Format::by_signature(&start);
-        if format == Format::Tar && host.checking() {
+        if format == Format::Tar && host.check_mode() {
             let message = "remote module (unarchive) does not support check mode when using gtar";
             host.set_all(json!({"skipped": true, "msg": message}));
             return Ok(());
         }
         host.set_all(json!({"handler": handler, "dest": self.dest, "src": path}));
         let archive = Archive::new(host, format, &path, &self.dest, &self.selection)?;
-        let survey = archive.survey(&self.attributes)?;
+        let comparison = archive.compare(&self.attributes)?;
         if self.list_files {
-            host.set("files", survey.members.clone());
+            host.set("files", comparison.members.clone());
         }
-        let paths = self.paths_of(&survey.members);
-        if survey.differences.is_empty() {
+        let paths = self.paths_of(&comparison.members);
+        if comparison.differences.is_empty() {
             return paths.iter().try_for_each(|path| self.attributes.converge(host, plan, path).map(drop));
         }
         self.attributes.ids(host)?;
         if host.wants_diff() {
-            host.set("diff", json!({"prepared": survey.differences}));
+            host.set("diff", json!({"prepared": comparison.differences}));
         }
         plan.change(move |writer| {
-            archive.extract(writer, &survey.spared, &self.attributes)?;
+            archive.extract(writer, &comparison.spared, &self.attributes)?;
             drop(scratch);
             paths.iter().try_for_each(|path| self.attributes.apply(writer, path))
         });
@@ -89,17 +89,17 @@ impl Module for Unarchive {
 }
 
 impl Unarchive {
-    /// The archive as a file on the host, and the scratch folder that holds it if it had to be brought.
+    /// The archive as a file on the host, and the scratch directory that holds it if it had to be brought.
     fn obtain(&self, host: &Host) -> Result<(HostPath, Option<tempfile::TempDir>)> {
         let bring = |name: &str, fill: &dyn Fn(&mut fs::File) -> Result<()>| {
-            let scratch = host.scratch()?;
+            let scratch = host.temp_dir()?;
             let path = scratch.path().join(name.to_path().file_name().unwrap_or("source".as_ref()));
             fill(&mut fs::File::create(&path).at("write", &path)?)?;
             Ok((path.into(), Some(scratch)))
         };
         match (self.offer, &self.src) {
             (Some(offer), _) => {
-                bring(self.basename.as_deref().unwrap_or_default(), &|file| Source::Offer(offer).pour(host, file))
+                bring(self.basename.as_deref().unwrap_or_default(), &|file| Source::Offer(offer).write_to(host, file))
             }
             (_, Some(source)) if source.exists() => Ok((source.clone(), None)),
             (_, Some(url)) if url.as_str().contains("://") => {
@@ -110,7 +110,7 @@ impl Unarchive {
         }
     }
 
-    /// What gets the attributes: the members, and the top folders that they imply.
+    /// What gets the attributes: the members, and the top directories that they imply.
     fn paths_of(&self, members: &[String]) -> BTreeSet<PathBuf> {
         let members: Vec<PathBuf> = members.iter().map(|name| name.trim_start_matches('/').to_path()).collect();
         let inside = members

@@ -1,4 +1,4 @@
-//! One call's view of the host: its environment, its line to the controller, and the result so far.
+//! One call's view of the host: its environment, its channel to the controller, and the result so far.
 
 mod accounts;
 mod clock;
@@ -20,14 +20,14 @@ use rules::Rules;
 use crate::prelude::*;
 
 /// How often a waiting module asks whether it was cancelled.
-const PATIENCE: Duration = Duration::from_millis(50);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// A [`Channel`] that planning and steps can share.
-pub(crate) trait Line {
+pub(crate) trait SharedChannel {
     fn with(&self, action: &mut dyn FnMut(&mut dyn Channel) -> io::Result<()>) -> io::Result<()>;
 }
 
-impl Line for RefCell<&mut dyn Channel> {
+impl SharedChannel for RefCell<&mut dyn Channel> {
     fn with(&self, action: &mut dyn FnMut(&mut dyn Channel) -> io::Result<()>) -> io::Result<()> {
         action(*self.borrow_mut())
     }
@@ -35,7 +35,7 @@ impl Line for RefCell<&mut dyn Channel> {
 
 pub(crate) struct Host<'a> {
     call: &'a ModuleCall,
-    line: &'a dyn Line,
+    channel: &'a dyn SharedChannel,
     pub rules: Rules,
     result: RefCell<Map>,
     warnings: RefCell<Vec<String>>,
@@ -45,10 +45,10 @@ pub(crate) struct Host<'a> {
 }
 
 impl<'a> Host<'a> {
-    pub fn new(call: &'a ModuleCall, line: &'a dyn Line, modern: bool) -> Self {
+    pub fn new(call: &'a ModuleCall, channel: &'a dyn SharedChannel, modern: bool) -> Self {
         Self {
             call,
-            line,
+            channel,
             rules: Rules::new(modern),
             result: RefCell::new(object(json!({"changed": false}))),
             warnings: RefCell::default(),
@@ -59,7 +59,7 @@ impl<'a> Host<'a> {
     }
 
     /// Check mode, for the few results that are worded differently in it.
-    pub fn checking(&self) -> bool {
+    pub fn check_mode(&self) -> bool {
         self.call.check
     }
 
@@ -143,24 +143,26 @@ impl<'a> Host<'a> {
     }
 
     pub fn receive(&self, offer: usize, sink: &mut dyn Write) -> Result<()> {
-        self.line.with(&mut |channel| channel.receive(offer, sink)).context("Could not receive the content")
+        self.channel.with(&mut |channel| channel.receive(offer, sink)).context("Could not receive the content")
     }
 
     pub fn send(&self, piece: &[u8]) -> Result<()> {
-        self.line.with(&mut |channel| channel.send(piece)).context("Could not send the file")
+        self.channel.with(&mut |channel| channel.send(piece)).context("Could not send the file")
     }
 
     /// Fails once the task has timed out or the controller is gone.
-    pub fn still_wanted(&self) -> Result<()> {
+    pub fn check_cancelled(&self) -> Result<()> {
         let stop = || Err(io::Error::other("it timed out, or the controller is gone"));
-        self.line.with(&mut |channel| if channel.cancelled() { stop() } else { Ok(()) }).context("The task was stopped")
+        self.channel
+            .with(&mut |channel| if channel.cancelled() { stop() } else { Ok(()) })
+            .context("The task was stopped")
     }
 
     pub fn sleep(&self, duration: Duration) -> Result<()> {
         let start = Instant::now();
         while let Some(left) = duration.checked_sub(start.elapsed()) {
-            self.still_wanted()?;
-            std::thread::sleep(left.min(PATIENCE));
+            self.check_cancelled()?;
+            std::thread::sleep(left.min(POLL_INTERVAL));
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! Paths as a task means them: expanded by its environment, relative to its folder.
+//! Paths as a task means them: expanded by its environment, relative to its directory.
 
 use std::fmt;
 use std::ops::Deref;
@@ -8,7 +8,7 @@ use rustix::fs::{Access, access};
 
 use crate::prelude::*;
 
-/// A path that results show as it was given, and that system calls get joined to the task's folder.
+/// A path that results show as it was given, and that system calls get joined to the task's directory.
 #[derive(Clone, Debug)]
 pub(crate) struct HostPath {
     given: String,
@@ -77,9 +77,9 @@ impl serde::Serialize for HostPath {
 
 impl Host<'_> {
     pub fn path(&self, given: &str) -> HostPath {
-        // An empty path must stay one: it names nothing, not the task's folder.
-        let folder = self.call.directory.as_deref().filter(|_| !given.is_empty()).unwrap_or_default();
-        HostPath { given: given.to_owned(), real: folder.to_path().join(given.to_os()) }
+        // An empty path must stay one: it names nothing, not the task's directory.
+        let directory = self.call.directory.as_deref().filter(|_| !given.is_empty()).unwrap_or_default();
+        HostPath { given: given.to_owned(), real: directory.to_path().join(given.to_os()) }
     }
 
     /// Expands `$NAME`, `${NAME}` and then a leading `~`. Unknown names stay as they are.
@@ -117,13 +117,13 @@ impl Host<'_> {
     /// Finds a program on the task's `PATH` alone.
     pub(super) fn search_path(&self, name: &str) -> Option<PathBuf> {
         let search = self.variable("PATH").unwrap_or_else(|| "/bin:/usr/bin".into());
-        search.split(':').map(|folder| self.path(folder).join(name.to_os())).find(|path| is_program(path))
+        search.split(':').map(|directory| self.path(directory).join(name.to_os())).find(|path| is_program(path))
     }
 
-    /// Finds a program on the task's `PATH` or in the system's `sbin` folders.
+    /// Finds a program on the task's `PATH` or in the system's `sbin` directories.
     pub fn program(&self, name: &str) -> Option<PathBuf> {
-        let in_folder = |folder| Some(Path::new(folder).join(name.to_os())).filter(|path| is_program(path));
-        self.search_path(name).or_else(|| ["/sbin", "/usr/sbin", "/usr/local/sbin"].into_iter().find_map(in_folder))
+        let in_directory = |directory| Some(Path::new(directory).join(name.to_os())).filter(|path| is_program(path));
+        self.search_path(name).or_else(|| ["/sbin", "/usr/sbin", "/usr/local/sbin"].into_iter().find_map(in_directory))
     }
 
     pub fn required_program(&self, name: &str) -> Result<PathBuf> {
@@ -134,15 +134,15 @@ impl Host<'_> {
     }
 
     /// Whether anything matches a shell pattern, as `creates` and `removes` ask.
-    pub fn glob_matches(&self, folder: &Path, pattern: &str) -> bool {
-        let mut found = vec![if pattern.starts_with('/') { PathBuf::from("/") } else { folder.to_owned() }];
+    pub fn glob_matches(&self, directory: &Path, pattern: &str) -> bool {
+        let mut found = vec![if pattern.starts_with('/') { PathBuf::from("/") } else { directory.to_owned() }];
         for part in pattern.split('/') {
             if !part.contains(['*', '?', '[']) {
                 found.iter_mut().for_each(|path| path.push(part.to_os()));
                 continue;
             }
             let visible = |name: &str| part.starts_with('.') || !name.starts_with('.');
-            let entries = found.iter().filter_map(|folder| fs::read_dir(folder).ok()).flatten().flatten();
+            let entries = found.iter().filter_map(|directory| fs::read_dir(directory).ok()).flatten().flatten();
             let matches = |name: &str| visible(name) && fnmatch(part, name);
             found = entries.filter(|e| matches(&e.file_name().to_text())).map(|e| e.path()).collect();
         }
@@ -150,9 +150,9 @@ impl Host<'_> {
     }
 
     /// Where scratch files go.
-    pub fn temporary_folder(&self) -> PathBuf {
+    pub fn temporary_directory(&self) -> PathBuf {
         let named = ["TMPDIR", "TEMP", "TMP"].into_iter().filter_map(|name| self.variable(name));
-        let usable = |folder: &PathBuf| folder.is_dir() && access(folder, Access::WRITE_OK).is_ok();
+        let usable = |directory: &PathBuf| directory.is_dir() && access(directory, Access::WRITE_OK).is_ok();
         let mut candidates =
             named.chain(["/tmp".into(), "/var/tmp".into(), self.expand("~")]).map(|name| name.to_path());
         candidates.find(usable).unwrap_or_else(|| "/tmp".into())

@@ -1,4 +1,4 @@
-//! Child processes: each in its own group, with the task's environment and folder, stopped when the task is.
+//! Child processes: each in its own group, with the task's environment and directory, stopped when the task is.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, PidfdFlags, Signal, kill_process_group, pidfd_open};
 
-use super::PATIENCE;
+use super::POLL_INTERVAL;
 use crate::failure::reason;
 use crate::prelude::*;
 use crate::text::quote;
@@ -24,7 +24,7 @@ pub(crate) struct Command<'a> {
     host: &'a Host<'a>,
     argv: Vec<OsString>,
     environment: Vec<(OsString, OsString)>,
-    folder: Option<PathBuf>,
+    directory: Option<PathBuf>,
     input: Option<Vec<u8>>,
     umask: Option<u32>,
     limit: Option<Duration>,
@@ -55,7 +55,7 @@ impl Host<'_> {
             host: self,
             argv: vec![program.to_os()],
             environment: Vec::new(),
-            folder: self.call.directory.as_ref().map(ToOs::to_path),
+            directory: self.call.directory.as_ref().map(ToOs::to_path),
             input: None,
             umask: None,
             limit: None,
@@ -97,8 +97,8 @@ impl Command<'_> {
         self
     }
 
-    pub fn folder(self, folder: &Path) -> Self {
-        Self { folder: Some(folder.to_owned()), ..self }
+    pub fn directory(self, directory: &Path) -> Self {
+        Self { directory: Some(directory.to_owned()), ..self }
     }
 
     pub fn input(self, input: &str) -> Self {
@@ -161,7 +161,10 @@ impl Command<'_> {
         let name = &self.argv[0];
         let program = match Some(name.to_text()).filter(|name| !name.contains('/')) {
             Some(bare) => self.host.search_path(&bare).ok_or(rustix::io::Errno::NOENT)?,
-            None => self.folder.as_deref().map_or(Ok(name.into()), |folder| std::path::absolute(folder.join(name)))?,
+            None => self
+                .directory
+                .as_deref()
+                .map_or(Ok(name.into()), |directory| std::path::absolute(directory.join(name)))?,
         };
         let mut command =
             std::process::Command::new(if self.umask.is_some() { Path::new("/bin/sh") } else { &program });
@@ -171,8 +174,8 @@ impl Command<'_> {
         };
         let task_environment = self.host.call.environment.iter().map(|(name, value)| (name.to_os(), value.to_os()));
         command.args(&self.argv[1..]).envs(task_environment).envs(self.environment.clone());
-        if let Some(folder) = &self.folder {
-            command.current_dir(folder);
+        if let Some(directory) = &self.directory {
+            command.current_dir(directory);
         }
         let input = if self.input.is_some() { Stdio::piped() } else { Stdio::null() };
         command.stdin(input).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0).spawn()
@@ -184,12 +187,12 @@ impl Command<'_> {
         let status = loop {
             // Kernels without pidfds leave only polling, eager at first.
             let blind = exit.is_none() && pipes.closed();
-            pipes.pump(exit.as_ref(), if blind { (started.elapsed() / 8).min(PATIENCE) } else { PATIENCE });
+            pipes.pump(exit.as_ref(), if blind { (started.elapsed() / 8).min(POLL_INTERVAL) } else { POLL_INTERVAL });
             self.stream(pipes, false)?;
             if let Some(status) = child.try_wait().context("Could not wait for the command")? {
                 break status;
             }
-            self.host.still_wanted()?;
+            self.host.check_cancelled()?;
             if self.limit.is_some_and(|limit| started.elapsed() > limit) {
                 bail!("{} timed out", self.line());
             }
@@ -246,13 +249,13 @@ impl<'a> Pipes<'a> {
     }
 
     /// Waits for any pipe or for `exit`, then moves what can be moved.
-    fn pump(&mut self, exit: Option<&OwnedFd>, patience: Duration) {
+    fn pump(&mut self, exit: Option<&OwnedFd>, timeout: Duration) {
         let readable = self.outputs.iter().filter_map(|(pipe, _)| pipe.as_ref());
         let mut watched: Vec<PollFd> = readable.map(|pipe| PollFd::new(pipe, PollFlags::IN)).collect();
         watched.extend(self.input.as_ref().map(|pipe| PollFd::new(pipe, PollFlags::OUT)));
         watched.extend(exit.map(|exit| PollFd::new(exit, PollFlags::IN)));
         // An interrupted wait is only a short one.
-        let _ = poll(&mut watched, Timespec::try_from(patience).ok().as_ref());
+        let _ = poll(&mut watched, Timespec::try_from(timeout).ok().as_ref());
         if let Some(pipe) = &mut self.input {
             match pipe.write(self.unsent) {
                 Ok(count) if count < self.unsent.len() => self.unsent = &self.unsent[count..],

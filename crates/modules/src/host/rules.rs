@@ -10,10 +10,10 @@ pub(crate) struct Rules {
     pub assembles_in_check_mode: bool,
     /// `user` reports the groups that the account is in, not those that the task named.
     pub reports_memberships: bool,
-    /// Copying a tree leaves the attributes of an existing folder alone if files go into or below it.
-    pub spares_filled_folders: bool,
-    /// `slurp` starts its complaints with a capital.
-    pub capitalizes_complaints: bool,
+    /// Copying a tree leaves the attributes of an existing directory alone if files go into or below it.
+    pub spares_filled_directories: bool,
+    /// `slurp` starts its errors with a capital.
+    pub capitalizes_errors: bool,
     /// The message when a program cannot be started, in place of the reason.
     pub cannot_execute: Option<&'static str>,
     /// How `command` words an exit code other than zero.
@@ -25,8 +25,8 @@ impl Rules {
         Self {
             reports_disk_usage: modern,
             file_always_diffs: !modern,
-            spares_filled_folders: modern,
-            capitalizes_complaints: modern,
+            spares_filled_directories: modern,
+            capitalizes_errors: modern,
             cannot_execute: modern.then_some("Error executing command."),
             reports_memberships: modern,
             assembles_in_check_mode: modern,

@@ -63,7 +63,7 @@ impl Resolver for Known {
 
 fn next(host: &Host, events: &Receiver<Event>) -> Result<Event> {
     loop {
-        host.still_wanted()?;
+        host.check_cancelled()?;
         match events.recv_timeout(Duration::from_millis(50)) {
             Ok(Event::Error(why)) => bail!("{why}"),
             Ok(event) => return Ok(event),
@@ -155,7 +155,7 @@ impl Response {
         self.headers.iter().find(|(known, _)| known == name).map(|(_, value)| value.as_str())
     }
 
-    pub fn pour(&self, host: &Host, sink: &mut dyn Write) -> Result<()> {
+    pub fn write_to(&self, host: &Host, sink: &mut dyn Write) -> Result<()> {
         while let Event::Piece(piece) = next(host, &self.events)? {
             sink.write_all(&piece).context("Could not store the response")?;
         }
@@ -187,11 +187,12 @@ pub(super) fn tls(
     let bundle = host
         .variable("SSL_CERT_FILE")
         .or_else(|| BUNDLES.into_iter().find(|path| Path::new(path).exists()).map(Into::into));
-    // Ansible also trusts certificates that were put in these folders and not yet added to the bundle.
-    let folders =
+    // Ansible also trusts certificates that were put in these directories and not yet added to the bundle.
+    let directories =
         ["/etc/pki/tls/certs", "/etc/ansible"].map(String::from).into_iter().chain(host.variable("SSL_CERT_DIR"));
-    let loose = folders
-        .flat_map(|folder| crate::disk::names(&folder).into_iter().map(move |name| Path::new(&folder).join(name)));
+    let loose = directories.flat_map(|directory| {
+        crate::disk::names(&directory).into_iter().map(move |name| Path::new(&directory).join(name))
+    });
     let files: Vec<PathBuf> = match authority {
         _ if !verify => Vec::new(),
         Some(path) => vec![path.to_owned()],

@@ -3,7 +3,7 @@ use std::time::Instant;
 use super::http::{self, Client, Request};
 use super::url::{Url, unescape};
 use crate::args::Arg;
-use crate::disk::{self, Algorithm, Attributes, Safeguards};
+use crate::disk::{self, Algorithm, Attributes, WriteOptions};
 use crate::files::source::Source;
 use crate::prelude::*;
 
@@ -12,7 +12,7 @@ use crate::prelude::*;
 pub(crate) struct GetUrl {
     /// What to download.
     url: String,
-    /// The file, or a folder to put it in.
+    /// The file, or a directory to put it in.
     dest: HostPath,
     /// `algorithm:sum` or `algorithm:URL of a list of sums`. A file that has it is not downloaded again.
     #[arg(default = "")]
@@ -21,7 +21,7 @@ pub(crate) struct GetUrl {
     force: bool,
     /// Keep a timestamped copy of the old content.
     backup: bool,
-    /// The folder that holds the download until it is complete.
+    /// The directory that holds the download until it is complete.
     #[arg(empty_is_unset)]
     tmp_dest: Option<HostPath>,
     /// Seconds to wait for the server.
@@ -64,7 +64,7 @@ impl Module for GetUrl {
         let algorithm = args.get("checksum").and_then(Json::as_str).and_then(|checksum| checksum.split_once(':'));
         let exotic = algorithm
             .filter(|(name, _)| ["sha3_", "blake2", "sha512_", "sm3"].iter().any(|start| name.starts_with(start)));
-        http::refusal(args, &["file"]).or(exotic.map(|(name, _)| format!("{name} checksums")))
+        http::unsupported(args, &["file"]).or(exotic.map(|(name, _)| format!("{name} checksums")))
     }
 }
 
@@ -85,11 +85,11 @@ impl GetUrl {
             return self.keep(host, plan, &self.dest, "file already exists".into());
         }
         let scratch = match &self.tmp_dest {
-            Some(folder) if !folder.is_dir() => bail!("{folder} directory does not exist."),
-            Some(folder) => host.scratch_in(folder)?,
+            Some(directory) if !directory.is_dir() => bail!("{directory} directory does not exist."),
+            Some(directory) => host.temp_dir_in(directory)?,
             // Beside the destination there must be room for it anyway.
-            None if !host.checking() => host.scratch_in(self.folder()).or_else(|_| host.scratch())?,
-            None => host.scratch()?,
+            None if !host.check_mode() => host.temp_dir_in(self.directory()).or_else(|_| host.temp_dir())?,
+            None => host.temp_dir()?,
         };
         let (path, started) = (scratch.path().join("download"), Instant::now());
         let download = self.download(host, self.force || verified == Some(false), &path)?;
@@ -103,7 +103,7 @@ impl GetUrl {
         let (new, old) =
             (Algorithm::Sha1.of_file(&path)?, dest.is_file().then(|| Algorithm::Sha1.of_file(&dest)).transpose()?);
         host.set_all(json!({"src": path.to_text(), "checksum_src": new, "checksum_dest": old}));
-        if let Some((algorithm, sum)) = expected.as_ref().filter(|_| !host.checking())
+        if let Some((algorithm, sum)) = expected.as_ref().filter(|_| !host.check_mode())
             && let found = algorithm.of_file(&path)?
             && found != *sum
         {
@@ -115,9 +115,9 @@ impl GetUrl {
         }
         plan.change(move |writer| {
             let mut staged = writer.stage(&dest, &self.attributes)?;
-            Source::File(path).pour(writer, staged.file())?;
+            Source::File(path).write_to(writer, staged.file())?;
             drop(scratch);
-            if let Some(backup) = staged.install(writer, &self.attributes, &Safeguards::backup(self.backup))? {
+            if let Some(backup) = staged.install(writer, &self.attributes, &WriteOptions::backup(self.backup))? {
                 writer.set("backup_file", backup);
             }
             Ok(())
@@ -125,7 +125,7 @@ impl GetUrl {
         Ok(())
     }
 
-    fn folder(&self) -> &Path {
+    fn directory(&self) -> &Path {
         if self.dest.is_dir() { &self.dest } else { disk::parent(&self.dest) }
     }
 
@@ -150,12 +150,12 @@ impl GetUrl {
         let mut request =
             self.request(&self.url).unless_current(Some(&*self.dest).filter(|dest| dest.is_file()), force);
         // Check mode downloads only where there is a file to compare with.
-        if host.checking() && !self.dest.exists() {
+        if host.check_mode() && !self.dest.exists() {
             request.method = "HEAD".into();
         }
         let answer = self.client.send(host, request).map_err(|failure| failure.with("status_code", -1))?;
         match answer.response.status {
-            200 => answer.response.pour(host, &mut file)?,
+            200 => answer.response.write_to(host, &mut file)?,
             304 => {}
             status => bail!("Request failed"; "status_code" => status, "response" => answer.message()),
         }

@@ -9,7 +9,7 @@ pub(super) use super::exchange::Body;
 use super::exchange::{Exchange, Response, tls};
 use super::url::{Url, unescape};
 use crate::prelude::*;
-use crate::text::{filled, python_str};
+use crate::text::{non_empty, python_str};
 
 #[derive(Args, Default)]
 pub(super) struct Client {
@@ -41,9 +41,9 @@ pub(super) struct Client {
     #[arg(default = "true")]
     decompress: bool,
     /// The TLS ciphers to offer.
-    _ciphers: Refused,
+    _ciphers: NotNative,
     /// Authenticate with Kerberos.
-    _use_gssapi: Refused,
+    _use_gssapi: NotNative,
 }
 
 choices!(pub(super) Redirects { All = "all" | "yes", None = "none" | "no", Safe = "safe", Urllib = "urllib2" });
@@ -78,7 +78,7 @@ impl<'a> Request<'a> {
 }
 
 pub(super) fn credentials(user: &Option<String>, password: &Option<String>) -> Option<(String, String)> {
-    filled(user).map(|user| (user.to_owned(), password.clone().unwrap_or_default()))
+    non_empty(user).map(|user| (user.to_owned(), password.clone().unwrap_or_default()))
 }
 
 pub(super) struct Answer {
@@ -98,7 +98,7 @@ impl Answer {
         format!("HTTP Error {status}: {}", words.unwrap_or_default())
     }
 
-    /// The name under which a download goes into a folder.
+    /// The name under which a download goes into a directory.
     pub fn file_name(&self) -> String {
         let suggested = self.response.header("content-disposition").and_then(|header| {
             let name = header.split_once("filename=")?.1.split(';').next()?.trim().trim_matches('"');
@@ -109,7 +109,7 @@ impl Answer {
 }
 
 /// For [`Module::unsupported`].
-pub(super) fn refusal(args: &Map, native: &[&str]) -> Option<String> {
+pub(super) fn unsupported(args: &Map, native: &[&str]) -> Option<String> {
     let scheme = Url::parse(args.get("url")?.as_str()?)?.scheme;
     (["ftp", "file"].contains(&&*scheme) && !native.contains(&&*scheme)).then(|| format!("{scheme} URLs"))
 }
@@ -140,7 +140,7 @@ fn proxy_for(host: &Host, url: &Url) -> Option<String> {
 }
 
 fn netrc(host: &Host, name: &str) -> Option<(String, String)> {
-    let text = crate::disk::peek(host.variable("NETRC").unwrap_or_else(|| host.expand("~/.netrc")))?;
+    let text = crate::disk::read_trimmed(host.variable("NETRC").unwrap_or_else(|| host.expand("~/.netrc")))?;
     let words: Vec<&str> = text.lines().filter(|line| !line.starts_with('#')).flat_map(str::split_whitespace).collect();
     let own = words.windows(2).position(|pair| pair == ["machine", name]).map(|index| index + 2);
     let start = own.or_else(|| Some(words.iter().position(|word| *word == "default")? + 1))?;
@@ -178,26 +178,26 @@ impl Client {
         if answer.response.status != 200 {
             bail!("Failure downloading {url}, {}", answer.message(); "status_code" => answer.response.status);
         }
-        answer.response.pour(host, sink)
+        answer.response.write_to(host, sink)
     }
 
     pub fn send(&self, host: &Host, mut request: Request) -> Result<Answer> {
         let Some(first) = Url::parse(request.url) else { bail!("unknown url type: '{}'", request.url) };
         let given = request.credentials.take().or(first.credentials.clone());
-        let mut volunteer = self.force_basic_auth || given.is_none();
+        let mut sends_password = self.force_basic_auth || given.is_none();
         let password = given.or_else(|| netrc(host, first.host_and_port().0).filter(|_| self.use_netrc));
         let (mut url, mut cookies) = (first.clone(), Vec::<(String, String)>::new());
         for hop in 0..12 {
             // Passwords and cookies stay with the server that they are meant for.
-            let at_home =
+            let same_host =
                 url.host_and_port().0 == first.host_and_port().0 && (url.scheme == "https" || first.scheme == "http");
-            let basic = password.as_ref().filter(|_| at_home && volunteer).map(|(user, password)| {
+            let basic = password.as_ref().filter(|_| same_host && sends_password).map(|(user, password)| {
                 (
                     "Authorization".into(),
                     format!("Basic {}", base64::prelude::BASE64_STANDARD.encode(format!("{user}:{password}"))),
                 )
             });
-            let jar = (at_home && !cookies.is_empty()).then(|| ("Cookie".into(), cookie_text(&cookies)));
+            let jar = (same_host && !cookies.is_empty()).then(|| ("Cookie".into(), cookie_text(&cookies)));
             let headers = self.headers_for(&request, basic.into_iter().chain(jar), hop > 0);
             let response = self.exchange(host, &request, &url, headers)?;
             let set = response.headers.iter().filter(|(name, _)| name == "set-cookie");
@@ -206,11 +206,11 @@ impl Client {
                 cookies.push((name.to_owned(), value.to_owned()));
             }
             let challenge = response.header("www-authenticate").unwrap_or_default().to_lowercase();
-            if response.status == 401 && password.is_some() && at_home && !volunteer && !challenge.is_empty() {
+            if response.status == 401 && password.is_some() && same_host && !sends_password && !challenge.is_empty() {
                 if challenge.starts_with("digest") {
                     return Err(Failure::unsupported("digest authentication"));
                 }
-                volunteer = true;
+                sends_password = true;
                 continue;
             }
             match response.header("location").and_then(|location| url.join(location)) {

@@ -2,7 +2,7 @@ use std::time::Instant;
 
 use super::http::{self, Answer, Body, Client, Redirects, Request};
 use super::url::form_escape;
-use crate::disk::{self, Attributes, Safeguards};
+use crate::disk::{self, Attributes, WriteOptions};
 use crate::prelude::*;
 use crate::text::{python_json, python_str};
 
@@ -32,7 +32,7 @@ pub(crate) struct Uri {
     status_code: Vec<i64>,
     /// Return the body as `content`.
     return_content: bool,
-    /// A file or folder to store the body in.
+    /// A file or directory to store the body in.
     dest: Option<HostPath>,
     /// Ask caches not to answer.
     force: bool,
@@ -56,7 +56,7 @@ pub(crate) struct Uri {
     #[arg(empty_is_unset)]
     ca_path: Option<HostPath>,
     /// A socket to connect through.
-    _unix_socket: Refused,
+    _unix_socket: NotNative,
     #[arg(flatten)]
     client: Client,
     #[arg(flatten)]
@@ -91,7 +91,7 @@ impl Module for Uri {
 
     fn unsupported(args: &Map) -> Option<String> {
         let multipart = args.get("body_format").is_some_and(|format| format == "form-multipart");
-        multipart.then(|| "multipart bodies".into()).or_else(|| http::refusal(args, &[]))
+        multipart.then(|| "multipart bodies".into()).or_else(|| http::unsupported(args, &[]))
     }
 }
 
@@ -143,7 +143,7 @@ impl Uri {
     /// The request is made while planning, so that a server that only Python can talk to may still be left to it.
     fn ask<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
         host.require_slot()?;
-        let scratch = self.offer.map(|_| host.scratch()).transpose()?;
+        let scratch = self.offer.map(|_| host.temp_dir()).transpose()?;
         let upload = scratch.as_ref().map(|scratch| scratch.path().join("body"));
         if let Some((offer, path)) = self.offer.zip(upload.as_ref()) {
             host.receive(offer, &mut fs::File::create(path).at("write", path)?)?;
@@ -212,12 +212,12 @@ impl Uri {
         match dest.as_ref().filter(|_| self.status_code.contains(&response.status.into()) && response.status != 304) {
             Some(dest) => {
                 let mut staged = writer.stage(dest, &self.attributes)?;
-                response.pour(writer, staged.file())?;
-                staged.install(writer, &self.attributes, &Safeguards::default())?;
+                response.write_to(writer, staged.file())?;
+                staged.install(writer, &self.attributes, &WriteOptions::default())?;
                 result["changed"] = true.into();
                 content = if self.return_content || is_json { disk::read(dest)?.unwrap_or_default() } else { content };
             }
-            None if self.return_content || is_json => response.pour(writer, &mut content)?,
+            None if self.return_content || is_json => response.write_to(writer, &mut content)?,
             None => {}
         }
         if let Some(dest) = &dest {

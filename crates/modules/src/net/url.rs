@@ -49,7 +49,7 @@ impl Url {
             [b'/', b'/', ..] => return Self::parse(&format!("{}:{location}", self.scheme)),
             [b'/', ..] => String::new(),
             [b'?', ..] => self.path().to_owned(),
-            _ => format!("{}/", self.path().rsplit_once('/').map_or("", |(folder, _)| folder)),
+            _ => format!("{}/", self.path().rsplit_once('/').map_or("", |(directory, _)| directory)),
         };
         let whole = base + location.split('#').next()?;
         let (path, query) = whole.split_at(whole.find('?').unwrap_or(whole.len()));

@@ -2,10 +2,10 @@ use std::io::{ErrorKind, Read};
 use std::net::{IpAddr, TcpStream};
 use std::time::{Duration, Instant};
 
-use crate::disk::peek;
+use crate::disk::read_trimmed;
 use crate::pattern::Pattern;
 use crate::prelude::*;
-use crate::text::filled;
+use crate::text::non_empty;
 
 choices!(State {
     Absent = "absent", Drained = "drained", Present = "present", Started = "started", Stopped = "stopped"
@@ -64,7 +64,7 @@ impl Module for WaitFor {
         if port.is_some() && self.state != State::Drained {
             host.require_slot()?;
         }
-        let pattern = filled(&self.search_regex).map(Pattern::multiline).transpose()?;
+        let pattern = non_empty(&self.search_regex).map(Pattern::multiline).transpose()?;
         host.set_all(json!({"state": self.state.to_string(), "port": self.port, "search_regex": self.search_regex}));
         host.set_all(json!({"match_groups": [], "match_groupdict": {}, "path": self.path}));
         let started = Instant::now();
@@ -76,9 +76,9 @@ impl Module for WaitFor {
                 (None, None) => host.sleep(seconds(self.timeout)).map(|()| true)?,
                 (Some(port), _) if self.state == State::Drained => self.is_drained(host, port),
                 (Some(port), _) if wants_gone => self.connect(host, port, deadline).is_none(),
-                (Some(port), _) => {
-                    self.connect(host, port, deadline).map_or(Ok(false), |peer| hears(host, peer, pattern, deadline))?
-                }
+                (Some(port), _) => self
+                    .connect(host, port, deadline)
+                    .map_or(Ok(false), |peer| receives_match(host, peer, pattern, deadline))?,
                 (_, Some(path)) if wants_gone => !path.exists(),
                 (_, Some(path)) => {
                     path.exists() && (pattern.is_none() || holds(host, pattern, &fs::read(path).unwrap_or_default())?)
@@ -90,7 +90,7 @@ impl Module for WaitFor {
             }
             let left = deadline.saturating_duration_since(Instant::now());
             if left.is_zero() {
-                let message = filled(&self.msg).map_or_else(|| self.complaint(), str::to_owned);
+                let message = non_empty(&self.msg).map_or_else(|| self.error_message(), str::to_owned);
                 bail!("{message}"; "elapsed" => started.elapsed().as_secs());
             }
             host.sleep(seconds(self.sleep).max(Duration::from_millis(20)).min(left))?;
@@ -107,11 +107,11 @@ fn holds(host: &Host, pattern: Option<&Pattern>, bytes: &[u8]) -> Result<bool> {
     Ok(true)
 }
 
-fn hears(host: &Host, mut peer: TcpStream, pattern: Option<&Pattern>, deadline: Instant) -> Result<bool> {
+fn receives_match(host: &Host, mut peer: TcpStream, pattern: Option<&Pattern>, deadline: Instant) -> Result<bool> {
     peer.set_read_timeout(Some(Duration::from_millis(100))).context("Could not read from the port")?;
     let (mut heard, mut buffer) = (Vec::new(), [0; 4096]);
     while !holds(host, pattern, &heard)? {
-        host.still_wanted()?;
+        host.check_cancelled()?;
         match peer.read(&mut buffer) {
             Ok(length @ 1..) if Instant::now() < deadline => heard.extend(&buffer[..length]),
             Err(error) if error.kind() == ErrorKind::WouldBlock && Instant::now() < deadline => {}
@@ -149,11 +149,11 @@ impl WaitFor {
     }
 
     fn connect(&self, host: &Host, port: u16, deadline: Instant) -> Option<TcpStream> {
-        let patience =
+        let timeout =
             seconds(self.connect_timeout).min(deadline.saturating_duration_since(Instant::now())).max(seconds(1));
         host.addresses(&self.host)
             .into_iter()
-            .find_map(|address| TcpStream::connect_timeout(&(address, port).into(), patience).ok())
+            .find_map(|address| TcpStream::connect_timeout(&(address, port).into(), timeout).ok())
     }
 
     fn is_drained(&self, host: &Host, port: u16) -> bool {
@@ -169,14 +169,14 @@ impl WaitFor {
                     && !excluded.contains(&remote.0),
             )
         };
-        let tables = ["/proc/net/tcp", "/proc/net/tcp6"].map(|table| peek(table).unwrap_or_default());
+        let tables = ["/proc/net/tcp", "/proc/net/tcp6"].map(|table| read_trimmed(table).unwrap_or_default());
         !tables.iter().flat_map(|table| table.lines()).any(|line| counts(line) == Some(true))
     }
 
-    fn complaint(&self) -> String {
+    fn error_message(&self) -> String {
         let place =
             self.path.as_ref().map_or_else(|| format!("{}:{}", self.host, self.port.unwrap_or(0)), HostPath::to_string);
-        let what = match (self.state, filled(&self.search_regex), self.path.is_some()) {
+        let what = match (self.state, non_empty(&self.search_regex), self.path.is_some()) {
             (State::Drained, ..) => format!("{place} to drain"),
             (State::Absent | State::Stopped, _, true) => format!("{place} to be absent."),
             (State::Absent | State::Stopped, _, false) => format!("{place} to stop."),

@@ -110,7 +110,7 @@ impl Module for Apt {
             });
         }
         plan.then(move |plan| {
-            let updated = due && (host.checking() || lists_refreshed() != before);
+            let updated = due && (host.check_mode() || lists_refreshed() != before);
             host.set_all(json!({"cache_updated": updated, "cache_update_time": lists_refreshed()}));
             match (upgrade, &self.deb) {
                 _ if nothing_else && refreshes => {
@@ -149,31 +149,31 @@ impl Apt {
             _ => {}
         }
         let database = Database::read()?;
-        let wishes = self.wishes(host, &names, &database)?;
+        let requested = self.requested(host, &names, &database)?;
         let (action, arguments): (&[&str], Vec<String>) = match self.state {
             State::Absent => {
-                let doomed = |wish: &&Wish| {
+                let unwanted = |wish: &&Wish| {
                     database.get(&wish.name).is_some_and(|found| {
                         wish.accepts(&found.version)
                             && (found.has_files() || (self.apt_get.purge && found.state == "config-files"))
                     })
                 };
-                (&["remove"], wishes.iter().filter(doomed).map(|wish| wish.name.clone()).collect())
+                (&["remove"], requested.iter().filter(unwanted).map(|wish| wish.name.clone()).collect())
             }
             State::BuildDep => (&["build-dep"], names.iter().map(|name| (*name).to_owned()).collect()),
-            State::Fixed => (&["install", "--fix-broken"], self.to_install(host, &wishes, &database)?),
-            State::Present | State::Latest => (&["install"], self.to_install(host, &wishes, &database)?),
+            State::Fixed => (&["install", "--fix-broken"], self.to_install(host, &requested, &database)?),
+            State::Present | State::Latest => (&["install"], self.to_install(host, &requested, &database)?),
         };
         if !arguments.is_empty() {
             self.apt_get.plan(host, plan, action, &arguments, None)?;
         }
-        let is_automatic = || dpkg::automatic().iter().any(|name| wishes.iter().any(|wish| wish.name == *name));
+        let is_automatic = || dpkg::automatic().iter().any(|name| requested.iter().any(|wish| wish.name == *name));
         if action[0] == "install" && (!arguments.is_empty() || is_automatic()) {
             // What a task asks for must survive `autoremove`.
             plan.step(move |writer| {
                 let automatic = dpkg::automatic();
                 let names: Vec<String> =
-                    wishes.into_iter().map(|wish| wish.name).filter(|name| automatic.contains(name)).collect();
+                    requested.into_iter().map(|wish| wish.name).filter(|name| automatic.contains(name)).collect();
                 if names.is_empty() {
                     Ok(())
                 } else {
@@ -185,12 +185,12 @@ impl Apt {
     }
 
     /// With patterns in names expanded.
-    fn wishes(&self, host: &Host, names: &[&str], database: &Database) -> Result<Vec<Wish>> {
-        let mut wishes = Vec::new();
+    fn requested(&self, host: &Host, names: &[&str], database: &Database) -> Result<Vec<Wish>> {
+        let mut requested = Vec::new();
         for name in names {
             let wish = Wish::parse(name)?;
             if !wish.name.contains(['*', '?', '[']) {
-                wishes.push(wish);
+                requested.push(wish);
                 continue;
             }
             let mut known: Vec<String> = match self.state {
@@ -202,24 +202,24 @@ impl Apt {
                 bail!("No package(s) matching '{}' available", wish.name);
             }
             known.sort();
-            wishes.extend(known.into_iter().map(|name| Wish {
+            requested.extend(known.into_iter().map(|name| Wish {
                 name,
                 version: wish.version.clone(),
                 at_least: wish.at_least,
             }));
         }
-        Ok(wishes)
+        Ok(requested)
     }
 
     /// Asks apt only about what dpkg's database leaves open.
-    fn to_install(&self, host: &Host, wishes: &[Wish], database: &Database) -> Result<Vec<String>> {
+    fn to_install(&self, host: &Host, requested: &[Wish], database: &Database) -> Result<Vec<String>> {
         let installed =
             |wish: &Wish| database.get(&wish.name).filter(|found| found.is_installed()).map(|found| &found.version);
         let is_open = |wish: &&Wish| match installed(wish) {
             Some(version) => self.state == State::Latest || !wish.accepts(version),
             None => !self.apt_get.only_upgrade,
         };
-        let open: Vec<&Wish> = wishes.iter().filter(is_open).collect();
+        let open: Vec<&Wish> = requested.iter().filter(is_open).collect();
         if open.is_empty() {
             return Ok(Vec::new());
         }
@@ -242,7 +242,7 @@ impl Apt {
         if self.state != State::Present {
             bail!("deb only supports state=present");
         }
-        let (scratch, database, mut files) = (host.scratch()?, Database::read()?, Vec::new());
+        let (scratch, database, mut files) = (host.temp_dir()?, Database::read()?, Vec::new());
         let is_url = deb.as_str().contains("://");
         for (index, source) in deb.as_str().split(|character| character == ',' && !is_url).enumerate() {
             // apt takes only a path that ends in `.deb` for a file.

@@ -1,6 +1,6 @@
 //! Running `apt-get`, with the options of `apt` that become its flags.
 
-use crate::disk::{self, Attributes, Safeguards};
+use crate::disk::{self, Attributes, WriteOptions};
 use crate::host::Command;
 use crate::prelude::*;
 
@@ -85,10 +85,10 @@ impl AptGet {
         files: Option<tempfile::TempDir>,
     ) -> Result<()> {
         let command = self.command(host, action)?.args(packages);
-        let rehearsal = command.clone().arg("--simulate");
+        let dry_run = command.clone().arg("--simulate");
         plan.attempt(
             host,
-            || run(host, &rehearsal),
+            || run(host, &dry_run),
             move |writer| {
                 let outcome = self.under_policy(writer, || run(writer, &command));
                 drop(files);
@@ -104,14 +104,15 @@ impl AptGet {
         let _turn = TURN.lock();
         let (path, aside) = (Path::new("/usr/sbin/policy-rc.d"), Path::new("/usr/sbin/.policy-rc.d.callsheet"));
         // After a run that was killed, the user's own script is still aside, and ours is in its place.
-        let is_ours = disk::peek(path).is_some_and(|script| script.contains(POLICY_MARK));
+        let is_ours = disk::read_trimmed(path).is_some_and(|script| script.contains(POLICY_MARK));
         let had_one = disk::inspect(if is_ours { aside } else { path })?.is_some();
         if had_one && !is_ours {
             fs::rename(path, aside).at("move", path)?;
         }
         let (script, executable) =
             (format!("#!/bin/sh\n{POLICY_MARK}\nexit {code}\n"), Attributes::default().with_mode(Some(0o755.into())));
-        let outcome = writer.write(path, script.as_bytes(), &executable, &Safeguards::default()).and_then(|_| action());
+        let outcome =
+            writer.write(path, script.as_bytes(), &executable, &WriteOptions::default()).and_then(|_| action());
         let restored = if had_one { fs::rename(aside, path) } else { fs::remove_file(path) };
         outcome.and_then(|changed| restored.map(|()| changed).at("restore", path))
     }

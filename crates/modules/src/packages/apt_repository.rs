@@ -1,10 +1,10 @@
 use super::dpkg;
-use crate::disk::{self, Attributes, Safeguards};
+use crate::disk::{self, Attributes, WriteOptions};
 use crate::prelude::*;
 use crate::text::{decode, encode};
 
 const MAIN_LIST: &str = "/etc/apt/sources.list";
-const LIST_FOLDER: &str = "/etc/apt/sources.list.d";
+const LIST_DIRECTORY: &str = "/etc/apt/sources.list.d";
 
 /// Keeps a one-line source in apt's lists.
 #[derive(Args)]
@@ -56,7 +56,7 @@ impl Module for AptRepository {
 
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
         let Some((wanted, true)) = source(&self.repo) else { bail!("Invalid repository string: {}", self.repo) };
-        plan.take_turn(host, Path::new("/var/lib/dpkg/status"))?;
+        plan.lock_for_edit(host, Path::new("/var/lib/dpkg/status"))?;
         let edits = self.edits(&wanted)?;
         let paths =
             |chosen: fn(&&Edit) -> bool| edits.iter().filter(chosen).map(|edit| edit.path.to_text()).collect::<Json>();
@@ -99,10 +99,15 @@ impl AptRepository {
         if text.is_empty() {
             return fs::remove_file(path).at("remove", path);
         }
-        fs::create_dir_all(LIST_FOLDER).at("create", Path::new(LIST_FOLDER))?;
+        fs::create_dir_all(LIST_DIRECTORY).at("create", Path::new(LIST_DIRECTORY))?;
         let mode = (!path.exists()).then(|| self.mode.clone().unwrap_or(0o644.into()));
         writer
-            .write(&disk::resolve(path), &encode(text), &Attributes::default().with_mode(mode), &Safeguards::default())
+            .write(
+                &disk::resolve(path),
+                &encode(text),
+                &Attributes::default().with_mode(mode),
+                &WriteOptions::default(),
+            )
             .map(drop)
     }
 
@@ -117,14 +122,15 @@ impl AptRepository {
             .unwrap_or_default();
         let words: Vec<&str> =
             address.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
-        Path::new(LIST_FOLDER)
+        Path::new(LIST_DIRECTORY)
             .join(format!("{}.list", self.filename.clone().unwrap_or_else(|| words.join("_"))).to_os())
     }
 
     fn edits(&self, wanted: &str) -> Result<Vec<Edit>> {
-        let lists = disk::names(LIST_FOLDER).into_iter().filter(|name| name.ends_with(".list"));
-        let paths =
-            [PathBuf::from(MAIN_LIST)].into_iter().chain(lists.map(|name| Path::new(LIST_FOLDER).join(name.to_os())));
+        let lists = disk::names(LIST_DIRECTORY).into_iter().filter(|name| name.ends_with(".list"));
+        let paths = [PathBuf::from(MAIN_LIST)]
+            .into_iter()
+            .chain(lists.map(|name| Path::new(LIST_DIRECTORY).join(name.to_os())));
         let read = |path: &Path| Ok(decode(&disk::read(path)?.unwrap_or_default()));
         let (mut edits, mut found) = (Vec::new(), false);
         for path in paths {

@@ -62,13 +62,13 @@ impl Module for Dnf {
                 vec![with(upgrade, [have, vague].concat())]
             }
             State::Latest => {
-                let patterns = vague.into_iter().filter(|name| !name.ends_with(".rpm") && !host.checking());
+                let patterns = vague.into_iter().filter(|name| !name.ends_with(".rpm") && !host.check_mode());
                 vec![install(lack)?, with(upgrade, have.into_iter().chain(patterns).collect())]
             }
             State::Present => vec![install(lack)?],
             State::Absent => {
-                let doomed = [have, vague].concat();
-                let remove = (!doomed.is_empty()).then(|| dnf.clone().arg("remove").args(doomed));
+                let unwanted = [have, vague].concat();
+                let remove = (!unwanted.is_empty()).then(|| dnf.clone().arg("remove").args(unwanted));
                 vec![remove, self.program.autoremove.then(|| dnf.clone().arg("autoremove"))]
             }
         };
@@ -84,10 +84,10 @@ impl Module for Dnf {
         }
         // Even to predict, dnf may download the repositories' metadata.
         host.require_slot()?;
-        let rehearsals = commands.clone();
+        let dry_runs = commands.clone();
         plan.attempt(
             host,
-            || transact(host, rehearsals, "--assumeno"),
+            || transact(host, dry_runs, "--assumeno"),
             |writer| transact(writer, commands, "--assumeyes"),
         )
     }
@@ -99,7 +99,8 @@ fn transact(host: &Host, commands: Vec<Command>, answer: &str) -> Result<bool> {
     if done.iter().all(|transaction| transaction.is_empty) {
         return Ok(false);
     }
-    let message = if host.checking() { "Check mode: No changes made, but would have if not in check mode" } else { "" };
+    let message =
+        if host.check_mode() { "Check mode: No changes made, but would have if not in check mode" } else { "" };
     host.set_all(json!({"msg": message, "results": done.iter().flat_map(Transaction::results).collect::<Json>()}));
     Ok(true)
 }
@@ -118,7 +119,7 @@ impl Dnf {
             }
             let output = self.program.rpm(host)?.args(["-q", "--qf", ""]).args(how).args(&open).run()?;
             let said = output.stdout + &output.stderr;
-            let complaints = |name: &str| {
+            let errors = |name: &str| {
                 [
                     format!("package {name} is not"),
                     format!("provides {name}\n"),
@@ -127,7 +128,7 @@ impl Dnf {
                 ]
             };
             let (lack, have): (Vec<_>, Vec<_>) =
-                open.into_iter().partition(|name| complaints(name).iter().any(|text| said.contains(text)));
+                open.into_iter().partition(|name| errors(name).iter().any(|text| said.contains(text)));
             if (output.rc != 0 && lack.is_empty()) || said.contains("cannot open Packages") {
                 bail!("Could not query the RPM database: {said}");
             }

@@ -27,7 +27,7 @@ pub(super) struct DnfProgram {
     validate_certs: bool,
     /// Another configuration file.
     conf_file: Option<String>,
-    /// The root folder to install in.
+    /// The root directory to install in.
     #[arg(default = "/")]
     installroot: String,
     /// The release to install for.
@@ -49,7 +49,7 @@ pub(super) struct DnfProgram {
     cacheonly: bool,
     /// Download, but do not install.
     download_only: bool,
-    /// The folder for `download_only`.
+    /// The directory for `download_only`.
     download_dir: Option<String>,
     /// No effect: dnf waits for its lock by itself.
     #[arg(default = "30")]
@@ -107,11 +107,11 @@ impl DnfProgram {
 
     /// Adds the flags that only `install` and `upgrade` take.
     pub fn resolving<'a>(&self, command: Command<'a>) -> Command<'a> {
-        let folder = self.download_dir.as_ref().filter(|_| self.download_only);
+        let directory = self.download_dir.as_ref().filter(|_| self.download_only);
         command
             .flag("--allowerasing", self.allowerasing)
             .flag("--downloadonly", self.download_only)
-            .option("--destdir", folder)
+            .option("--destdir", directory)
     }
 }
 

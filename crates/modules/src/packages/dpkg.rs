@@ -71,7 +71,7 @@ impl Database {
 
 /// The packages that apt installed only as dependencies.
 pub(super) fn automatic() -> Vec<String> {
-    let text = disk::peek("/var/lib/apt/extended_states").unwrap_or_default();
+    let text = disk::read_trimmed("/var/lib/apt/extended_states").unwrap_or_default();
     let marked = text.split("\n\n").filter(|stanza| field(stanza, "Auto-Installed") == Some("1"));
     marked.filter_map(|stanza| field(stanza, "Package")).map(str::to_owned).collect()
 }

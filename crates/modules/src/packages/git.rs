@@ -1,7 +1,7 @@
 use crate::disk;
 use crate::host::Command;
 use crate::prelude::*;
-use crate::text::{filled, quote};
+use crate::text::{non_empty, quote};
 
 /// Keeps a checkout of a Git repository at a version, through the host's `git`.
 #[derive(Args)]
@@ -9,7 +9,7 @@ pub(crate) struct Git {
     /// The repository's address.
     #[arg(alias = "name")]
     repo: String,
-    /// The checkout's folder.
+    /// The checkout's directory.
     dest: Option<HostPath>,
     /// A branch, a tag, a commit or `HEAD`.
     #[arg(default = "HEAD")]
@@ -55,14 +55,14 @@ pub(crate) struct Git {
     /// Accept the key of a host that is not known yet.
     accept_newhostkey: bool,
     /// Keep the repository's own files elsewhere.
-    _separate_git_dir: Refused,
+    _separate_git_dir: NotNative,
     /// Check the commit's or tag's signature.
-    _verify_commit: Refused,
+    _verify_commit: NotNative,
     /// The keys that `verify_commit` trusts.
     #[arg(alias = "gpg_whitelist")]
     _gpg_allowlist: Vec<String>,
     /// Also write the tree to an archive.
-    _archive: Refused,
+    _archive: NotNative,
     /// The prefix of paths in `archive`.
     _archive_prefix: Option<String>,
 }
@@ -125,7 +125,7 @@ impl Git {
         let git = host.tool(self.executable.as_ref().map_or("git", HostPath::as_str))?;
         let git = git.env("GIT_TERMINAL_PROMPT", "0").umask(super::umask(&self.umask)?);
         let options = [
-            filled(&self.ssh_opts).map(str::to_owned),
+            non_empty(&self.ssh_opts).map(str::to_owned),
             self.accept_hostkey.then(|| "-o StrictHostKeyChecking=no".into()),
             self.accept_newhostkey.then(|| "-o StrictHostKeyChecking=accept-new".into()),
             self.key_file
@@ -147,7 +147,7 @@ impl Git {
 
 impl<'a> Checkout<'a> {
     fn inside(&self, arguments: &[&str]) -> Command<'a> {
-        self.git.clone().folder(&self.dest).args(arguments)
+        self.git.clone().directory(&self.dest).args(arguments)
     }
 
     fn ask(&self, arguments: &[&str]) -> Result<String> {
@@ -261,12 +261,12 @@ impl<'a> Checkout<'a> {
             plan.change(move |_| point.succeed().map(drop));
         }
         let ((target, commit), checkout, start) = (self.look_up()?, self.clone(), before.clone());
-        let rehearse = || {
+        let predict = || {
             host.set("after", &*commit);
             self.show_diff(Some(&before), &commit);
             Ok(!before.starts_with(&commit))
         };
-        plan.attempt(host, rehearse, move |writer| checkout.update(writer, &target, &start))
+        plan.attempt(host, predict, move |writer| checkout.update(writer, &target, &start))
     }
 
     fn submodules(&self) -> Result<String> {

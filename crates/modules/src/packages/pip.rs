@@ -2,7 +2,7 @@ use std::cmp::Ordering;
 
 use crate::host::{Command, Output};
 use crate::prelude::*;
-use crate::text::{filled, split_words};
+use crate::text::{non_empty, split_words};
 
 choices!(State { Absent = "absent", Reinstalled = "forcereinstall", Latest = "latest", Present = "present" });
 
@@ -29,7 +29,7 @@ pub(crate) struct Pip {
     break_system_packages: bool,
     /// The pip to run.
     executable: Option<HostPath>,
-    /// The folder to run in.
+    /// The directory to run in.
     chdir: Option<HostPath>,
     /// The umask to run with.
     umask: Option<Json>,
@@ -64,15 +64,15 @@ impl Module for Pip {
             let command = self.environment_maker(host)?.arg(path);
             plan.change(move |_| checked(&command).map(drop));
         }
-        if names.is_empty() && filled(&self.requirements).is_none() {
+        if names.is_empty() && non_empty(&self.requirements).is_none() {
             host.warn("No valid name or requirements file found.");
             return Ok(());
         }
         let pip = self.prepared(host, self.pip(host, environment.as_deref())?)?;
-        let (rehearsal, wanted, is_new) = (pip.clone(), names.clone(), missing.is_some());
+        let (dry_run, wanted, is_new) = (pip.clone(), names.clone(), missing.is_some());
         plan.attempt(
             host,
-            || Ok(is_new || self.would_change(&rehearsal, &wanted)?),
+            || Ok(is_new || self.would_change(&dry_run, &wanted)?),
             move |writer| self.perform(writer, &pip, &names),
         )
     }
@@ -80,10 +80,10 @@ impl Module for Pip {
 
 fn checked(command: &Command) -> Result<Output> {
     let output = command.run()?;
-    if output.ok() { Ok(output) } else { Err(complaint(command, &output)) }
+    if output.ok() { Ok(output) } else { Err(error_message(command, &output)) }
 }
 
-fn complaint(command: &Command, output: &Output) -> Failure {
+fn error_message(command: &Command, output: &Output) -> Failure {
     let parts = [("stdout: ", &output.stdout), ("\n:stderr: ", &output.stderr)]
         .into_iter()
         .filter(|(_, text)| !text.is_empty());
@@ -127,7 +127,7 @@ impl Pip {
                 None => names.push(piece.to_owned()),
             }
         }
-        match (filled(&self.version), &mut names[..]) {
+        match (non_empty(&self.version), &mut names[..]) {
             (None, _) | (_, []) => {}
             (Some(_), _) if self.state == State::Latest => bail!("version is incompatible with state=latest"),
             (Some(_), [name]) if name.contains(OPERATORS) => {
@@ -140,9 +140,9 @@ impl Pip {
     }
 
     fn prepared<'a>(&self, host: &Host, command: Command<'a>) -> Result<Command<'a>> {
-        // Elsewhere, a folder that happens to be named like a package could be taken for it.
-        let folder = self.chdir.as_deref().map_or_else(|| host.temporary_folder(), Path::to_owned);
-        let command = command.folder(&folder).umask(super::umask(&self.umask)?).env("LC_ALL", "C.UTF-8");
+        // Elsewhere, a directory that happens to be named like a package could be taken for it.
+        let directory = self.chdir.as_deref().map_or_else(|| host.temporary_directory(), Path::to_owned);
+        let command = command.directory(&directory).umask(super::umask(&self.umask)?).env("LC_ALL", "C.UTF-8");
         Ok(if self.break_system_packages { command.env("PIP_BREAK_SYSTEM_PACKAGES", "1") } else { command })
     }
 
@@ -178,7 +178,7 @@ impl Pip {
     }
 
     fn would_change(&self, pip: &Command, names: &[String]) -> Result<bool> {
-        let only_pip_knows = filled(&self.extra_args).is_some() || names.is_empty();
+        let only_pip_knows = non_empty(&self.extra_args).is_some() || names.is_empty();
         if only_pip_knows || matches!(self.state, State::Latest | State::Reinstalled) {
             return Ok(true);
         }
@@ -201,7 +201,7 @@ impl Pip {
         };
         let command = pip.clone().args(action).args(split_words(self.extra_args.as_deref().unwrap_or_default())?);
         let command = names.iter().fold(command, |command, name| command.flag("-e", self.editable).arg(name));
-        let command = command.option("-r", filled(&self.requirements));
+        let command = command.option("-r", non_empty(&self.requirements));
         // pip reports success for these even when it only installed the same again.
         let compares = names.is_empty()
             || names.iter().any(|name| ["git+", "svn+", "hg+", "bzr+"].iter().any(|vcs| name.starts_with(vcs)));

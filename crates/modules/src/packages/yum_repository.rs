@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use crate::args::{Args, Schema, Values};
-use crate::disk::{Attributes, Encoding, Safeguards, TextFile};
+use crate::disk::{Attributes, Encoding, TextFile, WriteOptions};
 use crate::prelude::*;
 use crate::text::python_str;
 use crate::{Kind, OptionSpec, ini};
@@ -18,7 +18,7 @@ pub(crate) struct YumRepository {
     description: Option<String>,
     /// The file's name, without `.repo`; the id when omitted.
     file: Option<String>,
-    /// The file's folder.
+    /// The file's directory.
     #[arg(default = "/etc/yum.repos.d")]
     reposdir: HostPath,
     #[arg(flatten)]
@@ -127,7 +127,7 @@ impl Module for YumRepository {
             plan.change(move |_| fs::remove_file(&path).at("remove", &path));
             return Ok(());
         }
-        file.write(plan, &new, &self.attributes, &Safeguards::default())
+        file.write(plan, &new, &self.attributes, &WriteOptions::default())
     }
 }
 

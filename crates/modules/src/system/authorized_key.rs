@@ -1,8 +1,8 @@
-use super::user_key::refuse_planted_links;
-use crate::disk::{self, Attributes, Encoding, Safeguards, TextFile};
+use super::user_key::refuse_foreign_links;
+use crate::disk::{self, Attributes, Encoding, TextFile, WriteOptions};
 use crate::net::http;
 use crate::prelude::*;
-use crate::text::filled;
+use crate::text::non_empty;
 
 /// Keeps SSH keys in, or out of, a user's `authorized_keys`.
 #[derive(Args)]
@@ -22,7 +22,7 @@ pub(crate) struct AuthorizedKey {
     exclusive: bool,
     /// Another file than `~/.ssh/authorized_keys`.
     path: Option<HostPath>,
-    /// Make the file's folder, and keep it the user's own and private.
+    /// Make the file's directory, and keep it the user's own and private.
     #[arg(default = "true")]
     manage_dir: bool,
     /// Write through a link, instead of replacing it.
@@ -84,14 +84,14 @@ impl Module for AuthorizedKey {
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
         let (keys, account) = (self.keys(host)?, host.account(&self.user));
         let path = match (&self.path, &account) {
-            (Some(path), _) if account.is_some() || host.checking() => path.clone(),
+            (Some(path), _) if account.is_some() || host.check_mode() => path.clone(),
             (None, Some(account)) => account.home.to_path().join(".ssh/authorized_keys").into(),
-            _ if host.checking() => {
+            _ if host.check_mode() => {
                 bail!("Either user must exist or you must provide full path to key file in check mode")
             }
             _ => bail!("Failed to lookup user {0}: \"getpwnam(): name not found: '{0}'\"", self.user),
         };
-        account.iter().try_for_each(|account| refuse_planted_links(&path, account))?;
+        account.iter().try_for_each(|account| refuse_foreign_links(&path, account))?;
         let file = TextFile::open(host, plan, &path, Encoding::Utf8)?;
         let file = if self.follow { file } else { file.unfollowed() };
         host.set_all(json!({
@@ -106,14 +106,14 @@ impl Module for AuthorizedKey {
         let owned = |mode| {
             account.as_ref().map(|account| Attributes::owned(account.uid, account.gid, mode)).unwrap_or_default()
         };
-        let (folder, private) = (disk::resolve(disk::parent(&path)), owned(0o700));
+        let (directory, private) = (disk::resolve(disk::parent(&path)), owned(0o700));
         if self.manage_dir {
             plan.step(move |writer| {
-                fs::create_dir_all(&folder).at("create", &folder)?;
-                private.apply(writer, &folder)
+                fs::create_dir_all(&directory).at("create", &directory)?;
+                private.apply(writer, &directory)
             });
         }
-        file.write(plan, &new, &owned(0o600), &Safeguards::default())
+        file.write(plan, &new, &owned(0o600), &WriteOptions::default())
     }
 }
 
@@ -129,7 +129,7 @@ impl AuthorizedKey {
             if let Some(options) = &self.key_options {
                 key.options = split_unquoted(options, |character| character == ',');
             }
-            key.comment = filled(&self.comment).map_or(key.comment, str::to_owned);
+            key.comment = non_empty(&self.comment).map_or(key.comment, str::to_owned);
             if key.line().contains('\n') {
                 bail!("The comment and the options of a key may not hold a line break");
             }

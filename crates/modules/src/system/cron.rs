@@ -1,4 +1,4 @@
-use crate::disk::{Attributes, Encoding, Safeguards, TextFile};
+use crate::disk::{Attributes, Encoding, TextFile, WriteOptions};
 use crate::host::Command;
 use crate::prelude::*;
 use crate::text::{decode, encode};
@@ -51,7 +51,7 @@ pub(crate) struct Cron {
     /// A new variable goes before this one.
     #[arg(empty_is_unset)]
     insertbefore: Option<String>,
-    /// Keep a copy of the old table, in the temporary folder.
+    /// Keep a copy of the old table, in the temporary directory.
     backup: bool,
 }
 
@@ -99,7 +99,7 @@ impl Module for Cron {
             Some(file) => {
                 // Cron refuses a file that others may write.
                 let attributes = Attributes::default().with_mode((!file.exists).then(|| 0o644.into()));
-                file.write(plan, &new, &attributes, &Safeguards::default())?;
+                file.write(plan, &new, &attributes, &WriteOptions::default())?;
             }
             None => plan.change(move |writer| self.crontab(writer)?.arg("-").input(&new).succeed().map(drop)),
         }
@@ -108,13 +108,13 @@ impl Module for Cron {
 }
 
 fn back_up(writer: &Writer, table: &str) -> Result<()> {
-    let folder = writer.temporary_folder();
+    let directory = writer.temporary_directory();
     let mut file = tempfile::Builder::new()
         .prefix("crontab")
         .disable_cleanup(true)
-        .tempfile_in(&folder)
-        .at("write in", &folder)?;
-    std::io::Write::write_all(&mut file, &encode(table)).at("write in", &folder)?;
+        .tempfile_in(&directory)
+        .at("write in", &directory)?;
+    std::io::Write::write_all(&mut file, &encode(table)).at("write in", &directory)?;
     writer.set("backup_file", file.path().to_text());
     Ok(())
 }
@@ -126,7 +126,7 @@ impl Cron {
 
     fn check(&self) -> Result<()> {
         let present = self.state == Presence::Present;
-        let complaint = match () {
+        let error_message = match () {
             () if self.cron_file.as_ref().is_some_and(|file| file.as_str() == "/etc/crontab") => {
                 "Will not manage /etc/crontab via cron_file, see documentation."
             }
@@ -143,7 +143,7 @@ impl Cron {
             () if self.env && self.name.contains(' ') => "Invalid name for environment variable",
             () => return Ok(()),
         };
-        bail!("{complaint}")
+        bail!("{error_message}")
     }
 
     /// Only root may name a user, even itself.
@@ -153,7 +153,7 @@ impl Cron {
     }
 
     fn read_crontab(&self, host: &Host, plan: &mut Plan) -> Result<String> {
-        plan.take_turn(host, Path::new("/var/spool/cron"))?;
+        plan.lock_for_edit(host, Path::new("/var/spool/cron"))?;
         let (rc, table, _) = self.crontab(host)?.arg("-l").run_for_bytes()?;
         if rc != 0 && rc != 1 {
             bail!("Unable to read crontab");

@@ -1,5 +1,5 @@
 use crate::prelude::*;
-use crate::text::filled;
+use crate::text::non_empty;
 
 /// Reads a name service database into the fact `getent_<database>`.
 #[derive(Args)]
@@ -46,7 +46,7 @@ impl Getent {
         let by_colon = ["passwd", "shadow", "group", "gshadow"].contains(&&*self.database);
         let mut entries = Map::new();
         for line in text.lines() {
-            let fields: Vec<&str> = match filled(&self.split).or(by_colon.then_some(":")) {
+            let fields: Vec<&str> = match non_empty(&self.split).or(by_colon.then_some(":")) {
                 Some(separator) => line.split(separator).collect(),
                 None => line.split_whitespace().collect(),
             };

@@ -22,7 +22,7 @@ pub(crate) struct Group {
     /// The highest number for a new group.
     gid_max: Option<u32>,
     /// Use libuser's programs.
-    _local: Refused,
+    _local: NotNative,
 }
 
 impl Module for Group {

@@ -1,4 +1,4 @@
-use crate::disk::{Attributes, Encoding, Safeguards, TextFile};
+use crate::disk::{Attributes, Encoding, TextFile, WriteOptions};
 use crate::facts::managers::booted_with_systemd;
 use crate::prelude::*;
 
@@ -45,7 +45,7 @@ impl Module for Hostname {
                 // Containers have this file mounted, so it cannot be replaced.
                 let mut attributes = Attributes::default();
                 attributes.unsafe_writes = true;
-                file.write(plan, &format!("{name}\n"), &attributes, &Safeguards::default())?;
+                file.write(plan, &format!("{name}\n"), &attributes, &WriteOptions::default())?;
             }
         }
         plan.describe(move || {

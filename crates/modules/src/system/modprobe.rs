@@ -1,11 +1,11 @@
-use crate::disk::{self, Attributes, Encoding, Safeguards, TextFile};
+use crate::disk::{self, Attributes, Encoding, TextFile, WriteOptions};
 use crate::prelude::*;
 use crate::text::split_words;
 
 choices!(Persistence { Disabled = "disabled", Absent = "absent", Present = "present" });
 
-const LOAD_FOLDER: &str = "/etc/modules-load.d";
-const OPTIONS_FOLDER: &str = "/etc/modprobe.d";
+const LOAD_DIRECTORY: &str = "/etc/modules-load.d";
+const OPTIONS_DIRECTORY: &str = "/etc/modprobe.d";
 
 /// Keeps a kernel module loaded or unloaded.
 #[derive(Args)]
@@ -44,8 +44,8 @@ impl Module for Modprobe {
         }
         let keep = self.persistent == Persistence::Present;
         let options = self.params.split_whitespace().map(|parameter| format!("options {} {parameter}", self.name));
-        self.persist(host, plan, LOAD_FOLDER, keep.then(|| self.name.clone()).into_iter().collect());
-        self.persist(host, plan, OPTIONS_FOLDER, options.filter(|_| keep).collect());
+        self.persist(host, plan, LOAD_DIRECTORY, keep.then(|| self.name.clone()).into_iter().collect());
+        self.persist(host, plan, OPTIONS_DIRECTORY, options.filter(|_| keep).collect());
         Ok(())
     }
 }
@@ -54,7 +54,7 @@ impl Modprobe {
     fn is_loaded(&self) -> bool {
         let release = rustix::system::uname().release().to_bytes().to_text();
         let [loaded, built_in] = ["/proc/modules", &format!("/lib/modules/{release}/modules.builtin")]
-            .map(|path| disk::peek(path).unwrap_or_default().replace('-', "_"));
+            .map(|path| disk::read_trimmed(path).unwrap_or_default().replace('-', "_"));
         let name = self.name.replace('-', "_");
         loaded.lines().any(|line| line.split(' ').next() == Some(&name))
             || built_in.lines().any(|line| line.ends_with(&format!("/{name}.ko")))
@@ -71,13 +71,13 @@ impl Modprobe {
         }
     }
 
-    /// Unless the folder says exactly `wanted`, comments out what it says and adds that to the module's own file.
-    fn persist<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>, folder: &'static str, mut wanted: Vec<String>) {
+    /// Unless the directory says exactly `wanted`, comments out what it says and adds that to the module's own file.
+    fn persist<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>, directory: &'static str, mut wanted: Vec<String>) {
         let own = format!("{}.conf", self.name);
-        let mut files = disk::names(folder);
+        let mut files = disk::names(directory);
         files.retain(|name| name.ends_with(".conf") && *name != own);
         files.push(own.clone());
-        let texts = files.iter().filter_map(|name| disk::peek(Path::new(folder).join(name.to_os())));
+        let texts = files.iter().filter_map(|name| disk::read_trimmed(Path::new(directory).join(name.to_os())));
         let mut current: Vec<String> =
             texts.flat_map(|text| text.lines().flat_map(|line| self.settings(line)).collect::<Vec<_>>()).collect();
         for list in [&mut current, &mut wanted] {
@@ -88,14 +88,14 @@ impl Modprobe {
             let added: String = wanted.iter().filter(|_| name == own).flat_map(|line| [line, "\n"]).collect();
             // One file at a time, each in its own turn.
             plan.then(move |plan| {
-                let file = TextFile::open(host, plan, &Path::new(folder).join(name.to_os()).into(), Encoding::Utf8)?;
+                let file = TextFile::open(host, plan, &Path::new(directory).join(name.to_os()).into(), Encoding::Utf8)?;
                 let disabled =
                     |line: &str| format!("{}{line}\n", if self.settings(line).is_empty() { "" } else { "#" });
                 let new = file.text.lines().map(disabled).collect::<String>() + &added;
                 if new.lines().eq(file.text.lines()) {
                     return Ok(());
                 }
-                file.write(plan, &new, &Attributes::default(), &Safeguards::default())
+                file.write(plan, &new, &Attributes::default(), &WriteOptions::default())
             });
         }
     }

@@ -1,4 +1,4 @@
-use crate::disk::{self, Attributes, Encoding, Safeguards, TextFile};
+use crate::disk::{self, Attributes, Encoding, TextFile, WriteOptions};
 use crate::facts::mounts::unescape;
 use crate::host::Command;
 use crate::prelude::*;
@@ -93,7 +93,7 @@ impl Module for Mount {
                                 &self.table(writer).followed(),
                                 &old,
                                 &Attributes::default(),
-                                &Safeguards::default(),
+                                &WriteOptions::default(),
                             )?;
                         }
                         outcome
@@ -127,7 +127,7 @@ impl Mount {
 
     /// The device or export that is mounted on the path.
     fn mounted_source(&self) -> Option<String> {
-        let (point, table) = (disk::resolve(&self.path), disk::peek("/proc/self/mountinfo")?);
+        let (point, table) = (disk::resolve(&self.path), disk::read_trimmed("/proc/self/mountinfo")?);
         let source = |line: &str| {
             let source = line.split_once(" - ")?.1.split(' ').nth(1)?;
             (unescape(line.split(' ').nth(4)?).to_path() == point).then(|| unescape(source))
@@ -137,8 +137,9 @@ impl Mount {
 
     fn is_source(&self, source: &str) -> bool {
         let identity = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
-        let backing =
-            source.strip_prefix("/dev/").and_then(|name| disk::peek(format!("/sys/block/{name}/loop/backing_file")));
+        let backing = source
+            .strip_prefix("/dev/")
+            .and_then(|name| disk::read_trimmed(format!("/sys/block/{name}/loop/backing_file")));
         self.src.as_ref().is_some_and(|wanted| {
             let names = [Some(source), backing.as_deref()];
             let named = names
@@ -156,7 +157,7 @@ impl Mount {
         if host.wants_diff() {
             host.set("diff", file.plain_diff(&new));
         }
-        file.write(plan, &new, &Attributes::default(), &Safeguards::backup(self.backup))?;
+        file.write(plan, &new, &Attributes::default(), &WriteOptions::backup(self.backup))?;
         Ok(Some(crate::text::encode(&file.text)))
     }
 
@@ -206,13 +207,13 @@ impl Mount {
     }
 
     fn mount(&self, writer: &Writer) -> Result<()> {
-        let made: Vec<&Path> = self.path.ancestors().take_while(|folder| !folder.exists()).collect();
+        let made: Vec<&Path> = self.path.ancestors().take_while(|directory| !directory.exists()).collect();
         if !made.is_empty() {
             fs::create_dir_all(&self.path).context(format_args!("Error making dir {}", self.path))?;
         }
         let options = self.opts.clone().filter(|_| self.state == State::Ephemeral);
         run(&self.command(writer, options)?, "mounting", &self.path)
-            .inspect_err(|_| made.iter().for_each(|folder| drop(fs::remove_dir(folder))))
+            .inspect_err(|_| made.iter().for_each(|directory| drop(fs::remove_dir(directory))))
     }
 
     fn remount(&self, writer: &Writer) -> Result<()> {

@@ -1,4 +1,4 @@
-use crate::disk::{Attributes, Encoding, Safeguards, TextFile, parent};
+use crate::disk::{Attributes, Encoding, TextFile, WriteOptions, parent};
 use crate::prelude::*;
 
 const ITEMS: &str = "core data fsize memlock nofile rss stack cpu nproc as maxlogins maxsyslogins priority locks \
@@ -52,7 +52,7 @@ impl Module for PamLimits {
         }
         host.set_all(json!({"msg": ours, "diff": file.plain_diff(&new)}));
         if new != file.text {
-            file.write(plan, &new, &Attributes::default(), &Safeguards::backup(self.backup))?;
+            file.write(plan, &new, &Attributes::default(), &WriteOptions::backup(self.backup))?;
         }
         Ok(())
     }

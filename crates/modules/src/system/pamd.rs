@@ -1,6 +1,6 @@
-use crate::disk::{Attributes, Encoding, Safeguards, TextFile};
+use crate::disk::{Attributes, Encoding, TextFile, WriteOptions};
 use crate::prelude::*;
-use crate::text::filled;
+use crate::text::non_empty;
 
 choices!(State {
     Absent = "absent", Before = "before", After = "after", ArgumentsAbsent = "args_absent",
@@ -26,7 +26,7 @@ const ACTIONS: [&str; 6] = ["ignore", "bad", "die", "ok", "done", "reset"];
 pub(crate) struct Pamd {
     /// The service, which is its file's name.
     name: String,
-    /// The file's folder.
+    /// The file's directory.
     #[arg(default = "/etc/pam.d")]
     path: HostPath,
     /// The type of the rules to find.
@@ -176,7 +176,7 @@ impl Module for Pamd {
             return Ok(());
         }
         file.backup_key = "backupdest";
-        file.write(plan, &stamped(host, &lines)?, &Attributes::default(), &Safeguards::backup(self.backup))
+        file.write(plan, &stamped(host, &lines)?, &Attributes::default(), &WriteOptions::backup(self.backup))
     }
 }
 
@@ -224,8 +224,8 @@ impl Pamd {
     fn renewed(&self, rule: &Rule) -> Rule {
         Rule {
             stack: self.new_type.map_or_else(|| rule.stack.clone(), |stack| stack.to_string()),
-            control: filled(&self.new_control).unwrap_or(&rule.control).to_owned(),
-            module: filled(&self.new_module_path).unwrap_or(&rule.module).to_owned(),
+            control: non_empty(&self.new_control).unwrap_or(&rule.control).to_owned(),
+            module: non_empty(&self.new_module_path).unwrap_or(&rule.module).to_owned(),
             arguments: if self.module_arguments.is_some() { self.arguments() } else { rule.arguments.clone() },
         }
     }
@@ -256,7 +256,7 @@ impl Pamd {
     /// Puts the new rule beside each one that is sought. As in Ansible, it takes the place of the remarks there.
     fn insert(&self, lines: &mut Vec<Line>, sought: &Rule) -> Result<usize> {
         let new = self.renewed(sought);
-        if new.is_like(sought) || filled(&self.new_module_path).is_none() {
+        if new.is_like(sought) || non_empty(&self.new_module_path).is_none() {
             return Err(Failure::unsupported("a new PAM rule that has no module of its own"));
         }
         let (mut at, mut count) = (0, 0);

@@ -1,10 +1,10 @@
 use super::systemd::State;
 use crate::args::Forwarded;
-use crate::disk::{names, peek};
+use crate::disk::{names, read_trimmed};
 use crate::facts::managers;
 use crate::host::Command;
 use crate::prelude::*;
-use crate::text::{filled, split_words};
+use crate::text::{non_empty, split_words};
 
 /// Controls a service under systemd or with an init script. Further options go on to `systemd`.
 #[derive(Args)]
@@ -47,7 +47,7 @@ impl Module for Service {
     }
 }
 
-/// Whether a runlevel's folder has a start link for an init script.
+/// Whether a runlevel's directory has a start link for an init script.
 pub(super) fn starts_at_boot(name: &str) -> bool {
     let links = "S012345".chars().flat_map(|level| names(format!("/etc/rc{level}.d")));
     links.into_iter().any(|link| link.starts_with('S') && link.get(3..) == Some(name))
@@ -96,7 +96,7 @@ impl Service {
         host.set("state", state.outcome());
         let arguments = split_words(self.arguments.as_deref().unwrap_or_default())?;
         let command = move |verb: &str| script_command(host, name).arg(verb).args(&arguments);
-        let running = match filled(&self.pattern) {
+        let running = match non_empty(&self.pattern) {
             Some(pattern) => is_in_process_list(pattern),
             None => command("status")
                 .run()
@@ -126,7 +126,7 @@ fn says_stopped(status: &str) -> bool {
 fn is_in_process_list(pattern: &str) -> bool {
     let processes = names("/proc").into_iter().filter(|name| name.parse::<u32>().is_ok());
     processes
-        .filter_map(|pid| peek(format!("/proc/{pid}/cmdline")))
+        .filter_map(|pid| read_trimmed(format!("/proc/{pid}/cmdline")))
         .any(|line| line.replace('\0', " ").contains(pattern))
 }
 

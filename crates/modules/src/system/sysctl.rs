@@ -1,5 +1,5 @@
 use crate::args::boolean;
-use crate::disk::{Attributes, Encoding, Safeguards, TextFile};
+use crate::disk::{Attributes, Encoding, TextFile, WriteOptions};
 use crate::host::Command;
 use crate::prelude::*;
 
@@ -54,7 +54,7 @@ impl Module for Sysctl {
             if host.wants_diff() {
                 host.set("diff", file.plain_diff(&new));
             }
-            file.write(plan, &new, &Attributes::default(), &Safeguards::default())?;
+            file.write(plan, &new, &Attributes::default(), &WriteOptions::default())?;
         }
         if self.reload && (stale || stored != value) {
             tell_kernel(plan, sysctl()?.arg("-p").arg(&self.sysctl_file), "Failed to reload sysctl".into());
@@ -75,7 +75,7 @@ impl Sysctl {
     }
 }
 
-fn tell_kernel<'a>(plan: &mut Plan<'a>, command: Command<'a>, complaint: String) {
+fn tell_kernel<'a>(plan: &mut Plan<'a>, command: Command<'a>, error_message: String) {
     plan.require_slot();
     plan.change(move |_| {
         let output = command.run()?;
@@ -83,7 +83,7 @@ fn tell_kernel<'a>(plan: &mut Plan<'a>, command: Command<'a>, complaint: String)
         let refused =
             ["\": Invalid argument", "\": Read-only file system"].iter().any(|sign| output.stderr.contains(sign));
         if refused || !output.ok() {
-            bail!("{complaint}: {}{}", output.stdout, output.stderr);
+            bail!("{error_message}: {}{}", output.stdout, output.stderr);
         }
         Ok(())
     });

@@ -52,9 +52,9 @@ impl Module for Systemd {
     const SLOT: SlotUse = SlotUse::ToChange;
 
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
-        let wishes =
+        let requested =
             [("state", self.state.is_some()), ("enabled", self.enabled.is_some()), ("masked", self.masked.is_some())];
-        match (&self.name, wishes.into_iter().find(|(_, given)| *given)) {
+        match (&self.name, requested.into_iter().find(|(_, given)| *given)) {
             (None, Some((option, _))) => bail!("missing parameter(s) required by '{option}': name"),
             (Some(name), _) if name.contains(['*', '?', '[']) => {
                 bail!("This module does not currently support using glob patterns, found one in '{name}'")
@@ -71,7 +71,7 @@ impl Module for Systemd {
                 });
             }
         }
-        if let Some(name) = crate::text::filled(&self.name) {
+        if let Some(name) = crate::text::non_empty(&self.name) {
             plan.then(move |plan| Unit { args: self, host, name, systemctl }.plan(plan));
         }
         Ok(())
@@ -197,11 +197,11 @@ impl<'a> Unit<'a> {
         Ok(())
     }
 
-    fn act(&self, plan: &mut Plan<'a>, verb: &str, complaint: String) {
+    fn act(&self, plan: &mut Plan<'a>, verb: &str, error_message: String) {
         let command = self.command(verb);
         plan.change(move |_| match command.run()? {
             output if output.ok() => Ok(()),
-            output => bail!("{complaint}: {}{}", output.stdout, output.stderr),
+            output => bail!("{error_message}: {}{}", output.stdout, output.stderr),
         });
     }
 }

@@ -37,14 +37,14 @@ pub(crate) struct User {
     comment: Option<String>,
     /// The login shell.
     shell: Option<HostPath>,
-    /// The home folder.
+    /// The home directory.
     home: Option<HostPath>,
-    /// Make the home folder if it is missing.
+    /// Make the home directory if it is missing.
     #[arg(default = "true", alias = "createhome")]
     create_home: bool,
-    /// Move the old home folder to `home`.
+    /// Move the old home directory to `home`.
     move_home: bool,
-    /// The folder that a new home is filled from.
+    /// The directory that a new home is filled from.
     skeleton: Option<String>,
     /// The umask for a new home.
     umask: Option<String>,
@@ -75,7 +75,7 @@ pub(crate) struct User {
     #[arg(flatten)]
     key: UserKey,
     /// Use libuser's programs.
-    _local: Refused,
+    _local: NotNative,
     /// No effect on Linux.
     _hidden: Option<bool>,
     /// No effect on Linux.
@@ -298,12 +298,12 @@ impl User {
         if skeleton.is_dir() {
             writer.tool("cp")?.args(["-RPp", "--"]).arg(skeleton.join(".")).arg(home).succeed()?;
         }
-        let settings = disk::peek("/etc/login.defs").unwrap_or_default();
+        let settings = disk::read_trimmed("/etc/login.defs").unwrap_or_default();
         let setting =
             |name| settings.lines().find_map(|line| u32::from_str_radix(line.strip_prefix(name)?.trim(), 8).ok());
         let mode = setting("HOME_MODE").or(setting("UMASK").map(|umask| 0o777 & !umask)).unwrap_or(0o755);
         let owned = Attributes::owned(account.uid, account.gid, mode);
-        // The folder itself comes last, so that its owner cannot swap entries meanwhile.
+        // The directory itself comes last, so that its owner cannot swap entries meanwhile.
         for (path, _) in disk::descendants(home)?.iter().rev() {
             owned.with_mode(None).apply(writer, path)?;
         }

@@ -1,9 +1,9 @@
 //! The SSH key that `user` can generate.
 
-use crate::disk::{self, Attributes, Safeguards};
+use crate::disk::{self, Attributes, WriteOptions};
 use crate::host::Account;
 use crate::prelude::*;
-use crate::text::filled;
+use crate::text::non_empty;
 
 #[derive(Args)]
 pub(super) struct UserKey {
@@ -28,7 +28,7 @@ fn public_half(private: &Path) -> PathBuf {
 }
 
 /// Refuses a path on which an account's own link leads to what is not the account's.
-pub(super) fn refuse_planted_links(path: &Path, account: &Account) -> Result<()> {
+pub(super) fn refuse_foreign_links(path: &Path, account: &Account) -> Result<()> {
     let planted = |path: &&Path| {
         let by_user = path.symlink_metadata().is_ok_and(|link| link.is_symlink() && link.uid() == account.uid);
         by_user && account.uid != 0 && !path.metadata().is_ok_and(|target| target.uid() == account.uid)
@@ -66,14 +66,14 @@ impl UserKey {
     fn generate(&self, writer: &Writer, account: &Account) -> Result<()> {
         let path = self.path(account);
         if !path.starts_with(account.home.to_os()) || account.home.to_path().exists() {
-            refuse_planted_links(disk::parent(&path), account)?;
+            refuse_foreign_links(disk::parent(&path), account)?;
         } else {
             bail!("User {} home directory does not exist", account.name; "name" => &*account.name, "rc" => 1);
         }
-        let scratch = writer.scratch()?;
+        let scratch = writer.temp_dir()?;
         let made = scratch.path().join("key");
         let usual = format!("ansible-generated on {}", rustix::system::uname().nodename().to_bytes().to_text());
-        let keygen = match filled(&self.ssh_key_passphrase) {
+        let keygen = match non_empty(&self.ssh_key_passphrase) {
             // Without a terminal it reads the passphrase from its input, which keeps it off the command line.
             Some(passphrase) => {
                 writer.tool("setsid")?.args(["-w", "ssh-keygen"]).input(&format!("{passphrase}\n").repeat(2))
@@ -84,21 +84,21 @@ impl UserKey {
         let keygen = keygen.option("-b", self.ssh_key_bits.filter(|bits| *bits > 0));
         keygen.args(["-C", self.ssh_key_comment.as_ref().unwrap_or(&usual), "-f"]).arg(&made).succeed()?;
         let owned = |mode| Attributes::owned(account.uid, account.gid, mode);
-        owned(0o700).make_folders(writer, disk::parent(&path))?;
+        owned(0o700).make_directories(writer, disk::parent(&path))?;
         for (from, to, mode) in [(public_half(&made), public_half(&path), 0o644), (made, path, 0o600)] {
-            writer.write(&to, &fs::read(&from).at("read", &from)?, &owned(mode), &Safeguards::default())?;
+            writer.write(&to, &fs::read(&from).at("read", &from)?, &owned(mode), &WriteOptions::default())?;
         }
         Ok(())
     }
 
     fn describe(&self, host: &Host, account: &Account) -> Result<()> {
         let path = self.path(account);
-        refuse_planted_links(&public_half(&path), account)?;
+        refuse_foreign_links(&public_half(&path), account)?;
         let listed = host.tool("ssh-keygen")?.args(["-l", "-f"]).arg(&path).run()?;
         host.set_all(json!({
             "ssh_fingerprint": if listed.ok() { listed.stdout.trim() } else { listed.stderr.trim() },
             "ssh_key_file": path.to_text(),
-            "ssh_public_key": disk::peek(public_half(&path)),
+            "ssh_public_key": disk::read_trimmed(public_half(&path)),
         }));
         Ok(())
     }

@@ -10,9 +10,9 @@ use crate::prelude::*;
 /// Anyone who can read a file can lock it, so a stranger's lock must not stop a run for good.
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
-pub(crate) struct Turn(File);
+pub(crate) struct EditLock(File);
 
-impl Drop for Turn {
+impl Drop for EditLock {
     /// Closing is not enough while a child that another thread has just forked shares the descriptor.
     fn drop(&mut self) {
         let _ = self.0.unlock();
@@ -23,13 +23,13 @@ fn identity(path: &Path) -> Option<(u64, u64)> {
     path.metadata().ok().filter(fs::Metadata::is_file).map(|found| (found.dev(), found.ino()))
 }
 
-fn try_lock(path: &Path) -> std::result::Result<Turn, TryLockError> {
+fn try_lock(path: &Path) -> std::result::Result<EditLock, TryLockError> {
     let opened = rustix::fs::open(path, OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty());
     let file = File::from(opened.map_err(|error| TryLockError::Error(error.into()))?);
-    file.try_lock().map(|()| Turn(file))
+    file.try_lock().map(|()| EditLock(file))
 }
 
-impl Turn {
+impl EditLock {
     pub fn wait(host: &Host, path: &Path) -> Result<Option<Self>> {
         let (mut since, mut last) = (Instant::now(), None);
         while since.elapsed() < LONGEST_WAIT {
@@ -37,7 +37,7 @@ impl Turn {
             if std::mem::replace(&mut last, before) != before {
                 since = Instant::now();
             }
-            // The root folder stands in for a file that is not there yet, or that cannot be locked, as on NFS.
+            // The root directory stands in for a file that is not there yet, or that cannot be locked, as on NFS.
             let attempt = match before.map(|_| try_lock(path)) {
                 None | Some(Err(TryLockError::Error(_))) => try_lock(Path::new("/")),
                 Some(attempt) => attempt,
