@@ -92,6 +92,7 @@ def run(command, steps, net, dialect, rehearse):
         (folder / "play.yml").write_text(json.dumps(playbook(steps, rehearse), ensure_ascii=False))
         settings = {"LC_ALL": "C.UTF-8", "ANSIBLE_PIPELINING": "1", "ANSIBLE_SSH_CONTROL_PATH_DIR": name}
         settings |= {"CALLSHEET_DIALECT": dialect, "CALLSHEET_PYTHON": "none"}
+        net = int(os.environ.get("CALLSHEET_TEST_NET", net))
         fleet = [ROOT / "tools/fleet"]
         subprocess.run([*fleet, "up", folder / "fleet", "1", "--net", str(net)], check=True, stdout=subprocess.DEVNULL)
         try:

@@ -152,15 +152,17 @@ class SystemModules(Scenario):
         self.assertEqual(facts["ansible_lo"]["ipv4"]["address"], "127.0.0.1")
         self.assertNotIn("ansible_python", facts)
 
-    def test_apt_upgrades_without_aptitude(self):
+    def test_apt_leaves_an_upgrade_by_aptitude_to_python(self):
         results = self.converge(
             [
                 sh("rm -rf /etc/apt/sources.list* /var/lib/apt/lists/*; : >/var/lib/dpkg/status"),
                 program("/usr/bin/aptitude", "#!/bin/sh\ntouch /tmp/asked\n"),
-                once("apt", upgrade="safe"),
+                fails("apt", upgrade="safe"),
+                once("apt", upgrade="safe", force_apt_get=True),
                 once("stat", path="/tmp/asked"),
             ]
         )
+        self.assertIn("aptitude", results[2]["msg"])
         self.assertFalse(results[-1]["stat"]["exists"])
 
     def test_keys_are_not_written_through_a_users_link(self):

@@ -85,3 +85,11 @@ macro_rules! bail {
     };
 }
 pub(crate) use bail;
+
+/// Hands the task to Ansible's own module: `fall_back!("signed {what}")`. See [`Failure::unsupported`].
+macro_rules! fall_back {
+    ($($part:expr),+) => {
+        return Err($crate::failure::Failure::unsupported(format!($($part),+)))
+    };
+}
+pub(crate) use fall_back;

@@ -42,7 +42,7 @@ mod prelude {
     pub(crate) use serde_json::json;
 
     pub(crate) use crate::args::{NotNative, Presence, any_given, choices, needed};
-    pub(crate) use crate::failure::{Context, Failure, bail};
+    pub(crate) use crate::failure::{Context, Failure, bail, fall_back};
     pub(crate) use crate::host::{Host, HostPath};
     pub(crate) use crate::plan::{Module, Plan, Writer};
     pub(crate) use crate::spec::SlotUse;

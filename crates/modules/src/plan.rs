@@ -28,7 +28,7 @@ pub(crate) trait Module: Args {
     }
 }
 
-/// Leave to change the host. Only the runner makes one, and never in check mode.
+/// Permission to modify the host. Only the runner makes one, and never in check mode.
 pub(crate) struct Writer<'a>(&'a Host<'a>);
 
 impl<'a> Deref for Writer<'a> {
@@ -47,6 +47,7 @@ type Continuation<'a> = Box<dyn FnOnce(&mut Plan<'a>) -> Result<()> + 'a>;
 pub(crate) struct Plan<'a> {
     changed: bool,
     needs_slot: bool,
+    has_effect: bool,
     steps: Vec<Step<'a>>,
     continuations: Vec<Continuation<'a>>,
     /// Held from observing until the last step is done.
@@ -62,6 +63,12 @@ impl<'a> Plan<'a> {
 
     /// A step that is no change in itself, or that sets `changed` once it knows.
     pub fn step(&mut self, step: impl FnOnce(&Writer) -> Result<()> + 'a) {
+        self.has_effect = true;
+        self.refresh(step);
+    }
+
+    /// A step that only brings a cache up to date. Repeating it does no harm, so the call may still be declined after it.
+    pub fn refresh(&mut self, step: impl FnOnce(&Writer) -> Result<()> + 'a) {
         self.steps.push(Box::new(step));
     }
 
@@ -115,7 +122,9 @@ impl<'a> Plan<'a> {
             if self.needs_slot || slot != SlotUse::Never {
                 host.require_slot()?;
             }
-            host.note_effect();
+            if self.has_effect {
+                host.note_effect();
+            }
             self.steps.into_iter().try_for_each(|step| step(&Writer(host)))?;
         }
         self.continuations.into_iter().try_for_each(|continuation| {

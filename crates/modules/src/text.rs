@@ -167,6 +167,12 @@ pub(crate) fn quote(word: &str) -> String {
     format!("'{}'", word.replace('\'', r#"'"'"'"#))
 }
 
+/// Whether a program's version, such as `2.39.5`, is `least` or later. Text that is no version is not.
+pub(crate) fn is_at_least(version: &str, least: &[u32]) -> bool {
+    let numbers: Vec<u32> = version.split(|c: char| !c.is_ascii_digit()).map_while(|part| part.parse().ok()).collect();
+    numbers.as_slice() >= least
+}
+
 pub(crate) fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

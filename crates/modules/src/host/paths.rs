@@ -100,7 +100,7 @@ impl Host<'_> {
         self.expand_home(expanded + rest)
     }
 
-    fn expand_home(&self, text: String) -> String {
+    pub fn expand_home(&self, text: String) -> String {
         let Some(after) = text.strip_prefix('~') else { return text };
         let (user, rest) = after.split_at(after.find('/').unwrap_or(after.len()));
         let home = match user {

@@ -2,6 +2,8 @@
 
 #[derive(Clone, Copy)]
 pub(crate) struct Rules {
+    /// `apt` marks what a package file depends on as automatically installed.
+    pub marks_deb_dependencies: bool,
     /// `stat` reports `disk_usage_bytes`.
     pub reports_disk_usage: bool,
     /// `file` reports a `diff` even when none was asked for.
@@ -23,6 +25,7 @@ pub(crate) struct Rules {
 impl Rules {
     pub(super) fn new(modern: bool) -> Self {
         Self {
+            marks_deb_dependencies: modern,
             reports_disk_usage: modern,
             file_always_diffs: !modern,
             spares_filled_directories: modern,

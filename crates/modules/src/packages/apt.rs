@@ -1,18 +1,19 @@
 use callsheet_regex::fnmatch;
 
-use super::apt_get::AptGet;
-use super::dpkg::{self, Database, Policy, compare, field};
+use super::apt_get::{Action, AptGet};
+use super::deb_file::DebFile;
+use super::dpkg::{self, Database, Policy, compare};
 use crate::net::http;
 use crate::prelude::*;
 
 choices!(State { Absent = "absent", BuildDep = "build-dep", Latest = "latest", Present = "present", Fixed = "fixed" });
-choices!(Upgrade { Full = "dist" | "full", No = "no", Safe = "safe" | "yes" });
+choices!(Upgrade { Dist = "dist", Full = "full", No = "no", Safe = "safe" | "yes" });
 
 /// Keeps Debian packages present, current or absent, through `apt-get`.
 #[derive(Args)]
 #[arg(exclusive = "deb name upgrade")]
 pub(crate) struct Apt {
-    /// The packages, each as `name`, `name=version` or `name>=version`. Both parts may be shell patterns.
+    /// The packages, each as `name`, `name=version` or `name>=version`. The name or the version may be a shell pattern.
     #[arg(alias = "package pkg")]
     name: Vec<String>,
     /// What should hold for them.
@@ -21,7 +22,7 @@ pub(crate) struct Apt {
     /// A package file to install, by path or URL.
     #[arg(empty_is_unset)]
     deb: Option<HostPath>,
-    /// Upgrade everything.
+    /// Upgrade everything. Where Ansible would use `aptitude` for it, the task goes to Python.
     upgrade: Option<Upgrade>,
     /// Refresh the package lists first.
     #[arg(alias = "update-cache")]
@@ -29,18 +30,14 @@ pub(crate) struct Apt {
     /// Refresh them only if they are older than this many seconds.
     #[arg(default = "0")]
     cache_valid_time: i64,
-    /// How often to try refreshing.
-    #[arg(default = "5")]
-    update_cache_retries: u32,
-    /// The longest pause between those tries, in seconds.
-    #[arg(default = "12")]
-    update_cache_retry_max_delay: u32,
+    #[arg(flatten)]
+    retries: dpkg::Retries,
     /// Delete downloaded packages that are no longer on offer.
     autoclean: bool,
     /// Delete all downloaded packages.
     clean: bool,
-    /// No effect: `apt-get` is always used.
-    _force_apt_get: bool,
+    /// Upgrade with `apt-get` even if `aptitude` is installed.
+    force_apt_get: bool,
     /// No effect: no Python library is needed.
     #[arg(default = "true")]
     _auto_install_module_deps: bool,
@@ -49,38 +46,55 @@ pub(crate) struct Apt {
 }
 
 /// One item of `name`.
-struct Wish {
+struct PackageSpec {
     name: String,
-    version: Option<String>,
-    at_least: bool,
+    version: Version,
 }
 
-impl Wish {
+enum Version {
+    Any,
+    /// A version, or a shell pattern.
+    Matching(String),
+    AtLeast(String),
+}
+
+fn is_pattern(text: &str) -> bool {
+    text.contains(['*', '?', '[', ']', '!'])
+}
+
+impl PackageSpec {
+    fn any(name: String) -> Self {
+        Self { name, version: Version::Any }
+    }
+
     fn parse(text: &str) -> Result<Self> {
         if text.matches('=').count() > 1 {
             bail!("invalid package spec: {text}");
         }
-        let (name, version) =
-            text.split_once('=').map_or((text, None), |(name, version)| (name, Some(version.trim().to_owned())));
-        Ok(Self { name: name.trim_end_matches('>').trim().to_owned(), version, at_least: name.ends_with('>') })
-    }
-
-    fn accepts(&self, version: &str) -> bool {
-        self.version.as_ref().is_none_or(|wanted| {
-            if self.at_least { compare(version, wanted).is_ge() } else { fnmatch(wanted, version) }
+        Ok(match (text.split_once(">="), text.split_once('=')) {
+            (Some((name, least)), _) => Self { name: name.into(), version: Version::AtLeast(least.into()) },
+            (_, Some((name, pattern))) => Self { name: name.into(), version: Version::Matching(pattern.into()) },
+            _ => Self::any(text.into()),
         })
     }
 
-    /// The version to install. Nothing for a virtual package, which apt resolves.
-    fn choose<'a>(&self, policy: &'a Policy) -> Result<Option<&'a String>> {
-        let offered = policy
-            .candidate
-            .iter()
-            .chain(policy.versions.iter().map(|(version, _)| version).filter(|_| self.version.is_some()));
-        match (offered.into_iter().find(|version| self.accepts(version)), &self.version) {
-            (None, Some(version)) => bail!("no available installation candidate for {}={version}", self.name),
-            (chosen, _) => Ok(chosen),
+    fn accepts(&self, version: &str) -> bool {
+        match &self.version {
+            Version::Any => true,
+            Version::Matching(pattern) => fnmatch(pattern, version),
+            Version::AtLeast(least) => compare(version, least).is_ge(),
         }
+    }
+
+    /// The version to have: the newest that matches, or else apt's candidate.
+    fn best<'a>(&self, policy: &'a Policy) -> Result<Option<&'a String>> {
+        let candidate = policy.candidate.as_ref().filter(|version| self.accepts(version));
+        let Version::Matching(_) = self.version else { return Ok(candidate) };
+        let newest = policy.versions.iter().map(|(version, _)| version).find(|version| self.accepts(version));
+        if candidate.is_some() && candidate != newest {
+            fall_back!("a version pattern for {}, which apt's preferences hold back", self.name);
+        }
+        Ok(newest)
     }
 }
 
@@ -100,26 +114,30 @@ impl Module for Apt {
         let nothing_else = self.name.is_empty() && upgrade.is_none() && self.deb.is_none();
         if self.clean {
             let clean = |writer: &Writer| writer.tool("apt-get")?.arg("clean").succeed().map(drop);
-            if nothing_else { plan.change(clean) } else { plan.step(clean) }
+            if nothing_else {
+                host.set_all(json!({"msg": "", "stdout": "", "stderr": ""}));
+                plan.change(clean);
+                return Ok(());
+            }
+            plan.refresh(clean);
         }
         let (before, refreshes) = (lists_refreshed(), self.update_cache || self.cache_valid_time > 0);
         let due = refreshes && before.saturating_add(self.cache_valid_time) <= jiff::Timestamp::now().as_second();
         if due {
-            plan.step(|writer| {
-                dpkg::update_lists(writer, self.update_cache_retries, self.update_cache_retry_max_delay)
-            });
+            plan.refresh(|writer| dpkg::update_lists(writer, &self.retries, self.apt_get.lock_timeout));
         }
         plan.then(move |plan| {
             let updated = due && (host.check_mode() || lists_refreshed() != before);
-            host.set_all(json!({"cache_updated": updated, "cache_update_time": lists_refreshed()}));
+            let cache = json!({"cache_updated": updated, "cache_update_time": lists_refreshed()});
             match (upgrade, &self.deb) {
                 _ if nothing_else && refreshes => {
-                    host.set("changed", updated || self.clean);
+                    host.set("changed", updated);
+                    host.set_all(cache);
                     Ok(())
                 }
                 (Some(upgrade), _) => self.upgrade(host, plan, upgrade),
-                (_, Some(deb)) => self.install_file(host, plan, deb),
-                _ => self.named_packages(host, plan),
+                (_, Some(deb)) => self.install_files(host, plan, deb),
+                _ => self.named_packages(host, plan, cache),
             }
         });
         Ok(())
@@ -128,145 +146,214 @@ impl Module for Apt {
 
 impl Apt {
     fn upgrade<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>, upgrade: Upgrade) -> Result<()> {
-        let action: &[&str] =
-            if upgrade == Upgrade::Full { &["dist-upgrade"] } else { &["upgrade", "--with-new-pkgs"] };
-        self.apt_get.plan(host, plan, action, &[], None)
+        if upgrade != Upgrade::Dist && !self.force_apt_get && host.program("aptitude").is_some() {
+            fall_back!("upgrading with aptitude");
+        }
+        self.apt_get.plan(host, plan, if upgrade == Upgrade::Safe { Action::Upgrade } else { Action::DistUpgrade }, &[])
     }
 
-    fn named_packages<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
-        let names: Vec<&str> = self.name.iter().map(|name| name.trim()).filter(|name| !name.is_empty()).collect();
-        if names.len() < self.name.len() && matches!(self.state, State::Present | State::Latest) {
-            bail!("No package matching '' is available");
-        }
-        match (self.state, &names[..]) {
-            (State::Latest, ["*"]) => return self.upgrade(host, plan, Upgrade::Safe),
-            (State::Latest, _) if names.contains(&"*") => {
+    fn named_packages<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>, cache: Json) -> Result<()> {
+        // A lone star means something only to `latest`. Elsewhere it must not stand for every package.
+        let names: Vec<&str> = self.name.iter().filter(|name| *name != "*").map(|name| name.trim()).collect();
+        match (self.state, names.is_empty(), names.len() < self.name.len()) {
+            (State::Latest, true, true) => return self.upgrade(host, plan, Upgrade::Safe),
+            (State::Latest, false, true) => {
                 bail!("unable to install additional packages when upgrading all installed packages")
             }
-            (_, []) if self.autoclean => return self.apt_get.plan(host, plan, &["autoclean"], &[], None),
-            (_, []) if self.apt_get.autoremove => return self.apt_get.plan(host, plan, &["autoremove"], &[], None),
-            (State::Fixed, []) => return self.apt_get.plan(host, plan, &["install", "--fix-broken"], &[], None),
+            (_, true, _) if self.autoclean => return self.apt_get.plan(host, plan, Action::AutoClean, &[]),
+            (_, true, _) if self.apt_get.autoremove => return self.apt_get.plan(host, plan, Action::AutoRemove, &[]),
             _ => {}
         }
         let database = Database::read()?;
-        let requested = self.requested(host, &names, &database)?;
-        let (action, arguments): (&[&str], Vec<String>) = match self.state {
-            State::Absent => {
-                let unwanted = |wish: &&Wish| {
-                    database.get(&wish.name).is_some_and(|found| {
-                        wish.accepts(&found.version)
-                            && (found.has_files() || (self.apt_get.purge && found.state == "config-files"))
-                    })
-                };
-                (&["remove"], requested.iter().filter(unwanted).map(|wish| wish.name.clone()).collect())
+        let specs = self.specs(host, &names, &database)?;
+        if self.state == State::Absent {
+            return self.remove(host, plan, &specs, &database);
+        }
+        host.set_all(cache);
+        match self.state {
+            State::BuildDep if names.iter().any(|name| is_pattern(name)) => fall_back!("patterns with build-dep"),
+            State::BuildDep if names.is_empty() => Ok(()),
+            State::BuildDep => self.apt_get.plan(host, plan, Action::BuildDep, &names),
+            _ => self.install(host, plan, specs, &database),
+        }
+    }
+
+    /// With patterns in names expanded.
+    fn specs(&self, host: &Host, names: &[&str], database: &Database) -> Result<Vec<PackageSpec>> {
+        let mut specs = Vec::new();
+        for name in names {
+            let spec = PackageSpec::parse(name)?;
+            if !is_pattern(&spec.name) {
+                specs.push(spec);
+                continue;
             }
-            State::BuildDep => (&["build-dep"], names.iter().map(|name| (*name).to_owned()).collect()),
-            State::Fixed => (&["install", "--fix-broken"], self.to_install(host, &requested, &database)?),
-            State::Present | State::Latest => (&["install"], self.to_install(host, &requested, &database)?),
+            if !matches!(spec.version, Version::Any) || spec.name.contains(':') {
+                fall_back!("a pattern with a version or an architecture, as in {name}");
+            }
+            let fits = |name: &String| fnmatch(&spec.name, name) && !name.contains(':');
+            let mut known: Vec<String> =
+                database.entries.iter().map(|entry| database.full_name(entry)).filter(fits).collect();
+            if known.is_empty() || self.state != State::Absent {
+                known = host
+                    .tool("apt-cache")?
+                    .arg("pkgnames")
+                    .succeed()?
+                    .stdout
+                    .lines()
+                    .map(str::to_owned)
+                    .filter(fits)
+                    .collect();
+            }
+            if known.is_empty() {
+                bail!("No package(s) matching '{}' available", spec.name);
+            }
+            known.sort();
+            specs.extend(known.into_iter().map(PackageSpec::any));
+        }
+        Ok(specs)
+    }
+
+    fn remove<'a>(
+        &'a self,
+        host: &'a Host,
+        plan: &mut Plan<'a>,
+        specs: &[PackageSpec],
+        database: &Database,
+    ) -> Result<()> {
+        let mut names = Vec::new();
+        for spec in specs {
+            let Some(found) = database.get(&spec.name) else { continue };
+            if self.apt_get.purge && !spec.accepts(&found.version) {
+                fall_back!("purging another version of {} than the installed one", spec.name);
+            }
+            if (found.is_installed() && spec.accepts(&found.version)) || (self.apt_get.purge && found.left_files()) {
+                names.push(spec.name.as_str());
+            }
+        }
+        if names.is_empty() { Ok(()) } else { self.apt_get.plan(host, plan, Action::Remove, &names) }
+    }
+
+    fn install<'a>(
+        &'a self,
+        host: &'a Host,
+        plan: &mut Plan<'a>,
+        specs: Vec<PackageSpec>,
+        database: &Database,
+    ) -> Result<()> {
+        let arguments = self.to_install(host, &specs, database)?;
+        let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
+        let action = match self.state {
+            _ if self.deb.is_some() => Action::InstallDependencies,
+            State::Fixed => Action::InstallAndFix,
+            _ => Action::Install,
         };
         if !arguments.is_empty() {
-            self.apt_get.plan(host, plan, action, &arguments, None)?;
+            self.apt_get.plan(host, plan, action, &arguments)?;
         }
-        let is_automatic = || dpkg::automatic().iter().any(|name| requested.iter().any(|wish| wish.name == *name));
-        if action[0] == "install" && (!arguments.is_empty() || is_automatic()) {
-            // What a task asks for must survive `autoremove`.
-            plan.step(move |writer| {
-                let automatic = dpkg::automatic();
-                let names: Vec<String> =
-                    requested.into_iter().map(|wish| wish.name).filter(|name| automatic.contains(name)).collect();
-                if names.is_empty() {
-                    Ok(())
-                } else {
-                    writer.tool("apt-mark")?.arg("manual").args(names).run().map(drop)
-                }
-            });
+        // What a task asks for must survive `autoremove`.
+        let automatic = move || {
+            dpkg::automatic().into_iter().filter(|name| specs.iter().any(|spec| spec.name == *name)).collect::<Vec<_>>()
+        };
+        if !arguments.is_empty() || !automatic().is_empty() {
+            plan.step(move |writer| mark(writer, "manual", &automatic()));
         }
         Ok(())
     }
 
-    /// With patterns in names expanded.
-    fn requested(&self, host: &Host, names: &[&str], database: &Database) -> Result<Vec<Wish>> {
-        let mut requested = Vec::new();
-        for name in names {
-            let wish = Wish::parse(name)?;
-            if !wish.name.contains(['*', '?', '[']) {
-                requested.push(wish);
-                continue;
-            }
-            let mut known: Vec<String> = match self.state {
-                State::Absent => database.entries.iter().map(|entry| database.full_name(entry)).collect(),
-                _ => host.tool("apt-cache")?.arg("pkgnames").succeed()?.stdout.lines().map(str::to_owned).collect(),
-            };
-            known.retain(|name| fnmatch(&wish.name, name) && name.contains(':') == wish.name.contains(':'));
-            if known.is_empty() && self.state != State::Absent {
-                bail!("No package(s) matching '{}' available", wish.name);
-            }
-            known.sort();
-            requested.extend(known.into_iter().map(|name| Wish {
-                name,
-                version: wish.version.clone(),
-                at_least: wish.at_least,
-            }));
-        }
-        Ok(requested)
-    }
-
-    /// Asks apt only about what dpkg's database leaves open.
-    fn to_install(&self, host: &Host, requested: &[Wish], database: &Database) -> Result<Vec<String>> {
+    /// The arguments for `apt-get install`. Asks apt only about what dpkg's database leaves open.
+    fn to_install(&self, host: &Host, specs: &[PackageSpec], database: &Database) -> Result<Vec<String>> {
         let installed =
-            |wish: &Wish| database.get(&wish.name).filter(|found| found.is_installed()).map(|found| &found.version);
-        let is_open = |wish: &&Wish| match installed(wish) {
-            Some(version) => self.state == State::Latest || !wish.accepts(version),
-            None => !self.apt_get.only_upgrade,
+            |name: &str| database.get(name).filter(|found| found.is_installed()).map(|found| &found.version);
+        let is_open = |spec: &&PackageSpec| match (installed(&spec.name), &spec.version) {
+            (Some(_), Version::Matching(pattern)) if is_pattern(pattern) => true,
+            (Some(version), _) => self.state == State::Latest || !spec.accepts(version),
+            (None, _) => true,
         };
-        let open: Vec<&Wish> = requested.iter().filter(is_open).collect();
+        let open: Vec<&PackageSpec> = specs.iter().filter(is_open).collect();
         if open.is_empty() {
             return Ok(Vec::new());
         }
-        let names: Vec<String> = open.iter().map(|wish| wish.name.clone()).collect();
-        let policies = dpkg::policies(host, &names, self.apt_get.default_release.as_ref())?;
+        let (names, release): (Vec<String>, _) =
+            (open.iter().map(|spec| spec.name.clone()).collect(), self.apt_get.default_release.as_ref());
+        let policies = dpkg::policies(host, &names, release)?;
         let mut arguments = Vec::new();
-        for wish in open {
-            let policy = policies.get(&wish.name).or_else(|| policies.get(wish.name.split(':').next()?));
-            let Some(policy) = policy else { bail!("No package matching '{}' is available", wish.name) };
-            match (wish.choose(policy)?, installed(wish)) {
-                (Some(chosen), Some(current)) if wish.accepts(current) && compare(chosen, current).is_le() => {}
-                (Some(chosen), _) if wish.version.is_some() => arguments.push(format!("{}={chosen}", wish.name)),
-                _ => arguments.push(wish.name.clone()),
+        for spec in open {
+            let (name, current) = (&spec.name, installed(&spec.name));
+            // apt leaves the host's own architecture out of a name.
+            let native_name = name.split_once(':').filter(|(_, architecture)| database.is_native(architecture));
+            let Some(policy) = policies.get(native_name.map_or(name.as_str(), |(name, _)| name)) else {
+                bail!("No package matching '{name}' is available")
+            };
+            if policy.versions.is_empty() {
+                let is_plain = matches!(spec.version, Version::Any);
+                match &dpkg::providers(host, name, release)?[..] {
+                    [] => bail!("No package matching '{name}' is available"),
+                    [only] if installed(only).is_some() && is_plain && self.state != State::Latest => {}
+                    providers
+                        if !is_plain
+                            || providers.iter().any(|name| installed(name).is_some())
+                                && self.state == State::Latest =>
+                    {
+                        fall_back!("a version of the virtual package {name}")
+                    }
+                    _ if self.apt_get.only_upgrade => {}
+                    _ => arguments.push(name.clone()),
+                }
+                continue;
+            }
+            match (spec.best(policy)?, current) {
+                (_, None) if self.apt_get.only_upgrade => {}
+                (Some(best), _) if current != Some(best) => arguments.push(format!("{name}={best}")),
+                (_, Some(current)) if spec.accepts(current) => {}
+                _ => match &spec.version {
+                    Version::Any => bail!("no available installation candidate for {name}"),
+                    Version::Matching(version) => bail!("no available installation candidate for {name}={version}"),
+                    Version::AtLeast(version) => bail!("no available installation candidate for {name}>={version}"),
+                },
             }
         }
         Ok(arguments)
     }
 
-    fn install_file<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>, deb: &HostPath) -> Result<()> {
+    /// apt brings the dependencies, and dpkg installs the files: `apt-get install` would remove what conflicts.
+    fn install_files<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>, deb: &HostPath) -> Result<()> {
         if self.state != State::Present {
             bail!("deb only supports state=present");
         }
-        let (scratch, database, mut files) = (host.temp_dir()?, Database::read()?, Vec::new());
-        let is_url = deb.as_str().contains("://");
-        for (index, source) in deb.as_str().split(|character| character == ',' && !is_url).enumerate() {
-            // apt takes only a path that ends in `.deb` for a file.
-            let path = scratch.path().join(format!("{index}.deb"));
-            if is_url {
-                http::download(host, source, true, &mut fs::File::create(&path).at("write", &path)?)?;
-            } else {
-                std::os::unix::fs::symlink(crate::disk::resolve(&host.path(source)), &path).at("link", &path)?;
+        let download = deb.as_str().contains("://").then(|| host.temp_dir()).transpose()?;
+        let paths: Vec<PathBuf> = match &download {
+            Some(directory) => {
+                let path = directory.path().join("download.deb");
+                http::download(host, deb.as_str(), true, &mut fs::File::create(&path).at("write", &path)?)?;
+                vec![path]
             }
-            let control = host.tool("dpkg-deb")?.arg("-f").arg(&path).succeed();
-            let control = control
-                .map_err(|why| Failure::new(format!("Unable to install package {source}: {}", why.message())))?
-                .stdout;
-            let [name, version, architecture] =
-                ["Package", "Version", "Architecture"].map(|name| field(&control, name).unwrap_or_default());
-            let installed = database.get(&format!("{name}:{architecture}")).filter(|found| found.is_installed());
-            match installed.map(|found| compare(&found.version, version)) {
-                Some(std::cmp::Ordering::Equal) => {}
-                Some(std::cmp::Ordering::Greater) if !self.apt_get.may_downgrade() => {
-                    bail!("A later version is already installed")
-                }
-                _ => files.push(path.to_text()),
+            None => deb.as_str().split(',').map(|path| crate::disk::resolve(&host.path(path))).collect(),
+        };
+        let (database, mut files, mut dependencies) = (Database::read()?, Vec::new(), Vec::new());
+        for path in paths {
+            let file = DebFile::read(host, &path, &database)?;
+            if !file.is_installed() {
+                dependencies.extend(file.missing_dependencies(host, &self.apt_get)?);
+                files.push(path);
             }
         }
-        if files.is_empty() { Ok(()) } else { self.apt_get.plan(host, plan, &["install"], &files, Some(scratch)) }
+        host.set_all(json!({"stdout": "", "stderr": ""}));
+        if files.is_empty() {
+            return Ok(());
+        }
+        self.install(host, plan, dependencies.iter().cloned().map(PackageSpec::any).collect(), &database)?;
+        plan.change(move |writer| {
+            if writer.rules.marks_deb_dependencies {
+                mark(writer, "auto", &dependencies)?;
+            }
+            let outcome = self.apt_get.install_files(writer, &files);
+            drop(download);
+            outcome
+        });
+        Ok(())
     }
+}
+
+fn mark(writer: &Writer, how: &str, names: &[String]) -> Result<()> {
+    if names.is_empty() { Ok(()) } else { writer.tool("apt-mark")?.arg(how).args(names).succeed().map(drop) }
 }

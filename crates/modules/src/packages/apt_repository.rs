@@ -21,12 +21,8 @@ pub(crate) struct AptRepository {
     /// Refresh the package lists after a change, and undo the change if that fails.
     #[arg(default = "true", alias = "update-cache")]
     update_cache: bool,
-    /// How often to try refreshing.
-    #[arg(default = "5")]
-    update_cache_retries: u32,
-    /// The longest pause between those tries, in seconds.
-    #[arg(default = "12")]
-    update_cache_retry_max_delay: u32,
+    #[arg(flatten)]
+    retries: dpkg::Retries,
     /// The release, for a PPA.
     _codename: Option<String>,
     /// Check certificates, for a PPA.
@@ -79,12 +75,10 @@ impl Module for AptRepository {
             if !self.update_cache {
                 return Ok(());
             }
-            dpkg::update_lists(writer, self.update_cache_retries, self.update_cache_retry_max_delay).or_else(
-                |failure| {
-                    edits.iter().try_for_each(|edit| self.store(writer, &edit.path, &edit.old))?;
-                    Err(failure)
-                },
-            )
+            dpkg::update_lists(writer, &self.retries, 0).or_else(|failure| {
+                edits.iter().try_for_each(|edit| self.store(writer, &edit.path, &edit.old))?;
+                Err(failure)
+            })
         });
         Ok(())
     }

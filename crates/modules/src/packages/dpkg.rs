@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 use std::collections::HashMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::disk;
 use crate::prelude::*;
@@ -18,16 +18,24 @@ pub(super) struct Entry {
     pub section: String,
     /// The last word of its status, such as `installed` or `config-files`.
     pub state: String,
+    /// Its whole paragraph in the database.
+    pub stanza: String,
 }
 
 impl Entry {
     pub fn is_installed(&self) -> bool {
-        self.state == "installed" || self.state.starts_with("triggers-")
+        self.state == "installed"
     }
 
     /// Even half installed, or unpacked.
     pub fn has_files(&self) -> bool {
         !["not-installed", "config-files"].contains(&&*self.state)
+    }
+
+    /// Whether dpkg lists any file for it, as it does for configuration that outlived the package.
+    pub fn left_files(&self) -> bool {
+        let names = [self.name.clone(), format!("{}:{}", self.name, self.architecture)];
+        names.iter().any(|name| disk::read_trimmed(format!("/var/lib/dpkg/info/{name}.list")).is_some())
     }
 }
 
@@ -43,27 +51,35 @@ impl Database {
             let [name, version, architecture, section, status] =
                 ["Package", "Version", "Architecture", "Section", "Status"]
                     .map(|name| field(stanza, name).unwrap_or_default().to_owned());
-            Entry { name, version, architecture, section, state: status.rsplit(' ').next().unwrap_or_default().into() }
+            let state = status.rsplit(' ').next().unwrap_or_default().into();
+            Entry { name, version, architecture, section, state, stanza: stanza.into() }
         };
         let entries: Vec<Entry> = text.split("\n\n").map(entry).filter(|entry| !entry.name.is_empty()).collect();
         let native = entries.iter().find(|entry| entry.name == "dpkg").map(|dpkg| dpkg.architecture.clone());
         Ok(Self { entries, native })
     }
 
-    fn is_native(&self, entry: &Entry) -> bool {
-        entry.architecture == "all" || self.native.as_ref().is_none_or(|native| *native == entry.architecture)
+    pub fn is_native(&self, architecture: &str) -> bool {
+        architecture == "all" || self.native.as_ref().is_none_or(|native| native == architecture)
     }
 
     /// As apt calls it: with its architecture if that is foreign.
     pub fn full_name(&self, entry: &Entry) -> String {
-        if self.is_native(entry) { entry.name.clone() } else { format!("{}:{}", entry.name, entry.architecture) }
+        if self.is_native(&entry.architecture) {
+            entry.name.clone()
+        } else {
+            format!("{}:{}", entry.name, entry.architecture)
+        }
     }
 
     /// By `name` or `name:architecture`.
     pub fn get(&self, name: &str) -> Option<&Entry> {
         let (name, architecture) = name.split_once(':').map_or((name, None), |(name, rest)| (name, Some(rest)));
         let fits = |entry: &Entry| {
-            architecture.map_or_else(|| self.is_native(entry), |wanted| [wanted, "all"].contains(&&*entry.architecture))
+            architecture.map_or_else(
+                || self.is_native(&entry.architecture),
+                |wanted| [wanted, "all"].contains(&&*entry.architecture),
+            )
         };
         self.entries.iter().find(|entry| entry.name == name && fits(entry))
     }
@@ -105,19 +121,57 @@ pub(super) fn policies(host: &Host, names: &[String], release: Option<&String>) 
     Ok(found.into_iter().collect())
 }
 
-/// Refreshes apt's lists, trying again after pauses that double up to `longest_pause` seconds.
-pub(super) fn update_lists(writer: &Writer, tries: u32, longest_pause: u32) -> Result<()> {
-    let mut done = 0;
+/// The packages whose candidate version provides a virtual one.
+pub(super) fn providers(host: &Host, name: &str, release: Option<&String>) -> Result<Vec<String>> {
+    let output = host.tool("apt-cache")?.args(["showpkg", name]).succeed()?.stdout;
+    let Some((_, rows)) = output.split_once("\nReverse Provides:") else {
+        fall_back!("apt-cache's answer about {name}")
+    };
+    let offers: Vec<(&str, &str)> =
+        rows.lines().filter_map(|row| row.split(' ').next().zip(row.split(' ').nth(1))).collect();
+    let mut names: Vec<String> =
+        offers.iter().map(|(name, _)| (*name).to_owned()).filter(|name| !name.is_empty()).collect();
+    if names.is_empty() {
+        return Ok(names);
+    }
+    names.sort();
+    names.dedup();
+    let policies = policies(host, &names, release)?;
+    let candidate = |name: &str| policies.get(name)?.candidate.as_deref();
+    names.retain(|name| candidate(name).is_some_and(|version| offers.contains(&(name, version))));
+    Ok(names)
+}
+
+/// How `update_lists` tries again.
+#[derive(Args)]
+pub(super) struct Retries {
+    /// How often to try refreshing.
+    #[arg(default = "5")]
+    update_cache_retries: u32,
+    /// The longest pause between those tries, in seconds.
+    #[arg(default = "12")]
+    update_cache_retry_max_delay: u32,
+}
+
+/// Refreshes apt's lists. Waiting up to `lock_timeout` seconds for another apt does not count as a try.
+pub(super) fn update_lists(writer: &Writer, retries: &Retries, lock_timeout: u32) -> Result<()> {
+    let (started, mut tries) = (Instant::now(), 0);
     loop {
         let output = writer.tool("apt-get")?.args(["-q", "update"]).run()?;
-        if output.ok() {
+        // For a source that can't be reached, apt-get only warns, and exits with zero.
+        if output.ok() && !output.stderr.contains("Some index files failed to download") {
             return Ok(());
         }
-        if done + 1 >= tries {
-            bail!("Failed to update apt cache: {}", output.stderr.trim());
+        if output.stderr.contains("Could not get lock") && started.elapsed().as_secs() < lock_timeout.into() {
+            writer.sleep(Duration::from_millis(500))?;
+            continue;
         }
-        writer.sleep(Duration::from_secs(2_u32.saturating_pow(done).min(longest_pause).into()))?;
-        done += 1;
+        tries += 1;
+        if tries >= retries.update_cache_retries {
+            bail!("Failed to update apt cache after {tries} retries: {}", output.stderr.trim());
+        }
+        let pause = 2_u32.saturating_pow(tries - 1).min(retries.update_cache_retry_max_delay);
+        writer.sleep(Duration::from_secs(pause.into()))?;
     }
 }
 

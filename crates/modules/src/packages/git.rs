@@ -3,8 +3,10 @@ use crate::host::Command;
 use crate::prelude::*;
 use crate::text::{non_empty, quote};
 
-/// Keeps a checkout of a Git repository at a version, through the host's `git`.
+/// Keeps a checkout of a Git repository at a version, through the host's `git`. A git older than 2.18, a relative
+/// `repo`, a shallow bare repository and a checkout whose `.git` is a file go to Python.
 #[derive(Args)]
+#[arg(exclusive = "accept_hostkey accept_newhostkey")]
 pub(crate) struct Git {
     /// The repository's address.
     #[arg(alias = "name")]
@@ -37,7 +39,7 @@ pub(crate) struct Git {
     #[arg(default = "true")]
     recursive: bool,
     /// Take submodules at their branch's tip, not at the recorded commit.
-    track_submodules: bool,
+    _track_submodules: NotNative,
     /// A repository to borrow objects from.
     #[arg(empty_is_unset)]
     reference: Option<String>,
@@ -64,14 +66,16 @@ pub(crate) struct Git {
     /// Also write the tree to an archive.
     _archive: NotNative,
     /// The prefix of paths in `archive`.
-    _archive_prefix: Option<String>,
+    _archive_prefix: NotNative,
 }
 
 /// What `version` is in the remote repository.
-#[derive(Clone)]
-enum Target {
-    Branch(String),
+#[derive(Clone, Copy, PartialEq)]
+enum VersionKind {
+    Head,
+    Branch,
     Tag,
+    /// Anything else, which git is left to resolve.
     Commit,
 }
 
@@ -102,20 +106,28 @@ impl Module for Git {
         if self.dest.is_none() && self.clone {
             bail!("the destination directory must be specified unless clone=no");
         }
+        if self.umask.as_ref().is_some_and(|umask| !umask.is_string()) {
+            bail!("umask must be defined as a quoted octal integer");
+        }
         // Only by URL does git make a shallow clone of a local repository.
-        let url = Some(host.expand(&self.repo))
-            .filter(|path| path.starts_with('/'))
-            .map_or(self.repo.clone(), |path| format!("file://{path}"));
+        let url = match host.expand_home(self.repo.clone()) {
+            path if path.starts_with('/') => format!("file://{path}"),
+            url if url.contains(':') => url,
+            _ => fall_back!("a repository that is named by a relative path"),
+        };
         let dest = self.dest.as_deref().map(disk::resolve).unwrap_or_default();
-        let exists = self.dest.is_some() && dest.join(if self.bare { "config" } else { ".git" }).exists();
+        let git_directory = if self.bare { dest.clone() } else { dest.join(".git") };
+        if git_directory.is_file() || (self.bare && self.depth.is_some()) {
+            fall_back!("a separate git directory, or a shallow bare repository");
+        }
         let checkout = Checkout { args: self, host, git: self.program(host)?, url, dest };
-        if exists {
+        if self.dest.is_some() && git_directory.join("config").exists() {
             return checkout.plan_update(plan);
         }
-        let (target, commit) = checkout.look_up()?;
+        let (kind, commit) = checkout.look_up(None)?;
         host.set_all(json!({"before": null, "after": commit}));
         checkout.show_diff(None, &commit);
-        plan.change(move |writer| if self.clone { checkout.make(writer, &target) } else { Ok(()) });
+        plan.change(move |writer| if self.clone { checkout.make(writer, kind) } else { Ok(()) });
         Ok(())
     }
 }
@@ -124,6 +136,13 @@ impl Git {
     fn program<'a>(&self, host: &'a Host) -> Result<Command<'a>> {
         let git = host.tool(self.executable.as_ref().map_or("git", HostPath::as_str))?;
         let git = git.env("GIT_TERMINAL_PROMPT", "0").umask(super::umask(&self.umask)?);
+        let version = git.clone().arg("--version").run()?.stdout;
+        if !crate::text::is_at_least(version.trim().trim_start_matches("git version "), &[2, 18]) {
+            fall_back!("{}", version.trim());
+        }
+        if host.variable("GIT_SSH_OPTS").is_some() {
+            fall_back!("GIT_SSH_OPTS");
+        }
         let options = [
             non_empty(&self.ssh_opts).map(str::to_owned),
             self.accept_hostkey.then(|| "-o StrictHostKeyChecking=no".into()),
@@ -158,34 +177,40 @@ impl<'a> Checkout<'a> {
         self.ask(&["rev-parse", "HEAD"])
     }
 
-    /// What the version is, and its commit.
-    fn look_up(&self) -> Result<(Target, String)> {
+    fn has_ref(&self, name: &str) -> Result<bool> {
+        Ok(self.inside(&["show-ref", "--verify", "--quiet", name]).run()?.ok())
+    }
+
+    /// What `HEAD` means for a checkout: the branch that it is on, or the remote's default if it is on none.
+    fn head_branch(&self) -> Option<String> {
+        let target = |name: &str, prefix: &str| {
+            Some(self.ask(&["symbolic-ref", "-q", name]).ok()?.strip_prefix(prefix)?.to_owned())
+        };
+        let remote = format!("refs/remotes/{}/", self.args.remote);
+        target("HEAD", "refs/heads/").or_else(|| target(&format!("{remote}HEAD"), &remote))
+    }
+
+    /// Asks the remote what the version is, and for its commit.
+    fn look_up(&self, head_branch: Option<&str>) -> Result<(VersionKind, String)> {
         self.host.require_slot()?;
         let version = &self.args.version;
-        let names = [
-            "HEAD".into(),
-            format!("refs/heads/{version}"),
-            format!("refs/tags/{version}^{{}}"),
-            format!("refs/tags/{version}"),
-        ];
+        let refs = match version.as_str() {
+            "HEAD" => vec![(VersionKind::Head, head_branch.map_or("HEAD".into(), |name| format!("refs/heads/{name}")))],
+            _ => vec![
+                (VersionKind::Branch, format!("refs/heads/{version}")),
+                (VersionKind::Tag, format!("refs/tags/{version}^{{}}")),
+                (VersionKind::Tag, format!("refs/tags/{version}")),
+            ],
+        };
         // A checkout's own configuration may hold what it takes to reach the remote.
         let git = if self.dest.is_dir() { self.inside(&[]) } else { self.git.clone() };
-        let listing = git.args(["ls-remote", "--symref", &self.url]).args(&names).succeed()?.stdout;
-        let rows: Vec<(&str, &str)> = listing.lines().filter_map(|line| line.split_once('\t')).collect();
-        let commit = |name: &str| {
-            rows.iter().find(|(id, known)| *known == name && !id.starts_with("ref:")).map(|(id, _)| (*id).to_owned())
-        };
-        let default =
-            rows.iter().find_map(|(id, name)| id.strip_prefix("ref: refs/heads/").filter(|_| *name == "HEAD"));
-        Ok(match (commit(&names[1]), commit(&names[2]).or(commit(&names[3]))) {
-            _ if version == "HEAD" => (
-                default.map_or(Target::Commit, |branch| Target::Branch(branch.into())),
-                commit("HEAD").unwrap_or_default(),
-            ),
-            (Some(commit), _) => (Target::Branch(version.clone()), commit),
-            (_, Some(commit)) => (Target::Tag, commit),
-            _ => (Target::Commit, version.clone()),
-        })
+        let listing = git.args(["ls-remote", &self.url]).args(refs.iter().map(|(_, name)| name)).succeed()?.stdout;
+        let commit = |name: &str| listing.lines().find_map(|line| line.strip_suffix(name)?.strip_suffix('\t'));
+        match refs.iter().find_map(|(kind, name)| Some((*kind, commit(name)?.to_owned()))) {
+            Some(found) => Ok(found),
+            None if version == "HEAD" => fall_back!("a branch that the remote repository does not have"),
+            None => Ok((VersionKind::Commit, version.clone())),
+        }
     }
 
     fn show_diff(&self, before: Option<&str>, after: &str) {
@@ -198,43 +223,47 @@ impl<'a> Checkout<'a> {
         self.host.set("diff", json!({"prepared": text}));
     }
 
-    /// A bare commit may lie anywhere in the history.
-    fn depth(&self, target: &Target) -> Option<u32> {
-        let reachable = !matches!(target, Target::Commit) || self.args.refspec.is_some();
-        if self.args.depth.is_some() && !reachable {
-            self.host.warn("Ignoring depth argument: a shallow clone needs HEAD, a branch, a tag or a refspec.");
-        }
-        self.args.depth.filter(|depth| *depth > 0 && reachable)
+    fn depth(&self) -> Option<u32> {
+        self.args.depth.filter(|depth| *depth > 0)
     }
 
-    fn make(&self, writer: &Writer, target: &Target) -> Result<()> {
-        let (args, depth) = (self.args, self.depth(target));
-        let narrow =
-            (depth.is_some() || args.single_branch) && args.version != "HEAD" && !matches!(target, Target::Commit);
-        let clone = self
-            .git
-            .clone()
-            .arg("clone")
-            .flag("--bare", args.bare)
-            .option("--origin", Some(&args.remote).filter(|_| !args.bare));
-        let clone = clone
+    fn make(&self, writer: &Writer, kind: VersionKind) -> Result<()> {
+        let (args, refspec) = (self.args, non_empty(&self.args.refspec));
+        // A commit may lie anywhere in the history.
+        let depth = self.depth().filter(|_| kind != VersionKind::Commit || refspec.is_some());
+        if depth != self.depth() {
+            writer.warn("Ignoring depth argument: a shallow clone needs HEAD, a branch, a tag or a refspec.");
+        }
+        let is_narrow = args.single_branch || (depth.is_some() && refspec.is_none());
+        let branch =
+            Some(&args.version).filter(|_| is_narrow && matches!(kind, VersionKind::Branch | VersionKind::Tag));
+        let clone = self.git.clone().arg("clone").flag("--bare", args.bare);
+        clone
+            .option("--origin", Some(&args.remote).filter(|_| !args.bare))
             .option("--depth", depth)
             .flag("--single-branch", args.single_branch)
-            .option("--reference", args.reference.as_ref());
-        clone.option("--branch", narrow.then_some(&args.version)).args(["--", &self.url]).arg(&self.dest).succeed()?;
+            .option("--reference", args.reference.as_ref())
+            .option("--branch", branch)
+            .args(["--", &self.url])
+            .arg(&self.dest)
+            .succeed()?;
         if args.bare && args.remote != "origin" {
             self.ask(&["remote", "add", &args.remote, &self.url])?;
         }
-        if let Some(refspec) = &args.refspec {
+        if let Some(refspec) = refspec {
             self.inside(&["fetch"]).option("--depth", depth).args([&args.remote, refspec]).succeed()?;
         }
-        self.switch(writer, target)?;
-        writer.set("after", self.head()?);
+        self.switch(writer, kind)?;
+        self.update_submodules(writer)?;
+        let after = self.head()?;
+        self.show_diff(None, &after);
+        writer.set("after", after);
         Ok(())
     }
 
     fn plan_update(self, plan: &mut Plan<'a>) -> Result<()> {
-        let (args, host, before) = (self.args, self.host, self.head()?);
+        let (args, host) = (self.args, self.host);
+        let Ok(before) = self.head() else { fall_back!("a checkout whose HEAD can't be read") };
         host.set_all(json!({"before": before, "after": before}));
         if !args.update {
             return Ok(());
@@ -250,81 +279,120 @@ impl<'a> Checkout<'a> {
             let reset = self.inside(&["reset", "--hard", "HEAD"]);
             plan.change(move |_| reset.succeed().map(drop));
         }
-        let current = self.ask(&["config", &format!("remote.{}.url", args.remote)]).ok();
-        let moved = current
-            .as_ref()
-            .is_none_or(|url| url.trim_start_matches("file://") != self.url.trim_start_matches("file://"));
-        host.set("remote_url_changed", moved);
-        if moved {
-            let point =
-                self.inside(&["remote", if current.is_some() { "set-url" } else { "add" }, &args.remote, &self.url]);
-            plan.change(move |_| point.succeed().map(drop));
+        let Ok(current) = self.ask(&["config", &format!("remote.{}.url", args.remote)]) else {
+            fall_back!("a checkout that has no remote {}", args.remote)
+        };
+        let has_moved = current.trim_end_matches('/') != self.url.trim_end_matches('/');
+        host.set("remote_url_changed", has_moved);
+        if has_moved {
+            let set_url = self.inside(&["remote", "set-url", &args.remote, &self.url]);
+            plan.change(move |_| set_url.succeed().map(drop));
         }
-        let ((target, commit), checkout, start) = (self.look_up()?, self.clone(), before.clone());
+        let head_branch = self.head_branch();
+        if args.version == "HEAD" && head_branch.is_none() {
+            fall_back!("a checkout that is on no branch, and whose remote has no default");
+        }
+        let (kind, commit) = self.look_up(head_branch.as_deref())?;
+        let (checkout, start) = (self.clone(), before.clone());
         let predict = || {
             host.set("after", &*commit);
             self.show_diff(Some(&before), &commit);
             Ok(!before.starts_with(&commit))
         };
-        plan.attempt(host, predict, move |writer| checkout.update(writer, &target, &start))
+        plan.attempt(host, predict, move |writer| {
+            checkout.fetch(writer, kind)?;
+            checkout.switch(writer, kind)?;
+            let submodules_changed = checkout.update_submodules(writer)?;
+            let after = checkout.head()?;
+            checkout.show_diff(Some(&start), &after);
+            writer.set("after", &*after);
+            Ok(after != start || submodules_changed)
+        })
     }
 
-    fn submodules(&self) -> Result<String> {
-        let has_some = self.args.recursive && self.dest.join(".gitmodules").exists();
-        if has_some { self.ask(&["submodule", "status", "--recursive"]) } else { Ok(String::new()) }
+    fn tracking_refspec(&self, branch: &str) -> String {
+        format!("+refs/heads/{branch}:refs/remotes/{}/{branch}", self.args.remote)
     }
 
-    fn update(&self, writer: &Writer, target: &Target, before: &str) -> Result<bool> {
+    fn fetch(&self, _: &Writer, kind: VersionKind) -> Result<()> {
         let Git { remote, version, bare, force, refspec, .. } = self.args;
-        let (depth, submodules) = (self.depth(target), self.submodules()?);
-        let mut refspecs = match target {
-            _ if *bare => vec!["+refs/heads/*:refs/heads/*".into(), "+refs/tags/*:refs/tags/*".into()],
-            // Named, since a shallow or single-branch clone fetches no others.
-            Target::Branch(branch) => vec![format!("+refs/heads/{branch}:refs/remotes/{remote}/{branch}")],
-            Target::Tag if depth.is_some() => vec![format!("+refs/tags/{version}:refs/tags/{version}")],
-            Target::Tag | Target::Commit => Vec::new(),
+        let refspec = non_empty(refspec);
+        // A shallow fetch names what it wants, since such a clone is set up to fetch one branch.
+        let shallow_refspecs = self.depth().and_then(|_| match (refspec, kind) {
+            (Some(refspec), _) => Some(vec![refspec.to_owned()]),
+            (_, VersionKind::Head) => Some(vec![self.head_branch()?]),
+            (_, VersionKind::Branch) if self.head_branch().as_ref() == Some(version) => {
+                Some(vec![self.tracking_refspec(version)])
+            }
+            (_, VersionKind::Branch) => {
+                Some(vec![format!("+refs/heads/{version}:refs/heads/{version}"), self.tracking_refspec(version)])
+            }
+            (_, VersionKind::Tag) => Some(vec![format!("+refs/tags/{version}:refs/tags/{version}")]),
+            (_, VersionKind::Commit) => None,
+        });
+        let fetch = self.inside(&["fetch"]).flag("--force", *force);
+        let fetch = match shallow_refspecs {
+            Some(refspecs) => fetch.option("--depth", self.depth()).arg(remote).args(refspecs),
+            None if *bare => {
+                fetch.args([remote, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]).args(refspec)
+            }
+            None => fetch.args(["--tags", remote]).args(refspec),
         };
-        if depth.is_none() && !*bare && (refspecs.is_empty() || !self.args.single_branch) {
-            refspecs = vec![format!("+refs/heads/*:refs/remotes/{remote}/*")];
+        let output = fetch.run()?;
+        if !output.ok() {
+            bail!("Failed to download remote objects and refs: {} {}", output.stdout, output.stderr; "cmd" => fetch.words());
         }
-        let fetch =
-            self.inside(&["fetch"]).option("--depth", depth).flag("--tags", depth.is_none()).flag("--force", *force);
-        let fetched = fetch.arg(remote).args(refspecs).args(refspec).run()?;
-        if !fetched.ok() {
-            bail!("Failed to download remote objects and refs: {} {}", fetched.stdout, fetched.stderr);
-        }
-        self.switch(writer, target)?;
-        let (after, submodules_changed) = (self.head()?, submodules != self.submodules()?);
-        self.show_diff(Some(before), &after);
-        writer.set("after", &*after);
-        if submodules_changed {
-            writer.set("submodules_changed", true);
-        }
-        Ok(after != before || submodules_changed)
+        Ok(())
     }
 
-    fn switch(&self, _: &Writer, target: &Target) -> Result<()> {
-        let Git { remote, version, bare, force, recursive, track_submodules, .. } = self.args;
+    fn switch(&self, _: &Writer, kind: VersionKind) -> Result<()> {
+        let Git { remote, version, bare, .. } = self.args;
         if *bare {
             return Ok(());
         }
-        let checkout = match target {
-            Target::Branch(branch) => {
-                self.inside(&["checkout", "--force", "-B", branch, &format!("refs/remotes/{remote}/{branch}"), "--"])
+        let run = |arguments: &[&str]| {
+            let command = self.inside(arguments);
+            let output = command.run()?;
+            if output.ok() {
+                Ok(())
+            } else {
+                Err(output.failure(format!("Failed to checkout {version}")).with("cmd", command.line()))
             }
-            Target::Tag | Target::Commit => self.inside(&["checkout", "--force", version, "--"]),
         };
-        let output = checkout.run()?;
-        if !output.ok() {
-            return Err(output.failure(format!("Failed to checkout {version}")).with("cmd", checkout.line()));
+        let branch = match kind {
+            VersionKind::Head => self.head_branch().unwrap_or_else(|| version.clone()),
+            VersionKind::Branch => version.clone(),
+            VersionKind::Tag | VersionKind::Commit => return run(&["checkout", "--force", version, "--"]),
+        };
+        let (local, upstream) = (format!("refs/heads/{branch}"), format!("refs/remotes/{remote}/{branch}"));
+        if kind == VersionKind::Branch && !self.has_ref(&local)? {
+            let Some(depth) = self.depth() else {
+                // Not forced, so that git refuses to overwrite an untracked file.
+                return run(&["checkout", "--track", "-b", &branch, &upstream]);
+            };
+            run(&[
+                "fetch",
+                &format!("--depth={depth}"),
+                remote,
+                &format!("+{local}:{local}"),
+                &self.tracking_refspec(&branch),
+            ])?;
         }
-        if *recursive && self.dest.join(".gitmodules").exists() {
-            self.ask(&["submodule", "sync"])?;
-            self.inside(&["submodule", "update", "--init", "--recursive"])
-                .flag("--remote", *track_submodules)
-                .flag("--force", *force)
-                .succeed()?;
+        run(&["checkout", "--force", &branch, "--"])?;
+        run(&["reset", "--hard", &upstream, "--"])
+    }
+
+    /// Says whether any was missing or at another commit. Otherwise they are left alone, edits and all.
+    fn update_submodules(&self, writer: &Writer) -> Result<bool> {
+        if !self.args.recursive || self.args.bare || !self.dest.join(".gitmodules").exists() {
+            return Ok(false);
         }
-        Ok(())
+        if self.ask(&["submodule", "status"])?.lines().all(|line| line.starts_with(' ')) {
+            return Ok(false);
+        }
+        self.ask(&["submodule", "sync"])?;
+        self.inside(&["submodule", "update", "--init", "--recursive"]).flag("--force", self.args.force).succeed()?;
+        writer.set("submodules_changed", true);
+        Ok(true)
     }
 }

@@ -3,6 +3,7 @@
 pub(crate) mod apt;
 mod apt_get;
 pub(crate) mod apt_repository;
+mod deb_file;
 pub(crate) mod dnf;
 mod dnf_program;
 mod dpkg;
