@@ -91,13 +91,12 @@ pub struct RawOutput {
     pub stderr: Vec<u8>,
 }
 
-/// In the message of a connection that broke during a task, and so in its result, from which a journal learns of it.
-pub const MAY_HAVE_RUN: &str = "the task may have run";
-
 #[derive(Clone, Debug)]
 pub enum LinkError {
-    /// The login failed or the connection was lost.
+    /// The login failed, so the task did not run.
     Unreachable(String),
+    /// The connection broke after the task was sent, so it may have run. The host counts as unreachable.
+    Lost(String),
     /// The host answers, but the task could not run, as with a wrong sudo password.
     Failed(String),
     /// The host can run no agent. Nothing was changed.

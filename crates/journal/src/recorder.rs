@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use callsheet_connection::{Content, Login, MAY_HAVE_RUN};
+use callsheet_connection::{Content, Login};
 use callsheet_engine::{Act, Begun, Recorder, Reply};
 use callsheet_events::TaskInfo;
 use callsheet_protocol::Program;
@@ -209,11 +209,10 @@ impl Recorder for Keeper {
         let is_open =
             is_wanted && bytes <= LARGEST_BYTES && !care.is_secret && !reply.is_hidden() && !self.secrets.are_in(&kept);
         let whole = is_open.then(|| json::try_dump(&kept, &json::Options::default()).ok()).flatten();
-        let message = result.get("msg").and_then(Value::as_str).filter(|_| result.contains("unreachable"));
         let ending = Ending {
             withheld: is_needed && whole.is_none(),
             result: whole.unwrap_or_else(|| json::dump(&verdict.into(), &json::Options::default())),
-            lost: message.is_some_and(|message| message.contains(MAY_HAVE_RUN)),
+            lost: reply.is_lost,
             aborted: reply.aborted,
             shown: reply.shown,
         };

@@ -62,6 +62,8 @@ impl Raw<'_> {
             {
                 Err(LinkError::Unreachable(why))
             }
+            // `ssh` exits with 255 whether it never logged in or was cut off later.
+            Err(LinkError::Unreachable(why)) => Ok(Err(LinkError::Lost(why))),
             outcome => Ok(outcome.map(|()| reader.output)),
         }
     }

@@ -7,7 +7,7 @@ use std::io::{self, ErrorKind};
 
 use std::time::{Duration, Instant};
 
-use callsheet_connection::{LinkError, MAY_HAVE_RUN};
+use callsheet_connection::LinkError;
 use callsheet_protocol::frame::{self, Decoder, Frame};
 use callsheet_protocol::{FromAgent, PIECE, ToAgent, WINDOW};
 use parking_lot::{Condvar, Mutex, MutexGuard};
@@ -200,8 +200,8 @@ impl Reader {
             Err(error) if error.kind() == ErrorKind::TimedOut => return Err(LinkError::TimedOut),
             Ok(Received::End) | Err(_) => {
                 self.errors.push(&stream.wait_for_exit(Some(Instant::now() + Duration::from_secs(1))).errors);
-                let message = format!("The connection was lost, and {MAY_HAVE_RUN}. {}", self.errors.text());
-                return Err(LinkError::Unreachable(message.trim_end().to_owned()));
+                let message = format!("The connection was lost, and the task may have run. {}", self.errors.text());
+                return Err(LinkError::Lost(message.trim_end().to_owned()));
             }
         }
         std::iter::from_fn(|| self.decoder.frame().transpose()).collect::<io::Result<_>>().map_err(malformed)

@@ -34,6 +34,8 @@ pub struct Reply {
     pub(crate) secrets: Vec<String>,
     /// The task never got as far as a result, so `failed_when` and `until` have no say.
     pub aborted: bool,
+    /// The connection broke after the task was sent, so it may have run.
+    pub is_lost: bool,
     pub(crate) effects: Vec<Effect>,
     /// The result says `failed`, and yet the host goes on.
     pub(crate) excused: bool,
@@ -161,8 +163,9 @@ impl Reply {
     }
 
     pub fn of_error(error: LinkError, action: &str, timeout_seconds: u64) -> Self {
+        let is_lost = matches!(error, LinkError::Lost(_));
         let mut reply = match error {
-            LinkError::Unreachable(why) => {
+            LinkError::Unreachable(why) | LinkError::Lost(why) => {
                 dict! { "unreachable" => true, "msg" => Str::new(why, Trust::Unsafe, None), "changed" => false }.into()
             }
             LinkError::Failed(why) | LinkError::NoAgent(why) => Self::failed(why),
@@ -178,6 +181,7 @@ impl Reply {
             }
         };
         reply.aborted = true;
+        reply.is_lost = is_lost;
         reply
     }
 }

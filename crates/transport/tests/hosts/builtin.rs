@@ -153,7 +153,7 @@ fn the_environment_the_terminal_and_the_status_are_as_under_openssh() {
         let input = vec![b'x'; 5_000_000];
         let output = raw("cat; echo err >&2", &input).unwrap();
         assert!(output.status == 0 && output.stdout == input && output.stderr == b"err\n");
-        assert!(matches!(raw("kill -9 $$", b""), Err(LinkError::Unreachable(_))));
+        assert!(matches!(raw("kill -9 $$", b""), Err(LinkError::Lost(_))));
     }
 }
 
@@ -189,7 +189,7 @@ fn keepalives_end_a_task_on_a_frozen_host_and_spare_a_slow_one() {
     assert_eq!(stdout_of(&transport, &ssh, "sleep 6; echo slow"), "slow");
     let freeze = "kill -STOP $(pgrep -f '^sshd.*@notty'); sleep 60";
     let reply = all(&transport, &endpoint(ssh), vec![shell(freeze)]).remove(0);
-    assert!(matches!(&reply, Err(LinkError::Unreachable(why)) if why.contains("not responding")), "{reply:?}");
+    assert!(matches!(&reply, Err(LinkError::Lost(why)) if why.contains("not responding")), "{reply:?}");
 }
 
 #[test]

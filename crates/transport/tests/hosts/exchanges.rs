@@ -85,7 +85,7 @@ fn a_task_that_lost_its_connection_is_not_sent_again() {
     let rig = Rig::new();
     let root = endpoint(Ssh { retries: 3, ..rig.ssh("root") });
     let replies = rig.all(&root, vec![shell("echo ran >>/srv/log; kill -9 $PPID"), shell("echo later >>/srv/log")]);
-    assert!(matches!(replies[..], [Err(LinkError::Unreachable(_))]), "{replies:?}");
+    assert!(matches!(replies[..], [Err(LinkError::Lost(_))]), "{replies:?}");
     assert_eq!(rig.stdout_of(&root, "cat /srv/log"), "ran");
 }
 
