@@ -13,7 +13,7 @@ const URL: &str = "http://127.0.0.1:9/file";
 
 fn host() -> tempfile::TempDir {
     let host = tempfile::tempdir().unwrap();
-    sh(host.path(), "printf hello >file; echo a=1 >sysctl.conf; git init -q work");
+    sh(host.path(), "printf hello >file; echo a=1 >sysctl.conf; git init -q work; git -C work remote add origin .");
     sh(host.path(), "git -C work -c user.name=n -c user.email=n@example.org commit -qm one --allow-empty");
     let systemctl = "case $1 in
         show) printf 'LoadState=loaded\\nActiveState=active\\n' ;;
