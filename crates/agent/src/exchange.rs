@@ -6,22 +6,25 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, Sender};
 
 use callsheet_protocol::escalation::Become;
-use callsheet_protocol::{Channel, Declined, FromAgent, ModuleCall, PIECE, Program, ToAgent, WINDOW};
+use callsheet_protocol::{
+    Channel, Declined, FromAgent, ModuleCall, PIECE, Program, RunOptions, StartedBy, ToAgent, WINDOW,
+};
 
+use crate::child_agent::{self, Launcher};
+use crate::jobs;
 use crate::server::Server;
-use crate::{become_agent, jobs};
 
 pub type ModuleResult = serde_json::Map<String, serde_json::Value>;
 
 pub enum Event {
     Controller(ToAgent, Vec<u8>),
-    /// From the become user's agent.
-    BecomeAgent(FromAgent, Vec<u8>),
+    Child(FromAgent, Vec<u8>),
 }
 
 pub struct Exchange {
     pub id: u32,
     pub server: Arc<Server>,
+    pub options: RunOptions,
     pub inbox: Receiver<Event>,
     pub sender: Sender<Event>,
     pub cancelled: Arc<AtomicBool>,
@@ -30,11 +33,11 @@ pub struct Exchange {
 }
 
 /// Runs a call here and now, whatever its `background` says.
-pub fn run_module(call: &ModuleCall, channel: &mut dyn Channel) -> Result<ModuleResult, Declined> {
+pub fn run_module(call: &ModuleCall, options: RunOptions, channel: &mut dyn Channel) -> Result<ModuleResult, Declined> {
     match &call.program {
         Program::Native(name) if name == "async_status" => Ok(jobs::status(call)),
         Program::Native(name) => callsheet_modules::run(name, call, channel),
-        Program::External(external) => Ok(crate::external::run(external, call, channel)),
+        Program::External(external) => Ok(crate::external::run(external, call, options, channel)),
     }
 }
 
@@ -42,19 +45,31 @@ impl Exchange {
     pub fn run(&mut self, user: Option<&Become>, calls: Vec<ModuleCall>) -> io::Result<()> {
         for call in calls {
             self.check_cancelled()?;
-            self.server.become_agents.stop_unprivileged(user);
-            match user {
-                Some(user) => become_agent::run(self, user, call)?,
-                None => self.run_here(&call)?,
+            if self.server.is_fresh(self.options) {
+                self.server.child_agents.stop_unprivileged(user);
+                match user {
+                    Some(user) => child_agent::run(self, &Launcher::Become(user.clone()), None, call)?,
+                    None => self.run_here(call)?,
+                }
+            } else if self.options.started_by == StartedBy::Sshd {
+                // Nothing can replace this agent without a new login, so from now on it only relays.
+                self.server.child_agents.stop(|launcher| *launcher != Launcher::LoginShell);
+                child_agent::run(self, &Launcher::LoginShell, user, call)?;
+            } else {
+                return self.send_message(&FromAgent::Stale, &[]);
             }
         }
         Ok(())
     }
 
-    fn run_here(&mut self, call: &ModuleCall) -> io::Result<()> {
+    fn run_here(&mut self, mut call: ModuleCall) -> io::Result<()> {
+        // The `local` connection names the playbook's directory, which a become user may not be allowed to read.
+        call.directory.take_if(|directory| !crate::is_readable(&callsheet_bytes::to_path(directory)));
+        crate::login_home::expand(&mut call);
+        let call = &call;
         let outcome = match &call.background {
-            Some(background) => jobs::start(call, background, self),
-            None => match run_module(call, self) {
+            Some(background) => jobs::start(call, background, self.options, self),
+            None => match run_module(call, self.options, self) {
                 Ok(outcome) => outcome,
                 Err(why) => {
                     self.send_message(&FromAgent::Declined(why), &[])?;
@@ -127,5 +142,9 @@ impl Channel for Exchange {
 
     fn cancelled(&self) -> bool {
         self.cancelled.load(Ordering::Relaxed)
+    }
+
+    fn max_output(&self) -> usize {
+        self.options.max_reply
     }
 }

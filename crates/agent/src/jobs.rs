@@ -9,8 +9,9 @@ use std::process::{Command, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use callsheet_bytes::{from_os, to_path};
 use callsheet_protocol::frame::{self, Decoder, Frame};
-use callsheet_protocol::{Background, Channel, ModuleCall};
+use callsheet_protocol::{Background, Channel, ModuleCall, RunOptions};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -20,7 +21,9 @@ use crate::exchange::{ModuleResult, run_module};
 #[derive(Serialize, Deserialize)]
 struct Job {
     call: ModuleCall,
-    file: PathBuf,
+    options: RunOptions,
+    /// As text, since serde refuses a path that is not UTF-8.
+    file: String,
     /// Fetched beforehand, since the controller may be gone when the module asks.
     contents: Vec<Vec<u8>>,
 }
@@ -41,12 +44,12 @@ fn progress(call: &ModuleCall, started: bool, finished: bool) -> ModuleResult {
 }
 
 fn directory(call: &ModuleCall, named: &str) -> PathBuf {
-    let home = || std::env::var("HOME").unwrap_or_default();
+    let home = || std::env::var_os("HOME").map(from_os).unwrap_or_default();
     let named = named
         .strip_prefix('~')
         .filter(|rest| rest.is_empty() || rest.starts_with('/'))
         .map_or(named.to_owned(), |rest| home() + rest);
-    Path::new(call.directory.as_deref().unwrap_or_default()).join(named.replace("$HOME", &home()))
+    to_path(call.directory.as_deref().unwrap_or_default()).join(to_path(&named.replace("$HOME", &home())))
 }
 
 /// Readers see the old content or the new.
@@ -61,21 +64,30 @@ fn publish(file: &Path, outcome: &ModuleResult) -> io::Result<()> {
     fs::rename(temporary, file)
 }
 
-pub fn start(call: &ModuleCall, background: &Background, channel: &mut dyn Channel) -> ModuleResult {
+pub fn start(
+    call: &ModuleCall,
+    background: &Background,
+    options: RunOptions,
+    channel: &mut dyn Channel,
+) -> ModuleResult {
     let mut launch = || {
         let mut random = [0; 8];
         File::open("/dev/urandom")?.read_exact(&mut random)?;
         let id = format!("j{}.{}", u64::from_le_bytes(random) % 1_000_000_000_000, std::process::id());
         let directory = directory(call, &background.directory);
         DirBuilder::new().recursive(true).mode(0o700).create(&directory)?;
-        let mut job =
-            Job { call: call.clone(), file: directory.join(&id), contents: vec![Vec::new(); call.offers.len()] };
+        let mut job = Job {
+            call: call.clone(),
+            options,
+            file: from_os(directory.join(&id)),
+            contents: vec![Vec::new(); call.offers.len()],
+        };
         job.contents.iter_mut().enumerate().try_for_each(|(offer, content)| channel.receive(offer, content))?;
         let mut outcome = progress(call, true, false);
         outcome.insert("ansible_job_id".into(), id.into());
-        publish(&job.file, &outcome)?;
+        publish(&to_path(&job.file), &outcome)?;
         detach(&job)?;
-        outcome.extend(object(json!({ "changed": true, "results_file": job.file.to_string_lossy() })));
+        outcome.extend(object(json!({ "changed": true, "results_file": job.file })));
         io::Result::Ok(outcome)
     };
     launch().unwrap_or_else(|error| failure(format!("Could not start a job in {}: {error}", background.directory)))
@@ -93,6 +105,7 @@ struct JobChannel {
     contents: Vec<Vec<u8>>,
     since: Instant,
     limit: Duration,
+    max_output: usize,
 }
 
 impl Channel for JobChannel {
@@ -107,6 +120,10 @@ impl Channel for JobChannel {
     fn cancelled(&self) -> bool {
         self.since.elapsed() > self.limit
     }
+
+    fn max_output(&self) -> usize {
+        self.max_output
+    }
 }
 
 /// The job's own process.
@@ -115,15 +132,16 @@ pub fn work() -> io::Result<()> {
     let (mut bytes, mut decoder) = (Vec::new(), Decoder::new(usize::MAX));
     io::stdin().read_to_end(&mut bytes)?;
     decoder.push(&bytes);
-    let Frame { message: Job { call, file, contents }, .. } = decoder.frame()?.ok_or(ErrorKind::UnexpectedEof)?;
+    let Frame { message: Job { call, options, file, contents }, .. } =
+        decoder.frame()?.ok_or(ErrorKind::UnexpectedEof)?;
     let limit = Duration::from_secs(call.background.as_ref().map_or(0, |background| background.limit_seconds));
-    let mut channel = JobChannel { contents, since: Instant::now(), limit };
-    let mut outcome = run_module(&call, &mut channel).unwrap_or_else(failure);
+    let mut channel = JobChannel { contents, since: Instant::now(), limit, max_output: options.max_reply };
+    let mut outcome = run_module(&call, options, &mut channel).unwrap_or_else(failure);
     if channel.cancelled() && outcome.contains_key("failed") {
         outcome = failure("Timeout exceeded");
         outcome.insert("child_pid".into(), std::process::id().into());
     }
-    publish(&file, &outcome)
+    publish(&to_path(&file), &outcome)
 }
 
 /// The `async_status` module.
@@ -135,7 +153,7 @@ pub fn status(call: &ModuleCall) -> ModuleResult {
     }
     let Some(id) = text("jid") else { return failure("missing required arguments: jid") };
     let file = directory(call, &text("_async_dir").unwrap_or_else(|| "~/.ansible_async".into())).join(&id);
-    let shown = file.to_string_lossy();
+    let shown = from_os(&file);
     let content = if id.contains('/') { Err(ErrorKind::NotFound.into()) } else { fs::read(&file) };
     let (outcome, started, finished) = match (content, text("mode").as_deref().unwrap_or("status")) {
         (Err(error), _) if error.kind() == ErrorKind::NotFound => (failure("could not find job"), true, true),

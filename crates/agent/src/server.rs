@@ -12,11 +12,12 @@ use std::time::Duration;
 use callsheet_protocol::bootstrap::{Build, READY};
 use callsheet_protocol::escalation::Become;
 use callsheet_protocol::frame::{self, Decoder, Frame};
-use callsheet_protocol::{FromAgent, ModuleCall, ToAgent};
+use callsheet_protocol::{FromAgent, ModuleCall, RunOptions, StartedBy, ToAgent};
 use parking_lot::{Condvar, Mutex};
 
-use crate::become_agent::BecomeAgents;
+use crate::child_agent::ChildAgents;
 use crate::exchange::{Event, Exchange};
+use crate::freshness::Freshness;
 use crate::worker_pool::{self, Work};
 
 /// How long running calls get to stop their commands and remove their files.
@@ -26,7 +27,11 @@ pub struct Server {
     output: Mutex<File>,
     open: Mutex<HashMap<u32, Handle>>,
     one_ended: Condvar,
-    pub become_agents: BecomeAgents,
+    /// Absent before the first call.
+    freshness: Mutex<Option<Freshness>>,
+    /// Once set it stays, even if a file is put back: child agents have taken over by then.
+    is_stale: AtomicBool,
+    pub child_agents: ChildAgents,
 }
 
 struct Handle {
@@ -64,15 +69,20 @@ impl Work for Batch {
 }
 
 pub fn serve(name: &str, sum: &str) -> io::Result<()> {
-    // Away from the user's terminal, Ctrl-C can't kill us before we have stopped our commands. A leader is away already.
+    // In a session of our own, Ctrl-C can't kill us before we have stopped our commands. It fails if we lead one already.
     let _ = rustix::process::setsid();
     let input = File::from(io::stdin().as_fd().try_clone_to_owned()?);
     let mut output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
     output.write_all(READY.as_bytes())?;
     let build = Build { systems: "Linux*".into(), name: name.into(), sum: sum.into(), gzip_size: 0, zstd_size: 0 };
-    let (open, one_ended) = Default::default();
-    let server =
-        Arc::new(Server { output: Mutex::new(output), open, one_ended, become_agents: BecomeAgents::new(build) });
+    let server = Arc::new(Server {
+        output: Mutex::new(output),
+        open: Mutex::default(),
+        one_ended: Condvar::new(),
+        freshness: Mutex::default(),
+        is_stale: AtomicBool::new(false),
+        child_agents: ChildAgents::new(build),
+    });
     let (dispatcher, mut decoder) = (server.clone(), Decoder::new(u32::MAX as usize));
     let outcome = worker_pool::serve(input, move |bytes| {
         decoder.push(bytes);
@@ -85,7 +95,7 @@ pub fn serve(name: &str, sum: &str) -> io::Result<()> {
     let mut open = server.open.lock();
     open.values().for_each(Handle::cancel);
     server.one_ended.wait_while_for(&mut open, |open| !open.is_empty(), SHUTDOWN_TIMEOUT);
-    server.become_agents.stop_all();
+    server.child_agents.stop(|_| true);
     outcome
 }
 
@@ -93,7 +103,9 @@ impl Server {
     /// Never waits for the connection, so the controller's writes always get through.
     fn dispatch(self: &Arc<Self>, Frame { exchange, message, body }: Frame<ToAgent>) -> Option<Batch> {
         match message {
-            ToAgent::Run { user, calls } => return Some(Batch { exchange: self.begin(exchange), user, calls }),
+            ToAgent::Run { user, calls, options } => {
+                return Some(Batch { exchange: self.begin(exchange, options), user, calls });
+            }
             ToAgent::Cancel => _ = self.open.lock().get(&exchange).inspect(|handle| handle.cancel()),
             other => {
                 _ = self.open.lock().get(&exchange).map(|handle| _ = handle.inbox.send(Event::Controller(other, body)))
@@ -102,10 +114,25 @@ impl Server {
         None
     }
 
-    fn begin(self: &Arc<Self>, id: u32) -> Exchange {
+    fn begin(self: &Arc<Self>, id: u32, options: RunOptions) -> Exchange {
         let ((sender, inbox), cancelled) = (channel(), Arc::new(AtomicBool::new(false)));
         self.open.lock().insert(id, Handle { inbox: sender.clone(), cancelled: cancelled.clone() });
-        Exchange { id, server: self.clone(), inbox, sender, cancelled, unacknowledged: 0 }
+        Exchange { id, server: self.clone(), options, inbox, sender, cancelled, unacknowledged: 0 }
+    }
+
+    /// Whether this agent may run the next call itself.
+    pub fn is_fresh(&self, options: RunOptions) -> bool {
+        let mut freshness = self.freshness.lock();
+        let holds = match &*freshness {
+            None => {
+                *freshness = Some(Freshness::new(options.started_by));
+                true
+            }
+            Some(_) if !options.shortcuts => options.started_by == StartedBy::Controller,
+            Some(freshness) => !self.is_stale.load(Ordering::Relaxed) && freshness.holds(),
+        };
+        self.is_stale.store(!holds, Ordering::Relaxed);
+        holds
     }
 
     fn finish(&self, id: u32) {

@@ -1,7 +1,7 @@
 //! Threads that take turns at the input. The one that reads a request also runs it, while another stands by.
 //!
 //! The kernel wakes a single thread for each arrival. So a task costs no new thread and no handover, and yet a
-//! cancellation or a second task is heard while the first one runs.
+//! cancellation or a second task is read while the first one runs.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
@@ -74,7 +74,7 @@ impl<W: Work, H: FnMut(&[u8]) -> io::Result<Vec<W>> + Send + 'static> Workers<H>
         }
     }
 
-    /// The work in the next bytes, or `None` at the input's end. No other thread is woken until they have been heard.
+    /// The work in the next bytes, or `None` at the input's end. No other thread is woken until they have been parsed.
     fn read_work(&self) -> io::Result<Option<Vec<W>>> {
         while let Err(error) = epoll::wait(&self.epoll_fd, &mut [MaybeUninit::uninit()], None) {
             if error != Errno::INTR {
@@ -94,7 +94,6 @@ impl<W: Work, H: FnMut(&[u8]) -> io::Result<Vec<W>> + Send + 'static> Workers<H>
     }
 }
 
-/// On a thread of its own.
 fn run_on_new_thread(work: impl Work) {
     let (sender, receiver) = channel();
     match thread::Builder::new().stack_size(STACK_BYTES).spawn(move || receiver.recv().map(Work::run)) {

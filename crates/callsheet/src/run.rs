@@ -152,6 +152,7 @@ fn transport(config: &Config, engine: Arc<OnceLock<Weak<Engine>>>) -> Transport 
             engine.get().and_then(Weak::upgrade).inspect(|engine| engine.emit(&Event::Noted { verbosity, text }));
         })),
         become_same_user: config.flag("BECOME_ALLOW_SAME_USER"),
+        shortcuts: config.flag("CALLSHEET_SHORTCUTS"),
         raw_terminal: config.flag("ssh.use_tty"),
         largest_reply: (config.int("CALLSHEET_MAX_REPLY_MB").unwrap_or(0).clamp(1, 1 << 20) as usize) << 20,
         ..Default::default()

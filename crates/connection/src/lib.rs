@@ -1,4 +1,8 @@
-//! What the engine asks of a connection. Every call blocks, and may come from many threads at once.
+//! What the engine asks of a connection, without knowing what carries it.
+//!
+//! The engine describes where a task runs as an [`Endpoint`]: a [`Login`], and perhaps an [`Escalation`]. It hands that
+//! and a batch of [`Request`]s to a [`Link`]. Every call blocks, and may come from many threads at once. Below a link,
+//! each SSH client gives a remote command as a [`stream::Stream`].
 
 mod idle;
 pub mod stream;
@@ -30,6 +34,8 @@ pub struct Ssh {
     pub port: Option<u16>,
     pub user: Option<String>,
     pub password: Option<Password>,
+    /// `sshpass_prompt`: the password answers only a prompt that holds this text.
+    pub password_prompt: Option<String>,
     pub private_key_file: Option<String>,
     pub host_key_checking: bool,
     pub timeout_seconds: u32,
@@ -56,6 +62,8 @@ pub struct Escalation {
     pub password: Option<Password>,
     pub executable: Option<String>,
     pub flags: Option<String>,
+    /// `ansible_shell_executable`, the program that sudo or su is asked to run.
+    pub shell: Option<String>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]

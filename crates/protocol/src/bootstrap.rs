@@ -38,6 +38,8 @@ pub struct InstallDirs<'a> {
     pub remote_tmp: Option<&'a str>,
     /// Leave nothing in the home of any account but root.
     pub avoid_home: bool,
+    /// Ask for the agent even if a good copy is there.
+    pub replace_cached: bool,
 }
 
 /// One line for `/bin/sh`.
@@ -51,6 +53,7 @@ pub fn script(builds: &[Build], dirs: InstallDirs) -> String {
         script += &format!(" cs_gzip={gzip_size} cs_zstd={zstd_size};;");
     }
     script += r#" *) cs_report none "this callsheet has no agent for $cs_system"; exit;; esac; "#;
+    script += if dirs.replace_cached { "cs_reuse=false; " } else { "cs_reuse=true; " };
     let own_folder = |path| format!("cs_cached {}/callsheet-$(id -u); ", expandable(path));
     if let Some(path) = dirs.agent_path {
         script += &format!("cs_installed {}; {}", expandable(path), own_folder(path));
@@ -76,9 +79,10 @@ fn expandable(path: &str) -> String {
     format!("\"{}\"", known.iter().fold(escaped, |path, name| path.replace(&format!("\\{name}"), name)))
 }
 
-/// The command for a login shell of any kind.
+/// The command for a login shell of any kind. The shell stays as the agent's parent, since only its process has the
+/// environment that sshd gave it, from before its start-up files ran.
 pub fn login_command(script: &str) -> String {
-    format!("exec /bin/sh -c {}", shell_quote(script))
+    format!("/bin/sh -c {}; exit", shell_quote(script))
 }
 
 #[derive(Debug, PartialEq, Eq)]

@@ -25,7 +25,8 @@ cs_installed() {
 };
 cs_cached() {
   cs_file="$1/$cs_name";
-  cs_owned "$1" && [ -O "$cs_file" ] && [ -x "$cs_file" ] && cs_intact "$1" "$cs_file" && cs_run "$cs_file" cached;
+  $cs_reuse && cs_owned "$1" && [ -O "$cs_file" ] && [ -x "$cs_file" ] &&
+    cs_intact "$1" "$cs_file" && cs_run "$cs_file" cached;
   (umask 077; mkdir -p "$1") && cs_owned "$1" && chmod 700 "$1" && cs_new=$(mktemp -u "$1/new-XXXXXXXXXX") || return;
   cs_receive "$cs_new" && mv -f "$cs_new" "$cs_file" && cs_run "$cs_file" cached;
   rm -f "$cs_new";

@@ -106,7 +106,7 @@ pub struct Offer {
     pub sha1: String,
 }
 
-/// A running module's line back to the controller.
+/// A running module's connection back to the controller.
 pub trait Channel {
     /// Streams the content of an offer into `sink`.
     fn receive(&mut self, offer: usize, sink: &mut dyn Write) -> io::Result<()>;
@@ -116,4 +116,14 @@ pub trait Channel {
 
     /// Whether the task timed out or the controller is gone. A module that waits asks often, and stops its children.
     fn cancelled(&self) -> bool;
+
+    /// The most output to collect from a program. More could not be sent, and would only fill the host's memory.
+    fn max_output(&self) -> usize {
+        crate::DEFAULT_MAX_REPLY
+    }
+}
+
+/// The message for a result or an output of more than `limit` bytes.
+pub fn too_large(what: &str, limit: usize) -> String {
+    format!("The {what} is larger than {} MiB; if that is meant, raise CALLSHEET_MAX_REPLY_MB", limit >> 20)
 }

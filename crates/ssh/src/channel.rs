@@ -29,7 +29,7 @@ const FAILED: i32 = 255;
 pub struct RemoteCommand {
     runtime: Handle,
     shared: Arc<Shared>,
-    /// With the wire's count of sent bytes at which the last mouthful has gone.
+    /// With the socket's count of sent bytes at which the last write has gone out.
     input: Mutex<(Pin<Box<dyn AsyncWrite + Send>>, u64)>,
 }
 
@@ -52,7 +52,7 @@ struct Output {
 }
 
 impl Output {
-    /// The next data, or `None` for news that was only noted.
+    /// The next data, or `None` for a message that only changed the state.
     async fn next(&mut self) -> Option<(ChannelMsg, usize)> {
         if self.rest.is_some() {
             return self.rest.take();
@@ -110,7 +110,7 @@ impl RemoteCommand {
         for (name, value) in environment {
             channel.set_env(false, name, value).await.map_err(failed)?;
         }
-        channel.exec(true, command).await.map_err(failed)?;
+        channel.exec(true, callsheet_bytes::encode(command).into_owned()).await.map_err(failed)?;
         let (channel, requests) = channel.split();
         let input = Mutex::new((Box::pin(requests.make_writer()) as _, 0));
         let output = Output { channel, rest: None, has_ended: false, is_over: false, status: None }.into();
@@ -188,6 +188,11 @@ impl Stream for RemoteCommand {
             *flushed_at = before + count as u64;
             Some(count)
         };
+        // russh drops what is written to a closed channel, so waiting for that to be sent would never end.
+        let mut is_channel_closed = self.shared.connection.info.is_channel_closed.subscribe();
+        let writing = async {
+            tokio::select! { biased; _ = is_channel_closed.wait_for(|it| *it) => None, count = writing => count }
+        };
         self.wait(deadline, writing)?.flatten().ok_or_else(|| ErrorKind::BrokenPipe.into())
     }
 
@@ -201,7 +206,7 @@ impl Stream for RemoteCommand {
 
     fn abort(&self) {
         self.close();
-        // One that has ended may take its leave.
+        // A command that has ended gets an orderly disconnect.
         if !self.shared.output.try_lock().is_ok_and(|output| output.is_over) {
             let _inside = self.runtime.enter();
             self.shared.connection.socket.close();

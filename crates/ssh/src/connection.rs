@@ -11,6 +11,7 @@ use russh::client::{self, Config, DisconnectReason, Handle};
 use russh::keys::{Algorithm, PublicKeyOrCertificate};
 use russh::{SshId, kex};
 use tokio::net::{TcpSocket, TcpStream, lookup_host};
+use tokio::sync::watch;
 
 use crate::LoginError;
 use crate::algorithms::CERTIFIED;
@@ -38,6 +39,8 @@ pub struct ConnectionInfo {
     pub exchange: OnceLock<kex::Name>,
     /// Why the connection ended.
     pub disconnect_reason: OnceLock<String>,
+    /// Whether the server has closed a channel. A connection that runs a command has only that one.
+    pub is_channel_closed: watch::Sender<bool>,
     verdict: OnceLock<Verdict>,
 }
 
@@ -62,6 +65,11 @@ impl client::Handler for Handler {
         _: &mut client::Session,
     ) -> Result<(), LoginError> {
         self.info.exchange.get_or_init(|| names.kex);
+        Ok(())
+    }
+
+    async fn channel_close(&mut self, _: russh::ChannelId, _: &mut client::Session) -> Result<(), LoginError> {
+        self.info.is_channel_closed.send_replace(true);
         Ok(())
     }
 
@@ -162,7 +170,7 @@ impl Connector {
 }
 
 impl Connection {
-    /// Says goodbye, so that the server logs no error.
+    /// Sends a disconnect message, so that the server logs no error.
     pub async fn disconnect(&self) {
         if self.handle.disconnect(russh::Disconnect::ByApplication, "disconnected by user", "").await.is_ok() {
             self.socket.has_sent(u64::MAX).await;
@@ -170,7 +178,7 @@ impl Connection {
     }
 }
 
-/// Cuts the wire of a login that fails or is given up, since russh's task would go on waiting for the server.
+/// Closes the socket of a login that fails or is given up, since russh's task would go on waiting for the server.
 struct CloseOnDrop(Option<Arc<Socket>>, Arc<Socket>);
 
 impl CloseOnDrop {

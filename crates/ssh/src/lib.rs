@@ -1,4 +1,8 @@
 //! An SSH client inside this process. It does what OpenSSH would do for a host, or leaves that host to OpenSSH.
+//!
+//! [`Client::settings`] reads ssh's arguments and `ssh_config` into one host's [`Settings`], or says why only OpenSSH can
+//! honour them. [`Client::start`] logs in with those, and gives the remote command as a blocking `Stream`. Connections are
+//! russh's, on a small tokio runtime. [`Client::route`] reads the same files for a login that OpenSSH makes.
 
 mod algorithms;
 mod authenticate;
@@ -11,6 +15,7 @@ mod keywords;
 mod known_hosts;
 mod pattern;
 mod resolve;
+mod route;
 mod settings;
 mod socket;
 mod syntax;
@@ -26,6 +31,7 @@ use tokio::sync::watch;
 
 use callsheet_connection::stream::{Deadline, Stream};
 use channel::{EXIT_TIMEOUT, RemoteCommand, until};
+pub use route::Route;
 pub use settings::Settings;
 
 /// Why there is no login. No command has been sent.
@@ -107,8 +113,16 @@ impl Client {
         if !["", "ssh", "/usr/bin/ssh"].contains(&ssh.executable.as_str()) {
             return Err("ssh_executable is set".into());
         }
+        if ssh.password.is_some() && ssh.password_prompt.as_ref().is_some_and(|prompt| !prompt.is_empty()) {
+            return Err("sshpass_prompt is set".into());
+        }
         let account = ACCOUNT.as_ref().ok_or("this account's home is unknown")?;
         settings::ConfigSource { configs: &self.configs, account }.settings(arguments, &ssh.host).map(Arc::new)
+    }
+
+    /// `None` if only OpenSSH can tell, as with `Match exec`.
+    pub fn route(&self, host: &str, arguments: &[String]) -> Option<Route> {
+        Route::find(&self.configs, ACCOUNT.as_ref()?, &syntax::CommandLine::parse(arguments).ok()?, host)
     }
 
     pub fn start(

@@ -61,7 +61,7 @@ impl Configs {
             reader.is_final = true;
             reader.read_all(command.file.as_deref())?;
         }
-        reader.found.check_allowed().map(|()| reader.found)
+        Ok(reader.found)
     }
 }
 
@@ -195,7 +195,8 @@ impl Resolved<'_> {
         Ok(())
     }
 
-    fn check_allowed(&self) -> Result<(), String> {
+    /// Fails if an option asks for something that the built-in client lacks.
+    pub fn check_allowed(&self) -> Result<(), String> {
         let is_allowed = |line: &Line| match (line.support, &line.values[..]) {
             (Support::Honoured | Support::Harmless, _) => true,
             (Support::OnlyAs(off), [value]) => value.eq_ignore_ascii_case(off) || off == "no" && value == "false",

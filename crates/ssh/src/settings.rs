@@ -12,9 +12,9 @@ use crate::algorithms::Algorithms;
 use crate::files::Account;
 use crate::pattern;
 use crate::resolve::{Configs, Resolved, substitute};
+use crate::route::{MAX_JUMPS, last_jump};
 use crate::syntax::CommandLine;
 
-const MAX_JUMPS: usize = 8;
 const DEFAULT_KEYS: [&str; 7] = ["rsa", "ecdsa", "ecdsa_sk", "ed25519", "ed25519_sk", "xmss", "dsa"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -56,7 +56,7 @@ pub struct HostKeySettings {
     pub hashes: bool,
 }
 
-/// How the user is.
+/// How the user logs in.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct AuthSettings {
     /// The names of those to try, in order.
@@ -85,6 +85,7 @@ impl ConfigSource<'_> {
             return Err("its name is neither a plain one nor an address".into());
         }
         let found = self.configs.resolve(self.account, command, host)?;
+        found.check_allowed()?;
         let reader = SettingsReader::new(&found)?;
         reader.check_no_shared_connection()?;
         if (reader.flag("gssapiauthentication", false)? || reader.flag("gssapikeyexchange", false)?) && *HAS_TICKET {
@@ -100,27 +101,12 @@ impl ConfigSource<'_> {
         Ok(settings)
     }
 
-    /// As under OpenSSH, a jump host gets nothing of the command line but `-F`.
     fn jump(&self, outer: &CommandLine, route: &str, depth: usize) -> Result<Settings, String> {
         if depth > MAX_JUMPS {
             return Err("ProxyJump goes round in a circle".into());
         }
-        let mut command = CommandLine { file: outer.file.clone(), lines: Vec::new() };
-        let mut last = route;
-        if let Some((earlier, rest)) = route.rsplit_once(',') {
-            command.add("ProxyJump", earlier);
-            last = rest;
-        }
-        last = last.strip_prefix("ssh://").unwrap_or(last);
-        if let Some((user, rest)) = last.rsplit_once('@') {
-            command.add("User", user);
-            last = rest;
-        }
-        if let Some((rest, port)) = last.rsplit_once(':').filter(|_| !last.ends_with(']')) {
-            command.add("Port", port);
-            last = rest;
-        }
-        self.hop(&command, last.trim_matches(['[', ']']), depth)
+        let (command, host) = last_jump(outer, route);
+        self.hop(&command, host, depth)
     }
 }
 

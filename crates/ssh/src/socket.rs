@@ -1,4 +1,4 @@
-//! The bytes under an SSH connection, which its owner can cut and count while russh holds them.
+//! The bytes under an SSH connection, which its owner can close and count while russh holds them.
 
 use std::io::{self, ErrorKind};
 use std::pin::Pin;
@@ -15,7 +15,7 @@ pub trait ByteStream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> ByteStream for T {}
 
 pub struct Socket {
-    /// With the waker of the one task that uses it. Absent once cut.
+    /// With the waker of the one task that uses it. Absent once closed.
     stream: Mutex<Option<(Box<dyn ByteStream>, Waker)>>,
     sent: AtomicU64,
     received: AtomicU64,
@@ -73,7 +73,7 @@ impl Socket {
     }
 }
 
-/// russh's end of a wire.
+/// russh's end of a socket.
 pub struct SocketHandle(pub Arc<Socket>);
 
 impl Drop for SocketHandle {
@@ -103,7 +103,7 @@ impl AsyncWrite for SocketHandle {
         self.0.poll(context, |stream, context| stream.poll_flush(context))
     }
 
-    /// Dropping the carrier closes it, and cannot hang on a silent jump host.
+    /// Dropping the stream closes it, and cannot hang on a silent jump host.
     fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context) -> Poll<io::Result<()>> {
         self.0.close();
         Poll::Ready(Ok(()))

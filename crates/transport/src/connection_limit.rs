@@ -18,7 +18,7 @@ pub struct ConnectionLimit {
 }
 
 pub trait Evictable: Send + Sync {
-    /// Gives up its seat unless it is at work. Tells whether it now has none.
+    /// Closes the connection unless it is in use. Tells whether it is now closed.
     fn evict_if_idle(&self) -> bool;
 }
 
@@ -43,7 +43,7 @@ impl ConnectionLimit {
         })
     }
 
-    /// Waits for a seat while every session is at work. `None` if `keep_waiting` says to give up.
+    /// Waits for a permit while every session is in use. `None` if `keep_waiting` says to give up.
     pub fn take(self: &Arc<Self>, is_builtin: bool, keep_waiting: impl Fn() -> bool) -> Option<ConnectionPermit> {
         let share = if is_builtin { self.builtin_share } else { self.process_share };
         while keep_waiting() {

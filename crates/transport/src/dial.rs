@@ -1,4 +1,4 @@
-//! Starts a command on a host: picks the client, and waits for its turn and for room.
+//! Starts a command on a host: picks the client, and waits until the limits allow another login.
 
 use std::collections::HashSet;
 use std::io::{self, IsTerminal};
@@ -25,7 +25,8 @@ pub struct Dialer {
     pub processes: Arc<Processes>,
     pub connection_limit: Arc<ConnectionLimit>,
     login_limit: LoginLimit,
-    builtin: Option<builtin::Client>,
+    /// Also reads `ssh_config` for the logins that OpenSSH makes.
+    builtin: builtin::Client,
     noted: Mutex<HashSet<String>>,
     suggested: Once,
 }
@@ -33,9 +34,17 @@ pub struct Dialer {
 /// A running command.
 pub struct RunningCommand {
     pub stream: Arc<dyn Stream>,
-    /// To be dropped once the login is over, which only the command's first words tell.
+    /// To be dropped once the login is over, which only the command's first output shows.
     pub login_permit: Option<LoginPermit>,
     pub _connection_permit: Option<ConnectionPermit>,
+}
+
+/// For the debug log, which must not show a login's password.
+pub fn host_of(login: &Login) -> &str {
+    match login {
+        Login::Local => "local",
+        Login::Ssh(ssh) => &ssh.host,
+    }
 }
 
 pub fn stopped() -> LinkError {
@@ -63,7 +72,7 @@ impl Dialer {
             processes,
             connection_limit: ConnectionLimit::new(options.max_sessions),
             login_limit: LoginLimit::new(options.max_logins),
-            builtin: (options.client == Some(Client::Builtin)).then(Default::default),
+            builtin: builtin::Client::default(),
             noted: Mutex::default(),
             suggested: Once::new(),
             options,
@@ -80,15 +89,16 @@ impl Dialer {
     ) -> Result<RunningCommand, LinkError> {
         let Login::Ssh(ssh) = login else {
             let (mut shell, connection_permit) = (Command::new("/bin/sh"), self.connection_permit(false, deadline)?);
-            shell.args(["-c", command]).process_group(0);
+            shell.arg("-c").arg(callsheet_bytes::to_os(command)).process_group(0);
             return Ok(RunningCommand {
                 stream: self.spawn(shell, None)?,
                 login_permit: None,
                 _connection_permit: Some(connection_permit),
             });
         };
-        if let Some(client) = &self.builtin {
-            let why = match client.settings(ssh, &openssh::options(ssh)?) {
+        let mut options = openssh::options(ssh)?;
+        if let Some(client) = self.builtin_client() {
+            let why = match client.settings(ssh, &options) {
                 Ok(settings) => match self.start_builtin(client, (ssh, &settings), command, terminal, deadline)? {
                     Ok(running) => return Ok(running),
                     Err(why) => why,
@@ -100,9 +110,17 @@ impl Dialer {
                 self.note(1, &text);
             }
         }
+        let route = self.builtin.route(&ssh.host, &options);
+        // An argument would override ssh_config, so the default is added only where that is known to have none.
+        if route.as_ref().is_some_and(|route| !route.sets_keepalive) {
+            options.extend(openssh::DEFAULT_KEEPALIVE.map(String::from));
+        }
+        // Logins that may pass through any server count as passing through the same one.
+        let server = route.and_then(|route| route.first_server).unwrap_or_default();
         let (login_permit, connection_permit) =
-            (self.login_limit.acquire(openssh::first_hop(ssh), deadline)?, self.connection_permit(false, deadline)?);
-        let (command, held) = openssh::command(ssh, command, terminal, &self.options.askpass)?;
+            (self.login_limit.acquire(server, deadline)?, self.connection_permit(false, deadline)?);
+        self.note_login(ssh, &options, "OpenSSH");
+        let (command, held) = openssh::command(ssh, &options, command, terminal, &self.options.askpass)?;
         Ok(RunningCommand {
             stream: self.spawn(command, held)?,
             login_permit: Some(login_permit),
@@ -121,6 +139,7 @@ impl Dialer {
     ) -> Result<Result<RunningCommand, String>, LinkError> {
         let (login_permit, connection_permit) =
             (self.login_limit.acquire(settings.server(), deadline)?, self.connection_permit(true, deadline)?);
+        self.note_login(ssh, &openssh::options(ssh)?, "the built-in client");
         let until = deadline.into_iter().fold(Instant::now() + login_timeout(ssh), Instant::min);
         match client.start((ssh, settings), command, terminal, Some(until)) {
             Ok(builtin::Started { stream, key_exchange }) => {
@@ -154,6 +173,17 @@ impl Dialer {
         }
     }
 
+    fn builtin_client(&self) -> Option<&builtin::Client> {
+        (self.options.client == Some(Client::Builtin)).then_some(&self.builtin)
+    }
+
+    /// Shows a login before it is made, as a command that the user can paste to try it.
+    fn note_login(&self, ssh: &Ssh, options: &[String], client: &str) {
+        let command = openssh::command_line(ssh, options);
+        tracing::debug!(host = ssh.host, client, command, "logging in");
+        self.note(3, &format!("{}: logging in by {client}, as: {command}", ssh.host));
+    }
+
     fn note(&self, verbosity: u8, text: &str) {
         self.options.listener.iter().for_each(|listener| listener.0(verbosity, text));
     }
@@ -168,13 +198,13 @@ impl Dialer {
     /// Makes a shared connection take no more sessions. A host that suits the built-in client has none.
     pub fn stop_control_master(&self, ssh: &Ssh) {
         let suits = |client: &builtin::Client| openssh::options(ssh).is_ok_and(|it| client.settings(ssh, &it).is_ok());
-        if !self.builtin.as_ref().is_some_and(suits) {
+        if !self.builtin_client().is_some_and(suits) {
             openssh::stop_control_master(ssh);
         }
     }
 
     pub fn close(&self) {
         self.processes.close();
-        self.builtin.iter().for_each(builtin::Client::close);
+        self.builtin.close();
     }
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use callsheet_connection::{Content, LinkError, Request};
 use callsheet_protocol::escalation::Become;
-use callsheet_protocol::{FromAgent, PIECE, ToAgent, WINDOW};
+use callsheet_protocol::{FromAgent, PIECE, RunOptions, ToAgent, WINDOW, too_large};
 
 use crate::session::{Session, malformed};
 use callsheet_connection::stream::Deadline;
@@ -15,7 +15,7 @@ pub struct Exchange<'a> {
     pub session: &'a Session,
     pub id: u32,
     pub deadline: Deadline,
-    pub largest_reply: usize,
+    pub options: RunOptions,
     pub round_trips: &'a AtomicU64,
 }
 
@@ -41,7 +41,7 @@ impl Exchange<'_> {
         let (calls, files): (_, Vec<_>) = requests.into_iter().map(parts).unzip();
         self.round_trips.fetch_add(1, Ordering::Relaxed);
         let outcome = self
-            .send(&ToAgent::Run { user: user.cloned(), calls }, &[])
+            .send(&ToAgent::Run { user: user.cloned(), calls, options: self.options }, &[])
             .and_then(|()| files.into_iter().try_for_each(|files| self.serve_call(files).map(&mut *reply)));
         self.session.end(self.id, outcome.is_ok());
         outcome
@@ -76,12 +76,8 @@ impl Exchange<'_> {
                     files.download.as_mut().ok_or_else(unasked)?.write_all(&frame.body).map_err(cannot_store)?;
                     self.send(&ToAgent::Stored, &[])?;
                 }
-                FromAgent::Reply { .. } if reply.len() + frame.body.len() > self.largest_reply => {
-                    let limit = self.largest_reply >> 20;
-                    let message = format!(
-                        "The result is larger than {limit} MiB; if that is meant, raise CALLSHEET_MAX_REPLY_MB"
-                    );
-                    return Err(LinkError::Failed(message));
+                FromAgent::Reply { .. } if reply.len() + frame.body.len() > self.options.max_reply => {
+                    return Err(LinkError::Failed(too_large("result", self.options.max_reply)));
                 }
                 FromAgent::Reply { last } => {
                     reply.extend_from_slice(&frame.body);
@@ -93,6 +89,7 @@ impl Exchange<'_> {
                 FromAgent::Failed { message } => return Err(LinkError::Failed(message)),
                 FromAgent::NoAgent { message } => return Err(LinkError::NoAgent(message)),
                 FromAgent::Declined(why) => return Err(LinkError::Declined(why)),
+                FromAgent::Stale => return Err(self.session.abandon(malformed("it answers as a child agent"))),
             }
         }
     }

@@ -1,4 +1,8 @@
-//! Connections to hosts: by OpenSSH, by our own SSH client, and local, each to a resident agent.
+//! Connections to hosts: by OpenSSH, by the built-in SSH client, and local, each to a resident agent.
+//!
+//! [`Transport`] is the engine's `Link`. For each login its `Pool` keeps a `Session`, a connection to one agent, on which
+//! any number of threads each run an `Exchange`: a batch of requests and their replies. The `Dialer` starts the commands
+//! under all this, within the `LoginLimit` and the `ConnectionLimit`. A `raw` command gets a login of its own.
 
 mod agents;
 mod connection_limit;
@@ -19,6 +23,7 @@ use std::time::{Duration, Instant};
 
 use callsheet_connection::{Endpoint, Link, LinkError, Login, RawOutput, Request};
 use callsheet_protocol::escalation::{Become, Method};
+use callsheet_protocol::{DEFAULT_MAX_REPLY, RunOptions, StartedBy};
 
 pub use agents::architectures;
 use callsheet_connection::stream::Deadline;
@@ -33,7 +38,7 @@ pub enum Client {
     Builtin,
 }
 
-/// Hears remarks for the user, each with the verbosity that it deserves.
+/// Gets messages for the user, each with the verbosity from which it is shown.
 #[derive(Clone)]
 pub struct Listener(Arc<ListenerFn>);
 
@@ -64,6 +69,8 @@ pub struct Options {
     pub raw_terminal: bool,
     /// The most bytes in one result.
     pub largest_reply: usize,
+    /// `CALLSHEET_SHORTCUTS`.
+    pub shortcuts: bool,
     /// The most logins in progress at once.
     pub max_logins: usize,
     /// The most open sessions; by default, what the file limit and memory allow.
@@ -79,7 +86,8 @@ impl Default for Options {
             askpass: std::env::current_exe().unwrap_or_default(),
             become_same_user: false,
             raw_terminal: true,
-            largest_reply: 256 << 20,
+            largest_reply: DEFAULT_MAX_REPLY,
+            shortcuts: true,
             max_logins: (cores * 16).min(256),
             max_sessions: None,
         }
@@ -134,7 +142,9 @@ impl Transport {
         let flags = escalation.flags.as_deref().unwrap_or(usual_flags);
         let program = [openssh::split("become_exe", executable)?, openssh::split("become_flags", flags)?].concat();
         let password = escalation.password.as_ref().map(|password| password.0.clone()).filter(|it| !it.is_empty());
-        Ok(Some(Become { method, program, user: escalation.user.clone(), password, agent_path }))
+        let shell = escalation.shell.as_deref().filter(|it| !it.trim().is_empty()).unwrap_or("/bin/sh");
+        let shell = openssh::split("ansible_shell_executable", shell)?;
+        Ok(Some(Become { method, program, user: escalation.user.clone(), password, shell, agent_path }))
     }
 
     fn exchange(
@@ -146,8 +156,13 @@ impl Transport {
         let deadline = deadline(batch.first().and_then(|request| request.timeout));
         let user = self.user(endpoint)?;
         let session = &self.pool.session(&endpoint.login, &self.dialer, deadline)?;
-        let (largest_reply, round_trips) = (self.dialer.options.largest_reply, &self.round_trips);
-        Exchange { session, id: session.open(), deadline, largest_reply, round_trips }.run(user.as_ref(), batch, reply)
+        let options = RunOptions {
+            started_by: if *endpoint.login == Login::Local { StartedBy::Controller } else { StartedBy::Sshd },
+            shortcuts: self.dialer.options.shortcuts,
+            max_reply: self.dialer.options.largest_reply,
+        };
+        let round_trips = &self.round_trips;
+        Exchange { session, id: session.open(), deadline, options, round_trips }.run(user.as_ref(), batch, reply)
     }
 }
 
@@ -182,6 +197,7 @@ impl Link for Transport {
     }
 
     fn reset(&self, login: &Login) {
+        tracing::debug!(host = dial::host_of(login), "closing the login");
         self.pool.forget(login);
         if let Login::Ssh(ssh) = login {
             self.dialer.stop_control_master(ssh);

@@ -25,7 +25,7 @@ const BUSY_SERVER_RETRIES: u32 = 6;
 const MAX_UPLOADS: usize = 8;
 
 impl Dialer {
-    /// A line whose other end is an agent that waits for frames.
+    /// Logs in and starts the agent, which then waits for frames.
     pub fn agent(&self, login: &Login, deadline: Deadline) -> Result<RunningCommand, LinkError> {
         let Login::Ssh(ssh) = login else {
             let running = self.local_agent().map(|stream| RunningCommand {
@@ -40,6 +40,7 @@ impl Dialer {
             agent_path: ssh.agent_path.as_deref(),
             remote_tmp: ssh.remote_tmp.as_deref(),
             avoid_home: false,
+            replace_cached: !self.options.shortcuts,
         };
         self.with_retries(ssh, deadline, || {
             let running = self.start(login, &script(dirs), false, deadline)?;
@@ -75,6 +76,7 @@ impl Dialer {
             if deadline.is_some_and(|deadline| Instant::now() + pause > deadline) {
                 return outcome;
             }
+            tracing::debug!(host = ssh.host, ?pause, error = ?outcome.as_ref().err(), "the login will be tried again");
             let since = Instant::now();
             while since.elapsed() < pause && !self.processes.is_closed() {
                 thread::sleep(Duration::from_millis(20));
@@ -122,6 +124,7 @@ fn bootstrap_agent(stream: &dyn Stream, deadline: Deadline, login_timeout: Durat
                 Signal::Wants { name, compression } => {
                     let agent = AGENTS.iter().find(|agent| agent.name == name);
                     let bytes = agent.map(|agent| agent.bytes(compression)).unwrap_or_default();
+                    tracing::debug!(name, ?compression, bytes = bytes.len(), "sending the agent");
                     // If this fails, the next read tells why.
                     let _ = bytes.chunks(1 << 16).try_for_each(|chunk| stream.write_all(chunk, soon()));
                     (uploads, until) = (uploads + 1, soon());

@@ -24,7 +24,7 @@ struct Semaphore {
 
 pub struct Permit(Arc<Semaphore>);
 
-/// A place at the server, and one among all logins.
+/// A permit of the server's limit, and one of the overall limit.
 pub type LoginPermit = [Permit; 2];
 
 impl LoginLimit {

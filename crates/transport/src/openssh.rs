@@ -9,19 +9,29 @@ use std::path::Path;
 use std::process::{Command, ExitCode, Stdio};
 use std::sync::Arc;
 
+use callsheet_bytes::{encode, from_os, to_os};
 use callsheet_connection::{LinkError, Password, Ssh};
 use rustix::fs::{MemfdFlags, memfd_create};
 use sha2::{Digest, Sha256};
 
 /// Names the file from which the askpass program takes the password.
 const ASKPASS_FILE: &str = "CALLSHEET_ASKPASS_FILE";
+/// Holds `sshpass_prompt` for the askpass program.
+const ASKPASS_PROMPT: &str = "CALLSHEET_ASKPASS_PROMPT";
+
+/// With ssh's own `ServerAliveCountMax`, this gives up on a silent host after two minutes.
+pub const DEFAULT_KEEPALIVE: [&str; 2] = ["-o", "ServerAliveInterval=30"];
 
 /// Call this first in `main`: ssh runs this program again to ask for a password. `Some` if this is such a run.
 pub fn askpass_main() -> Option<ExitCode> {
     let file = std::env::var_os(ASKPASS_FILE)?;
-    let prompt = std::env::args_os().nth(1).unwrap_or_default().to_string_lossy().to_lowercase();
+    let prompt = std::env::args_os().nth(1).map(from_os).unwrap_or_default();
+    let is_wanted = match std::env::var_os(ASKPASS_PROMPT) {
+        Some(wanted) => prompt.contains(&from_os(wanted)),
+        None => !prompt.to_lowercase().starts_with("enter passphrase"),
+    };
     // The same program is asked to trust new host keys and to unlock key files.
-    if prompt.contains("(yes/no") || prompt.starts_with("enter passphrase") {
+    if prompt.contains("(yes/no") || !is_wanted {
         return Some(ExitCode::FAILURE);
     }
     let answered = std::fs::read(file).and_then(|password| io::stdout().write_all(&password));
@@ -34,7 +44,7 @@ pub fn split(name: &str, arguments: &str) -> Result<Vec<String>, LinkError> {
 
 fn expand_home(path: &str) -> String {
     match (path.strip_prefix("~/"), std::env::home_dir()) {
-        (Some(rest), Some(home)) => home.join(rest).to_string_lossy().into_owned(),
+        (Some(rest), Some(home)) => format!("{}/{rest}", from_os(home).trim_end_matches('/')),
         _ => path.to_owned(),
     }
 }
@@ -70,8 +80,6 @@ pub fn options(ssh: &Ssh) -> Result<Vec<String>, LinkError> {
     if mentions("controlpersist") && !mentions("controlpath") {
         options.extend(quoted("ControlPath", &control_path(ssh, &options)?));
     }
-    options.extend(option("ServerAliveInterval", 30));
-    options.extend(option("ServerAliveCountMax", 4));
     Ok(options)
 }
 
@@ -85,25 +93,39 @@ fn control_path(ssh: &Ssh, options: &[String]) -> Result<String, LinkError> {
     Ok(pattern.replace("%%", "%").replace("%(directory)s", &folder))
 }
 
-fn client(ssh: &Ssh, last_options: &[&str]) -> Result<Command, LinkError> {
-    let mut command = Command::new(if ssh.executable.is_empty() { "ssh" } else { &ssh.executable });
+fn program(ssh: &Ssh) -> &str {
+    if ssh.executable.is_empty() { "ssh" } else { &ssh.executable }
+}
+
+/// For people to read and paste. A password is in no argument.
+pub fn command_line(ssh: &Ssh, options: &[String]) -> String {
+    let words = [&[program(ssh).to_owned()], options, std::slice::from_ref(&ssh.host)].concat();
+    callsheet_protocol::shell_join(&words)
+}
+
+fn client(ssh: &Ssh, options: &[String], last_options: &[&str]) -> Result<Command, LinkError> {
+    let mut command = Command::new(to_os(program(ssh)));
     // Wrappers named as `ssh_executable` don't all know `--`.
     if ssh.host.starts_with('-') || ssh.host.is_empty() {
         return Err(LinkError::Unreachable(format!("`{}` is not a host's name or address", ssh.host)));
     }
-    command.args(options(ssh)?).args(last_options).arg(&ssh.host);
+    command.args(options.iter().map(|word| to_os(word))).args(last_options).arg(&ssh.host);
     Ok(command)
 }
 
 /// The command that runs `remote`, and a file that must stay open while it logs in.
 pub fn command(
     ssh: &Ssh,
+    options: &[String],
     remote: &str,
     terminal: bool,
     askpass: &Path,
 ) -> Result<(Command, Option<Arc<File>>), LinkError> {
-    let mut command = client(ssh, &[if terminal { "-tt" } else { "-T" }])?;
-    command.arg(remote);
+    let mut command = client(ssh, options, &[if terminal { "-tt" } else { "-T" }])?;
+    command.arg(to_os(remote));
+    if let Some(prompt) = ssh.password_prompt.as_ref().filter(|prompt| !prompt.is_empty()) {
+        command.env(ASKPASS_PROMPT, to_os(prompt));
+    }
     let held = ssh.password.as_ref().map(|password| offer_password(&mut command, password, askpass)).transpose();
     Ok((command, held.map_err(|error| LinkError::Failed(format!("Cannot pass the password to ssh: {error}")))?))
 }
@@ -112,7 +134,7 @@ pub fn command(
 #[allow(unsafe_code)]
 fn offer_password(command: &mut Command, password: &Password, askpass: &Path) -> io::Result<Arc<File>> {
     let mut file = File::from(memfd_create("password", MemfdFlags::CLOEXEC)?);
-    file.write_all(format!("{}\n", password.0).as_bytes())?;
+    file.write_all(&encode(&format!("{}\n", password.0)))?;
     command.env(ASKPASS_FILE, format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()));
     command.env("SSH_ASKPASS", askpass).env("SSH_ASKPASS_REQUIRE", "force");
     // Before 8.4, OpenSSH uses the program only with a display and without a terminal.
@@ -124,12 +146,12 @@ fn offer_password(command: &mut Command, password: &Password, askpass: &Path) ->
 
 /// Makes a shared connection take no more sessions. Without one, ssh fails at once, which is as good.
 pub fn stop_control_master(ssh: &Ssh) {
-    if let Ok(mut command) = client(ssh, &["-O", "stop"]) {
+    if let Ok(mut command) = options(ssh).and_then(|options| client(ssh, &options, &["-O", "stop"])) {
         let _ = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).status();
     }
 }
 
-/// Whether ssh's complaint is what a server past its `MaxStartups` causes.
+/// Whether ssh's error is what a server past its `MaxStartups` causes.
 pub fn is_server_busy(stderr: &str) -> bool {
     ["_exchange_identification", "Exceeded MaxStartups"].iter().any(|sign| stderr.contains(sign))
         && ![
@@ -142,12 +164,4 @@ pub fn is_server_busy(stderr: &str) -> bool {
         ]
         .iter()
         .any(|other_cause| stderr.contains(other_cause))
-}
-
-/// The first server that a login meets, as far as the arguments tell.
-pub fn first_hop(ssh: &Ssh) -> String {
-    let options = [ssh.args.as_deref().unwrap_or_default(), &ssh.common_args, &ssh.extra_args].join(" ");
-    let jumps =
-        options.contains("-J") || ["proxyjump", "proxycommand"].iter().any(|it| options.to_lowercase().contains(it));
-    if jumps { options } else { format!("{} {:?}", ssh.host, ssh.port) }
 }

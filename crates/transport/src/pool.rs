@@ -8,7 +8,7 @@ use callsheet_connection::{LinkError, Login};
 use parking_lot::Mutex;
 
 use crate::connection_limit::Evictable;
-use crate::dial::Dialer;
+use crate::dial::{Dialer, host_of};
 use crate::session::{Session, lock_until};
 use callsheet_connection::stream::Deadline;
 
@@ -45,12 +45,17 @@ impl Pool {
             State::Failed(why @ LinkError::NoAgent(_), _) => return Err(why.clone()),
             // Five hundred hosts that delegate to one dead machine wait for it once.
             State::Failed(why, when) if *when > asked => return Err(why.clone()),
+            State::Open(_) => {
+                tracing::debug!(host = host_of(login), "the connection ended while it was idle");
+                *state = State::Closed;
+            }
             _ => *state = State::Closed,
         }
         let logins = self.slots.lock().len();
         dialer.suggest_builtin(logins);
         let session =
             dialer.agent(login, deadline).map(|running| Arc::new(Session::new(running, dialer.options.largest_reply)));
+        tracing::debug!(host = host_of(login), took = ?asked.elapsed(), error = ?session.as_ref().err(), "login ended");
         *state = match &session {
             Ok(session) => {
                 dialer.connection_limit.register(Arc::downgrade(&slot) as _);

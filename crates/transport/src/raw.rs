@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use callsheet_connection::{LinkError, Login, RawOutput};
 use callsheet_protocol::escalation::{Become, PasswordPrompt, PromptStep};
-use callsheet_protocol::shell_quote;
+use callsheet_protocol::{shell_join, too_large};
 
 use crate::dial::{Dialer, ssh_failed, stopped};
 use crate::login_limit::LoginPermit;
@@ -22,9 +22,7 @@ pub struct Raw<'a> {
 
 impl Raw<'_> {
     pub fn run(&self, dialer: &Dialer) -> Result<RawOutput, LinkError> {
-        let as_user =
-            |user: &Become| user.argv(self.command).iter().map(|word| shell_quote(word)).collect::<Vec<_>>().join(" ");
-        let command = self.user.map_or_else(|| self.command.to_owned(), as_user);
+        let command = self.user.map_or_else(|| self.command.to_owned(), |user| shell_join(&user.argv(self.command)));
         // As in Ansible, a command without input gets a terminal, which also stops it when the connection ends.
         let terminal = self.stdin.is_empty() && dialer.options.raw_terminal && *self.login != Login::Local;
         let attempt = || self.attempt(dialer, &command, terminal);
@@ -56,7 +54,7 @@ impl Raw<'_> {
         stream.abort();
         match outcome {
             _ if dialer.processes.is_closed() => Err(stopped()),
-            // With a terminal, whatever the command says goes to standard output, so the complaint is ssh's own.
+            // With a terminal, whatever the command says goes to standard output, so the error is ssh's own.
             Err(LinkError::Unreachable(why))
                 if terminal && reader.output.stdout.is_empty() && openssh::is_server_busy(&why) =>
             {
@@ -77,14 +75,14 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn listen(&mut self, buffer: &mut [u8]) -> Result<Received, LinkError> {
-        // Nothing marks the end of this login, so its place at the gate is given up at the first word, or soon.
+    fn read(&mut self, buffer: &mut [u8]) -> Result<Received, LinkError> {
+        // Nothing marks the end of this login, so its permit is given up at the first output, or soon.
         if let Some(_permit) = self.login_permit.take() {
             let soon = Instant::now() + Duration::from_secs(2);
-            if let Ok(heard) =
+            if let Ok(received) =
                 self.stream.read(buffer, Some(self.raw.deadline.map_or(soon, |deadline| deadline.min(soon))))
             {
-                return Ok(heard);
+                return Ok(received);
             }
         }
         if self.raw.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
@@ -97,7 +95,7 @@ impl Reader<'_> {
         let Some(user) = self.raw.user else { return Ok(()) };
         let (mut prompt, mut buffer) = (PasswordPrompt::new(user), [0; 4096]);
         loop {
-            let step = match self.listen(&mut buffer)? {
+            let step = match self.read(&mut buffer)? {
                 Received::Output(count) => prompt.listen(&buffer[..count], true),
                 Received::Errors(count) => {
                     self.output.stderr.extend_from_slice(&buffer[..count]);
@@ -112,9 +110,9 @@ impl Reader<'_> {
             };
             match step {
                 PromptStep::Listen => {}
-                PromptStep::Answer(running) => {
+                PromptStep::Answer(line) => {
                     self.output.stderr.clear();
-                    let _ = self.stream.write_all(running.as_bytes(), self.raw.deadline);
+                    let _ = self.stream.write_all(&line, self.raw.deadline);
                 }
                 PromptStep::Begun(printed) => {
                     self.output.stdout = printed;
@@ -128,13 +126,13 @@ impl Reader<'_> {
     fn gather(&mut self, largest: usize) -> Result<(), LinkError> {
         let mut buffer = [0; 1 << 16];
         while self.output.stdout.len() + self.output.stderr.len() <= largest {
-            match self.listen(&mut buffer)? {
+            match self.read(&mut buffer)? {
                 Received::Output(count) => self.output.stdout.extend_from_slice(&buffer[..count]),
                 Received::Errors(count) => self.output.stderr.extend_from_slice(&buffer[..count]),
                 Received::End => return Ok(()),
             }
         }
-        Err(LinkError::Failed("The output is too large; if that is meant, raise CALLSHEET_MAX_REPLY_MB".into()))
+        Err(LinkError::Failed(too_large("output", largest)))
     }
 
     fn finish(&mut self) -> Result<(), LinkError> {

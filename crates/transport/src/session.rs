@@ -157,7 +157,7 @@ impl Session {
         }
     }
 
-    /// Reads what comes next into the mailboxes, unless another thread is reading. Tells whether anything came.
+    /// Reads what comes next into the exchanges' queues, unless another thread is reading. Tells whether anything came.
     fn read_once(&self, inbox: &mut MutexGuard<Inbox>, deadline: Deadline) -> bool {
         let Some(mut reader) = inbox.reader.take() else { return false };
         let outcome = MutexGuard::unlocked(inbox, || reader.read(&*self.running.stream, deadline));

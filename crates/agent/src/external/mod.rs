@@ -1,21 +1,30 @@
-//! Modules that are not ours. Their files are kept beside the agent, under their hashes.
+//! Modules that are not native: Python ones in a warm interpreter, any other as a program.
 
 mod interpreter;
 mod output;
+mod store;
+mod surrogates;
 
-use std::fs::{DirBuilder, File};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 
-use callsheet_protocol::{Channel, External, ModuleCall, Program, Style};
+use callsheet_bytes::{decode, encode, from_os, to_path};
+use callsheet_protocol::{Channel, External, ModuleCall, Program, RunOptions, Style};
 use serde_json::{Map, Value, json};
 
 use self::output::{Output, failure, parsed};
+use self::store::Store;
+pub use self::store::clean_up;
 
 const INLINE_MARK: &str = "<<INCLUDE_ANSIBLE_MODULE_JSON_ARGS>>";
 
-pub fn run(external: &External, call: &ModuleCall, channel: &mut dyn Channel) -> Map<String, Value> {
+pub fn run(
+    external: &External,
+    call: &ModuleCall,
+    options: RunOptions,
+    channel: &mut dyn Channel,
+) -> Map<String, Value> {
     let found = external.candidates.iter().find_map(|name| on_path(name, call));
     let interpreter = match &found {
         Some(path) => vec![path.clone()],
@@ -26,7 +35,7 @@ pub fn run(external: &External, call: &ModuleCall, channel: &mut dyn Channel) ->
             );
         }
     };
-    let mut result = match execute(external, &interpreter, call, channel) {
+    let mut result = match execute(external, &interpreter, call, options, channel) {
         // A job has no other way to show its standard error.
         Ok(output) if call.background.is_some() && !output.stderr.is_empty() => {
             let stderr = output.stderr.clone();
@@ -53,80 +62,35 @@ pub fn run(external: &External, call: &ModuleCall, channel: &mut dyn Channel) ->
 
 fn on_path(name: &str, call: &ModuleCall) -> Option<String> {
     let own = call.environment.iter().find(|(name, _)| name == "PATH").map(|(_, path)| path.clone());
-    let path = own.or_else(|| std::env::var("PATH").ok()).unwrap_or_default();
+    let path = own.or_else(|| std::env::var_os("PATH").map(from_os)).unwrap_or_default();
     let is_program = |file: &PathBuf| file.metadata().is_ok_and(|found| found.is_file() && found.mode() & 0o111 != 0);
-    Some(path.split(':').map(|folder| Path::new(folder).join(name)).find(is_program)?.display().to_string())
-}
-
-/// A folder beside the agent, or else in the home, that nobody else may read or replace.
-fn store() -> Option<PathBuf> {
-    let is_ours = |folder: &Path, barred: u32| {
-        folder.symlink_metadata().is_ok_and(|found| {
-            found.is_dir() && found.uid() == rustix::process::geteuid().as_raw() && found.mode() & barred == 0
-        })
-    };
-    let beside = std::env::current_exe()
-        .ok()
-        .and_then(|agent| Some(agent.parent()?.to_owned()))
-        .filter(|folder| is_ours(folder, 0o077));
-    let in_home = || {
-        Some(PathBuf::from(std::env::var_os("HOME")?))
-            .filter(|home| is_ours(home, 0o022))
-            .map(|home| home.join(".cache/callsheet"))
-    };
-    let store = beside.or_else(in_home)?.join("modules");
-    let _ = DirBuilder::new().recursive(true).mode(0o700).create(&store);
-    is_ours(&store, 0o077).then_some(store)
+    path.split(':').map(|directory| to_path(directory).join(name)).find(is_program).map(from_os)
 }
 
 fn execute(
     external: &External,
     interpreter: &[String],
     call: &ModuleCall,
+    options: RunOptions,
     channel: &mut dyn Channel,
 ) -> io::Result<Output> {
-    let passing;
-    let (store, reusable) = match store() {
-        Some(store) => (store, true),
-        None => {
-            passing = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o700)).tempdir()?;
-            (passing.path().to_owned(), false)
-        }
-    };
-    let file = obtain(&store, call, channel)?;
+    let store = Store::open(options)?;
+    let file = store.obtain(call, channel)?;
     if let Style::Python { module, base } = &external.style {
-        return interpreter::run(
-            interpreter,
-            &interpreter::Job { archive: &file, module, base, reusable },
-            call,
-            channel,
-        );
+        let job = interpreter::Job { archive: &file, module, base, reusable: options.shortcuts };
+        return interpreter::run(interpreter, &job, call, channel);
     }
-    let mut given = tempfile::NamedTempFile::new_in(&store)?;
+    let mut given = tempfile::NamedTempFile::new_in(store.path())?;
     let files = if let Style::Inline = external.style {
-        given.write_all(io::read_to_string(File::open(&file)?)?.replace(INLINE_MARK, &call.args).as_bytes())?;
+        let source = decode(&std::fs::read(&file)?).replace(INLINE_MARK, &call.args);
+        given.write_all(&encode(&source))?;
         vec![given.path()]
     } else {
-        given.write_all(call.args.as_bytes())?;
+        given.write_all(&encode(&call.args))?;
         vec![&file, given.path()]
     };
-    let words: Vec<_> =
-        interpreter.iter().cloned().chain(files.iter().map(|path| path.display().to_string())).collect();
+    let words: Vec<_> = interpreter.iter().cloned().chain(files.iter().map(from_os)).collect();
     Ok(run_program(&words, call, channel))
-}
-
-/// The module's file in `store`. The controller is asked for it only if it is not there.
-fn obtain(store: &Path, call: &ModuleCall, channel: &mut dyn Channel) -> io::Result<PathBuf> {
-    let offer = call.offers.first().filter(|offer| offer.sha1.bytes().all(|byte| byte.is_ascii_hexdigit()));
-    let file = store.join(&offer.ok_or(io::ErrorKind::InvalidInput)?.sha1);
-    if !file.exists() {
-        let mut draft = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o700)).tempfile_in(store)?;
-        channel.receive(0, &mut draft)?;
-        let (written, path) = draft.into_parts();
-        callsheet_modules::close_for_running(written, &path);
-        path.persist(&file)?;
-    }
-    Ok(file)
 }
 
 fn run_program(words: &[String], call: &ModuleCall, channel: &mut dyn Channel) -> Output {

@@ -1,6 +1,6 @@
 """Runs Python modules on a host, each in a fork of this process. It must work on Python 3.6.
 
-Standard input is a socket, on which each order is one byte:
+Standard input is a socket, on which each command is one byte:
 
 - `l`, then a message that names a module to load. The answer is a line of JSON: where Python looks for packages.
 - `r`, then a message for the fork, with the two files for its output. The answer is a line with its wait status.
@@ -14,6 +14,7 @@ import gc
 gc.disable()
 
 import atexit
+import binascii
 import contextlib
 import importlib
 import importlib.machinery
@@ -31,15 +32,16 @@ from typing import Any, Dict, List, Tuple  # noqa: UP035
 
 # ruff: noqa: E402, UP006
 
-LINE = socket.socket(fileno=0, family=socket.AF_UNIX)
+SOCKET = socket.socket(fileno=0, family=socket.AF_UNIX)
 # By archive and module: its folder, its file, its code if that compiles, and its `__main__`.
 LOADED: Dict[Tuple[str, str], Tuple[str, str, Any, types.ModuleType]] = {}
+MANIFEST = "manifest.json"
 HEADER_SIZE = 8
 TWO_FILES = socket.CMSG_SPACE(8)
 
 
 def receive() -> Tuple[Dict[str, Any], List[int]]:
-    header, extras, _, _ = LINE.recvmsg(HEADER_SIZE, TWO_FILES, socket.MSG_WAITALL)
+    header, extras, _, _ = SOCKET.recvmsg(HEADER_SIZE, TWO_FILES, socket.MSG_WAITALL)
     files = memoryview(extras[0][2]).cast("i").tolist() if extras else []
     size, parts = int(header, 16), []
     while size:
@@ -50,19 +52,38 @@ def receive() -> Tuple[Dict[str, Any], List[int]]:
     return json.loads(b"".join(parts).decode()), files
 
 
+def is_intact(folder: str) -> bool:
+    """Whether each file has the CRC that the manifest gives. A power cut can leave them empty."""
+    try:
+        with open(os.path.join(folder, MANIFEST)) as manifest:
+            for name, crc in json.load(manifest).items():
+                with open(os.path.join(folder, name), "rb") as file:
+                    if binascii.crc32(file.read()) != crc:
+                        return False
+    except (OSError, ValueError):
+        return False
+    return True
+
+
 def unpacked(archive: str) -> str:
-    """The folder with an archive's files. It appears whole, so that several hosts may share a home."""
+    """The folder with an archive's files. Each appears whole, so that several hosts may share a home."""
     folder = archive + ".d"
-    if not os.path.isdir(folder):
+    if not is_intact(folder):
         import shutil
         import zipfile
 
         draft = tempfile.mkdtemp(dir=os.path.dirname(archive))
         with zipfile.ZipFile(archive) as files:
             files.extractall(draft)
+            crcs = {file.filename: file.CRC for file in files.infolist() if not file.is_dir()}
+        with open(os.path.join(draft, MANIFEST), "w") as manifest:
+            json.dump(crcs, manifest)
         try:
             os.rename(draft, folder)
         except OSError:
+            for name in [*crcs, MANIFEST] if not is_intact(folder) else []:
+                os.makedirs(os.path.dirname(os.path.join(folder, name)), exist_ok=True)
+                os.replace(os.path.join(draft, name), os.path.join(folder, name))
             shutil.rmtree(draft)
     return folder
 
@@ -126,11 +147,11 @@ def run_module(request: Dict[str, Any]) -> None:
     exec(code or compiled(path), main.__dict__)
 
 
-def be_fork() -> None:
+def run_in_fork() -> None:
     code: Any = 1
     try:
         request, outputs = receive()
-        LINE.detach()
+        SOCKET.detach()
         for given, standard in zip([os.open(os.devnull, os.O_RDONLY), *outputs], (0, 1, 2)):
             os.dup2(given, standard)
             os.close(given)
@@ -162,16 +183,16 @@ def main() -> None:
         sys.path.insert(0, "")
     read, write, fork, wait = os.read, os.write, os.fork, os.waitpid
     while True:
-        order = read(0, 1)
-        if order == b"r":
+        command = read(0, 1)
+        if command == b"r":
             child = fork()
             if child == 0:
-                be_fork()
+                run_in_fork()
             write(0, b"%d\n" % wait(child, 0)[1])
-        elif order == b"l":
+        elif command == b"l":
             load(**receive()[0])
             searched = sys.path[1:] + [getattr(site, "USER_SITE", None) or ""]
-            LINE.sendall(json.dumps(searched).encode() + b"\n")
+            SOCKET.sendall(json.dumps(searched).encode() + b"\n")
         else:
             os._exit(0)
 

@@ -2,6 +2,8 @@
 
 use serde_json::{Map, Value, json};
 
+use super::surrogates::from_python_json;
+
 /// What a module's process did.
 pub(super) struct Output {
     pub code: i64,
@@ -34,7 +36,7 @@ pub(super) fn parsed(output: Output) -> Map<String, Value> {
         .match_indices('{')
         .map(|(at, _)| at)
         .filter(|at| output.stdout[..*at].trim_end_matches(' ').chars().last().is_none_or(|c| c == '\n'));
-    let result = starts.next().and_then(|at| first_object(&output.stdout[at..]));
+    let result = starts.next().and_then(|at| first_object(&from_python_json(&output.stdout[at..])));
     result.unwrap_or_else(|| {
         let mut fields = json!({
             "msg": "MODULE FAILURE: No start of json char found\nSee stdout/stderr for the exact error",

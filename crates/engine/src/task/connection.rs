@@ -61,6 +61,7 @@ impl ConnectionDefaults {
             port: either("ssh.port", "DEFAULT_REMOTE_PORT").as_int().and_then(|port| port.try_into().ok()),
             user: text(either("ssh.remote_user", "DEFAULT_REMOTE_USER")),
             password: options.password.clone().or(config.text("ssh.password")).map(Password),
+            password_prompt: config.text("ssh.sshpass_prompt"),
             private_key_file: text(either("ssh.private_key_file", "DEFAULT_PRIVATE_KEY_FILE")),
             host_key_checking: either("ssh.host_key_checking", "HOST_KEY_CHECKING").is_truthy(),
             timeout_seconds: either("ssh.timeout", "DEFAULT_TIMEOUT").as_int().unwrap_or(10).max(0) as u32,
@@ -211,6 +212,7 @@ impl Target {
         ssh.retries = whole("retries", self.value(names!("ssh_retries"))?)?.unwrap_or(ssh.retries);
         for (setting, names) in [
             (&mut ssh.private_key_file, names!("ssh_private_key_file", "private_key_file")),
+            (&mut ssh.password_prompt, names!("sshpass_prompt")),
             (&mut ssh.args, names!("ssh_args")),
             (&mut ssh.control_path, names!("control_path")),
             (&mut ssh.control_path_dir, names!("control_path_dir")),
@@ -275,6 +277,7 @@ impl Target {
             .map(Password),
             executable: text(executable, Keyword::BecomeExe)?.or_else(|| setting("become_exe")),
             flags: text(flags, Keyword::BecomeFlags)?.or_else(|| setting("become_flags")),
+            shell: self.text(names!("shell_executable"))?.or_else(|| config.text("DEFAULT_EXECUTABLE")),
         })
     }
 }

@@ -158,6 +158,16 @@ impl<'a> Host<'a> {
             .context("The task was stopped")
     }
 
+    /// The most output to collect from a program.
+    fn max_output(&self) -> usize {
+        let mut limit = usize::MAX;
+        let _ = self.channel.with(&mut |channel| {
+            limit = channel.max_output();
+            Ok(())
+        });
+        limit
+    }
+
     pub fn sleep(&self, duration: Duration) -> Result<()> {
         let start = Instant::now();
         while let Some(left) = duration.checked_sub(start.elapsed()) {

@@ -188,6 +188,7 @@ impl Command<'_> {
             // Kernels without pidfds leave only polling, eager at first.
             let blind = exit.is_none() && pipes.closed();
             pipes.pump(exit.as_ref(), if blind { (started.elapsed() / 8).min(POLL_INTERVAL) } else { POLL_INTERVAL });
+            self.check_size(pipes)?;
             self.stream(pipes, false)?;
             if let Some(status) = child.try_wait().context("Could not wait for the command")? {
                 break status;
@@ -201,12 +202,21 @@ impl Command<'_> {
         while !pipes.closed() {
             let left = LINGER.saturating_sub(ended.elapsed());
             pipes.pump(None, left);
+            self.check_size(pipes)?;
             if left.is_zero() {
                 break;
             }
         }
         self.stream(pipes, true)?;
         Ok(status)
+    }
+
+    fn check_size(&self, pipes: &Pipes) -> Result<()> {
+        let limit = self.host.max_output();
+        if pipes.outputs.iter().map(|(_, bytes)| bytes.len()).sum::<usize>() > limit {
+            return Err(Failure::new(callsheet_protocol::too_large("output", limit)).with("cmd", self.line()));
+        }
+        Ok(())
     }
 
     /// Whole lines only, so that the two outputs don't mix within one, and no secret comes in halves.

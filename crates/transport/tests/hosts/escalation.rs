@@ -45,3 +45,12 @@ fn each_become_task_is_as_a_fresh_one() {
     rig.stdout_of(&user("root"), "userdel operator1; rm /etc/sudoers.d/fleet");
     assert!(rig.error(&user("root")).starts_with("Failed"));
 }
+
+#[test]
+fn a_password_that_is_asked_for_on_a_terminal_takes_one_try() {
+    let rig = Rig::new();
+    rig.on_host("echo 'Defaults logfile=/srv/sudo.log' >>/etc/sudoers");
+    let mut operator = becoming(&rig.login("operator1"), "sudo", "root", Some("swordfish"));
+    operator.escalation.as_mut().unwrap().flags = Some("-H".into());
+    assert_eq!(rig.stdout_of(&operator, "grep -c operator1 /srv/sudo.log"), "1");
+}

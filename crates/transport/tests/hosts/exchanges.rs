@@ -1,9 +1,10 @@
+use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
 use callsheet_connection::{Link, LinkError, Request, Ssh};
 use callsheet_protocol::Background;
-use callsheet_transport::{Options, Transport};
+use callsheet_transport::{Client, Options, Transport};
 use serde_json::json;
 
 use crate::rig::*;
@@ -52,10 +53,10 @@ fn callers_share_one_agent_without_waiting_for_each_other() {
 #[test]
 fn a_result_past_the_limit_fails_its_task_alone() {
     let transport = Transport::new(Options { largest_reply: 1 << 20, ..Options::default() });
-    let print =
-        |size: u32| all(&transport, &local(), vec![shell(&format!("head -c {size} /dev/zero | tr '\\0' x"))]).remove(0);
-    assert!(matches!(print(2_000_000), Err(LinkError::Failed(why)) if why.contains("CALLSHEET_MAX_REPLY_MB")));
-    assert_eq!(print(300_000).unwrap()["stdout"].as_str().unwrap().len(), 300_000);
+    let print = |size: u32| all(&transport, &local(), vec![shell(&format!("head -c {size} /dev/zero"))]).remove(0);
+    // The output is within the limit, but JSON writes each of these bytes as six.
+    assert!(matches!(print(900_000), Err(LinkError::Failed(why)) if why.contains("CALLSHEET_MAX_REPLY_MB")));
+    assert_eq!(print(100_000).unwrap()["stdout"].as_str().unwrap().len(), 100_000);
 }
 
 #[test]
@@ -117,4 +118,42 @@ fn closing_stops_commands_but_not_jobs() {
     assert_eq!(status(&later, &late, "status")["msg"], "Timeout exceeded");
     assert!(status(&later, &patient, "cleanup")["erased"].is_string());
     assert_eq!(status(&later, &patient, "status")["msg"], "could not find job");
+}
+
+#[test]
+fn endless_output_is_stopped_on_the_host() {
+    let transport = Transport::new(Options { largest_reply: 1 << 20, ..Options::default() });
+    for command in ["yes", "yes >&2"] {
+        let result = all(&transport, &local(), vec![shell(command)]).remove(0).unwrap();
+        assert!(result["msg"].as_str().unwrap().contains("CALLSHEET_MAX_REPLY_MB"), "{result}");
+    }
+}
+
+#[test]
+fn a_fetch_ends_when_its_agent_dies() {
+    /// Kills the agent when the first piece comes, and takes that piece only once the channel has closed.
+    struct Killer(Arc<Rig>, bool);
+
+    impl std::io::Write for Killer {
+        fn write(&mut self, piece: &[u8]) -> std::io::Result<usize> {
+            if !std::mem::replace(&mut self.1, true) {
+                self.0.on_host("kill -9 $(pgrep agent-); sleep 0.5");
+            }
+            Ok(piece.len())
+        }
+
+        fn flush(&mut self) -> std::io::Result<()> {
+            Ok(())
+        }
+    }
+
+    let rig = Arc::new(Rig::new());
+    rig.on_host("head -c 20000000 /dev/zero >/srv/big");
+    for client in [Client::Openssh, Client::Builtin] {
+        let download = Some(Box::new(Killer(rig.clone(), false)) as _);
+        let timeout = Some(Duration::from_secs(60));
+        let fetch = Request { download, timeout, ..module("fetch", json!({ "src": "/srv/big" })) };
+        let reply = all(&rig.transport_for(client, &Notes::default()), &rig.login("root"), vec![fetch]).remove(0);
+        assert!(format!("{reply:?}").contains("connection was lost"), "{client:?}: {reply:?}");
+    }
 }

@@ -1,7 +1,9 @@
+use std::collections::HashSet;
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 
 use callsheet_connection::{Link, Password, Ssh};
-use callsheet_transport::Client;
+use callsheet_transport::{Client, Options, Transport};
 
 use crate::rig::*;
 
@@ -113,5 +115,92 @@ fn a_host_that_answers_nonsense_fails() {
         let said =
             rig.error(&endpoint(Ssh { executable: client.display().to_string(), retries: 1, ..rig.ssh("root") }));
         assert!(said.contains(error), "{said}");
+    }
+}
+
+#[test]
+fn a_changed_startup_file_takes_effect_without_a_new_login() {
+    let rig = Rig::new();
+    let root = rig.login("root");
+    let show = "echo $OLD,$NEW,$SSH_CONNECTION";
+    rig.on_host("echo 'export OLD=1; . ~/extra' >.bashrc; : >extra");
+    let first = rig.stdout_of(&root, &format!("{show}; echo '. ~/extra' >.bashrc"));
+    let connection = first.strip_prefix("1,,").unwrap();
+    assert_eq!(rig.stdout_of(&root, &format!("{show}; echo 'export NEW=2' >extra")), format!(",,{connection}"));
+    assert_eq!(rig.stdout_of(&root, show), format!(",2,{connection}"));
+    assert_eq!(rig.stdout_of(&root, "echo $PPID"), rig.stdout_of(&root, "echo $PPID"));
+    assert_eq!(rig.stdout_of(&becoming(&root, "sudo", "deploy", None), "id -un"), "deploy");
+    rig.transport.close();
+    rig.until("! pgrep 'agent-|exe' >/dev/null");
+}
+
+#[test]
+fn without_shortcuts_each_task_has_an_agent_of_its_own() {
+    let rig = Rig::new();
+    let transport = Transport::new(Options { shortcuts: false, ..Options::default() });
+    for endpoint in [rig.login("root"), becoming(&rig.login("deploy"), "sudo", "root", None)] {
+        let replies = all(&transport, &endpoint, (0..3).map(|_| shell("echo $PPID")).collect());
+        let agents: HashSet<_> = replies.into_iter().map(|reply| reply.unwrap()["stdout"].to_string()).collect();
+        assert_eq!(agents.len(), 3);
+    }
+}
+
+/// An `ssh` that only runs `script`, and a login that uses it with this ssh_config.
+fn with_stand_in(folder: &Path, script: &str, config: &str, host: &str) -> Ssh {
+    let (program, file) = (folder.join("ssh"), folder.join("config"));
+    std::fs::write(&program, format!("#!/bin/sh\ncd {}\n{script}\nexit 255\n", folder.display())).unwrap();
+    std::fs::set_permissions(&program, PermissionsExt::from_mode(0o755)).unwrap();
+    std::fs::write(&file, config).unwrap();
+    let args = Some(format!("-F {}", file.display()));
+    Ssh { host: host.into(), executable: program.display().to_string(), args, ..Ssh::default() }
+}
+
+#[test]
+fn the_default_keepalive_gives_way_to_ssh_config() {
+    for (config, expected) in [
+        ("", "3 30"),
+        ("ServerAliveInterval 10\nServerAliveCountMax 100", "100 10"),
+        ("ServerAliveCountMax 9", "9 30"),
+        ("Match exec true\nServerAliveInterval 7", "3 7"),
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        let script = r#"ssh -G "$@" | sed -n 's/^serveralive[a-z]* //p' | xargs >&2"#;
+        let login = endpoint(with_stand_in(folder.path(), script, config, "node"));
+        let error = all(&Transport::new(Options::default()), &login, vec![shell("true")]).remove(0).unwrap_err();
+        assert!(format!("{error:?}").contains(&format!("ssh: {expected}\"")), "{config}: {error:?}");
+    }
+}
+
+#[test]
+fn a_jump_host_in_ssh_config_gets_eight_logins_at_once() {
+    for config in ["Host n*\nProxyJump gate", "ProxyCommand false", "Match exec true\nProxyJump gate"] {
+        let (folder, transport) = (tempfile::tempdir().unwrap(), &Transport::new(Options::default()));
+        let ssh = with_stand_in(folder.path(), "echo 1 >>count; sleep 0.5; echo -1 >>count", config, "");
+        std::thread::scope(|scope| {
+            for number in 0..16 {
+                let login = endpoint(Ssh { host: format!("n{number}"), ..ssh.clone() });
+                scope.spawn(move || all(transport, &login, vec![shell("true")]));
+            }
+        });
+        let changes = std::fs::read_to_string(folder.path().join("count")).unwrap();
+        let at_once = changes.lines().scan(0, |now, change| {
+            *now += change.parse::<i32>().unwrap();
+            Some(*now)
+        });
+        assert!(changes.lines().count() == 32 && at_once.max() <= Some(8), "{config}: {changes}");
+    }
+}
+
+#[test]
+fn each_login_is_shown_as_a_command_that_repeats_it() {
+    let rig = Rig::new();
+    for client in [Client::Openssh, Client::Builtin] {
+        let notes = Notes::default();
+        let ssh = Ssh { password: Some(Password("hidden".into())), ..rig.ssh("deploy") };
+        all(&rig.transport_for(client, &notes), &endpoint(ssh), vec![shell("true")]).remove(0).unwrap();
+        let text = notes.whole_text();
+        let command = text.lines().find_map(|line| line.split_once(", as: ")).unwrap().1;
+        assert_eq!(rig.here(&format!("{command} id -un </dev/null")), "deploy");
+        assert!(!text.contains("hidden"));
     }
 }

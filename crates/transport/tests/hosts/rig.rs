@@ -28,7 +28,12 @@ impl Notes {
         Listener::new(move |_, text| *lines.lock().unwrap() += &format!("{text}\n"))
     }
 
+    /// All but the commands of the logins.
     pub fn text(&self) -> String {
+        self.0.lock().unwrap().split_inclusive('\n').filter(|line| !line.contains(": logging in by")).collect()
+    }
+
+    pub fn whole_text(&self) -> String {
         self.0.lock().unwrap().clone()
     }
 }
@@ -181,7 +186,8 @@ pub fn local() -> Endpoint {
 
 pub fn becoming(endpoint: &Endpoint, method: &str, user: &str, password: Option<&str>) -> Endpoint {
     let password = password.map(|password| Password(password.into()));
-    let escalation = Escalation { method: method.into(), user: user.into(), password, executable: None, flags: None };
+    let escalation =
+        Escalation { method: method.into(), user: user.into(), password, executable: None, flags: None, shell: None };
     Endpoint { escalation: Some(escalation), ..endpoint.clone() }
 }
 
