@@ -25,12 +25,11 @@ fn main() -> Result<()> {
     for (architecture, path) in agents {
         let plain = fs::read(&path)?;
         let hash = hex::encode(&Sha256::digest(&plain)[..12]);
-        let gzipped = gzip(&plain, if is_release { 9 } else { 1 });
         // Above 19, an older zstd needs a flag to unpack it.
         let zstd = zstd::bulk::compress(&plain, if is_release { 19 } else { 1 })?;
         let sum = format!("{} {}", cksum(&plain), plain.len());
         write!(table, "Agent {{ architecture: {architecture:?}, name: \"agent-{hash}\", sum: {sum:?}, ")?;
-        for (form, bytes) in [("plain", &plain), ("gzip", &gzipped), ("zstd", &zstd)] {
+        for (form, bytes) in [("plain", &plain), ("zstd", &zstd)] {
             let path = out.join(format!("{architecture}.{form}"));
             fs::write(&path, bytes)?;
             write!(table, "{form}: include_bytes!({path:?}), ")?;
@@ -78,13 +77,6 @@ fn build(out: &Path, is_release: bool) -> Result<PathBuf> {
         println!("cargo::rerun-if-changed={}", workspace.join(manifest).display());
     }
     Ok(agent)
-}
-
-fn gzip(plain: &[u8], level: u8) -> Vec<u8> {
-    let header = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 3];
-    let sum = crc::Crc::<u32>::new(&crc::CRC_32_ISO_HDLC).checksum(plain);
-    let deflated = miniz_oxide::deflate::compress_to_vec(plain, level);
-    [&header[..], &deflated, &sum.to_le_bytes(), &(plain.len() as u32).to_le_bytes()].concat()
 }
 
 /// As POSIX's `cksum`, which also takes in the length.

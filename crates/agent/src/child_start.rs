@@ -219,7 +219,9 @@ impl<'a> Launch<'a> {
                 None => {}
                 Some(Signal::Ready) => return Ok(()),
                 Some(Signal::Wants { .. }) => {
-                    std::fs::read(SELF).and_then(|program| self.input.write_all(&program)).map_err(failed)?;
+                    let program = std::fs::read(SELF).map_err(failed)?;
+                    self.input.write_all(bootstrap::size_line(&program).as_bytes()).map_err(failed)?;
+                    self.input.write_all(&program).map_err(failed)?;
                 }
                 Some(Signal::Unavailable(why)) => {
                     return Err(FromAgent::NoAgent { message: format!("for {user}, {why}") });

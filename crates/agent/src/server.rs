@@ -74,7 +74,7 @@ pub fn serve(name: &str, sum: &str) -> io::Result<()> {
     let input = File::from(io::stdin().as_fd().try_clone_to_owned()?);
     let mut output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
     output.write_all(READY.as_bytes())?;
-    let build = Build { systems: "Linux*".into(), name: name.into(), sum: sum.into(), gzip_size: 0, zstd_size: 0 };
+    let build = Build { systems: "Linux*".into(), name: name.into(), sum: sum.into(), can_compress: false };
     let server = Arc::new(Server {
         output: Mutex::new(output),
         open: Mutex::default(),

@@ -26,7 +26,8 @@ static MODULES: LazyLock<Vec<Spec>> = LazyLock::new(|| {
         Spec::of::<files::unarchive::Unarchive>("ansible.builtin.unarchive", &[]),
         Spec::of::<commands::script::Script>("ansible.builtin.script", &[]),
         Spec::of::<net::get_url::GetUrl>("ansible.builtin.get_url", &[]),
-        Spec::of::<net::uri::Uri>("ansible.builtin.uri", &[]),
+        // The `url` lookup uses it.
+        Spec::of::<net::uri::Uri>("ansible.builtin.uri", &[]).also_on_controller::<net::uri::Uri>(),
         Spec::of::<net::wait_for::WaitFor>("ansible.builtin.wait_for", &[]),
         Spec::of::<files::ini_file::IniFile>("community.general.ini_file", &[]),
         Spec::of::<system::service::Service>("ansible.builtin.service", &[]),

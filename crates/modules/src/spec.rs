@@ -102,10 +102,19 @@ impl Spec {
             exclusive: schema.exclusive,
             one_of: schema.one_of,
             forwards: schema.forwards,
-            start: plan::converge::<M>,
+            start: if cfg!(feature = "agent") {
+                plan::converge::<M>
+            } else {
+                |_, _| Err(crate::failure::Failure::new("This module runs only in the agent"))
+            },
             unsupported: M::unsupported,
             may_do_nothing: M::may_do_nothing,
         }
+    }
+
+    /// Compiles the module's code into the controller too.
+    pub(crate) fn also_on_controller<M: Module>(self) -> Self {
+        Self { start: plan::converge::<M>, ..self }
     }
 
     /// [`Spec::slot`] for one call. A command with `creates`, say, looks first, so that a converged run never waits.

@@ -17,9 +17,8 @@ pub struct Build {
     pub name: String,
     /// What `cksum` prints for it: its CRC and its size.
     pub sum: String,
-    /// The sizes of its packed forms, or 0 for one that it lacks.
-    pub gzip_size: usize,
-    pub zstd_size: usize,
+    /// Whether it can be sent in a packed form.
+    pub can_compress: bool,
 }
 
 /// How an agent travels.
@@ -47,10 +46,8 @@ pub fn script(builds: &[Build], dirs: InstallDirs) -> String {
     let functions = include_str!("bootstrap.sh").lines().filter(|line| !line.starts_with('#')).map(str::trim);
     let mut script = functions.collect::<Vec<_>>().join(" ");
     script += r#" cs_system=$(uname -sm); case $cs_system in"#;
-    for Build { systems, name, sum, gzip_size, zstd_size } in builds {
-        let size = sum.rsplit(' ').next().unwrap_or_default();
-        script += &format!(r#" {systems}) cs_name={name} cs_sum="{sum}" cs_plain={size}"#);
-        script += &format!(" cs_gzip={gzip_size} cs_zstd={zstd_size};;");
+    for Build { systems, name, sum, can_compress } in builds {
+        script += &format!(r#" {systems}) cs_name={name} cs_sum="{sum}" cs_packed={can_compress};;"#);
     }
     script += r#" *) cs_report none "this callsheet has no agent for $cs_system"; exit;; esac; "#;
     script += if dirs.replace_cached { "cs_reuse=false; " } else { "cs_reuse=true; " };
@@ -85,9 +82,14 @@ pub fn login_command(script: &str) -> String {
     format!("/bin/sh -c {}; exit", shell_quote(script))
 }
 
+/// What precedes an agent's bytes.
+pub fn size_line(agent: &[u8]) -> String {
+    format!("{}\n", agent.len())
+}
+
 #[derive(Debug, PartialEq, Eq)]
 pub enum Signal {
-    /// The script waits for this build.
+    /// The script waits for a [`size_line`] and then this build.
     Wants {
         name: String,
         compression: Compression,

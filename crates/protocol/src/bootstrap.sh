@@ -1,4 +1,4 @@
-# Runs the cached agent, or asks for it and then runs it. bootstrap.rs sets cs_name, cs_sum and each form's size,
+# Runs the cached agent, or asks for it and then runs it. bootstrap.rs sets cs_name, cs_sum, cs_packed and cs_reuse,
 # tries the places, and joins these lines with spaces: end each command with `;`. For the sake of csh and fish as login
 # shells, use no single quote, exclamation mark or double backslash.
 cs_report() { echo; echo "callsheet-agent: $*"; };
@@ -8,13 +8,13 @@ cs_intact() {
   [ "$(find "$1" "$2" -prune \( -perm -020 -o -perm -002 \); cksum <"$2")" = "$cs_sum" ];
 };
 cs_unpack() {
-  [ "$2" -gt 0 ] && command -v "$1" >/dev/null || return 1;
-  cs_report "$1" "$cs_name"; head -c "$2" | { "$1" -dc >"$3"; cat >/dev/null; };
+  $cs_packed && command -v "$1" >/dev/null || return 1;
+  cs_report "$1" "$cs_name"; read -r cs_size; head -c "$cs_size" | { "$1" -dc >"$2"; cat >/dev/null; };
 };
 cs_receive() {
   (umask 077; set -C; echo : >"$1") && chmod 700 "$1" && "$1" </dev/null || return 1;
-  cs_unpack zstd "$cs_zstd" "$1" || cs_unpack gzip "$cs_gzip" "$1" || {
-    cs_report plain "$cs_name"; head -c "$cs_plain" | { cat >"$1"; cat >/dev/null; };
+  cs_unpack zstd "$1" || cs_unpack gzip "$1" || {
+    cs_report plain "$cs_name"; read -r cs_size; head -c "$cs_size" | { cat >"$1"; cat >/dev/null; };
   };
   [ "$(cksum <"$1")" = "$cs_sum" ] && "$1" probe </dev/null;
 };

@@ -1,24 +1,35 @@
 //! The agents built into this program.
 
+use std::io::Write;
+use std::sync::OnceLock;
+
 use callsheet_protocol::bootstrap::{Build, Compression};
+use flate2::write::GzEncoder;
 
 pub struct Agent {
     pub architecture: &'static str,
     pub name: &'static str,
     pub sum: &'static str,
+    /// Unpacking it would slow the start of every local run.
     pub plain: &'static [u8],
-    gzip: &'static [u8],
     zstd: &'static [u8],
 }
 
-impl Agent {
-    pub fn bytes(&self, compression: Compression) -> &'static [u8] {
-        match compression {
-            Compression::Plain => self.plain,
-            Compression::Gzip => self.gzip,
-            Compression::Zstd => self.zstd,
-        }
-    }
+/// For each of `AGENTS`. Few hosts lack zstd, so this form is made only when one asks for it.
+static GZIPPED: [OnceLock<Vec<u8>>; AGENTS.len()] = [const { OnceLock::new() }; AGENTS.len()];
+
+/// The agent of this name, in the form that a host asks for.
+pub fn bytes(name: &str, compression: Compression) -> Option<&'static [u8]> {
+    let (agent, gzipped) = AGENTS.iter().zip(&GZIPPED).find(|(agent, _)| agent.name == name)?;
+    let gzip = || {
+        let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::new(3));
+        encoder.write_all(agent.plain).and_then(|()| encoder.finish()).unwrap_or_default()
+    };
+    Some(match compression {
+        Compression::Plain => agent.plain,
+        Compression::Gzip => gzipped.get_or_init(gzip),
+        Compression::Zstd => agent.zstd,
+    })
 }
 
 pub static AGENTS: &[Agent] = include!(concat!(env!("OUT_DIR"), "/agents.rs"));
@@ -28,8 +39,7 @@ pub fn builds() -> Vec<Build> {
         systems: format!("Linux?{}", agent.architecture),
         name: agent.name.into(),
         sum: agent.sum.into(),
-        gzip_size: agent.gzip.len(),
-        zstd_size: agent.zstd.len(),
+        can_compress: true,
     };
     AGENTS.iter().map(build).collect()
 }

@@ -122,11 +122,14 @@ fn bootstrap_agent(stream: &dyn Stream, deadline: Deadline, login_timeout: Durat
                 Signal::Ready => return Ok(()),
                 Signal::Unavailable(why) => return Err(LinkError::NoAgent(why)),
                 Signal::Wants { name, compression } => {
-                    let agent = AGENTS.iter().find(|agent| agent.name == name);
-                    let bytes = agent.map(|agent| agent.bytes(compression)).unwrap_or_default();
+                    let bytes = agents::bytes(&name, compression).unwrap_or_default();
                     tracing::debug!(name, ?compression, bytes = bytes.len(), "sending the agent");
                     // If this fails, the next read tells why.
-                    let _ = bytes.chunks(1 << 16).try_for_each(|chunk| stream.write_all(chunk, soon()));
+                    let size = bootstrap::size_line(bytes);
+                    let _ = [size.as_bytes()]
+                        .into_iter()
+                        .chain(bytes.chunks(1 << 16))
+                        .try_for_each(|chunk| stream.write_all(chunk, soon()));
                     (uploads, until) = (uploads + 1, soon());
                 }
             }
