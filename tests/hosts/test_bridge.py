@@ -68,18 +68,60 @@ class Bridge(ProjectTest):
         self.tasks("{mine: {}, register: r}", "assert: {that: r.major == 3}")
         self.assertIn("Not native, and so slower: mine", self.play()[1])
 
-    def test_an_inventory_plugin_starts_from_an_empty_inventory(self):
+    def test_a_plugins_change_that_cannot_take_effect_stops_the_run(self):
+        callback = """
+            import os
+            from ansible.plugins.callback import CallbackBase
+
+            class CallbackModule(CallbackBase):
+                CALLBACK_VERSION, CALLBACK_NAME = 2.0, "meddle"
+
+                def v2_playbook_on_%s(self, it, **options):
+                    %s
+        """
+        self.tasks("copy: {content: x, dest: ran}")
+        for event, change, words in [
+            ("play_start", "it.check_mode = True", "`check_mode` of the play"),
+            ("task_start", "it.no_log = True", "`no_log` of the task"),
+            ("task_start", "it.args['dest'] = 'other'", "`args` of the task"),
+            ("start", "os.environ['TOKEN'] = 'x'", "TOKEN in the environment"),
+            ("play_start", "del it.get_variable_manager()._inventory.hosts['n1']", "removed the host n1"),
+            ("play_start", "os._exit(0)", "has died"),
+        ]:
+            self.write("callback_plugins/meddle.py", callback % (event, change))
+            self.assertIn(words, self.play(code=1, PYTHONDONTWRITEBYTECODE="1")[1])
+            self.assertFalse((self.folder / "ran").exists(), change)
+
+    def test_an_inventory_that_python_would_have_changed_stops_the_run(self):
         plugin = """
             from ansible.plugins.inventory import BaseInventoryPlugin
 
             class InventoryModule(BaseInventoryPlugin):
                 def parse(self, inventory, loader, path, cache=True):
-                    inventory.add_host(f"saw{len(inventory.hosts)}")
+                    inventory.remove_host(inventory.hosts["n1"])
         """
-        self.write("inventory_plugins/counting.py", plugin)
-        self.write("second.yml", "plugin: counting\n")
-        self.tasks("assert: {that: \"groups.all == ['n1', 'saw0']\"}")
-        self.play("-i", "second.yml", ANSIBLE_INVENTORY_PLUGINS="inventory_plugins")
+        self.write("inventory_plugins/pruning.py", plugin)
+        self.tasks("ping:")
+        for source, python, words in [
+            ("plugin: pruning", {}, "removed the host n1"),
+            ("plugin: pruning", {"CALLSHEET_PYTHON": "/bin/false"}, "could not load it"),
+            ("{plugin: constructed, groups: {a: 1 | my.own.filter}}", {"CALLSHEET_PYTHON": "none"}, "needs Python"),
+        ]:
+            self.write("second.yml", source)
+            _, err = self.play("-i", "second.yml", code=1, ANSIBLE_INVENTORY_PLUGINS="inventory_plugins", **python)
+            self.assertIn(words, err)
+
+    def test_doctor_tries_the_bridge(self):
+        self.assertIn("work, with ansible-core 2.", self.command(PROGRAM, "doctor")[0])
+        self.write("old/ansible/__init__.py", "")
+        self.write("old/ansible/release.py", "__version__ = '2.13.1'")
+        self.assertRegex(self.command(PROGRAM, "doctor", PYTHONPATH="old")[0], "can't run: .* needs 2.14 or later")
+
+    def test_a_module_that_a_task_rewrites_is_read_again(self):
+        self.write("library/answer.sh", "#!/bin/sh\n# WANT_JSON\necho '{\"n\": 1}'\n")
+        rewrite = "replace: {path: library/answer.sh, regexp: '1', replace: '2'}"
+        self.tasks("answer: {}", rewrite, "{answer: {}, register: r}", "assert: {that: r.n == 2}")
+        self.play(CALLSHEET_PYTHON="none")
 
     def test_python_has_cleaned_up_when_the_run_ends(self):
         self.write("library/mine.py", MODULE)

@@ -56,9 +56,9 @@ fn run(link: Recorded, inventory: &str, playbook: &str) -> Result<(), Diagnostic
     let dialect = Dialect::Modern;
     let loader = Arc::new(Loader::new(Arc::new(Keyring::new()), dialect));
     let catalog = Arc::new(Catalog::new(Places::default(), loader.clone(), callsheet_engine::native));
-    let (extra_vars, foreign) = (Dict::new(), None);
+    let (extra_vars, python) = (Dict::new(), None);
     let reading =
-        callsheet_inventory::Options { loader: loader.clone(), config: config.clone(), dialect, extra_vars, foreign };
+        callsheet_inventory::Options { loader: loader.clone(), config: config.clone(), dialect, extra_vars, python };
     let settings = Settings {
         roles_path: Vec::new(),
         merge: false,

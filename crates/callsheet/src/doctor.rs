@@ -88,11 +88,20 @@ fn controller(setup: &Setup) -> Dict {
         "dialect_reason" => why,
         "ansible_core" => callsheet_config::installed(config).map(|installed| installed.version.as_str()),
         "python" => callsheet_config::python(config).map(|python| python.display().to_string()),
+        "python_plugins" => python_plugins(setup),
         "ansible_playbook" => link::on_path("ansible-playbook").first().map(|program| whose(program)),
         "config_file" => config.file().map(|file| file.display().to_string()),
         "settings_changed" => Value::list(changed.collect::<std::collections::BTreeSet<_>>()),
         "agents" => Value::list(callsheet_transport::architectures()),
         "ssh" => ssh.map(|ssh| String::from_utf8_lossy(&ssh.stderr).trim().to_owned()),
+    }
+}
+
+/// Whether what is not native can run, found by trying it.
+fn python_plugins(setup: &Setup) -> String {
+    match setup.python.check() {
+        Ok(version) => format!("work, with ansible-core {version}"),
+        Err(problem) => format!("can't run: {}", problem.message),
     }
 }
 

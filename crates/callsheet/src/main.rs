@@ -3,6 +3,7 @@
 mod adhoc;
 mod allocator;
 mod check;
+mod cliargs;
 mod config;
 mod console;
 mod doctor;

@@ -6,7 +6,7 @@ use std::os::unix::fs::OpenOptionsExt;
 
 use callsheet_config::Config;
 use callsheet_events::Sink;
-use callsheet_python::{Callbacks, Stage};
+use callsheet_python::{Callbacks, SharedOutput};
 use callsheet_report::{
     Awx, Brevity, Brief, EventLines, Folded, Format, JsonDocument, Junit, JunitOptions, Notices, Palette, Screen,
     SortOrder, Style, TaskTimes, Text, TextOptions, Timer, Tone,
@@ -42,13 +42,9 @@ pub fn notices(config: &Config, verbosity: u8) -> Notices {
 
 struct Shared(Notices);
 
-impl Stage for Shared {
+impl SharedOutput for Shared {
     fn flush(&self) {
         self.0.screen.flush();
-    }
-
-    fn warn(&self, warning: &Diagnostic) {
-        self.0.warning(warning);
     }
 }
 

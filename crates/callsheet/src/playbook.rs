@@ -10,6 +10,7 @@ use callsheet_report::{Cost, Profile, Stream, Tone};
 use callsheet_search::absolute;
 use clap::Args;
 
+use crate::cliargs::{self, texts};
 use crate::failure::{self, Exit, Failure};
 use crate::flags::Running;
 use crate::setup::Setup;
@@ -62,6 +63,7 @@ pub fn run(flags: &Flags) -> Exit {
         config.set("DEFAULT_FORCE_HANDLERS", true);
     }
     let setup = Setup::new(config, &flags.running.general, &flags.running.vault)?;
+    setup.python.add_command_line(&cliargs::of_running(&flags.running, &setup.config));
     let exit = run_with(&setup, flags);
     setup.conclude(exit.map_err(|failure| if flags.syntax_check { failure.located(setup.dialect) } else { failure }))
 }
@@ -86,6 +88,13 @@ fn run_with(setup: &Setup, flags: &Flags) -> Exit {
         stream: flags.stream,
         ..Options::default()
     };
+    setup.python.add_command_line(&callsheet_value::dict! {
+        "args" => texts(&flags.playbook),
+        "tags" => if options.tags.is_empty() { texts(&["all".into()]) } else { texts(&options.tags) },
+        "skip_tags" => texts(&options.skip_tags),
+        "start_at_task" => flags.start_at_task.as_deref(),
+        "step" => flags.step,
+    });
     let callback =
         setup.config.text("DEFAULT_STDOUT_CALLBACK").filter(|_| !only_lists).unwrap_or_else(|| "default".into());
     let mut sinks = output::sinks(setup, &callback, flags.running.check, !only_lists)?;

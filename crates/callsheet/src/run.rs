@@ -135,7 +135,7 @@ pub fn engine(
         cache: foreign_cache(setup)?,
     })?;
     hearer.get_or_init(|| Arc::downgrade(&engine));
-    engine.set_bridge(setup.python.bridge());
+    engine.set_bridge(setup.python.bridge(&engine));
     if flags.hosts.flush_cache {
         engine.flush_cache();
     }

@@ -81,6 +81,7 @@ impl flags::Running {
     /// Runs a command under the settings and passwords that these flags give, and concludes it.
     pub fn within_setup(&self, command: impl FnOnce(&Setup) -> Exit) -> Exit {
         let setup = Setup::new(crate::run::config(self)?, &self.general, &self.vault)?;
+        setup.python.add_command_line(&crate::cliargs::of_running(self, &setup.config));
         setup.conclude(command(&setup))
     }
 }
@@ -139,6 +140,7 @@ impl Setup {
 
     /// Explains a failure without the secrets met so far, and writes out what is pending.
     pub fn conclude(&self, exit: Exit) -> Exit {
+        let exit = self.python.take_stop().map_or(exit, |stop| Err(Failure::new(stop.exit_code, stop.reason)));
         let code = exit.unwrap_or_else(|failure| {
             let diagnostic = Masked::new((), self.loader.keyring().clone()).diagnostic(&failure.diagnostic);
             // Scripts that wrap Ansible look for its own lead on the error that ends a run.
@@ -184,12 +186,13 @@ impl Setup {
         let configured =
             || self.config.paths("DEFAULT_HOST_LIST").iter().map(|path| path.display().to_string()).collect();
         let sources: Vec<String> = if flags.inventory.is_empty() { configured() } else { flags.inventory.clone() };
+        self.python.add_command_line(&crate::cliargs::of_hosts(flags, &self.config));
         let options = callsheet_inventory::Options {
             loader: self.loader.clone(),
             config: self.config.clone(),
             dialect: self.dialect,
             extra_vars: extra_vars.clone(),
-            foreign: callsheet_config::python(&self.config).map(|_| self.python.clone() as _),
+            python: callsheet_config::python(&self.config).map(|_| self.python.clone() as _),
         };
         let facts = callsheet_engine::cached_facts(&self.config, self.dialect);
         let inventory = Inventory::load_with_facts(&sources, &options, facts)?;

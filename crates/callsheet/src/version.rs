@@ -1,6 +1,7 @@
-//! `--version`. Under one of Ansible's names it starts as theirs does, since tools read the first line.
+//! `--version`. Under one of Ansible's names it starts as theirs does, since tools and roles read its lines.
 
 use std::path::Path;
+use std::process::Command;
 
 use callsheet_config::Config;
 use callsheet_engine::Engine;
@@ -8,6 +9,16 @@ use callsheet_value::Value;
 
 use crate::failure::Exit;
 use crate::{flags, output, setup};
+
+/// The Jinja that our own templating follows, whichever is installed.
+const JINJA_VERSION: &str = "3.1.6";
+
+fn python_version(python: &Path) -> Option<String> {
+    let script = "import sys; print(*sys.version.splitlines(), '(%s)' % sys.executable)";
+    let output =
+        Command::new(python).args(["-I", "-S", "-c", script]).output().ok().filter(|it| it.status.success())?;
+    Some(format!("python version = {}", callsheet_bytes::decode(&output.stdout).trim()))
+}
 
 pub fn dialect_line(config: &Config) -> String {
     let (dialect, why) = callsheet_config::dialect(config);
@@ -38,6 +49,8 @@ pub fn show(called: &str) -> Exit {
         format!("executable location = {}", path(std::env::current_exe().ok().as_deref())),
         format!("python = {}", path(callsheet_config::python(&config).as_deref())),
     ]);
+    lines.extend(callsheet_config::python(&config).as_deref().and_then(python_version));
+    lines.extend([format!("jinja version = {JINJA_VERSION}"), "libyaml = True".into()]);
     output::print(&lines.join("\n  "));
     Ok(0)
 }

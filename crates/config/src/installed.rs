@@ -7,26 +7,27 @@ use std::path::{Path, PathBuf};
 
 use callsheet_value::Dialect;
 
-use crate::Surroundings;
+use crate::{Surroundings, Version};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Installed {
-    /// Such as `2.18.4`.
+    /// As it is written, such as `2.19.0rc1`.
     pub version: String,
+    pub number: Version,
     /// The folder that holds the `ansible` package.
     pub site_packages: PathBuf,
 }
 
 impl Installed {
     pub fn dialect(&self) -> Dialect {
-        let numbers: Vec<u32> = self.version.split('.').map_while(|part| part.parse().ok()).collect();
-        if numbers[..] >= [2, 19][..] { Dialect::Modern } else { Dialect::Classic }
+        self.number.dialect()
     }
 
     fn at(site_packages: PathBuf) -> Option<Self> {
         let release = fs::read_to_string(site_packages.join("ansible/release.py")).ok()?;
         let line = release.lines().find(|line| line.starts_with("__version__"))?;
-        Some(Self { version: line.split(['\'', '"']).nth(1)?.to_owned(), site_packages })
+        let version = line.split(['\'', '"']).nth(1)?;
+        Some(Self { version: version.to_owned(), number: Version::parse(version)?, site_packages })
     }
 }
 
@@ -61,8 +62,9 @@ pub fn find(named: Option<&str>, around: &Surroundings) -> Found {
     if prefixes.last().is_some_and(|prefix| !prefix.join("pyvenv.cfg").exists()) {
         prefixes.insert(prefixes.len() - 1, around.resolve("~/.local", None));
     }
+    let minor = python.as_deref().and_then(minor_version);
     let installed =
-        named_folders.chain(prefixes.iter().flat_map(|prefix| package_folders(prefix))).find_map(Installed::at);
+        named_folders.chain(prefixes.iter().flat_map(|prefix| package_folders(prefix, minor))).find_map(Installed::at);
     Found { python: python.filter(|_| named != Some("none")), installed }
 }
 
@@ -101,8 +103,23 @@ fn python_of(script: &Path, around: &Surroundings) -> Option<PathBuf> {
     if python.contains('/') { Some(python.into()) } else { on_path(python, around).next() }
 }
 
-fn package_folders(prefix: &Path) -> Vec<PathBuf> {
+/// The 11 of a name such as `python3.11`.
+fn minor_in_name(path: &Path) -> Option<u32> {
+    let rest = path.file_name()?.to_str()?.strip_prefix("python3.")?;
+    rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+}
+
+fn minor_version(python: &Path) -> Option<u32> {
+    minor_in_name(python).or_else(|| minor_in_name(&python.canonicalize().ok()?))
+}
+
+/// Those that Python 3.`minor` reads, where several Pythons share a prefix. If that is unknown, the newest comes first.
+fn package_folders(prefix: &Path, minor: Option<u32>) -> Vec<PathBuf> {
     let libraries = ["local/lib", "lib", "lib64"].into_iter().flat_map(|lib| fs::read_dir(prefix.join(lib))).flatten();
     let pythons = libraries.flatten().filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b"python3"));
-    pythons.flat_map(|python| ["site-packages", "dist-packages"].map(|name| python.path().join(name))).collect()
+    // Debian's own packages are in `python3`, for every version.
+    let is_read = |folder: &PathBuf| minor.is_none() || minor_in_name(folder).is_none_or(|own| Some(own) == minor);
+    let mut pythons: Vec<_> = pythons.map(|entry| entry.path()).filter(is_read).collect();
+    pythons.sort_by_key(|folder| std::cmp::Reverse(minor_in_name(folder)));
+    pythons.iter().flat_map(|python| ["site-packages", "dist-packages"].map(|name| python.join(name))).collect()
 }

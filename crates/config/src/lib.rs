@@ -5,6 +5,7 @@ mod ini;
 mod installed;
 mod surroundings;
 mod table;
+mod version;
 
 use std::collections::HashMap;
 use std::fmt;
@@ -19,6 +20,7 @@ use ini::Ini;
 pub use installed::Installed;
 pub use surroundings::Surroundings;
 pub use table::{Kind, Setting, Support, settings};
+pub use version::Version;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Origin {

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
+use callsheet_bytes::from_os;
 use callsheet_source::{Diagnostic, expand_home, expand_variables};
 
 #[derive(Clone, Debug, Default)]
@@ -14,9 +15,8 @@ pub struct Surroundings {
 
 impl Surroundings {
     pub fn of_process() -> Self {
-        let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
         Self {
-            variables: std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect(),
+            variables: std::env::vars_os().map(|(name, value)| (from_os(name), from_os(value))).collect(),
             directory: std::env::current_dir().unwrap_or_default(),
         }
     }

@@ -6,7 +6,7 @@ use callsheet_search::Resolved;
 use callsheet_templar::{Error, Function, Kind, Looked, Scope};
 use callsheet_value::{Dict, Value};
 
-use crate::{Call, Reply};
+use crate::{Call, Reply, StartedPlay};
 
 /// Runs what is not native, as the user's ansible-core would. Whatever waits should do so within [`crate::blocking`].
 pub trait Bridge: Send + Sync {
@@ -16,6 +16,11 @@ pub trait Bridge: Send + Sync {
 
     /// These will be run soon, so Python may start while hosts log in. It must not wait, and reports no error.
     fn expect(&self, _actions: Vec<Arc<Resolved>>) {}
+
+    /// Lets callbacks act on a play's start, and gives the play variables that they set.
+    fn play_started(&self, _play: &StartedPlay<'_>) -> Dict {
+        Dict::new()
+    }
 
     /// `None` if there is no such lookup.
     fn lookup(&self, name: &str, terms: &[Value], options: &Dict, scope: &Scope) -> Option<Result<Looked, Error>>;

@@ -3,6 +3,7 @@
 
 mod actions;
 mod bridge;
+mod callback_hooks;
 mod engine;
 mod explain;
 mod files;
@@ -18,6 +19,7 @@ mod vars;
 
 pub use actions::{native, options_of};
 pub use bridge::Bridge;
+pub use callback_hooks::StartedPlay;
 pub use engine::{Console, Engine, Options, Parts, Unattended};
 pub use explain::{Explanation, Standpoint, templates_in};
 pub use lookups::lookup_names;

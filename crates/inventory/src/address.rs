@@ -4,8 +4,6 @@ use std::net::Ipv6Addr;
 
 use callsheet_source::{Diagnostic, Result};
 
-pub(crate) const TOO_MANY_HOSTS: &str = "it names more hosts than the limit of";
-
 /// Splits `host`, `host:22` or `[::1]:22`. `None` if it is not a valid name or address; callers then take it whole.
 pub fn parse_address(text: &str) -> Option<(&str, Option<u32>)> {
     parse_with_ranges(text).filter(|(host, _)| !host.contains('['))
@@ -49,8 +47,8 @@ fn is_host(text: &str) -> bool {
 
 const LETTERS: &str = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
 
-/// The names that `node[01:20]` stands for, unless they are more than `limit`.
-pub fn expand_ranges(pattern: &str, limit: usize) -> Result<Vec<String>> {
+/// The names that `node[01:20]` stands for. `None` if they are more than `limit`.
+pub fn expand_ranges(pattern: &str, limit: usize) -> Result<Option<Vec<String>>> {
     let mut pieces = pattern.split('[');
     let mut names = vec![pieces.next().unwrap_or_default().to_owned()];
     for piece in pieces {
@@ -58,12 +56,11 @@ pub fn expand_ranges(pattern: &str, limit: usize) -> Result<Vec<String>> {
         let (range, rest) = piece.split_once(']').ok_or_else(|| problem("a `]` is missing"))?;
         let items: Vec<_> = range_items(range).map_err(problem)?.take(limit / names.len().max(1) + 1).collect();
         if names.len() * items.len() > limit {
-            let error = problem(&format!("{TOO_MANY_HOSTS} {limit}"));
-            return Err(error.hint("if that is meant, raise CALLSHEET_MAX_RANGE_HOSTS"));
+            return Ok(None);
         }
         names = names.iter().flat_map(|name| items.iter().map(move |item| format!("{name}{item}{rest}"))).collect();
     }
-    Ok(names)
+    Ok(Some(names))
 }
 
 /// What is wrong with a range that Ansible's host lists then take as a plain name.

@@ -1,8 +1,15 @@
-//! Hosts, groups and their variables: sources, patterns, `group_vars` and `host_vars`.
+//! Hosts, groups and their variables.
+//!
+//! [`Inventory::load`] reads each source into a `Graph` of hosts, groups and the variables that the sources define. All
+//! else is derived on demand and dropped at any change: the `Structure` (each group's members, each host's ancestors) and
+//! a host's variables, which are a few shared layers that include each `VarsFolder`'s files. A pattern gives a
+//! [`Selection`] of [`HostId`]s. Plugins that are not native are reached through [`PythonPlugins`].
 
 mod address;
 mod graph;
+mod node_set;
 mod pattern;
+mod python;
 mod sources;
 mod structure;
 mod variables;
@@ -20,21 +27,10 @@ pub use address::parse_address;
 pub use graph::HostId;
 use graph::{Graph, GroupId};
 pub use pattern::Selection;
+pub use python::{InventoryChanges, PythonPlugins};
 use structure::Structure;
 pub use variables::{Definition, Owner};
 use vars_folder::VarsFolder;
-
-/// Runs inventory plugins that are not ours.
-pub trait ForeignSource: Send + Sync {
-    /// What `plugin` makes of `source`, as the JSON of an inventory script with `_meta`. `None` if the source is not
-    /// for that plugin.
-    fn read(&self, plugin: &str, source: &str) -> Result<Option<String>>;
-
-    /// What vars plugins find in a folder for a host or group, as a JSON object. `None` if there are no such plugins.
-    fn variables(&self, _folder: &Path, _name: &str, _is_host: bool) -> Result<Option<String>> {
-        Ok(None)
-    }
-}
 
 /// A host's facts from earlier runs.
 pub type CachedFacts = dyn Fn(&str) -> Option<Dict> + Send + Sync;
@@ -45,7 +41,7 @@ pub struct Options {
     pub config: Arc<Config>,
     pub dialect: Dialect,
     pub extra_vars: Dict,
-    pub foreign: Option<Arc<dyn ForeignSource>>,
+    pub python: Option<Arc<dyn PythonPlugins>>,
 }
 
 /// A clone shares whatever was worked out so far. A change only drops that; it is worked out again when asked for.
@@ -59,6 +55,8 @@ pub struct Inventory {
     playbook_folders: Vec<Arc<VarsFolder>>,
     /// What tasks changed, to do again after a refresh.
     additions: Vec<Arc<Addition>>,
+    /// Set when a source that Ansible would have read fails here. Going on without it would be a different run.
+    is_incomplete: bool,
     structure: OnceLock<Arc<Structure>>,
     variables: OnceLock<Arc<variables::Cache>>,
 }
@@ -102,6 +100,7 @@ impl Inventory {
             source_folders: Vec::new(),
             playbook_folders: Vec::new(),
             additions: Vec::new(),
+            is_incomplete: false,
             structure: OnceLock::new(),
             variables: OnceLock::new(),
         };
@@ -250,5 +249,5 @@ fn owned(names: &[impl AsRef<str>]) -> Vec<String> {
 }
 
 fn path_value(path: &Path) -> Value {
-    path.to_string_lossy().into_owned().into()
+    callsheet_bytes::from_os(path).into()
 }

@@ -1,4 +1,4 @@
-//! Host patterns and `--limit`.
+//! Host patterns and `--limit`. A term is read as a node set only where Ansible's reading of it names nothing.
 
 use std::collections::HashSet;
 
@@ -8,7 +8,7 @@ use indexmap::IndexSet;
 
 use crate::address::{is_number, parse_with_ranges};
 use crate::graph::GroupId;
-use crate::{HostId, Inventory};
+use crate::{HostId, Inventory, node_set};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Selection {
@@ -64,8 +64,12 @@ impl Inventory {
     fn terms<'a>(&self, pattern: &'a str) -> Vec<&'a str> {
         // Eight numeric groups joined by colons look like one IPv6 address.
         let only_groups = || pattern.split(':').all(|name| self.graph.find_group(name).is_some());
-        let terms: Vec<_> = if pattern.contains(',') {
-            pattern.split(',').collect()
+        let parts = node_set::split_outside(pattern).into_iter();
+        let parts: Vec<_> = parts
+            .flat_map(|part| if self.has_meaning_when_split(part) { part.split(',').collect() } else { vec![part] })
+            .collect();
+        let terms: Vec<_> = if parts.len() > 1 {
+            parts
         } else if parse_with_ranges(pattern).is_some() && !only_groups() {
             vec![pattern]
         } else {
@@ -77,6 +81,26 @@ impl Inventory {
             pattern.split(is_separator).collect()
         };
         terms.into_iter().map(str::trim).filter(|term| !term.is_empty()).collect()
+    }
+
+    /// Whether Ansible, which splits at every comma, finds a name among the pieces of what looks like a node set.
+    fn has_meaning_when_split(&self, part: &str) -> bool {
+        let is_known = |piece: &str| matches!(self.named(piece.trim().trim_start_matches(['&', '!'])), Ok(Some(_)));
+        part.contains(',')
+            && (part.trim_start_matches([' ', '&', '!']).starts_with('~') || part.split(',').any(is_known))
+    }
+
+    /// `None` unless the term is a node set that names some host.
+    fn in_node_set(&self, term: &str, unmatched: &mut Vec<String>) -> Option<Vec<HostId>> {
+        let limit = self.options.config.int("CALLSHEET_MAX_RANGE_HOSTS").unwrap_or_default().max(1) as usize;
+        let names = node_set::expand(term, limit)?;
+        let hosts: Vec<_> = names.iter().filter_map(|name| self.graph.find(name)).collect();
+        if hosts.is_empty() {
+            return None;
+        }
+        // One warning is enough for a range that is far too wide.
+        unmatched.extend(names.into_iter().find(|name| self.graph.find(name).is_none()));
+        Some(hosts)
     }
 
     /// Unions first, then intersections, then exclusions, wherever they stand.
@@ -116,7 +140,12 @@ impl Inventory {
 
     fn matches(&self, term: &str, unmatched: &mut Vec<String>) -> Result<Vec<HostId>> {
         let (name, subscript) = split_subscript(term).map_or((term, None), |(name, part)| (name, Some(part)));
-        let Some(hosts) = self.named(name)? else {
+        // Only a node set keeps a comma, which a wildcard would take for one of a set of characters.
+        let is_node_set = term.contains(',') && node_set::split_outside(term).len() == 1 && !term.starts_with('~');
+        let Some(hosts) = (if is_node_set { None } else { self.named(name)? }) else {
+            if let Some(hosts) = self.in_node_set(term, unmatched) {
+                return Ok(hosts);
+            }
             unmatched.push(name.to_owned());
             return Ok(Vec::new());
         };

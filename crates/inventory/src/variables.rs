@@ -9,7 +9,7 @@ use callsheet_value::{Dict, Str, Value};
 use parking_lot::Mutex;
 
 use crate::graph::{ALL, GroupId};
-use crate::vars_folder::{Kind, VarsFolder};
+use crate::vars_folder::{Entity, Kind, VarsFolder};
 use crate::{HostId, Inventory};
 
 pub struct Cache {
@@ -138,6 +138,17 @@ impl Inventory {
         Ok(found)
     }
 
+    /// Whether any vars plugin that is not native gives variables.
+    pub fn has_vars_plugins(&self) -> bool {
+        self.options.python.as_ref().is_some_and(|python| python.has_vars_plugins())
+    }
+
+    /// Has the vars plugins asked again, since what they read may have changed.
+    pub fn forget_vars_plugins(&mut self) {
+        self.source_folders.iter().chain(&self.playbook_folders).for_each(|folder| folder.forget_answers());
+        self.variables.take();
+    }
+
     fn cache(&self) -> &Cache {
         self.variables.get_or_init(|| {
             let config = &self.options.config;
@@ -186,13 +197,14 @@ impl Inventory {
     }
 
     /// The files' variables, then those of vars plugins.
-    fn in_folder(&self, folder: &VarsFolder, kind: Kind, name: &str) -> Result<Vec<Dict>> {
+    fn in_folder(&self, folder: &VarsFolder, entity: Entity) -> Result<Vec<Dict>> {
+        let (kind, name) = entity.kind_and_name(self);
         let mut found = if self.cache().files == Files::OnDemand {
             folder.variables(kind, name, &self.options)?
         } else {
             Vec::new()
         };
-        found.extend(folder.of_plugins(kind, name, &self.options)?);
+        found.extend(folder.of_plugins(entity, self)?);
         Ok(found)
     }
 
@@ -218,7 +230,7 @@ impl Inventory {
         }
         for folder in self.folders(place) {
             for &group in groups {
-                let files = self.in_folder(folder, Kind::Group, &self.graph.group(group).name)?;
+                let files = self.in_folder(folder, Entity::Group(group))?;
                 found.extend(files.into_iter().map(|variables| (group, variables)));
             }
         }
@@ -231,7 +243,7 @@ impl Inventory {
         }
         let mut found = Vec::new();
         for folder in self.folders(place) {
-            found.extend(self.in_folder(folder, Kind::Host, self.name(id))?);
+            found.extend(self.in_folder(folder, Entity::Host(id))?);
         }
         Ok(found)
     }

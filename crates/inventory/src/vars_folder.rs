@@ -10,12 +10,28 @@ use callsheet_source::{Diagnostic, Result, reason};
 use callsheet_value::{Dict, Value};
 use parking_lot::Mutex;
 
-use crate::Options;
+use crate::graph::GroupId;
+use crate::{HostId, Inventory, Options};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Kind {
     Group,
     Host,
+}
+
+#[derive(Clone, Copy)]
+pub enum Entity {
+    Group(GroupId),
+    Host(HostId),
+}
+
+impl Entity {
+    pub fn kind_and_name(self, inventory: &Inventory) -> (Kind, &str) {
+        match self {
+            Self::Group(id) => (Kind::Group, &inventory.graph.group(id).name),
+            Self::Host(id) => (Kind::Host, inventory.name(id)),
+        }
+    }
 }
 
 pub struct VarsFolder {
@@ -48,17 +64,23 @@ impl VarsFolder {
         &self.path
     }
 
-    /// What vars plugins say, each asked once.
-    pub fn of_plugins(&self, kind: Kind, name: &str, options: &Options) -> Result<Option<Dict>> {
-        let Some(foreign) = &options.foreign else { return Ok(None) };
+    /// What vars plugins say, each asked once until `forget_answers`.
+    pub fn of_plugins(&self, entity: Entity, inventory: &Inventory) -> Result<Option<Dict>> {
+        let options = &inventory.options;
+        let Some(python) = options.python.as_ref().filter(|python| python.has_vars_plugins()) else { return Ok(None) };
+        let (kind, name) = entity.kind_and_name(inventory);
         let key = (kind, name.to_owned());
         if let Some(known) = self.answered.lock().get(&key) {
             return Ok(Some(known.clone()).filter(|known| !known.is_empty()));
         }
-        let Some(answer) = foreign.variables(&self.path, name, kind == Kind::Host)? else { return Ok(None) };
+        let answer = python.variables(&self.path, name, kind == Kind::Host, inventory.snapshot_around(entity))?;
         let variables = options.loader.load_json("<vars plugin>", &answer)?.as_dict().cloned().unwrap_or_default();
         self.answered.lock().insert(key, variables.clone());
         Ok(Some(variables).filter(|variables| !variables.is_empty()))
+    }
+
+    pub fn forget_answers(&self) {
+        self.answered.lock().clear();
     }
 
     /// The content of each file for this group or host, in order.

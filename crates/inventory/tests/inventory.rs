@@ -17,7 +17,7 @@ fn load(files: &[(&str, &str)]) -> (Inventory, TempDir) {
     let variables = [("HOME".to_owned(), folder.path().display().to_string())].into();
     let config = Arc::new(Config::read(Surroundings { variables, directory: folder.path().to_owned() }).unwrap());
     let loader = Arc::new(Loader::new(Arc::default(), Dialect::Classic));
-    let options = Options { loader, config, dialect: Dialect::Classic, extra_vars: Dict::new(), foreign: None };
+    let options = Options { loader, config, dialect: Dialect::Classic, extra_vars: Dict::new(), python: None };
     let sources: Vec<_> = files.iter().map(|(name, _)| name.to_string()).filter(|name| !name.contains('/')).collect();
     (Inventory::load(&sources, &options).unwrap(), folder)
 }
@@ -134,4 +134,26 @@ keyed_groups: [{key: tags, prefix: tag, parent_group: tagged}]";
     let (inventory, _folder) = load(&[("hosts", "a n=1 tags=\"{'os': 'el 9'}\"\nb n=2"), ("rules.yml", rules)]);
     assert_eq!([variable(&inventory, "b", "twice"), variable(&inventory, "b", "lost")], ["'4'", "-"]);
     assert_eq!(["big", "tag_os_el_9", "tagged"].map(|group| selected(&inventory, group)), ["b", "a", "a"]);
+}
+
+#[test]
+fn a_node_set_counts_where_ansibles_pattern_names_nothing() {
+    let (inventory, _folder) = load(&[("hosts", "node[001:006]\nr[1:2]n[8:11]-ib\n7\n[web]\nweb[1:4]")]);
+    for (pattern, expected) in [
+        ("node[002-003,005]", "node002 node003 node005"),
+        ("node[002-003]", "node002 node003"),
+        ("node[001,006],web1", "node001 node006 web1"),
+        ("node*:!node[001-002,004,006]", "node003 node005"),
+        ("node*,&node[005,006]", "node005 node006"),
+        ("r[1,2]n[9-10]-ib", "r1n9-ib r1n10-ib r2n9-ib r2n10-ib"),
+        ("web[1,4]", "web1 web4"),
+        ("node[0-99999999999]", ""),
+        // Ansible's meanings: positions in a group, a set of characters, and a host between two commas.
+        ("web[1-2]", "web2 web3"),
+        ("r[1-2]n8-ib", "r1n8-ib r2n8-ib"),
+        ("web[1,7,4]", "7"),
+    ] {
+        assert_eq!(selected(&inventory, pattern), expected, "{pattern}");
+    }
+    assert_eq!(inventory.limit("node[005-009]").unwrap().unmatched, ["node007"]);
 }

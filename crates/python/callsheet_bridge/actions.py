@@ -29,9 +29,9 @@ def borrow_session(peer: Peer, connection: Any) -> None:
         return answer
 
     def exec_command(command: Any, in_data: Any = None, sudoable: bool = True) -> tuple[int, bytes, bytes]:
-        command, given = (part.decode() if isinstance(part, bytes) else part for part in (command, in_data))
-        answer = ask("execute", command=command, stdin=given)
-        return answer["rc"], answer.get("stdout", "").encode(), answer.get("stderr", "").encode()
+        answer = ask("execute", command=text(command), stdin=None if in_data is None else text(in_data))
+        stdout, stderr = (answer.get(name, "").encode(errors="surrogateescape") for name in ("stdout", "stderr"))
+        return answer["rc"], stdout, stderr
 
     def put_file(in_path: Any, out_path: Any) -> None:
         ask("put", source=text(in_path), destination=text(out_path))
@@ -39,8 +39,8 @@ def borrow_session(peer: Peer, connection: Any) -> None:
     def fetch_file(in_path: Any, out_path: Any) -> None:
         ask("fetch", source=text(in_path), destination=text(out_path))
 
-    def text(path: Any) -> str:
-        return path.decode() if isinstance(path, bytes) else str(path)
+    def text(given: Any) -> str:
+        return given.decode(errors="surrogateescape") if isinstance(given, bytes) else str(given)
 
     connection.exec_command, connection.put_file, connection.fetch_file = exec_command, put_file, fetch_file
     connection.reset = lambda: peer.ask("reset")

@@ -28,18 +28,19 @@ SECRETS: list[tuple[str, Any]] = []
 
 def start(settings: dict[str, Any]) -> None:
     global VERSION, MARKS_TRUST
-    from ansible import context
-    from ansible.module_utils.common.collections import ImmutableDict
-    from ansible.parsing.vault import VaultSecret
-    from ansible.plugins.loader import init_plugin_loader
     from ansible.release import __version__
-    from ansible.utils.display import Display
 
     VERSION = __version__
-    MARKS_TRUST = tuple(map(int, VERSION.split(".")[:2])) >= (2, 19)
-    context.CLIARGS = ImmutableDict(verbosity=settings["verbosity"])
+    line = tuple(map(int, VERSION.split(".")[:2]))
+    if line < (2, 14):
+        raise RuntimeError(f"it is ansible-core {VERSION}, and callsheet needs 2.14 or later")
+    from ansible.parsing.vault import VaultSecret
+    from ansible.utils.display import Display
+
+    MARKS_TRUST = line >= (2, 19)
+    set_command_line({"verbosity": settings["verbosity"]})
     Display().verbosity = settings["verbosity"]
-    init_plugin_loader(settings["collections"])
+    find_collections(settings["collections"])
     SECRETS.extend((name, VaultSecret(base64.b64decode(password))) for name, password in settings["vault"])
     if MARKS_TRUST:
         from ansible.parsing.vault import VaultSecretsContext
@@ -48,6 +49,64 @@ def start(settings: dict[str, Any]) -> None:
     # Every worker needs these, so they are imported before any is forked.
     import ansible.executor.module_common
     import ansible.template  # noqa: F401
+
+
+def find_collections(roots: list[str]) -> None:
+    from ansible.plugins import loader
+
+    if hasattr(loader, "init_plugin_loader"):
+        loader.init_plugin_loader(roots)
+        return
+    # 2.14 has installed its finder by now, with the configured roots. It takes more only as playbooks' folders.
+    from ansible.utils.collection_loader import AnsibleCollectionConfig
+
+    finder = AnsibleCollectionConfig.collection_finder
+    finder.set_playbook_paths([])
+    finder._n_playbook_paths, finder._n_cached_collection_paths = roots, None
+    finder._reload_hack("ansible_collections")
+    finder._reload_hack("ansible_collections.ansible")
+
+
+def set_command_line(options: dict[str, Any]) -> None:
+    from ansible import context
+    from ansible.utils.context_objects import CLIArgs
+
+    context.CLIARGS = CLIArgs(options)
+
+
+def as_loaded(value: Any) -> Any:
+    """In the types that the YAML loader gives before 2.19. Plugins test for them, to tell what may be a template."""
+    if MARKS_TRUST or isinstance(value, jinja2.Undefined):
+        return value
+    from ansible.parsing.yaml.objects import AnsibleMapping, AnsibleSequence, AnsibleUnicode
+
+    if type(value) is dict:
+        return AnsibleMapping((key, as_loaded(member)) for key, member in value.items())
+    if type(value) is list:
+        return AnsibleSequence(map(as_loaded, value))
+    return AnsibleUnicode(value) if type(value) is str else value
+
+
+def group(name: str) -> Any:
+    """Ansible would warn again of odd characters in its name."""
+    from ansible.inventory.group import Group
+
+    made = Group("unnamed")
+    made.name = name
+    return made
+
+
+def inventory_manager(loader: Any, data: Any) -> Any:
+    from ansible.inventory.manager import InventoryManager
+
+    manager = InventoryManager(loader, parse=False)
+    manager._inventory = data
+    return manager
+
+
+def keywords(owner: Any) -> dict[str, str]:
+    """A play's or a task's keywords, in a form that shows any change."""
+    return {name: repr(getattr(owner, name)) for name in owner.fattributes}
 
 
 def clean_up() -> None:

@@ -1,32 +1,53 @@
-"""Callback plugins, all in one process, told of each event in order."""
+"""Callback plugins, all in one process, told of each event in order.
+
+Under Ansible they hold the run's own objects. Here they hold copies, which are compared after each event: a change to
+variables or groups goes back to callsheet, and any other stops the run.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import os
 import sys
+from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
 
 from ansible.executor.stats import AggregateStats
 from ansible.inventory.host import Host
-from ansible.inventory.manager import InventoryManager
 from ansible.playbook import Playbook
 from ansible.playbook.block import Block
 from ansible.playbook.handler import Handler
 from ansible.playbook.play import Play
+from ansible.playbook.play_context import PlayContext
 from ansible.playbook.task import Task
 from ansible.plugins.loader import callback_loader
 from ansible.utils.display import Display
 from ansible.vars.manager import VariableManager
 
 from callsheet_bridge import adapter
+from callsheet_bridge.inventory import Copy, Fields, changed_variables, dump, marked
+from callsheet_bridge.project import Cluster
 from callsheet_bridge.wire import Peer
 
-Fields = dict[str, Any]
+
+class Variables(VariableManager):  # type: ignore[misc]
+    """Asks callsheet, since the copy of the inventory has neither `group_vars` nor facts."""
+
+    def __init__(self, peer: Peer, loader: Any, inventory: Any, extra_vars: Fields) -> None:
+        super().__init__(loader, inventory)
+        self.peer, self._extra_vars = peer, extra_vars
+
+    def get_vars(self, play: Any = None, host: Any = None, *args: Any, **options: Any) -> Fields:
+        found = self.peer.ask("variables", name=host.name if host else None, in_play=play is not None)
+        return Cluster(self.peer, self._loader).complete(dict(adapter.as_loaded(found or {})))
 
 
-class Audience:
+def unsupported(what: str) -> Exception:
+    return adapter.error(f"a callback changed {what}, which callsheet does not support", False)
+
+
+class Dispatcher:
     """Each method turns one of callsheet's events into the calls that Ansible would make."""
 
     def __init__(self) -> None:
@@ -34,8 +55,39 @@ class Audience:
         self.loader = adapter.data_loader(".")
         self.play: Any = None
         self.tasks: dict[int, Any] = {}
+        self.peer: Any = None
+        self.inventory: Copy | None = None
+        # The hosts that the present event has handed out, or None if any part of the inventory may have changed.
+        self.touched: list[str] | None = []
+        self.play_vars: Fields = {}
+        # None beside an installed callback, whose libraries may set variables for themselves, as Django does.
+        self.environment: dict[str, str] | None = None
 
-    def tell(self, method: str, *args: Any, **options: Any) -> None:
+    def host(self, name: str) -> Any:
+        if self.inventory is None or name not in self.inventory.data.hosts:
+            return Host(name)
+        if self.touched is not None:
+            self.touched.append(name)
+        return self.inventory.data.hosts[name]
+
+    @contextlib.contextmanager
+    def unchanged(self, owner: Any, kind: str, ignored: tuple[str, ...]) -> Iterator[None]:
+        before = adapter.keywords(owner)
+        yield
+        for name, value in adapter.keywords(owner).items():
+            if value != before[name] and name not in ignored:
+                raise unsupported(f"`{name}` of the {kind} `{owner.get_name()}`")
+
+    def take_changes(self) -> Fields:
+        if self.environment is not None and os.environ != self.environment:
+            names = sorted({name for name, _ in os.environ.items() ^ self.environment.items()})
+            raise unsupported(f"{', '.join(names)} in the environment (export that before the run)")
+        touched, self.touched = self.touched, []
+        play_vars, self.play_vars = self.play_vars, {}
+        inventory = self.inventory.take_changes(touched) if self.inventory else None
+        return {"inventory": inventory, "play_vars": dump(play_vars) if play_vars else None}
+
+    def call(self, method: str, *args: Any, **options: Any) -> None:
         for plugin in self.plugins:
             for name in (method, "v2_on_any") if not getattr(plugin, "disabled", False) else ():
                 try:
@@ -50,22 +102,35 @@ class Audience:
     def playbook_started(self, event: Fields) -> None:
         playbook = Playbook(self.loader)
         adapter.place_playbook(playbook, event["path"])
-        self.tell("v2_playbook_on_start", playbook)
+        self.call("v2_playbook_on_start", playbook)
 
     def play_started(self, event: Fields) -> None:
         keywords = {"name": event["name"], "hosts": event["pattern"].split(","), "check_mode": event["check"]}
         keywords["strategy"] = "linear" if event["lockstep"] else "free"
-        # It knows none of the run's variables, but callbacks such as ARA's expect one.
-        manager = VariableManager(self.loader, InventoryManager(self.loader, parse=False))
+        self.inventory, self.touched = Copy(event["inventory"]), None
+        inventory = adapter.inventory_manager(self.loader, self.inventory.data)
+        inventory.subset(event["limit"])
+        inventory.restrict_to_hosts([self.host(name) for name in event["hosts"]] or None)
+        manager = Variables(self.peer, self.loader, inventory, event["extra_vars"])
         self.play = Play.load(keywords, variable_manager=manager, loader=self.loader)
         adapter.place_play(self.play, event["path"] or "")
-        self.tell("v2_playbook_on_play_start", self.play)
+        self.play.vars = adapter.as_loaded(event["vars"])
+        before = marked(self.play.vars)
+        for plugin in self.plugins:
+            if hasattr(plugin, "set_play_context"):
+                plugin.set_play_context(PlayContext(self.play))
+        with self.unchanged(self.play, "play", ("name", "vars")):
+            self.call("v2_playbook_on_play_start", self.play)
+        removed: list[str] = []
+        self.play_vars = changed_variables(before, marked(self.play.vars), "the play", removed)
+        if removed:
+            raise unsupported(removed[0])
 
     def no_hosts_matched(self, event: Fields) -> None:
-        self.tell("v2_playbook_on_no_hosts_matched")
+        self.call("v2_playbook_on_no_hosts_matched")
 
     def no_hosts_left(self, event: Fields) -> None:
-        self.tell("v2_playbook_on_no_hosts_remaining")
+        self.call("v2_playbook_on_no_hosts_remaining")
 
     def task_started(self, event: Fields) -> None:
         about = event["task"]
@@ -80,45 +145,48 @@ class Audience:
             )
             adapter.place_task(task, about["path"] or "", [], about["role"] and {"name": about["role"], "path": ""})
             adapter.set_resolved_action(task, about["resolved_action"])
-        if about["handler"]:
-            self.tell("v2_playbook_on_handler_task_start", self.tasks[about["id"]])
-        else:
-            self.tell("v2_playbook_on_task_start", self.tasks[about["id"]], is_conditional=False)
+            # Without lockstep this event comes for each host, and comparing every host each time would be too slow.
+            self.touched = None
+        with self.unchanged(self.tasks[about["id"]], "task", ("name",)):
+            if about["handler"]:
+                self.call("v2_playbook_on_handler_task_start", self.tasks[about["id"]])
+            else:
+                self.call("v2_playbook_on_task_start", self.tasks[about["id"]], is_conditional=False)
 
     def host_started(self, event: Fields) -> None:
-        self.tell("v2_runner_on_start", Host(event["host"]), self.tasks[event["task"]["id"]])
+        self.call("v2_runner_on_start", self.host(event["host"]), self.tasks[event["task"]["id"]])
 
     def result(self, event: Fields) -> adapter.Result:
         task = self.tasks[event["task"]["id"]]
         task.delegate_to, task.ignore_errors = event["delegate"], event["ignored"]
         task.loop = event["result"].get("results") if "results" in event["result"] else None
         result = adapter.Result(
-            Host(event["host"]), task, event["status"], event["result"], event["label"], event["shown"]
+            self.host(event["host"]), task, event["status"], event["result"], event["label"], event["shown"]
         )
         if event["result"].get("diff") and event["result"].get("changed"):
-            self.tell("v2_on_file_diff", result)
+            self.call("v2_on_file_diff", result)
         return result
 
     def item(self, event: Fields) -> None:
         ending = {"changed": "ok", "unreachable": "failed"}.get(event["status"], event["status"])
-        self.tell(f"v2_runner_item_on_{ending}", self.result(event))
+        self.call(f"v2_runner_item_on_{ending}", self.result(event))
 
     def retrying(self, event: Fields) -> None:
-        self.tell("v2_runner_retry", self.result(event))
+        self.call("v2_runner_retry", self.result(event))
 
     def polled(self, event: Fields) -> None:
         ending = "failed" if event["status"] == "failed" else "ok" if event["result"].get("finished") else "poll"
-        self.tell(f"v2_runner_on_async_{ending}", self.result(event))
+        self.call(f"v2_runner_on_async_{ending}", self.result(event))
 
     def finished(self, event: Fields) -> None:
         options = {"ignore_errors": event["ignored"]} if event["status"] == "failed" else {}
-        self.tell("v2_runner_on_" + event["status"].replace("changed", "ok"), self.result(event), **options)
+        self.call("v2_runner_on_" + event["status"].replace("changed", "ok"), self.result(event), **options)
 
     def included(self, event: Fields) -> None:
-        hosts = [Host(name) for name in event["hosts"]]
+        hosts = [self.host(name) for name in event["hosts"]]
         variables = {"item": event["label"]} if event["label"] is not None else {}
         including = next(reversed(self.tasks.values()))
-        self.tell(
+        self.call(
             "v2_playbook_on_include",
             SimpleNamespace(_filename=event["what"], _hosts=hosts, _vars=variables, _args={}, _task=including),
         )
@@ -126,7 +194,7 @@ class Audience:
     def notified(self, event: Fields) -> None:
         handler = Handler(block=Block(play=self.play))
         handler.name = event["handler"]
-        self.tell("v2_playbook_on_notify", handler, Host(event["host"]))
+        self.call("v2_playbook_on_notify", handler, self.host(event["host"]))
 
     def recap(self, event: Fields) -> None:
         stats = AggregateStats()
@@ -135,16 +203,18 @@ class Audience:
             for name, count in counts.items():
                 if count:
                     getattr(stats, name.replace("unreachable", "dark"))[host] = count
+        self.touched = None
         stats.custom = event["custom"]
-        self.tell("v2_playbook_on_stats", stats)
+        self.call("v2_playbook_on_stats", stats)
 
 
-AUDIENCE = Audience()
+DISPATCHER = Dispatcher()
 
 
 def load(peer: Peer, main: str | None, enabled: list[str], offered: list[str]) -> None:
     """`offered` are the project's callbacks, each of which runs unless it waits to be named."""
     os.dup2(adapter.STANDARD_OUTPUT, 1)
+    DISPATCHER.peer, environment, is_installed = peer, dict(os.environ), False
     for name in dict.fromkeys([main] * bool(main) + enabled + offered):
         kind = callback_loader.get(name, class_only=True)
         if kind is None:
@@ -158,10 +228,20 @@ def load(peer: Peer, main: str | None, enabled: list[str], offered: list[str]) -
             with contextlib.suppress(AttributeError):
                 plugin._init_callback_methods()
             plugin.set_options()
-            AUDIENCE.plugins.append(plugin)
+            DISPATCHER.plugins.append(plugin)
+            is_installed |= "-packages/" in callback_loader.find_plugin(name)
+    DISPATCHER.environment = None if is_installed else environment
 
 
-def tell(peer: Peer, name: str, event: Fields) -> None:
-    if hasattr(AUDIENCE, name):
-        getattr(AUDIENCE, name)(event)
-    sys.stdout.flush()
+def tell(peer: Peer, name: str, event: Fields) -> Fields:
+    """Answers with what the callbacks have changed, or with the status that one of them wants to exit with."""
+    try:
+        if hasattr(DISPATCHER, name):
+            getattr(DISPATCHER, name)(event)
+    except SystemExit as ending:
+        if isinstance(ending.code, str):
+            print(ending.code, file=sys.stderr)
+        return {"exit": ending.code if isinstance(ending.code, int) else int(ending.code is not None)}
+    finally:
+        sys.stdout.flush()
+    return DISPATCHER.take_changes()

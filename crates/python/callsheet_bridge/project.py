@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from typing import Any
 
 from ansible.inventory.host import Host
@@ -12,12 +13,21 @@ from callsheet_bridge import adapter
 from callsheet_bridge.wire import Peer
 
 
-def enter(peer: Peer, homes: list[str], modules: list[str]) -> None:
+def enter(peer: Peer, homes: list[str], modules: list[str], command_line: dict[str, Any]) -> None:
     """Adds the plugins beside the playbooks and in the roles, and the module folders of the command line."""
+    adapter.set_command_line(command_line)
     for home in homes:
         plugin_loaders.add_all_plugin_dirs(home)
     for folder in modules:
         plugin_loaders.module_loader.add_directory(folder)
+
+
+def check(peer: Peer) -> None:
+    """Does once what each kind of plugin needs, for `callsheet doctor`."""
+    for name in ("actions", "callbacks", "functions", "payloads", "sources"):
+        importlib.import_module(f"callsheet_bridge.{name}")
+    adapter.module_archive("ping", plugin_loaders.module_loader.find_plugin("ansible.builtin.ping"))
+    adapter.call_function("filter", "ansible.builtin.basename", ["a/b"], {}, {}, ".")
 
 
 class Cluster:

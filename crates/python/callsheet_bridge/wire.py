@@ -9,6 +9,7 @@ import base64
 import datetime
 import json
 import os
+import re
 import socket
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -17,6 +18,8 @@ from typing import Any
 from callsheet_bridge import adapter
 
 Handler = Callable[[str, dict[str, Any]], Any]
+# The rest stand for bytes that are not UTF-8, and callsheet keeps them.
+OTHER_SURROGATES = re.compile(r"[\ud800-\udc7f\udd00-\udfff]")
 
 
 class View(Mapping[Any, Any]):
@@ -48,7 +51,7 @@ def encode(value: Any) -> Any:
     if value is None or isinstance(value, (bool, int, float)):
         return value
     if isinstance(value, str):
-        text = "".join(value).encode(errors="replace").decode()
+        text = OTHER_SURROGATES.sub("?", "".join(value))
         return {"\0unsafe": text} if adapter.is_unsafe(value) else text
     if isinstance(value, View):
         return {"\0view": value.handle}

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use callsheet_connection::{LinkError, Login, Request};
-use callsheet_engine::{Call, Reply, blocking};
+use callsheet_engine::{Call, Engine, Reply, blocking};
 use callsheet_protocol::{ModuleCall, Program};
 use callsheet_search::{Found, Plugin, Resolved};
 use callsheet_source::Diagnostic;
@@ -25,7 +25,7 @@ impl Python {
         borrows = borrows && !matches!(call.send(native(call, "ping", Dict::new())?)?, Err(LinkError::NoAgent(_)));
         call.take_slot()?;
         let worker = blocking(|| self.task_worker(why))?;
-        self.warn_of_dialect(call);
+        self.warn_of_dialect(call.engine());
         let codec = Codec::default();
         let limit = (call.mode.timeout_seconds > 0).then(|| Duration::from_secs(call.mode.timeout_seconds));
         let description = described(call, action, args, borrows)?;
@@ -74,7 +74,7 @@ impl Python {
         .then_some(module)
     }
 
-    fn warn_of_dialect(&self, call: &Call<'_>) {
+    pub(crate) fn warn_of_dialect(&self, engine: &Engine) {
         let Some(installed) =
             callsheet_config::installed(&self.config).filter(|installed| installed.dialect() != self.dialect)
         else {
@@ -86,7 +86,7 @@ impl Python {
             installed.version,
             other.name()
         );
-        call.engine().warn(Diagnostic::new(warning));
+        engine.warn(Diagnostic::new(warning));
     }
 }
 
@@ -104,12 +104,12 @@ fn described(call: &Call<'_>, action: &Resolved, args: Dict, borrows: bool) -> R
         keywords.extend(task.poll.as_ref().map(|poll| ("poll", poll)));
     }
     let role = task.context.role.as_ref().map(
-        |role| dict! { "name" => role.definition.name.as_str(), "path" => role.definition.path.display().to_string() },
+        |role| dict! { "name" => role.definition.name.as_str(), "path" => callsheet_bytes::from_os(&role.definition.path) },
     );
     let place = dict! {
-        "folder" => task.context.play.folder.display().to_string(),
+        "folder" => callsheet_bytes::from_os(&task.context.play.folder),
         "path" => task.span.map(|span| format!("{}:{}", span.path().display(), span.line)).unwrap_or_default(),
-        "search_path" => Value::list(task.search_path.iter().map(|folder| folder.display().to_string())),
+        "search_path" => Value::list(task.search_path.iter().map(callsheet_bytes::from_os)),
         "role" => role,
     };
     let is_successor = task.action.ends_with("_facts") && action.name.ends_with("_info");
@@ -188,7 +188,7 @@ fn on_host(call: &Call<'_>, question: &str, arguments: &Dict) -> Result<Value, E
             request
         }
         "fetch" => {
-            let file = std::fs::File::create(&*text("destination"))
+            let file = std::fs::File::create(callsheet_bytes::to_path(&text("destination")))
                 .map_err(|error| Error::new(format!("{}: {error}", text("destination"))))?;
             Request { download: Some(Box::new(file)), ..native(call, "fetch", dict! { "src" => text("source") })? }
         }

@@ -50,8 +50,9 @@ impl Python {
         if let Some(kept) = place.as_deref().and_then(Archive::read) {
             return Ok(kept);
         }
+        tracing::debug!(module = plugin.name, "packing a module");
         let why = format!("the module `{}`", plugin.name);
-        let arguments = dict! { "name" => plugin.name.as_str(), "path" => plugin.file.display().to_string() };
+        let arguments = dict! { "name" => plugin.name.as_str(), "path" => callsheet_bytes::from_os(&plugin.file) };
         let built = self.ask(&why, "payloads.build", arguments, &Codec::default(), &no_questions)?;
         let field = |key| built.as_dict().and_then(|built| built.get(key)).cloned().unwrap_or_default();
         let paths = |key| field(key).as_list().unwrap_or_default().iter().map(|path| path.to_text().into()).collect();
@@ -85,7 +86,7 @@ impl Python {
         let mut settings: Vec<_> = surroundings.variables.iter().filter(|(name, _)| tells(name)).collect();
         settings.sort();
         let folders = [self.catalog.folders("module_utils"), self.catalog.collection_roots()];
-        let python = callsheet_config::python(&self.config)?;
+        let python = callsheet_config::python(&self.config).filter(|_| self.shortcuts)?;
         let inputs = (python, &plugin.name, &plugin.file, self.config.file(), settings, folders, SOURCES);
         let name = Sha1::new().chain_update(format!("{inputs:?}")).chain_update(source).finalize();
         Some(surroundings.cache_folder()?.join("packed").join(hex::encode(name)))

@@ -1,43 +1,54 @@
-//! Callback plugins. The run waits for them, so that their output stands in order with ours.
+//! Callback plugins. The run waits for them, so that their output stands in order with ours and their changes apply.
 
 use std::sync::Arc;
 
+use callsheet_engine::{Engine, StartedPlay};
 use callsheet_events::{Event, Sink, record};
 use callsheet_source::Diagnostic;
-use callsheet_templar::Error;
-use callsheet_value::{Value, dict};
+use callsheet_templar::{Error, Scope};
+use callsheet_value::{Dict, Value, dict};
 
-use crate::Python;
-use crate::codec::Codec;
+use crate::codec::{Codec, about_hosts, stored_variables};
+use crate::sources::inventory_changes;
 use crate::worker::{Worker, no_questions};
+use crate::{Python, Stop};
 
 /// The output that callbacks share with the program.
-pub trait Stage: Send {
+pub trait SharedOutput: Send {
     fn flush(&self);
-    fn warn(&self, warning: &Diagnostic);
+}
+
+#[derive(Default)]
+pub(crate) struct State {
+    /// Taken out while it works, since answering its questions may make the engine emit a warning.
+    worker: Option<Worker>,
+    /// The fields of a play's start. Callbacks get them from `tell_callbacks_of_play`, which comes next.
+    started_play: Dict,
+    /// The variables of the running play that need no host, and those of them that the play itself sets.
+    play: Option<(Scope, Dict)>,
 }
 
 pub struct Callbacks {
     python: Arc<Python>,
-    stage: Box<dyn Stage>,
+    output: Box<dyn SharedOutput>,
     /// The one that replaces standard output.
     main: Option<String>,
     enabled: Vec<String>,
     /// Whether the project's own may run without being named.
     automatic: bool,
-    worker: Option<Worker>,
+    is_started: bool,
 }
 
 impl Callbacks {
     /// Python starts at once for those that are named, so that a run without them changes nothing.
     pub fn new(
         python: Arc<Python>,
-        stage: Box<dyn Stage>,
+        output: Box<dyn SharedOutput>,
         main: Option<String>,
         enabled: Vec<String>,
         automatic: bool,
     ) -> Result<Self, Error> {
-        let mut callbacks = Self { python, stage, main, enabled, automatic, worker: None };
+        let mut callbacks = Self { python, output, main, enabled, automatic, is_started: false };
         if callbacks.main.is_some() {
             callbacks.start()?;
         }
@@ -78,37 +89,109 @@ impl Callbacks {
         let wanted =
             dict! { "main" => self.main.as_deref(), "enabled" => names(&self.enabled), "offered" => names(&offered) };
         worker.ask("callbacks.load", wanted, &Codec::default(), None, &no_questions)?;
-        self.worker = Some(worker);
+        self.python.callbacks.lock().worker = Some(worker);
+        self.is_started = true;
         Ok(())
-    }
-
-    fn tell(&mut self, event: &Event<'_>) -> Result<(), Error> {
-        // By now the roles are loaded, and their callbacks known.
-        if self.worker.is_none() && matches!(event, Event::PlaybookStarted { .. }) {
-            self.start()?;
-        }
-        let Some((worker, (name, fields))) = self.worker.as_ref().and_then(|worker| Some((worker, record(event)?)))
-        else {
-            return Ok(());
-        };
-        self.stage.flush();
-        worker
-            .ask(
-                "callbacks.tell",
-                dict! { "name" => name, "event" => fields },
-                &Codec::default(),
-                self.python.plugin_limit(),
-                &no_questions,
-            )
-            .map(drop)
     }
 }
 
 impl Sink for Callbacks {
     fn emit(&mut self, event: &Event<'_>) {
-        if let Err(error) = self.tell(event) {
-            self.stage.warn(&error.into_diagnostic().note("the run goes on without its Python callbacks"));
-            self.worker = None;
+        // By now the roles are loaded, and their callbacks known.
+        if !self.is_started
+            && matches!(event, Event::PlaybookStarted { .. })
+            && let Err(error) = self.start()
+        {
+            self.python.stop_for_callback(error);
+        }
+        let Some((name, fields)) = Some(event).filter(|_| self.is_started).and_then(record) else { return };
+        self.output.flush();
+        if let Event::PlayStarted(_) = event {
+            self.python.callbacks.lock().started_play = fields;
+        } else {
+            self.python.tell_callbacks(name, fields, None);
         }
     }
+}
+
+impl Python {
+    /// Gives the play variables that the callbacks have set.
+    pub(crate) fn tell_callbacks_of_play(&self, play: &StartedPlay<'_>) -> Dict {
+        let mut state = self.callbacks.lock();
+        let Some(engine) = self.engine().filter(|_| state.worker.is_some()) else { return Dict::new() };
+        let mut fields = std::mem::take(&mut state.started_play);
+        drop(state);
+        let scope = play.scope(None).ok();
+        self.callbacks.lock().play = scope.map(|scope| (scope, play.vars().clone()));
+        let context = dict! {
+            "inventory" => engine.inventory().snapshot(),
+            "vars" => play.vars().clone(),
+            "extra_vars" => engine.options.extra_vars.clone(),
+            "limit" => engine.options.limit.as_deref(),
+        };
+        fields.extend(context.iter());
+        self.tell_callbacks("play_started", fields, Some(play))
+    }
+
+    fn tell_callbacks(&self, name: &str, fields: Dict, play: Option<&StartedPlay<'_>>) -> Dict {
+        let Some(engine) = self.engine() else { return Dict::new() };
+        let Some(worker) = self.callbacks.lock().worker.take() else { return Dict::new() };
+        let answerer = |question: &str, arguments: &Dict| self.answer_callback(&engine, play, question, arguments);
+        let event = dict! { "name" => name, "event" => fields };
+        let answer = worker.ask("callbacks.tell", event, &Codec::default(), self.plugin_limit(), &answerer);
+        let answer = answer.map(|answer| answer.as_dict().cloned().unwrap_or_default());
+        if let Some(code) = answer.as_ref().ok().and_then(|answer| answer.get("exit")?.as_int()) {
+            self.stop(Stop { reason: Diagnostic::new("a callback ended the run"), exit_code: code as u8 });
+            return Dict::new();
+        }
+        match answer.and_then(|changes| apply(&engine, &changes)) {
+            Ok(play_vars) => {
+                self.callbacks.lock().worker = Some(worker);
+                play_vars
+            }
+            Err(error) => {
+                self.stop_for_callback(error);
+                Dict::new()
+            }
+        }
+    }
+
+    /// A callback may guard the run or set its variables, so the run can't go on without it.
+    fn stop_for_callback(&self, error: Error) {
+        let reason = error.into_diagnostic().hint("change or disable the callback, or run this project with Ansible");
+        self.stop(Stop { reason, exit_code: 1 });
+    }
+
+    fn answer_callback(
+        &self,
+        engine: &Engine,
+        play: Option<&StartedPlay<'_>>,
+        question: &str,
+        arguments: &Dict,
+    ) -> Result<Value, Error> {
+        let running = self.callbacks.lock().play.clone();
+        let Some((hostless, play_vars)) = running else { return no_questions(question, arguments) };
+        let host = arguments.get("name").and_then(Value::as_str);
+        let in_play = arguments.get("in_play").is_some_and(Value::is_truthy);
+        let folder = hostless.search_path().last().cloned().unwrap_or_default();
+        let scope = match (question, host, play) {
+            ("variables", None, _) => Some(hostless),
+            ("variables", Some(_), Some(play)) if in_play => Some(play.scope(host)?),
+            // Other events come under the lock of the engine's sink, where `vars_files` must not be rendered.
+            ("variables" | "host", Some(host), _) => {
+                engine.host_scope(host, &folder).map(|scope| if in_play { scope.with(play_vars) } else { scope })
+            }
+            _ => return about_hosts(&hostless, question, arguments),
+        };
+        Ok(scope.as_ref().map(stored_variables).into())
+    }
+}
+
+/// Applies the changes to the inventory, and gives those to the play's variables.
+fn apply(engine: &Engine, changes: &Dict) -> Result<Dict, Error> {
+    if let Some(changes) = changes.get("inventory").and_then(inventory_changes) {
+        engine.change_inventory(|inventory| inventory.apply_changes("a callback", &changes))?;
+    }
+    let Some(json) = changes.get("play_vars").and_then(Value::as_str) else { return Ok(Dict::new()) };
+    Ok(engine.project.loader.load_json("<callback>", json)?.as_dict().cloned().unwrap_or_default())
 }

@@ -44,7 +44,7 @@ impl Python {
     pub(crate) fn function(self: &Arc<Self>, kind: Kind, name: &str) -> Option<Arc<dyn Function>> {
         let short = name.trim_start_matches("ansible.legacy.");
         let exists = match Catalog::split(short) {
-            // Only a native one asks for its own twin, to leave it what it cannot do.
+            // Only a native one asks for Ansible's version of itself, to fall back to it.
             Some(("ansible.builtin", _)) => callsheet_templar::is_native(kind, name),
             Some((collection, _)) => {
                 !callsheet_templar::is_native(kind, name) && self.catalog.collection_folder(collection).is_some()
@@ -54,10 +54,13 @@ impl Python {
                     || !callsheet_templar::is_native(kind, short) && self.catalog.is_redirected(kind.name(), short)
             }
         };
-        exists.then(|| Arc::new(Foreign { python: self.clone(), kind, name: name.to_owned() }) as Arc<dyn Function>)
+        exists.then(|| {
+            Arc::new(PythonFunction { python: self.clone(), kind, name: name.to_owned() }) as Arc<dyn Function>
+        })
     }
 
-    fn is_local(&self, kind: Kind, name: &str) -> bool {
+    /// Whether a file of the project or the user defines this filter or test.
+    pub(crate) fn is_local(&self, kind: Kind, name: &str) -> bool {
         let listing = self.catalog.local(kind.name());
         if listing.is_empty() {
             return false;
@@ -93,7 +96,9 @@ impl Python {
         if let Err(removed) = self.catalog.plugin("lookup", name, &[]).transpose()? {
             return Some(Err(removed.into()));
         }
-        self.note_use(&format!("lookup {name}"));
+        if self.note_use(&format!("lookup {name}")) {
+            self.engine().inspect(|engine| self.warn_of_dialect(engine));
+        }
         let arguments = dict! { "name" => name, "terms" => terms.to_vec(), "options" => options.clone(), "variables" => stored_variables(scope) };
         let answerer = |question: &str, arguments: &Dict| about_hosts(scope, question, arguments);
         let values = blocking(|| {
@@ -103,13 +108,13 @@ impl Python {
     }
 }
 
-struct Foreign {
+struct PythonFunction {
     python: Arc<Python>,
     kind: Kind,
     name: String,
 }
 
-impl Function for Foreign {
+impl Function for PythonFunction {
     fn call(&self, args: &[Value], options: &Dict, scope: &Scope) -> Result<Value, Error> {
         let what = format!("{} {}", self.kind.name(), self.name);
         self.python.note_use(&what);

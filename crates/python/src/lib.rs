@@ -1,4 +1,9 @@
 //! The bridge to the user's ansible-core, which runs in processes of its own and only when a run needs it.
+//!
+//! [`Python`] starts one process, the `Zygote`, which imports ansible-core and forks a `Worker` for each connection. A
+//! worker runs the code in `callsheet_bridge/`, and either side may ask the other while it waits for an answer; the
+//! `Codec` carries values. The engine reaches [`Python`] as its `Bridge` and its fact cache, the inventory as its
+//! `PythonPlugins`, and events through the sink [`Callbacks`]. Modules are only packed here: the agent runs them.
 
 mod actions;
 mod archives;
@@ -12,17 +17,18 @@ mod sources;
 mod worker;
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use callsheet_config::Config;
-use callsheet_engine::{Bridge, Call, Reply};
+use callsheet_engine::{Bridge, Call, Engine, Reply, StartedPlay};
 use callsheet_search::{Catalog, Resolved};
+use callsheet_source::Diagnostic;
 use callsheet_templar::{Error, Function, Kind, Looked, Scope};
-use callsheet_value::{Dialect, Dict, Value};
+use callsheet_value::{Dialect, Dict, Value, dict};
 use callsheet_yaml::vault::Keyring;
 use parking_lot::Mutex;
 
-pub use crate::callbacks::{Callbacks, Stage};
+pub use crate::callbacks::{Callbacks, SharedOutput};
 pub use crate::process::stop_all;
 
 /// A module that the first host to need it packs, while the others wait.
@@ -37,9 +43,21 @@ pub struct Python {
     /// Replaced when a playbook brings collections of its own, since ansible-core takes its roots only once.
     zygote: Mutex<Option<Arc<process::Zygote>>>,
     idle: Mutex<Vec<worker::Worker>>,
-    modules: Mutex<HashMap<std::path::PathBuf, Packed>>,
+    modules: Mutex<HashMap<modules::FileVersion, Packed>>,
     functions: Mutex<functions::Known>,
     used: Mutex<BTreeSet<String>>,
+    shortcuts: bool,
+    /// Ansible's `context.CLIARGS`.
+    command_line: Mutex<Dict>,
+    engine: OnceLock<Weak<Engine>>,
+    callbacks: Mutex<callbacks::State>,
+    stop: Mutex<Option<Stop>>,
+}
+
+/// Why a plugin ended the run.
+pub struct Stop {
+    pub reason: Diagnostic,
+    pub exit_code: u8,
 }
 
 impl Python {
@@ -50,11 +68,53 @@ impl Python {
         dialect: Dialect,
         verbosity: u8,
     ) -> Arc<Self> {
-        let (zygote, idle, modules, functions, used) = Default::default();
-        Arc::new(Self { config, catalog, keyring, dialect, verbosity, zygote, idle, modules, functions, used })
+        Arc::new(Self {
+            shortcuts: config.flag("CALLSHEET_SHORTCUTS"),
+            command_line: Mutex::new(dict! { "verbosity" => i64::from(verbosity) }),
+            config,
+            catalog,
+            keyring,
+            dialect,
+            verbosity,
+            zygote: Mutex::default(),
+            idle: Mutex::default(),
+            modules: Mutex::default(),
+            functions: Mutex::default(),
+            used: Mutex::default(),
+            engine: OnceLock::new(),
+            callbacks: Mutex::default(),
+            stop: Mutex::default(),
+        })
     }
 
-    pub fn bridge(self: &Arc<Self>) -> Arc<dyn Bridge> {
+    /// Adds to what plugins see of the command line, under the names of Ansible's `context.CLIARGS`.
+    pub fn add_command_line(&self, options: &Dict) {
+        self.command_line.lock().extend(options.iter());
+    }
+
+    /// Tries what each kind of plugin needs, and gives ansible-core's version.
+    pub fn check(&self) -> Result<String, Diagnostic> {
+        let why = "plugins and modules that are not native";
+        self.ask(why, "project.check", Dict::new(), &codec::Codec::default(), &worker::no_questions)?;
+        Ok(self.zygote(why)?.version.clone())
+    }
+
+    /// Ends the run, for a fault in a plugin that has no task to fail.
+    fn stop(&self, stop: Stop) {
+        self.stop.lock().get_or_insert(stop);
+        self.engine().inspect(|engine| engine.interrupt());
+    }
+
+    pub fn take_stop(&self) -> Option<Stop> {
+        self.stop.lock().take()
+    }
+
+    fn engine(&self) -> Option<Arc<Engine>> {
+        self.engine.get()?.upgrade()
+    }
+
+    pub fn bridge(self: &Arc<Self>, engine: &Arc<Engine>) -> Arc<dyn Bridge> {
+        self.engine.get_or_init(|| Arc::downgrade(engine));
         Arc::new(Handle(self.clone()))
     }
 
@@ -91,6 +151,10 @@ impl Bridge for Handle {
             }
         };
         let _ = std::thread::Builder::new().spawn(start);
+    }
+
+    fn play_started(&self, play: &StartedPlay<'_>) -> Dict {
+        self.0.tell_callbacks_of_play(play)
     }
 
     fn lookup(&self, name: &str, terms: &[Value], options: &Dict, scope: &Scope) -> Option<Result<Looked, Error>> {

@@ -1,10 +1,13 @@
 //! Modules that are files: Python ones in the host's warm interpreter, any other as a program.
 
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use callsheet_config::Version;
 use callsheet_connection::{Content, LinkError};
 use callsheet_engine::{Call, Reply, blocking};
-use callsheet_protocol::{External, Offer, Program, Style};
+use callsheet_protocol::{External, Offer, Program, Style, shell_quote};
 use callsheet_search::Plugin;
 use callsheet_templar::Error;
 use callsheet_value::{Dict, Value, dict};
@@ -13,6 +16,9 @@ use sha1::{Digest, Sha1};
 use crate::{Python, output};
 
 const INLINE_MARK: &str = "<<INCLUDE_ANSIBLE_MODULE_JSON_ARGS>>";
+
+/// A path with its inode, size and ctime, so that a module which a task rewrites is read again.
+pub(crate) type FileVersion = (PathBuf, Option<(u64, u64, i64, i64)>);
 
 pub(crate) struct Module {
     style: Style,
@@ -49,7 +55,8 @@ impl Python {
     }
 
     fn module(&self, plugin: &Plugin) -> Result<Arc<Module>, Error> {
-        let cell = self.modules.lock().entry(plugin.file.clone()).or_default().clone();
+        let file = plugin.file.metadata().ok().map(|it| (it.ino(), it.len(), it.ctime(), it.ctime_nsec()));
+        let cell = self.modules.lock().entry((plugin.file.clone(), file)).or_default().clone();
         cell.get().cloned().unwrap_or_else(|| blocking(|| cell.get_or_init(|| self.pack(plugin).map(Arc::new)).clone()))
     }
 
@@ -90,10 +97,8 @@ impl Python {
         let external = External { style: module.style.clone(), interpreter, candidates };
         let mut request = call.request(Program::External(external), &args)?;
         if module.is_old_style {
-            request.call.args = args
-                .iter()
-                .map(|(key, value)| format!("{key}='{}' ", value.to_text().replace('\'', r#"'"'"'"#)))
-                .collect();
+            request.call.args =
+                args.iter().map(|(key, value)| format!("{key}={} ", shell_quote(&value.to_text()))).collect();
         }
         request.call.offers.push(Offer { size: module.content.len() as u64, sha1: module.sha1.clone() });
         request.contents.push(Content::Bytes(module.content.clone()));
@@ -129,8 +134,9 @@ impl Python {
             "_ansible_tmpdir" => Value::None,
         };
         // Earlier lines of ansible-core always report it, and refuse the argument.
-        let minor = module.version.as_ref().and_then(|version| version.split('.').nth(1)?.parse::<u32>().ok());
-        if minor >= Some(21) && self.config.get("INJECT_INVOCATION").is_some_and(Value::is_truthy) {
+        let version = module.version.as_deref().and_then(Version::parse);
+        if version >= Some(Version::new(2, 21, 0)) && self.config.get("INJECT_INVOCATION").is_some_and(Value::is_truthy)
+        {
             internal.insert("_ansible_inject_invocation", true);
         }
         Ok(internal)

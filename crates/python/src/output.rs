@@ -1,4 +1,4 @@
-//! From what a foreign module returned to the result that Ansible would register.
+//! From what an external module returned to the result that Ansible would register.
 
 use callsheet_engine::Reply;
 use callsheet_source::Diagnostic;

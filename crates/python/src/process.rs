@@ -24,8 +24,7 @@ macro_rules! sources {
     };
 }
 
-pub(crate) const SOURCES: &[(&str, &str)] =
-    sources!("__init__" "__main__" "actions" "adapter" "callbacks" "functions" "payloads" "project" "sources" "wire");
+pub(crate) const SOURCES: &[(&str, &str)] = sources!("__init__" "__main__" "actions" "adapter" "callbacks" "functions" "inventory" "payloads" "project" "sources" "wire");
 const START: &str =
     "import runpy, sys; sys.path[0] = sys.argv[1]; runpy.run_module('callsheet_bridge', run_name='__main__')";
 
@@ -39,27 +38,27 @@ pub(crate) struct Zygote {
     collections: Vec<PathBuf>,
 }
 
-/// When its line closes, however we end, a process removes its folders and ends its workers.
-static LIFELINES: Mutex<Vec<UnixStream>> = Mutex::new(Vec::new());
-const CLEAN_UP_PATIENCE: Duration = Duration::from_secs(5);
+/// Each process's standard input. When that closes, however we end, it removes its directories and ends its workers.
+static CONTROL_SOCKETS: Mutex<Vec<UnixStream>> = Mutex::new(Vec::new());
+const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Ends every Python process and waits for it, so that nothing changes on disk once the program has exited.
 pub fn stop_all() {
-    for mut lifeline in LIFELINES.lock().drain(..) {
-        let _ = lifeline.shutdown(Shutdown::Write);
-        let _ = lifeline.set_read_timeout(Some(CLEAN_UP_PATIENCE));
-        let _ = std::io::copy(&mut lifeline, &mut std::io::sink());
+    for mut control in CONTROL_SOCKETS.lock().drain(..) {
+        let _ = control.shutdown(Shutdown::Write);
+        let _ = control.set_read_timeout(Some(CLEAN_UP_TIMEOUT));
+        let _ = std::io::copy(&mut control, &mut std::io::sink());
     }
 }
 
-/// Starts the bridge from a private folder, and gives that and its lifeline.
+/// Starts the bridge from a private folder, and gives that and its standard input.
 fn launch(python: &Path) -> std::io::Result<(tempfile::TempDir, UnixStream)> {
     let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
     let folder = tempfile::Builder::new().prefix("callsheet-python-").permissions(private).tempdir()?;
     let package = folder.path().join("callsheet_bridge");
     std::fs::create_dir(&package)?;
     SOURCES.iter().try_for_each(|(name, text)| std::fs::write(package.join(name), text))?;
-    let (lifeline, theirs) = UnixStream::pair()?;
+    let (control, theirs) = UnixStream::pair()?;
     let mut child = Command::new(python)
         .args(["-c", START])
         .arg(folder.path())
@@ -67,7 +66,7 @@ fn launch(python: &Path) -> std::io::Result<(tempfile::TempDir, UnixStream)> {
         .process_group(0)
         .spawn()?;
     std::thread::Builder::new().spawn(move || child.wait())?;
-    Ok((folder, lifeline))
+    Ok((folder, control))
 }
 
 impl Python {
@@ -83,14 +82,14 @@ impl Python {
             Error::from(error.hint(REMEDY))
         };
         let python = callsheet_config::python(&self.config).ok_or_else(|| needed("there is none"))?;
-        let (folder, mut lifeline) = launch(&python)
+        let (folder, mut control) = launch(&python)
             .map_err(|error| needed(&format!("{} could not be started: {}", python.display(), reason(&error))))?;
         let vault: Vec<_> =
             self.keyring.keys().iter().map(|key| json!([key.id, BASE64_STANDARD.encode(key.password())])).collect();
         let roots: Vec<_> = collections.iter().map(|root| root.to_string_lossy()).collect();
         let mut answer = String::new();
-        let _ = writeln!(lifeline, "{}", json!({"verbosity": self.verbosity, "collections": roots, "vault": vault}));
-        let _ = BufReader::new(&lifeline).read_line(&mut answer);
+        let _ = writeln!(control, "{}", json!({"verbosity": self.verbosity, "collections": roots, "vault": vault}));
+        let _ = BufReader::new(&control).read_line(&mut answer);
         let answer: serde_json::Value = serde_json::from_str(&answer).unwrap_or_default();
         let Some(version) = answer["version"].as_str() else {
             return Err(needed(&format!(
@@ -99,6 +98,7 @@ impl Python {
                 answer["error"].as_str().unwrap_or("see above")
             )));
         };
+        tracing::debug!(python = %python.display(), version, why, "started ansible-core");
         let folder = folder.keep();
         let zygote = Zygote {
             socket: folder.join("socket"),
@@ -106,7 +106,7 @@ impl Python {
             version: version.to_owned(),
             collections,
         };
-        LIFELINES.lock().push(lifeline);
+        CONTROL_SOCKETS.lock().push(control);
         Ok(running.insert(Arc::new(zygote)).clone())
     }
 }

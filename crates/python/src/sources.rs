@@ -2,14 +2,16 @@
 
 use std::path::Path;
 
+use callsheet_bytes::from_os;
 use callsheet_engine::CachePlugin;
-use callsheet_inventory::ForeignSource;
+use callsheet_inventory::{Inventory, InventoryChanges, PythonPlugins};
 use callsheet_source::Result;
+use callsheet_templar::Kind;
 use callsheet_value::{Dict, Trust, Value, dict};
 
-use crate::Python;
 use crate::codec::Codec;
 use crate::worker::no_questions;
+use crate::{Python, Stop};
 
 impl Python {
     fn ask_source(&self, what: &str, operation: &str, arguments: Dict) -> Result<Value> {
@@ -23,29 +25,52 @@ impl Python {
     }
 }
 
-impl ForeignSource for Python {
-    fn read(&self, plugin: &str, source: &str) -> Result<Option<String>> {
-        let answer = self.ask_source(
-            &format!("inventory {plugin}"),
-            "sources.inventory",
-            dict! { "plugin" => plugin, "source" => source },
-        )?;
-        Ok(answer.as_str().map(str::to_owned))
+/// What `Copy.take_changes` gives in `inventory.py`.
+pub(crate) fn inventory_changes(answer: &Value) -> Option<InventoryChanges> {
+    let answer = answer.as_dict()?;
+    let removed = answer.get("removed")?.as_list()?.iter().map(Value::to_text).collect();
+    Some(InventoryChanges { added: answer.get("added")?.to_text(), removed })
+}
+
+impl PythonPlugins for Python {
+    fn start(&self, plugin: &str) -> Result<()> {
+        Ok(self.zygote(&format!("the inventory plugin `{plugin}`")).map(drop)?)
     }
 
-    fn variables(&self, folder: &Path, name: &str, is_host: bool) -> Result<Option<String>> {
+    fn read(&self, plugin: &str, source: &str, so_far: &Inventory) -> Result<Option<InventoryChanges>> {
+        let what = format!("inventory {plugin}");
+        self.note_use(&what);
+        let earlier = so_far.sources().iter().take_while(|earlier| *earlier != source);
+        let earlier = Value::list(earlier.map(String::as_str));
+        let arguments = dict! { "plugin" => plugin, "source" => source, "earlier" => earlier };
+        let snapshot = |_: &str, _: &Dict| Ok(so_far.snapshot().into());
+        // A kept worker may have turned `host_group_vars` off, and `constructed` can ask for it.
+        let worker = self.fresh_worker(&what)?;
+        let answer = worker.ask("sources.inventory", arguments, &Codec::default(), self.plugin_limit(), &snapshot)?;
+        Ok(inventory_changes(&answer))
+    }
+
+    fn has_vars_plugins(&self) -> bool {
         let is_native = |plugin: &String| plugin.ends_with("host_group_vars");
-        if self.catalog.local("vars").is_empty() && self.config.list("VARIABLE_PLUGINS_ENABLED").iter().all(is_native) {
-            return Ok(None);
-        }
-        let arguments = dict! { "folder" => folder.display().to_string(), "name" => name, "is_host" => is_host };
-        Ok(Some(self.ask_source("vars plugins", "sources.variables", arguments)?.to_text()))
+        !self.catalog.local("vars").is_empty() || !self.config.list("VARIABLE_PLUGINS_ENABLED").iter().all(is_native)
+    }
+
+    fn variables(&self, folder: &Path, name: &str, is_host: bool, snapshot: Dict) -> Result<String> {
+        let arguments =
+            dict! { "folder" => from_os(folder), "name" => name, "is_host" => is_host, "snapshot" => snapshot };
+        Ok(self.ask_source("vars plugins", "sources.variables", arguments)?.to_text())
+    }
+
+    fn defines(&self, kind: Kind, name: &str) -> bool {
+        self.is_local(kind, name)
     }
 }
 
 impl CachePlugin for Python {
     fn load(&self, host: &str) -> Option<Dict> {
-        let facts = self.ask_source("the fact cache", "sources.load_facts", dict! { "host" => host }).ok()?;
+        let facts = self.ask_source("the fact cache", "sources.load_facts", dict! { "host" => host });
+        // Going on without the host's facts would be a different run.
+        let facts = facts.map_err(|reason| self.stop(Stop { reason, exit_code: 1 })).ok()?;
         facts.with_trust(Trust::Unsafe).as_dict().cloned()
     }
 
@@ -55,7 +80,9 @@ impl CachePlugin for Python {
     }
 
     fn forget(&self, host: &str) {
-        let _ =
-            self.ask_source("the fact cache", "sources.store_facts", dict! { "host" => host, "facts" => Value::None });
+        let arguments = dict! { "host" => host, "facts" => Value::None };
+        if let Err(reason) = self.ask_source("the fact cache", "sources.store_facts", arguments) {
+            self.stop(Stop { reason, exit_code: 1 });
+        }
     }
 }

@@ -4,7 +4,6 @@ use std::cell::RefCell;
 use std::io::{BufRead, BufReader, ErrorKind, Write};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
-use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -18,8 +17,8 @@ use crate::Python;
 use crate::codec::Codec;
 use crate::process::Zygote;
 
-/// Idle workers beyond these are let go.
-const MOST_IDLE: usize = 8;
+/// Idle workers beyond these are ended.
+const MAX_IDLE: usize = 8;
 
 /// Answers what a worker asks while it works.
 pub(crate) type Answerer<'a> = &'a dyn Fn(&str, &Dict) -> Result<Value, Error>;
@@ -29,13 +28,8 @@ pub(crate) struct Worker {
     pid: Option<Pid>,
     zygote: Arc<Zygote>,
     homes: Vec<PathBuf>,
-    /// Whether the conversation was cut short, so that no more can be said.
+    /// Whether it died or was killed.
     broken: std::cell::Cell<bool>,
-}
-
-thread_local! {
-    /// The worker that waits for this thread's answer. What the answer needs of Python goes back to it.
-    static WAITING: RefCell<Option<Rc<Worker>>> = const { RefCell::new(None) };
 }
 
 pub(crate) fn no_questions(question: &str, _: &Dict) -> Result<Value, Error> {
@@ -73,9 +67,13 @@ impl Python {
         };
         let codec = Codec::default();
         worker.pid = worker.wait(&codec, None, &no_questions)?.as_int().and_then(|pid| Pid::from_raw(pid as i32));
-        let paths = |paths: &[PathBuf]| Value::list(paths.iter().map(|path| path.display().to_string()));
-        let project =
-            dict! { "homes" => paths(&worker.homes), "modules" => paths(&self.config.paths("DEFAULT_MODULE_PATH")) };
+        let paths = |paths: &[PathBuf]| Value::list(paths.iter().map(callsheet_bytes::from_os));
+        let project = dict! {
+            "homes" => paths(&worker.homes),
+            "modules" => paths(&self.config.paths("DEFAULT_MODULE_PATH")),
+            "command_line" => self.command_line.lock().clone(),
+        };
+        tracing::debug!(pid = worker.pid.map(|pid| pid.as_raw_nonzero().get()), why, "forked a Python worker");
         worker.ask("project.enter", project, &codec, None, &no_questions)?;
         Ok(worker)
     }
@@ -89,22 +87,16 @@ impl Python {
         codec: &Codec,
         answerer: Answerer<'_>,
     ) -> Result<Value, Error> {
-        let limit = self.plugin_limit();
-        if let Some(worker) = WAITING.with_borrow(Clone::clone) {
-            return worker.ask(operation, arguments, codec, limit, answerer);
-        }
         let (zygote, homes) = (blocking(|| self.zygote(why))?, self.catalog.homes());
         let mut idle = self.idle.lock();
         idle.retain(|worker| Arc::ptr_eq(&worker.zygote, &zygote) && worker.homes == homes);
         let kept = idle.pop();
         drop(idle);
-        let worker = Rc::new(kept.map_or_else(|| self.fresh_worker(why), Ok)?);
-        WAITING.set(Some(worker.clone()));
-        let answer = worker.ask(operation, arguments, codec, limit, answerer);
-        WAITING.set(None);
+        let worker = kept.map_or_else(|| self.fresh_worker(why), Ok)?;
+        let answer = worker.ask(operation, arguments, codec, self.plugin_limit(), answerer);
         let mut idle = self.idle.lock();
-        if idle.len() < MOST_IDLE {
-            idle.extend(Rc::into_inner(worker).filter(|worker| !worker.broken.get()));
+        if self.shortcuts && idle.len() < MAX_IDLE && !worker.broken.get() {
+            idle.push(worker);
         }
         answer
     }
@@ -129,6 +121,7 @@ impl Worker {
     }
 
     fn lost(&self, timed_out: bool) -> Error {
+        tracing::debug!(timed_out, "lost a Python worker");
         self.broken.set(true);
         if !timed_out {
             return Error::new("the Python process that ran the plugin has died");

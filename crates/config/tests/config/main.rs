@@ -109,3 +109,22 @@ fn the_dialect_is_that_of_the_installed_ansible() {
     assert_eq!((dialect(&config).0, python(&config)), (Dialect::Classic, None));
     assert_eq!(dialect(&read_in(folder.path(), &[("PATH", "ours")]).unwrap()).0, Dialect::Classic);
 }
+
+#[test]
+fn of_several_ansibles_in_one_prefix_the_scripts_python_decides() {
+    let folder = tempfile::tempdir().unwrap();
+    let cores = [("3.8", "2.13.1"), ("3.9", "2.15.1"), ("3.11", "2.17.1"), ("3.12", "2.20.0.dev0")];
+    for (python, core) in cores {
+        let package = folder.path().join(format!("lib/python{python}/site-packages/ansible"));
+        fs::create_dir_all(&package).unwrap();
+        fs::write(package.join("release.py"), format!("__version__ = '{core}'")).unwrap();
+    }
+    let script = folder.path().join("bin/ansible-playbook");
+    fs::create_dir(script.parent().unwrap()).unwrap();
+    for (python, core) in cores {
+        fs::write(&script, format!("#!/opt/bin/python{python}\n")).unwrap();
+        fs::set_permissions(&script, PermissionsExt::from_mode(0o755)).unwrap();
+        let config = read_in(folder.path(), &[("PATH", "bin")]).unwrap();
+        assert!(core.starts_with(&installed(&config).unwrap().number.to_string()), "{python}");
+    }
+}

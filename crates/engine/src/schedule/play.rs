@@ -123,6 +123,7 @@ impl Engine {
         };
         if hosts.is_empty() {
             self.emit(&Event::PlayStarted(&info));
+            self.after_play_started(play, &variables);
             self.emit(&Event::NoHostsMatched);
             return Ok(true);
         }
@@ -136,9 +137,10 @@ impl Engine {
             }
             let seated;
             (seated, rest) = rest.split_at(rest.len().min(*size));
-            let batch = Batch::new(self, play, terms, variables.clone(), roster.clone(), seated);
-            info.hosts.clone_from(&batch.names);
+            info.hosts = seated.iter().map(|id| self.inventory().name(*id).clone()).collect();
             self.emit(&Event::PlayStarted(&info));
+            let variables = self.after_play_started(play, &variables);
+            let batch = Batch::new(self, play, terms, variables, roster.clone(), seated);
             match batch.run() {
                 Err(Stop::Halt(halt)) => return Err(halt),
                 Err(Stop::TooManyFailed) => return Ok(false),

@@ -110,7 +110,7 @@ impl Run {
             config: config.clone(),
             dialect,
             extra_vars: Dict::new(),
-            foreign: None,
+            python: None,
         };
         let settings = Settings {
             roles_path: Vec::new(),

@@ -2,13 +2,14 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use callsheet_source::{Diagnostic, Result};
-use callsheet_templar::{NoPlugins, Scope, Settings, Templar};
+use callsheet_templar::{Error, Function, Kind, Looked, Plugins, Scope, Settings, Templar, is_native};
 use callsheet_value::{Dict, Str, Trust, Value, dict};
 
 use crate::graph::{Graph, safe_group_name};
-use crate::{HostId, Inventory};
+use crate::{HostId, Inventory, PythonPlugins};
 
 struct Rules {
     options: Dict,
@@ -27,7 +28,49 @@ fn expression(value: &Value) -> Str {
     value.as_text().cloned().unwrap_or_else(|| Str::new(value.to_text(), Trust::Trusted, value.span()))
 }
 
-pub fn read(inventory: &mut Inventory, path: &Path) -> Result<()> {
+#[derive(PartialEq)]
+pub enum Support {
+    Native,
+    /// Only Ansible's own plugin can read the source, and the inventory is unchanged.
+    NeedsPython,
+}
+
+/// Notes any use of a lookup, or of a filter or test that is not native.
+struct PluginDetector {
+    python: Option<Arc<dyn PythonPlugins>>,
+    is_needed: AtomicBool,
+}
+
+impl Plugins for PluginDetector {
+    fn lookup(&self, name: &str, _: &[Value], _: &Dict, _: &Scope) -> Result<Looked, Error> {
+        self.is_needed.store(true, Relaxed);
+        Err(Error::new(format!("the lookup `{name}` needs Python here")))
+    }
+
+    fn function(&self, kind: Kind, name: &str) -> Option<Arc<dyn Function>> {
+        // A native one is asked for by its full name only when it must fall back to Python.
+        let is_fallback = name.starts_with("ansible.builtin.");
+        if is_fallback || !is_native(kind, name) || self.python.as_ref().is_some_and(|it| it.defines(kind, name)) {
+            self.is_needed.store(true, Relaxed);
+        }
+        None
+    }
+
+    fn warn(&self, _: Diagnostic) {}
+}
+
+pub fn read(inventory: &mut Inventory, path: &Path) -> Result<Support> {
+    let detector = Arc::new(PluginDetector { python: inventory.options.python.clone(), is_needed: false.into() });
+    let before = inventory.clone();
+    let outcome = read_natively(inventory, path, detector.clone());
+    if detector.is_needed.load(Relaxed) {
+        *inventory = before;
+        return Ok(Support::NeedsPython);
+    }
+    outcome.map(|()| Support::Native)
+}
+
+fn read_natively(inventory: &mut Inventory, path: &Path, plugins: Arc<dyn Plugins>) -> Result<()> {
     let shared = inventory.options.clone();
     let options = shared.loader.load(path)?.as_dict().cloned().unwrap_or_default();
     let rules = Rules { strict: flag(&options, "strict", false), options };
@@ -46,7 +89,7 @@ pub fn read(inventory: &mut Inventory, path: &Path) -> Result<()> {
     let extra_vars = if uses_extra_vars { shared.extra_vars.clone() } else { Dict::new() };
     let settings =
         Settings { jinja2_native: shared.config.flag("DEFAULT_JINJA2_NATIVE"), ..Settings::new(shared.dialect) };
-    let templar = Templar::new(settings, Arc::new(NoPlugins));
+    let templar = Templar::new(settings, plugins);
     let graph = inventory.edit();
     for &host in before.hosts() {
         let magic = dict! {
@@ -87,7 +130,7 @@ impl Rules {
     }
 
     /// An expression that fails is skipped, unless `strict` is on.
-    fn tolerate<T>(&self, outcome: Result<T, callsheet_templar::Error>, at: &Value) -> Result<Option<T>> {
+    fn tolerate<T>(&self, outcome: Result<T, Error>, at: &Value) -> Result<Option<T>> {
         match outcome {
             Err(error) if self.strict => Err(error.into_diagnostic().at(at.span())),
             outcome => Ok(outcome.ok()),

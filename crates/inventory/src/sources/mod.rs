@@ -12,10 +12,13 @@ use callsheet_regex::Regex;
 use callsheet_source::{Diagnostic, Result, short_name};
 use callsheet_value::dict;
 
+use self::constructed::Support;
 use crate::address::{expand_ranges, parse_with_ranges, range_mistake};
 use crate::graph::no_origin;
 use crate::vars_folder::{VarsFolder, sorted_entries};
 use crate::{HostId, Inventory, parse_address, path_value};
+
+pub use script::read_plugin;
 
 const DEFAULT_SOURCE: &str = "/etc/ansible/hosts";
 
@@ -58,9 +61,7 @@ fn read(inventory: &mut Inventory, source: &str) -> Result<bool> {
     };
     let Err(mut problem) = outcome else { return Ok(true) };
     problem.message = format!("Unable to parse {source} as an inventory source: {}", problem.message);
-    // Ansible would have read such a range, so going on without it would be a different run.
-    let is_past_limit = problem.message.contains(crate::address::TOO_MANY_HOSTS);
-    if is_past_limit || inventory.options.config.flag("INVENTORY_ANY_UNPARSED_IS_FAILED") {
+    if inventory.is_incomplete || inventory.options.config.flag("INVENTORY_ANY_UNPARSED_IS_FAILED") {
         return Err(problem);
     }
     inventory.graph.warnings.add(problem);
@@ -103,7 +104,7 @@ fn read_one(inventory: &mut Inventory, source: &str) -> Result<Result<()>> {
     for plugin in inventory.options.config.list("INVENTORY_ENABLED") {
         let plugin = short_name(&plugin);
         let named = if plugin == "auto" { named_plugin(inventory, path) } else { None };
-        if let Some(named) = named.as_ref().filter(|named| !is_native(named) && inventory.options.foreign.is_none()) {
+        if let Some(named) = named.as_ref().filter(|named| !is_native(named) && inventory.options.python.is_none()) {
             // Going on without this source's hosts and variables would be a different run.
             let error = Diagnostic::new(format!("{source} needs the inventory plugin `{named}`, which needs Python"));
             return Err(error.hint("install ansible-core, or name its Python in CALLSHEET_PYTHON"));
@@ -111,7 +112,7 @@ fn read_one(inventory: &mut Inventory, source: &str) -> Result<Result<()>> {
         match attempt(inventory, named.as_deref().unwrap_or(plugin), source) {
             Ok(true) => return Ok(Ok(())),
             Ok(false) => {}
-            Err(problem) if named.is_some() => return Ok(Err(problem)),
+            Err(problem) if named.is_some() || inventory.is_incomplete => return Ok(Err(problem)),
             Err(problem) => {
                 let problem = problem.note(format!("Failed to parse {source} with {plugin} plugin"));
                 complaints.push((plugin == "yaml" && !looks_like_yaml(path), problem));
@@ -161,16 +162,27 @@ fn attempt(inventory: &mut Inventory, plugin: &str, source: &str) -> Result<bool
             tree::read(inventory, &toml::load(path, &options)?)?
         }
         "constructed" if named_plugin(inventory, path).is_some_and(|named| named == plugin) => {
-            constructed::read(inventory, path)?;
+            if constructed::read(inventory, path)? == Support::NeedsPython {
+                return read_in_python(inventory, plugin, source);
+            }
         }
         _ if is_native(plugin) => return Ok(false),
-        _ => {
-            let Some(foreign) = &options.foreign else { return Ok(false) };
-            let Some(answer) = foreign.read(plugin, source)? else { return Ok(false) };
-            script::read_plugin(inventory, &options.loader.load_json(source, &answer)?)?;
-        }
+        _ if options.python.is_none() => return Ok(false),
+        _ => return read_in_python(inventory, plugin, source),
     }
     Ok(true)
+}
+
+fn read_in_python(inventory: &mut Inventory, plugin: &str, source: &str) -> Result<bool> {
+    let Some(python) = inventory.options.python.clone() else {
+        inventory.is_incomplete = true;
+        let error = Diagnostic::new("it uses a lookup, or a filter or test that is not native, and so needs Python");
+        return Err(error.hint("check the names; or install ansible-core, or name its Python in CALLSHEET_PYTHON"));
+    };
+    // A plugin's own error only loses its source, as under Ansible. Python that does not start is no such error.
+    python.start(plugin).inspect_err(|_| inventory.is_incomplete = true)?;
+    let Some(changes) = python.read(plugin, source, inventory)? else { return Ok(false) };
+    inventory.add_changes(source, &changes).map(|()| true)
 }
 
 fn read_list(inventory: &mut Inventory, list: &str, with_ranges: bool) -> Result<()> {
@@ -193,7 +205,11 @@ fn read_list(inventory: &mut Inventory, list: &str, with_ranges: bool) -> Result
 fn add_hosts(inventory: &mut Inventory, entry: &str) -> Result<Vec<HostId>> {
     let (pattern, port) = parse_with_ranges(entry).unwrap_or((entry, None));
     let limit = inventory.options.config.int("CALLSHEET_MAX_RANGE_HOSTS").unwrap_or_default();
-    let names = expand_ranges(pattern, limit.max(1) as usize)?;
+    let Some(names) = expand_ranges(pattern, limit.max(1) as usize)? else {
+        inventory.is_incomplete = true;
+        let problem = format!("invalid host range in `{pattern}`: it names more hosts than the limit of {limit}");
+        return Err(Diagnostic::new(problem).hint("if that is meant, raise CALLSHEET_MAX_RANGE_HOSTS"));
+    };
     let graph = inventory.edit();
     names.iter().map(|name| graph.add_host(name, port)).collect()
 }
