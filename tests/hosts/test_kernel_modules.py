@@ -17,6 +17,7 @@ case "$*" in *broken*) echo no >&2; exit 32 ;; esac
 
 # A module counts as loaded if the list of built-in ones has it.
 MODPROBE = """#!/bin/sh
+case "$*" in *" -n") exit ;; esac
 echo "$*" >>/srv/calls
 list=/lib/modules/$(uname -r)/modules.builtin
 if [ "$1" = -r ]; then : >$list; else echo "kernel/$1.ko" >$list; fi
@@ -33,6 +34,8 @@ for word; do
     --query-*) grep -qxF "$zone ${word#--query-}" /srv/$layer; exit ;;
     --add-* | --change-*) echo "$zone ${word#--*-}" >>/srv/$layer ;;
     --remove-*) grep -vxF "$zone ${word#--remove-}" /srv/$layer >/tmp/rest; cp /tmp/rest /srv/$layer ;;
+    --list-ports) echo $(sed -n "s/^$zone port=//p" /srv/$layer) ;;
+    --get-default-zone) echo public ;;
     --get-zones) echo public $(cat /srv/zones) ;;
     --new-zone=*) echo "${word#*=}" >>/srv/zones ;;
     *) exit 2 ;;
@@ -81,16 +84,18 @@ class KernelModules(Scenario):
         results = self.converge(
             [
                 program("/usr/sbin/modprobe", MODPROBE),
-                sh("mkdir -p /lib/modules/$(uname -r)"),
+                sh("mkdir -p /lib/modules/$(uname -r) /etc/modules-load.d /etc/modprobe.d"),
                 converges("modprobe", name="demo_net", params="a=1 b=2", persistent="present"),
                 look,
-                converges("modprobe", name="demo_net", state="absent", persistent="absent"),
+                fails("modprobe", name="demo_net", state="absent", persistent="absent"),
+                converges("modprobe", name="demo_net", state="absent"),
                 look,
             ]
         )
         stored = ["demo_net", "options demo_net a=1", "options demo_net b=2"]
         self.assertEqual(results[3]["stdout_lines"], ["demo_net a=1 b=2", *stored])
-        self.assertEqual(results[5]["stdout_lines"], ["demo_net a=1 b=2", "-r demo_net", *(f"#{s}" for s in stored)])
+        self.assertIn("Python", results[4]["msg"])
+        self.assertEqual(results[6]["stdout_lines"], ["demo_net a=1 b=2", "-r demo_net", *stored])
 
     def test_firewalld(self):
         results = self.converge(

@@ -169,9 +169,9 @@ pub fn status(call: &ModuleCall) -> ModuleResult {
         (_, other) => return failure(format!("value of mode must be one of: cleanup, status, got: {other}")),
     };
     let mut answer = progress(call, started, finished);
-    answer.extend(object(json!({ "ansible_job_id": id, "changed": false })));
+    answer.extend(object(json!({ "ansible_job_id": id, "changed": false, "stdout": "", "stderr": "" })));
     if !outcome.contains_key("erased") {
-        answer.extend(object(json!({ "results_file": shown, "stdout": "", "stderr": "" })));
+        answer.extend(object(json!({ "results_file": shown })));
     }
     answer.extend(outcome);
     answer

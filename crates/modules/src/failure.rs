@@ -16,9 +16,12 @@ impl Failure {
         Self(Box::default(), None).with("changed", false).with("failed", true).with("msg", message.into())
     }
 
-    /// Asks the controller to hand the task to Python. After the first effect, the runner makes it a plain failure.
+    /// Asks the controller to hand the task to Python. `what` completes "Python is needed for ...".
+    ///
+    /// After the first effect, the runner makes it a plain failure.
     pub fn unsupported(what: impl Display) -> Self {
-        Self::decline(Declined::Unsupported(format!("callsheet has no native support for {what}")))
+        let failure = Self::new(format!("callsheet has no native support for {what}"));
+        Self(failure.0, Some(Declined::Unsupported(what.to_string())))
     }
 
     pub fn decline(why: Declined) -> Self {

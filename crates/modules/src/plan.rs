@@ -67,7 +67,7 @@ impl<'a> Plan<'a> {
         self.refresh(step);
     }
 
-    /// A step that only brings a cache up to date. Repeating it does no harm, so the call may still be declined after it.
+    /// A step that only brings a cache up to date. Repeating it does no harm, so the call may still be declined.
     pub fn refresh(&mut self, step: impl FnOnce(&Writer) -> Result<()> + 'a) {
         self.steps.push(Box::new(step));
     }

@@ -72,6 +72,11 @@ pub(crate) fn encode(text: &str) -> Vec<u8> {
     callsheet_bytes::encode(text).into_owned()
 }
 
+/// As Python reads a text file: `\r\n` and `\r` become `\n`.
+pub(crate) fn universal_newlines(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n")
+}
+
 /// Python's `str`.
 pub(crate) fn python_str(value: &Json) -> String {
     let repr = |value: &Json| value.as_str().map_or_else(|| python_str(value), python_repr);

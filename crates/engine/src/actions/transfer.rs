@@ -66,7 +66,6 @@ impl<'a> Sources<'a> {
 pub(super) fn copy(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
     let sources = Sources::new(call, &mut args)?;
     let follow_links = args.flag("local_follow", true)?;
-    args.take("local_follow");
     let source = args.text("src").filter(|source| !source.is_empty());
     let destination = args.text("dest").filter(|path| !path.is_empty());
     let content = args.take("content");
@@ -128,7 +127,7 @@ impl Tree<'_> {
 
     fn add_folder(&mut self, folder: &Path, relative: &Path) -> Result<(), Error> {
         let failed = |error| unreadable(folder, &error);
-        if relative != Path::new("") {
+        if !self.above.is_empty() {
             self.add(relative, "directory", dict! { "mode" => mode_of(&folder.metadata().map_err(failed)?) });
         }
         self.above.push(folder.canonicalize().map_err(failed)?);

@@ -62,12 +62,21 @@ impl Step {
 
 /// Gives a result, and its items, the keys that ansible-core 2.21 registers.
 fn say_failed(result: &mut Dict, is_loop: bool) {
-    if !result.contains("failed") {
-        result.insert("failed", false);
-    }
+    let complete = |result: &mut Dict, has_exception: bool| {
+        if !result.contains("failed") {
+            result.insert("failed", false);
+        } else if has_exception && is_set(result, "failed") && !result.contains("exception") {
+            result.insert("exception", "(traceback unavailable)");
+        }
+    };
+    complete(result, !is_loop);
     let Some(items) = result.get("results").and_then(Value::as_list).filter(|_| is_loop) else { return };
     let with_failed = |item: &Value| match item.as_dict() {
-        Some(item) if !item.contains("failed") => item.merged(&dict! { "failed" => false }, false).into(),
+        Some(item) => {
+            let mut item = item.clone();
+            complete(&mut item, true);
+            item.into()
+        }
         _ => item.clone(),
     };
     let items = Value::list(items.iter().map(with_failed));

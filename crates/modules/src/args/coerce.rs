@@ -55,7 +55,7 @@ pub(super) fn coerce(option: &OptionSpec, value: Json) -> Result<Json> {
     coerced.ok_or_else(|| mismatch(option, &value))
 }
 
-fn mismatch(option: &OptionSpec, value: &Json) -> Failure {
+pub(super) fn mismatch(option: &OptionSpec, value: &Json) -> Failure {
     let found = match value {
         Json::Null => "NoneType",
         Json::Bool(_) => "bool",
@@ -71,6 +71,7 @@ fn mismatch(option: &OptionSpec, value: &Json) -> Failure {
             "The value {} is not a valid boolean. Valid booleans include: yes, no, true, false, on, off, 1, 0",
             python_repr(&python_str(value))
         ),
+        Kind::Text | Kind::Path => "'None' is not a string and conversion is not allowed".into(),
         Kind::Int => format!("<class '{found}'> cannot be converted to an int"),
         _ => format!("<class '{found}'> cannot be converted to a {wanted}"),
     };

@@ -84,6 +84,9 @@ pub(crate) fn validate<'a>(spec: &Spec, mut given: Map, host: &'a Host) -> Resul
                 host.warn(format!("Both option {} and its alias {alias} are set.", option.name));
             }
         }
+        if value == Some(Json::Null) && (option.required || option.default.is_some()) {
+            value = Some(in_place_of_null(option, host)?);
+        }
         if let Some(value) = value.filter(|value| !value.is_null()) {
             if option.no_log {
                 host.keep_secret(&python_str(&value));
@@ -103,6 +106,16 @@ pub(crate) fn validate<'a>(spec: &Spec, mut given: Map, host: &'a Host) -> Resul
     }
     members.extend(given);
     Ok(Values { members, host })
+}
+
+/// Null does not stand for an option's default.
+fn in_place_of_null(option: &OptionSpec, host: &Host) -> Result<Json> {
+    match option.kind {
+        Kind::Text | Kind::Path if host.rules.null_is_empty_text => Ok("".into()),
+        Kind::Text | Kind::Path => Err(coerce::mismatch(option, &Json::Null)),
+        // Ansible refuses it too, except for the few flags to which it gives no default.
+        _ => fall_back!("null as the value of {}", option.name),
+    }
 }
 
 fn check_presence(spec: &Spec, members: &Map) -> Result<()> {

@@ -82,6 +82,17 @@ impl Attributes {
         Self { mode, ..self.clone() }
     }
 
+    /// The owner and group alone.
+    pub fn ownership(&self) -> Self {
+        Self { owner: self.owner.clone(), group: self.group.clone(), ..Self::default() }
+    }
+
+    /// The label that SELinux's policy gives a path.
+    pub fn default_label() -> Self {
+        let default = || Some("_default".to_owned());
+        Self { seuser: default(), serole: default(), setype: default(), selevel: default(), ..Self::default() }
+    }
+
     pub fn owned(uid: u32, gid: u32, mode: u32) -> Self {
         Self { owner: Some(uid.to_string()), group: Some(gid.to_string()), mode: Some(mode.into()), ..Self::default() }
     }
@@ -177,13 +188,26 @@ impl Attributes {
     }
 
     pub(super) fn apply_except_flags(&self, writer: &Writer, path: &Path) -> Result<()> {
+        let apply =
+            |differences: &Differences| differences.apply(path).map_err(|failure| failure.with("path", path.to_text()));
         let differences = self.differences(writer, path)?;
-        differences.apply(path).map_err(|failure| failure.with("path", path.to_text()))?;
-        // A change of owner clears setuid and setgid.
-        if differences.owner.or(differences.group).is_some() {
-            self.differences(writer, path)?.apply(path)?;
+        if differences.owner.or(differences.group).is_none() {
+            return apply(&differences);
         }
-        Ok(())
+        // A change of owner clears setuid and setgid, so the mode is worked out afterwards.
+        apply(&Differences { mode: None, ..differences })?;
+        apply(&self.differences(writer, path)?)
+    }
+
+    /// As [`apply`](Self::apply) for something that was just made, adding what changes to the result's diff.
+    pub fn apply_and_show(&self, writer: &Writer, path: &Path) -> Result<()> {
+        let differences = self.differences(writer, path)?;
+        writer.update("diff", |diff| {
+            if diff.is_object() {
+                differences.show(diff);
+            }
+        });
+        self.apply(writer, path)
     }
 
     /// Makes a directory. It and each parent that had to be made get these attributes.
@@ -199,7 +223,7 @@ impl Attributes {
                     outcome.context(format_args!("There was an issue creating {} as requested", directory.to_text()))?
                 }
             }
-            self.apply(writer, directory)?;
+            self.apply_and_show(writer, directory)?;
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! Editing a text file: take its turn, read it, and plan to write it back if the text differs.
+//! Editing a text file: lock it, read it, and plan to write it back if the text differs.
 
 use super::{Attributes, WriteOptions, parent, read};
 use crate::args::Arg;
@@ -63,6 +63,8 @@ pub(crate) struct TextFile {
     encoding: Encoding,
     /// The key under which the result names a backup.
     pub backup_key: &'static str,
+    /// The path that a backup is named after.
+    pub backup_of: HostPath,
 }
 
 impl TextFile {
@@ -73,7 +75,28 @@ impl TextFile {
         plan.lock_for_edit(host, path)?;
         let bytes = read(path)?;
         let (exists, text) = (bytes.is_some(), encoding.decode(&bytes.unwrap_or_default()));
-        Ok(Self { path: path.clone(), target: path.followed(), exists, text, encoding, backup_key: "backup_file" })
+        Ok(Self {
+            path: path.clone(),
+            target: path.followed(),
+            exists,
+            text,
+            encoding,
+            backup_key: "backup_file",
+            backup_of: path.clone(),
+        })
+    }
+
+    /// For the modules that read a file as Python reads text, and so write it back with plain line ends.
+    pub fn with_universal_newlines(self, wanted: bool) -> Self {
+        if wanted { Self { text: text::universal_newlines(&self.text), ..self } } else { self }
+    }
+
+    /// For the modules that make no directories.
+    pub fn in_existing_directory(self) -> Result<Self> {
+        if !parent(&self.target).is_dir() {
+            fall_back!("a file in a directory that does not exist");
+        }
+        Ok(self)
     }
 
     /// Has a new text replace a link, not the file it leads to.
@@ -104,9 +127,13 @@ impl TextFile {
         let (content, target, key) = (self.encoding.encode(new)?, self.target.clone(), self.backup_key);
         options.request_slot(plan);
         let (attributes, options) = (attributes.clone(), options.clone());
+        let backup_of = self.backup_of.to_path_buf();
         plan.change(move |writer| {
             fs::create_dir_all(parent(&target)).at("create", parent(&target))?;
-            if let Some(backup) = writer.write(&target, &content, &attributes, &options)? {
+            let mut staged = writer.stage(&target, &attributes)?;
+            staged.backup_of = backup_of;
+            std::io::Write::write_all(staged.file(), &content).at("write", &target)?;
+            if let Some(backup) = staged.install(writer, &attributes, &options)? {
                 writer.set(key, backup);
             }
             Ok(())
@@ -132,6 +159,10 @@ impl TextFile {
             None => attributes.converge(host, plan, &self.target)?,
         };
         let mut messages: Vec<String> = new.into_iter().map(|(_, message)| message).collect();
+        if host.check_mode() && !self.exists {
+            host.set_all(json!({"msg": messages.concat(), "diff": content_diff}));
+            return Ok(());
+        }
         if differences.any() || (!self.exists && plan.changes() && attributes.would_alter_new_file(host)) {
             messages.push("ownership, perms or SE linux context changed".into());
         }

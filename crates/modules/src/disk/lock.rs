@@ -1,4 +1,4 @@
-//! Edits of one file take turns, across threads and across agents, by `flock`.
+//! An `flock` that keeps two tasks from editing one file at once, across threads and across agents.
 
 use std::fs::{File, TryLockError};
 use std::time::{Duration, Instant};

@@ -56,6 +56,12 @@ pub(crate) struct Staged {
     file: NamedTempFile,
     destination: PathBuf,
     beside: bool,
+    /// A file on this host to take the mode, times and extended attributes from, in place of the old file's.
+    model: Option<PathBuf>,
+    /// Whether a link that is replaced passes on the attributes of what it leads to.
+    pub inherits_through_link: bool,
+    /// The path that a backup is named after.
+    pub backup_of: PathBuf,
 }
 
 impl Staged {
@@ -67,6 +73,10 @@ impl Staged {
         self.file.path()
     }
 
+    pub fn modelled_on(self, model: &Path) -> Self {
+        Self { model: Some(model.to_owned()), ..self }
+    }
+
     /// Puts the content in place, and returns the name of the backup if one was made.
     pub fn install(
         self,
@@ -74,17 +84,26 @@ impl Staged {
         attributes: &Attributes,
         write_options: &WriteOptions,
     ) -> Result<Option<String>> {
-        let Self { file, destination, beside } = self;
-        let old = inspect(&destination)?.filter(|old| !old.is_symlink());
-        let mode = match &old {
-            Some(old) => old.mode() & 0o7777,
-            None => 0o666 & !umask(),
+        let Self { file, destination, beside, model, inherits_through_link, backup_of } = self;
+        let old = match inspect(&destination)? {
+            Some(old) if old.is_symlink() => destination.metadata().ok().filter(|_| inherits_through_link),
+            old => old,
+        };
+        let model = model.map(|path| path.metadata().at("read", &path).map(|found| (path, found))).transpose()?;
+        let mode = match (&model, &old) {
+            (Some((_, model)), _) if destination.exists() || destination.is_symlink() => model.mode() & 0o7777,
+            (_, Some(old)) => old.mode() & 0o7777,
+            _ => 0o666 & !umask(),
         };
         // The final mode is worked out first, so that the staged file is never more open than that.
         let mode = attributes.mode.as_ref().map_or(Ok(mode), |wanted| super::apply_mode(wanted, mode, false))?;
         let attributes = attributes.with_mode(Some(mode.into()));
         if beside {
-            match &old {
+            if let Some((path, found)) = &model {
+                copy_extended_attributes(file.as_file(), path, mode);
+                copy_times(file.as_file(), found).at("write", &destination)?;
+            }
+            match old.as_ref().filter(|_| model.is_none()) {
                 Some(old) => inherit(file.as_file(), &destination, old, mode),
                 None => apply_default_label(writer, file.path(), &destination),
             }
@@ -94,8 +113,7 @@ impl Staged {
         let staged = file.into_temp_path();
         let content = File::open(&staged).ok();
         write_options.check(writer, &staged)?;
-        let backup =
-            (write_options.backup && destination.exists()).then(|| writer.back_up(&destination)).transpose()?;
+        let backup = (write_options.backup && destination.exists()).then(|| writer.back_up(&backup_of)).transpose()?;
         let renamed = if beside {
             staged.persist(&destination).map_err(|e| e.error)
         } else {
@@ -124,8 +142,17 @@ fn apply_default_label(host: &Host, staged: &Path, destination: &Path) {
 
 /// Carries over the owner, extended attributes, ACL and label, as far as this user may.
 fn inherit(new: &File, old_path: &Path, old: &Metadata, mode: u32) {
-    const ACL: &[u8] = b"system.posix_acl_access";
     let _ = fchown(new, Some(old.uid()), Some(old.gid())).or_else(|_| fchown(new, None, Some(old.gid())));
+    copy_extended_attributes(new, old_path, mode);
+}
+
+pub(crate) fn copy_times(new: &File, old: &Metadata) -> std::io::Result<()> {
+    new.set_times(fs::FileTimes::new().set_accessed(old.accessed()?).set_modified(old.modified()?))
+}
+
+/// `mode` is the one that the new file is to have.
+pub(crate) fn copy_extended_attributes(new: &File, old_path: &Path, mode: u32) {
+    const ACL: &[u8] = b"system.posix_acl_access";
     // An ACL from the directory's default is not the old file's.
     let _ = fremovexattr(new, ACL);
     let (mut names, mut value) = (vec![0; 1 << 16], vec![0; 1 << 16]);
@@ -173,7 +200,8 @@ impl Writer<'_> {
             }
             Err(error) => return Err(error).at("write in", directory),
         };
-        Ok(Staged { file, destination: destination.to_owned(), beside })
+        let (destination, backup_of) = (destination.to_owned(), destination.to_owned());
+        Ok(Staged { file, destination, beside, model: None, inherits_through_link: true, backup_of })
     }
 
     /// Replaces a file by `content`, and returns the name of the backup if one was made.

@@ -112,7 +112,6 @@ pub(super) fn user(probe: &Probe) -> Json {
 
 /// Asks only for the version, which Python prints before it starts up. A host without Python has no such facts.
 pub(super) fn python(probe: &Probe) -> Json {
-    let usual = ["/usr/bin/python3", "/usr/libexec/platform-python"].map(PathBuf::from);
     let named = probe.args.python.as_deref().and_then(|python| probe.host.program(python));
     let describe = |path: PathBuf| {
         let output = probe.host.command(&path).arg("-V").limit(probe.timeout()).succeed().ok()?;
@@ -130,7 +129,6 @@ pub(super) fn python(probe: &Probe) -> Json {
             "type": "cpython",
         }}))
     };
-    let found =
-        named.or_else(|| usual.into_iter().find(|path| path.exists())).or_else(|| probe.host.program("python3"));
+    let found = named.or_else(|| probe.host.discovered_python());
     found.and_then(describe).unwrap_or_default()
 }

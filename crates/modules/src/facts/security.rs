@@ -12,7 +12,7 @@ pub(super) fn selinux(_: &Probe) -> Json {
             "status": "enabled",
             "policyvers": read_trimmed("/sys/fs/selinux/policyvers").and_then(|text| text.parse::<u32>().ok()),
             "config_mode": field(&config, "SELINUX", '=').unwrap_or("unknown"),
-            "mode": if read_trimmed("/sys/fs/selinux/enforce").as_deref() == Some("1") { "enforcing" } else { "permissive" },
+            "mode": if read_trimmed("/sys/fs/selinux/enforce") == Some("1".into()) { "enforcing" } else { "permissive" },
             "type": field(&config, "SELINUXTYPE", '=').unwrap_or("unknown"),
         }),
     };

@@ -25,14 +25,14 @@ pub(super) enum Format {
 }
 
 impl Format {
-    /// Also the name of Ansible's handler.
-    pub fn by_signature(start: &[u8]) -> (Self, &'static str) {
+    /// Goes by the file's first bytes. Also gives the name of Ansible's handler.
+    pub fn detect(host: &Host, path: &Path, start: &[u8]) -> (Self, &'static str) {
+        // A zip is read from its end, and may have anything in front, as an executable jar has.
+        let is_zip = || host.tool("unzip").and_then(|unzip| unzip.arg("-lqq").arg(path).succeed()).is_ok();
         match start {
             [b'P', b'K', 3 | 5, ..] => (Self::Zip, "ZipArchive"),
             [0x1f, 0x8b, ..] => (Self::Tar, "TgzArchive"),
-            [b'B', b'Z', b'h', ..] => (Self::Tar, "TarBzipArchive"),
-            [0xfd, b'7', b'z', ..] => (Self::Tar, "TarXzArchive"),
-            [0x28, 0xb5, 0x2f, ..] => (Self::Tar, "TarZstdArchive"),
+            _ if !start.ends_with(b"ustar") && is_zip() => (Self::Zip, "ZipArchive"),
             _ => (Self::Tar, "TarArchive"),
         }
     }
@@ -98,11 +98,25 @@ impl<'a> Archive<'a> {
     }
 
     fn compare_tar(&self, attributes: &Attributes) -> Result<Comparison> {
-        let listing = self.tar(&["--list"]).and_then(|tar| tar.succeed()).map_err(|why| self.unreadable(why))?.stdout;
-        let kept =
-            |name: &&str| !name.is_empty() && !self.selection.exclude.iter().any(|pattern| fnmatch(pattern, name));
-        let members =
+        let listing = self.tar(&["--list"]).and_then(|tar| tar.succeed());
+        if listing.is_err()
+            && self
+                .tar(&["--version"])
+                .and_then(|tar| tar.run())
+                .is_ok_and(|version| !version.stdout.contains("GNU tar"))
+        {
+            fall_back!("a tar that is not GNU's");
+        }
+        let listing = listing.map_err(|why| self.unreadable(why))?.stdout;
+        // The top directory that `--strip-components` removes is listed with an empty name, which stands for `dest`.
+        let kept = |name: &&str| !self.selection.exclude.iter().any(|pattern| fnmatch(pattern, name));
+        let members: Vec<String> =
             listing.lines().map(|name| name.trim_start_matches('/')).filter(kept).map(str::to_owned).collect();
+        if members.is_empty() {
+            return Err(self.unreadable(Failure::new(
+                "Command \"tar\" found no files in archive. Empty archive files are not supported.",
+            )));
+        }
         let compared = self.tar(&["--diff"])?.run()?;
         let is_root = rustix::process::geteuid().is_root();
         let signs = [
@@ -130,9 +144,7 @@ impl<'a> Archive<'a> {
         let (details, sums, zone) = (list(&["-Z", "-T", "-s", "--h", "--t"])?, list(&["-vqq"])?, self.host.time_zone());
         let mut comparison = Comparison::default();
         for (details, sum) in details.lines().zip(sums.lines()) {
-            let Some(member) = Member::parse(details, sum, &zone) else {
-                bail!("Could not read unzip's line: {details}")
-            };
+            let Some(member) = Member::parse(details, sum, &zone) else { fall_back!("unzip's line {details}") };
             let named = |patterns: &[String]| patterns.iter().any(|pattern| fnmatch(pattern, member.name));
             if named(&self.selection.exclude) || !(self.selection.include.is_empty() || named(&self.selection.include))
             {
@@ -144,10 +156,19 @@ impl<'a> Archive<'a> {
                 Some(found) if self.selection.keep_newer && found.is_file() && found.mtime() > member.modified => {
                     comparison.spared.push(member.name.to_owned());
                 }
-                Some(found) if member.is_at(&path, &found, attributes.mode.is_none())? => {}
+                Some(found) if member.is_at(&path, &found, attributes)? => {}
                 Some(_) => comparison.differences += &format!("{}: differs\n", member.name),
                 None => comparison.differences += &format!("{}: is missing\n", member.name),
             }
+        }
+        // Left to unzip, which then fails.
+        for pattern in self
+            .selection
+            .include
+            .iter()
+            .filter(|pattern| !comparison.members.iter().any(|name| fnmatch(pattern, name)))
+        {
+            comparison.differences += &format!("{pattern}: is not in the archive\n");
         }
         Ok(comparison)
     }
@@ -191,16 +212,26 @@ impl<'a> Member<'a> {
         })
     }
 
-    fn is_at(&self, path: &Path, found: &fs::Metadata, compare_mode: bool) -> Result<bool> {
+    fn is_at(&self, path: &Path, found: &fs::Metadata, attributes: &Attributes) -> Result<bool> {
         if self.name.ends_with('/') {
             return Ok(path.is_dir());
+        }
+        // Unpacking again gives a file back to the user who unpacks.
+        let (user, group) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
+        let inherited_group = || {
+            disk::parent(path).metadata().is_ok_and(|parent| parent.mode() & 0o2000 != 0 && parent.gid() == found.gid())
+        };
+        if (attributes.owner.is_none() && found.uid() != user)
+            || (attributes.group.is_none() && found.gid() != group && !inherited_group())
+        {
+            return Ok(false);
         }
         if self.permissions.starts_with('l') || !found.is_file() {
             return Ok(self.permissions.starts_with('l') && found.is_symlink());
         }
         let bits =
             self.permissions.chars().skip(1).fold(0, |bits, letter| bits << 1 | u32::from(letter.is_lowercase()));
-        let same_mode = !(compare_mode && self.from_unix) || bits == found.mode() & 0o777;
+        let same_mode = !(attributes.mode.is_none() && self.from_unix) || bits == found.mode() & 0o777;
         // A zip keeps times to two seconds.
         if !same_mode || found.len() != self.size || (found.mtime() - self.modified).abs() > 2 {
             return Ok(false);

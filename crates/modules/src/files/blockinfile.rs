@@ -52,7 +52,15 @@ impl Module for BlockInFile {
             host.set("msg", format!("File {} not present", self.path));
             return Ok(());
         }
-        let text = self.edited(&file.text)?;
+        // Python ends a line at these too, and reads a backslash in a marker's word as an escape.
+        let has_other_line_ends = file
+            .text
+            .replace("\r\n", "")
+            .contains(['\r', '\x0b', '\x0c', '\x1c', '\x1d', '\x1e', '\u{85}', '\u{2028}', '\u{2029}']);
+        if has_other_line_ends || self.marker_begin.contains('\\') || self.marker_end.contains('\\') {
+            fall_back!("unusual line ends, or a backslash in a marker");
+        }
+        let text = self.edited(host, &file.text)?;
         let message = match () {
             () if !file.exists => Some("File created"),
             () if text == file.text => None,
@@ -72,14 +80,14 @@ impl BlockInFile {
         self.state == Presence::Present && !self.block.is_empty()
     }
 
-    fn edited(&self, text: &str) -> Result<String> {
+    fn edited(&self, host: &Host, text: &str) -> Result<String> {
         let lines: Vec<&str> = text.split_inclusive('\n').collect();
         let [begin, end] =
             [&self.marker_begin, &self.marker_end].map(|mark| self.marker.replace("{mark}", mark) + "\n");
         let last = |marker: &str| lines.iter().rposition(|line| *line == marker);
         let (from, to) = match last(&begin).zip(last(&end)) {
             Some((begin, end)) => (begin.min(end), begin.max(end) + 1),
-            None => self.place(text, &lines).map(|at| (at, at))?,
+            None => self.place(host, text, &lines).map(|at| (at, at))?,
         };
         let present = self.state == Presence::Present;
         let mut new = lines[..from].concat();
@@ -99,18 +107,17 @@ impl BlockInFile {
     }
 
     /// The index of the line before which a new block goes.
-    fn place(&self, text: &str, lines: &[&str]) -> Result<usize> {
+    fn place(&self, host: &Host, text: &str, lines: &[&str]) -> Result<usize> {
         let (anchor, after) = match (self.insertafter.as_deref(), self.insertbefore.as_deref()) {
             (_, Some("BOF")) => return Ok(0),
             (Some("EOF"), _) | (None, None) => return Ok(lines.len()),
             (Some(anchor), _) => (anchor, true),
             (_, Some(anchor)) => (anchor, false),
         };
-        let pattern = Pattern::new(anchor)?;
+        let pattern = Pattern::for_lines(anchor, host)?;
         let flags = anchor.strip_prefix("(?").map(|rest| rest.split(|c: char| !c.is_ascii_alphabetic()).next());
         let line = if flags.flatten().is_some_and(|flags| flags.contains('m')) {
-            let span = pattern.search(text)?.map(|found| found.range());
-            span.map(|span| text[..if after { span.end } else { span.start }].matches('\n').count())
+            pattern.line_span(text)?.map(|(start, end)| if after { end } else { start })
         } else {
             pattern.matching(lines)?.pop()
         };

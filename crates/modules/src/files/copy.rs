@@ -1,6 +1,7 @@
 use std::collections::HashSet;
 use std::os::unix::fs::symlink;
 
+use super::remote_tree::RemoteTree;
 use super::source::Source;
 use crate::disk::{self, Algorithm, Attributes, WriteOptions};
 use crate::prelude::*;
@@ -54,7 +55,7 @@ pub(crate) struct Copy {
 }
 
 enum Entry {
-    Directory(Option<Json>),
+    Directory,
     File(Source, Option<Json>),
     Link(PathBuf),
 }
@@ -73,11 +74,15 @@ impl Module for Copy {
         match (&self.tree, self.offer, self.src.as_ref().filter(|_| self.remote_src)) {
             (Some(tree), ..) => job.tree(tree.iter().map(|entry| self.offered_entry(entry)).collect::<Result<_>>()?),
             (_, Some(offer), _) => {
-                job.single(Source::Offer(offer), non_empty(&self.basename), self.attributes.mode.clone())
+                // The controller fills in a source file's mode. `content` has that of a private temporary file.
+                job.single(Source::Offer(offer), non_empty(&self.basename), self.mode_or(Some(0o600.into())))
             }
             (.., Some(source)) if source.is_dir() => job.remote_tree(source),
             (.., Some(source)) => {
                 let Ok(found) = source.metadata() else { bail!("Source {source} not found") };
+                if !found.is_file() {
+                    bail!("Cannot copy invalid source '{source}': not a file");
+                }
                 host.set("src", source);
                 let name = source.file_name().map(ToText::to_text);
                 job.single(
@@ -106,39 +111,12 @@ impl Copy {
         let text = |key| entry.get(key).and_then(Json::as_str).unwrap_or_default();
         let mode = self.mode_or(entry.get("mode").filter(|mode| !mode.is_null()).cloned());
         let kind = match (text("kind"), entry.get("offer").and_then(Json::as_u64)) {
-            ("directory", _) => Entry::Directory(None),
+            ("directory", _) => Entry::Directory,
             ("file", Some(offer)) => Entry::File(Source::Offer(offer as usize), mode),
             ("link", _) => Entry::Link(text("target").to_path()),
             _ => bail!("The controller described {} in an unknown way", text("path")),
         };
         Ok((text("path").to_path(), kind))
-    }
-
-    /// Within the host, what is written keeps its source's mode.
-    fn remote_entries(&self, source: &HostPath) -> Result<Vec<(PathBuf, Entry)>> {
-        let top = source.file_name().filter(|_| !source.as_str().ends_with('/')).map(PathBuf::from).unwrap_or_default();
-        let mode_of = |found: &fs::Metadata| Some(Json::from(found.mode() & 0o7777));
-        let (mut entries, mut pending) = (Vec::new(), vec![(source.to_path_buf(), top, 0)]);
-        while let Some((directory, inside, depth)) = pending.pop() {
-            if depth > 40 {
-                bail!("The links in {source} form a loop");
-            }
-            entries.push((inside.clone(), Entry::Directory(mode_of(&directory.metadata().at("read", &directory)?))));
-            for (path, found) in disk::descendants(&directory)? {
-                let name = inside.join(path.strip_prefix(&directory).unwrap_or(&path));
-                let followed = path.metadata().ok().filter(|_| self.local_follow == Some(true));
-                match followed.unwrap_or(found) {
-                    found if found.is_symlink() => {
-                        entries.push((name, Entry::Link(fs::read_link(&path).at("read", &path)?)))
-                    }
-                    found if found.is_dir() && path.is_symlink() => pending.push((path, name, depth + 1)),
-                    found if found.is_dir() => entries.push((name, Entry::Directory(mode_of(&found)))),
-                    found if found.is_file() => entries.push((name, Entry::File(Source::File(path), mode_of(&found)))),
-                    _ => bail!("{} is not a regular file", path.to_text()),
-                }
-            }
-        }
-        Ok(entries)
     }
 
     fn directories(&self) -> Attributes {
@@ -155,9 +133,18 @@ impl<'a> Job<'a, '_> {
             Some(name) => args.dest.child(name),
             None => bail!("can not use content with a dir as dest"),
         };
-        let dest = if args.follow { dest.followed() } else { dest };
+        if args.dest.is_dir() && args.dest.is_symlink() && !args.follow && !args.force && !args.remote_src {
+            fall_back!("a link to a directory as dest, without force");
+        }
+        let dest = if args.follow && dest.exists() { dest.followed() } else { dest };
+        if dest.is_dir() {
+            fall_back!("a file that is to take a directory's place");
+        }
         host.set("dest", &dest);
-        if !args.force && dest.exists() {
+        if args.remote_src && !into_directory && !disk::parent(&dest).exists() {
+            bail!("Destination directory {} does not exist", disk::parent(&dest).to_text());
+        }
+        if !args.force && (dest.exists() || (dest.is_symlink() && !args.follow && !args.remote_src)) {
             if args.remote_src {
                 host.set("msg", "file already exists");
             }
@@ -172,7 +159,9 @@ impl<'a> Job<'a, '_> {
             self.plan.change(|writer| args.directories().make_directories(writer, &args.dest));
         }
         let replaced = self.file(source, &checksum, name.unwrap_or("dynamically generated"), &dest, mode)?;
-        if replaced {
+        if replaced && args.remote_src {
+            host.set("md5sum", args.src.as_ref().map(|source| Algorithm::Md5.of_file(source)).transpose()?);
+        } else if replaced {
             // A mode may leave the new file unreadable even to us.
             self.plan.step(move |writer| {
                 writer.set("md5sum", Algorithm::Md5.of_file(&dest).ok());
@@ -214,7 +203,11 @@ impl<'a> Job<'a, '_> {
         self.plan.change(move |writer| {
             let install = || {
                 let mut staged = writer.stage(&dest, &attributes)?;
+                staged.inherits_through_link = false;
                 source.write_to(writer, staged.file())?;
+                if let Source::File(path) = &source {
+                    staged = staged.modelled_on(path);
+                }
                 if matches!(source, Source::Offer(_)) && Algorithm::Sha1.of_file(staged.path())? != checksum {
                     bail!("{MISMATCH}");
                 }
@@ -235,22 +228,58 @@ impl<'a> Job<'a, '_> {
         Ok(true)
     }
 
-    /// Within the host, Ansible gives `mode` to the top directory alone.
+    /// Within the host, `mode` and the other attributes go to one directory alone; only the owner goes to all.
     fn remote_tree(&mut self, source: &HostPath) -> Result<()> {
-        let (args, host) = (self.args, self.host);
-        let name = source.file_name().filter(|_| !source.as_str().ends_with('/')).unwrap_or_default();
-        let top = if args.dest.is_dir() || args.dest.as_str().ends_with('/') {
-            args.dest.child(name)
+        let (args, host, dest) = (self.args, self.host, &self.args.dest);
+        let wants_contents = source.as_str().ends_with('/');
+        let top = dest.child(source.file_name().filter(|_| !wants_contents).unwrap_or_default());
+        let is_odd = |path: &Path| path.components().as_path().is_symlink() || path.components().as_path().is_file();
+        if is_odd(dest) || is_odd(&top) || non_empty(&args.checksum).is_some() || source.as_str().ends_with("/.") {
+            fall_back!("copying a tree within a host onto a link or a file, or with a checksum");
+        }
+        let makes_dest = dest.as_str().ends_with('/') && !dest.exists();
+        let has_dest = makes_dest || dest.exists();
+        let named = if has_dest { top.clone() } else { dest.clone() };
+        host.set_all(json!({"src": source, "dest": named, "checksum": null, "md5sum": null}));
+        if !args.force && makes_dest && wants_contents {
+            fall_back!("copying a tree within a host to a new directory, without force");
+        }
+        if !args.force && top.exists() {
+            host.set("msg", "file already exists");
+            return Ok(());
+        }
+        if !has_dest && !disk::parent(dest).is_dir() {
+            bail!("Destination directory {} does not exist", disk::parent(dest).to_text());
+        }
+        let tree = RemoteTree { follows_links: args.local_follow == Some(true) };
+        if makes_dest {
+            self.plan.change(|writer| args.directories().make_directories(writer, &args.dest));
+        }
+        if top.exists() || (makes_dest && wants_contents) {
+            tree.merge(self.plan, source, &top)?;
+        } else if !has_dest && !wants_contents && !host.rules.clones_remote_trees {
+            let new = top.clone();
+            self.plan.change(move |_| fs::create_dir_all(&new).at("create", &new));
+            tree.merge(self.plan, source, &top)?;
         } else {
-            args.dest.clone()
-        };
-        self.tree(args.remote_entries(source)?)?;
-        host.set_all(json!({"src": source, "dest": top, "checksum": null, "md5sum": null}));
-        let attributes = args.attributes.with_mode(args.mode_or(None));
-        self.plan.then(move |plan| attributes.converge(host, plan, &top).map(drop));
+            tree.clone_to(self.plan, source, &top)?;
+        }
+        let source_mode = source.metadata().at("read", source)?.mode() & 0o7777;
+        let mode = args.directory_mode.clone().filter(|_| host.rules.clones_remote_trees);
+        let attributes = args.attributes.with_mode(mode.or_else(|| args.mode_or(Some(source_mode.into()))));
+        self.plan.then(move |plan| {
+            let ownership = attributes.ownership();
+            if top.exists() && (ownership.owner.is_some() || ownership.group.is_some()) {
+                for path in disk::descendants(&top)?.into_iter().map(|(path, _)| path).chain([top.to_path_buf()]) {
+                    ownership.converge(host, plan, &path)?;
+                }
+            }
+            attributes.converge(host, plan, &named).map(drop)
+        });
         Ok(())
     }
 
+    /// A tree from the controller. Its top directory is no entry: it is made if anything goes into it.
     fn tree(&mut self, mut entries: Vec<(PathBuf, Entry)>) -> Result<()> {
         let (args, host) = (self.args, self.host);
         entries.sort_by(|a, b| a.0.cmp(&b.0));
@@ -260,48 +289,32 @@ impl<'a> Job<'a, '_> {
             _ => args.dest.child("").to_string(),
         };
         host.set("dest", shown);
-        let spares = host.rules.spares_filled_directories;
-        let filled = files.iter().filter(|_| spares).flat_map(|file| file.ancestors());
-        let spared: HashSet<PathBuf> = filled.chain([Path::new("")]).map(Path::to_owned).collect();
-        if !args.dest.is_dir() {
-            self.plan.change(|writer| args.directories().make_directories(writer, &args.dest));
-        }
+        let is_written = |file: &&&PathBuf| args.force || !args.dest.child(file).exists();
+        let filled = files.iter().filter(|_| host.rules.spares_filled_directories).filter(is_written);
+        let spared: HashSet<PathBuf> = filled.flat_map(|file| file.ancestors()).map(Path::to_owned).collect();
+        let follows = args.follow && !entries.iter().any(|(_, entry)| matches!(entry, Entry::Directory));
         for (name, entry) in entries {
             let dest = args.dest.child(&name);
+            if dest.is_dir() != matches!(entry, Entry::Directory) && dest.exists() && !dest.is_symlink() {
+                fall_back!("a tree in which {dest} is a directory on one side only");
+            }
+            let directory = if let Entry::Directory = entry { &dest } else { disk::parent(&dest) }.to_owned();
+            if !directory.is_dir() {
+                self.plan.change(move |writer| args.directories().make_directories(writer, &directory));
+            }
             match entry {
-                Entry::Directory(mode) => self.directory(dest, mode, spared.contains(&name))?,
-                Entry::File(..) | Entry::Link(_) if !args.force && dest.exists() => {}
+                Entry::Directory if dest.is_dir() && !spared.contains(&name) => {
+                    args.directories().converge(host, self.plan, &dest.followed())?;
+                }
+                Entry::Directory => {}
+                Entry::File(..) if !args.force && (dest.exists() || (dest.is_symlink() && !follows)) => {}
                 Entry::File(source, mode) => {
-                    let dest = if args.follow { dest.followed() } else { dest };
+                    let dest = if follows && dest.exists() { dest.followed() } else { dest };
                     let checksum = source.checksum(host)?;
-                    let untouched = args.remote_src && !args.preserves() && source.is_at(host, &checksum, &dest)?;
-                    let mode = mode.filter(|_| !untouched);
-                    if !disk::parent(&dest).is_dir() {
-                        let directory = disk::parent(&dest).to_owned();
-                        self.plan.change(move |writer| args.directories().make_directories(writer, &directory));
-                    }
                     self.file(source, &checksum, &name.to_text(), &dest, mode)?;
                 }
                 Entry::Link(target) => self.link(dest, target)?,
             }
-        }
-        Ok(())
-    }
-
-    fn directory(&mut self, dest: HostPath, source_mode: Option<Json>, is_spared: bool) -> Result<()> {
-        let args = self.args;
-        if !dest.is_dir() {
-            // The owner must be able to fill it.
-            let inherited = source_mode.and_then(|mode| mode.as_u64()).map(|mode| Json::from(mode | 0o700));
-            let attributes = args.attributes.with_mode(args.directory_mode.clone().or(inherited));
-            self.plan.change(move |writer| {
-                args.directories().make_directories(writer, &dest)?;
-                attributes.apply(writer, &dest)
-            });
-        } else if args.remote_src {
-            args.attributes.with_mode(None).converge(self.host, self.plan, &dest.followed())?;
-        } else if !is_spared {
-            args.directories().converge(self.host, self.plan, &dest.followed())?;
         }
         Ok(())
     }

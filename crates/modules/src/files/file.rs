@@ -65,6 +65,7 @@ struct Job<'a, 'p> {
 
 impl Module for File {
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
+        self.leave_odd_states_to_python()?;
         let state = self.state.unwrap_or(match disk::inspect(&self.path)?.as_ref().map(disk::state) {
             Some("link") => State::Link,
             Some("hard") => State::Hard,
@@ -105,6 +106,22 @@ impl Module for File {
 }
 
 impl File {
+    fn leave_odd_states_to_python(&self) -> Result<()> {
+        let (path, source) = (&self.path, self.src.as_ref().filter(|source| !source.as_str().is_empty()));
+        if path.symlink_metadata().is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied) {
+            fall_back!("a path that this user may not look at");
+        }
+        match (self.state, source) {
+            (Some(State::Touch), _) if path.is_symlink() && !path.exists() => fall_back!("touching a broken link"),
+            (Some(State::Hard), Some(source)) if source.is_symlink() || source.is_dir() || path.is_symlink() => {
+                fall_back!("a hard link to a directory or to a symbolic link, or in place of one")
+            }
+            (Some(State::Hard), Some(source)) if **source == **path => fall_back!("a hard link to itself"),
+            (None, Some(_)) if path.is_dir() => fall_back!("src for a directory, without a state"),
+            _ => Ok(()),
+        }
+    }
+
     fn target(&self, path: &HostPath) -> HostPath {
         if self.follow { path.followed() } else { path.clone() }
     }
@@ -112,7 +129,7 @@ impl File {
     /// Gives something that was just made its attributes and times.
     fn finish(&self, writer: &Writer, path: &HostPath, times: Times) -> Result<()> {
         let target = self.target(path);
-        self.attributes.apply(writer, &target)?;
+        self.attributes.apply_and_show(writer, &target)?;
         if target.exists() { set_times(&target, times) } else { Ok(()) }
     }
 }
@@ -244,7 +261,8 @@ impl<'a> Job<'a, '_> {
         let Some(target) = source.map(|source| source.as_str().to_path()).or_else(|| current.clone()) else {
             bail!("src is required for creating new symlinks"; "path" => path);
         };
-        self.host.set_all(json!({"dest": path, "src": target.to_text()}));
+        let is_known = source.is_some() || (args.follow && path.exists());
+        self.host.set_all(json!({"dest": path, "src": is_known.then(|| target.to_text())}));
         let absolute = disk::parent(path).join(&target);
         let refuse = |message: String| Err(Failure::new(message).with("path", path).with("src", target.to_text()));
         match found.as_ref().map(disk::state) {

@@ -71,13 +71,24 @@ impl Module for IniFile {
             bail!("Parameter 'value(s)' must be defined if state=present and allow_no_value=False.");
         }
         let file = TextFile::open(host, plan, &self.path, Encoding::Utf8)?;
-        let file = if self.follow { file } else { file.unfollowed() };
+        let mut file = if self.follow { file } else { file.unfollowed() };
+        if self.follow {
+            file.backup_of = self.path.followed();
+        }
         if !file.exists && !self.create {
             bail!("Destination {} does not exist!", self.path; "rc" => 257);
         }
-        let old = file.text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        let old = crate::text::universal_newlines(file.text.trim_start_matches('\u{feff}'));
         let old = if old.is_empty() { "\n" } else { &old };
         let mut lines: Vec<String> = old.lines().map(|line| format!("{line}\n")).collect();
+        // Versions of the collection disagree on whether such a comment is the option.
+        let is_bare_comment = |line: &String| {
+            let found = non_empty(&self.option).and_then(|option| setting(line, option));
+            found.is_some_and(|found| !found.active) && !line.contains('=')
+        };
+        if self.state == Presence::Present && self.modify_inactive_option && lines.iter().any(is_bare_comment) {
+            fall_back!("a comment that holds only the option's name");
+        }
         let message = self.edit(&mut lines);
         let new = lines.concat();
         host.set("path", &self.path);

@@ -56,7 +56,8 @@ impl Module for LineInFile {
                 ));
             }
         }
-        let mut file = TextFile::open(host, plan, &self.path, self.encoding)?;
+        let mut file = TextFile::open(host, plan, &self.path, self.encoding)?
+            .with_universal_newlines(host.rules.normalizes_line_ends);
         file.backup_key = "backup";
         let new = match self.state {
             Presence::Present => {
@@ -67,7 +68,7 @@ impl Module for LineInFile {
                 if !file.exists && !self.create {
                     bail!("Destination {} does not exist !", self.path; "rc" => 257);
                 }
-                self.with_line(&file.text, line)?
+                self.with_line(host, &file.text, line)?
             }
             Presence::Absent if self.regexp.is_none() && self.search_string.is_none() && self.line.is_none() => {
                 bail!("one of line, search_string, or regexp is required with state=absent")
@@ -77,7 +78,7 @@ impl Module for LineInFile {
                 return Ok(());
             }
             Presence::Absent => {
-                let (text, found) = self.without_lines(&file.text)?;
+                let (text, found) = self.without_lines(host, &file.text)?;
                 host.set("found", found);
                 (found > 0).then(|| (text, format!("{found} line(s) removed")))
             }
@@ -109,9 +110,9 @@ impl LineInFile {
         if self.firstmatch { matches.first() } else { matches.last() }.copied()
     }
 
-    fn with_line(&self, text: &str, line: &str) -> Result<Option<(String, String)>> {
+    fn with_line(&self, host: &Host, text: &str, line: &str) -> Result<Option<(String, String)>> {
         let lines: Vec<&str> = text.split_inclusive('\n').collect();
-        let regexp = self.regexp.as_deref().map(Pattern::new).transpose()?;
+        let regexp = self.regexp.as_deref().map(|regexp| Pattern::for_lines(regexp, host)).transpose()?;
         let replace = |index: usize, new: &str| {
             let new = format!("{new}{}", if new.ends_with('\n') { "" } else { "\n" });
             let text = || [&lines[..index], &[&*new], &lines[index + 1..]].concat().concat();
@@ -125,8 +126,13 @@ impl LineInFile {
         }
         let anchor = self.insertafter.as_deref().or(self.insertbefore.as_deref()).unwrap_or("EOF");
         let anchored = match anchor {
-            "BOF" | "EOF" => None,
-            _ => self.choose(Pattern::new(anchor)?.matching(&lines)?),
+            "BOF" => None,
+            "EOF" if self.insertbefore.is_none() => None,
+            _ => {
+                let mut matches = Pattern::for_lines(anchor, host)?.matching(&lines)?;
+                matches.retain(|index| bare(lines[*index]) != line);
+                self.choose(matches)
+            }
         };
         // With `firstmatch`, Ansible stops looking for the line itself at the anchor.
         let searched = anchored.filter(|_| self.firstmatch).map_or(lines.len(), |index| index + 1);
@@ -143,9 +149,9 @@ impl LineInFile {
         Ok(Some((format!("{head}{end}{line}\n{}", lines[at..].concat()), "line added".into())))
     }
 
-    fn without_lines(&self, text: &str) -> Result<(String, usize)> {
+    fn without_lines(&self, host: &Host, text: &str) -> Result<(String, usize)> {
         let lines: Vec<&str> = text.split_inclusive('\n').collect();
-        let regexp = self.regexp.as_deref().map(Pattern::new).transpose()?;
+        let regexp = self.regexp.as_deref().map(|regexp| Pattern::for_lines(regexp, host)).transpose()?;
         let unwanted = match &self.line {
             Some(line) if regexp.is_none() && self.search_string.is_none() => {
                 (0..lines.len()).filter(|index| bare(lines[*index]) == line).collect()

@@ -9,6 +9,7 @@ pub(crate) mod file;
 pub(crate) mod find;
 pub(crate) mod ini_file;
 pub(crate) mod lineinfile;
+mod remote_tree;
 pub(crate) mod replace;
 pub(crate) mod slurp;
 pub(crate) mod source;

@@ -30,7 +30,8 @@ pub(crate) struct Replace {
 
 impl Module for Replace {
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
-        let file = TextFile::open(host, plan, &self.path, self.encoding)?;
+        let file = TextFile::open(host, plan, &self.path, self.encoding)?
+            .with_universal_newlines(host.rules.normalizes_line_ends);
         if !file.exists {
             bail!("Path {} does not exist !", self.path; "rc" => 257);
         }

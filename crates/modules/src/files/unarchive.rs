@@ -8,6 +8,9 @@ use crate::disk::Attributes;
 use crate::net::http;
 use crate::prelude::*;
 
+/// Where the word `ustar` ends in a tar archive.
+const TAR_MAGIC_END: u64 = 262;
+
 /// Unpacks a tar or zip archive, with the host's `tar` or `unzip`, unless its content is there already.
 #[derive(Args)]
 pub(crate) struct Unarchive {
@@ -55,11 +58,11 @@ impl Module for Unarchive {
         }
         let (path, scratch) = self.obtain(host)?;
         let mut start = Vec::new();
-        fs::File::open(&path).and_then(|file| file.take(8).read_to_end(&mut start)).at("read", &path)?;
+        fs::File::open(&path).and_then(|file| file.take(TAR_MAGIC_END).read_to_end(&mut start)).at("read", &path)?;
         if start.is_empty() {
             bail!("Invalid archive '{path}', the file is 0 bytes");
         }
-        let (format, handler) = Format::by_signature(&start);
+        let (format, handler) = Format::detect(host, &path, &start);
         if format == Format::Tar && host.check_mode() {
             let message = "remote module (unarchive) does not support check mode when using gtar";
             host.set_all(json!({"skipped": true, "msg": message}));
@@ -118,6 +121,7 @@ impl Unarchive {
             .map(PathBuf::as_path)
             .filter(|name| !name.components().any(|part| part == Component::ParentDir));
         let with_top = inside.flat_map(|name| name.iter().next().map(Path::new).into_iter().chain([name]));
-        with_top.map(|name| self.dest.join(name).components().collect()).collect()
+        let dest = crate::disk::resolve(&self.dest);
+        with_top.map(|name| dest.join(name).components().collect()).collect()
     }
 }

@@ -20,7 +20,7 @@ use rules::Rules;
 use crate::prelude::*;
 
 /// How often a waiting module asks whether it was cancelled.
-const POLL_INTERVAL: Duration = Duration::from_millis(50);
+pub(crate) const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// A [`Channel`] that planning and steps can share.
 pub(crate) trait SharedChannel {
@@ -88,6 +88,11 @@ impl<'a> Host<'a> {
     /// Sets a key of the result.
     pub fn set(&self, key: &str, value: impl Into<Json>) {
         self.result.borrow_mut().insert(key.to_owned(), value.into());
+    }
+
+    /// Edits a key of the result, if it is there.
+    pub fn update(&self, key: &str, edit: impl FnOnce(&mut Json)) {
+        self.result.borrow_mut().get_mut(key).map(edit);
     }
 
     pub fn unset(&self, key: &str) {

@@ -2,6 +2,18 @@
 
 #[derive(Clone, Copy)]
 pub(crate) struct Rules {
+    /// Null for a text option that has a default counts as empty text, instead of failing.
+    pub null_is_empty_text: bool,
+    /// The patterns of `lineinfile` and `blockinfile` see bytes, so `\w` and `.` know nothing of UTF-8.
+    pub patterns_match_bytes: bool,
+    /// `lineinfile` and `replace` read any line end as `\n`, and write it so.
+    pub normalizes_line_ends: bool,
+    /// A tree that is copied within a host gets `directory_mode` at its top, and is cloned whole into a new `dest`.
+    pub clones_remote_trees: bool,
+    /// Results hide the user and password in a URL.
+    pub masks_urls: bool,
+    /// The minor versions of Python 3 that interpreter discovery looks for, of which it takes the newest.
+    pub python_versions: (u8, u8),
     /// `apt` marks what a package file depends on as automatically installed.
     pub marks_deb_dependencies: bool,
     /// `stat` reports `disk_usage_bytes`.
@@ -25,6 +37,12 @@ pub(crate) struct Rules {
 impl Rules {
     pub(super) fn new(modern: bool) -> Self {
         Self {
+            null_is_empty_text: modern,
+            patterns_match_bytes: !modern,
+            normalizes_line_ends: modern,
+            clones_remote_trees: modern,
+            masks_urls: modern,
+            python_versions: if modern { (9, 14) } else { (8, 13) },
             marks_deb_dependencies: modern,
             reports_disk_usage: modern,
             file_always_diffs: !modern,

@@ -1,20 +1,23 @@
-//! One request and its response, on a thread of its own so that the task can be stopped at any moment.
+//! One HTTP/1.1 request and its response, as Python's `http.client` writes and reads them.
+//!
+//! Rust's HTTP clients refuse or rewrite what playbooks rely on: quotes in a query, folded headers, and a plain `GET`
+//! to a proxy. So the messages are framed here, over `httparse` and `rustls`.
 
-use std::io::{Read, Write};
-use std::net::SocketAddr;
+use std::cell::RefCell;
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
+use std::net::TcpStream;
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use ureq::config::Config;
-use ureq::http::{Request, Uri};
-use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig, parse_pem};
-use ureq::unversioned::resolver::{ResolvedSocketAddrs, Resolver};
-use ureq::unversioned::transport::{DefaultConnector, NextTimeout};
+use rustls::{ClientConfig, ClientConnection, StreamOwned};
 
 use super::url::Url;
 use crate::failure::reason;
+use crate::host::POLL_INTERVAL;
 use crate::prelude::*;
+use crate::text::encode;
+
+const LONGEST_HEAD: u64 = 1 << 20;
 
 #[derive(Clone, Default)]
 pub(super) enum Body {
@@ -28,187 +31,302 @@ pub(super) struct Exchange<'a> {
     pub url: &'a Url,
     pub method: &'a str,
     pub headers: Vec<(String, String)>,
-    pub body: Body,
+    pub body: &'a Body,
     pub timeout: Duration,
-    pub proxy: Option<String>,
-    pub tls: TlsConfig,
+    pub proxy: Option<Url>,
+    pub tls: Option<Arc<ClientConfig>>,
     pub decompress: bool,
 }
 
-enum Event {
-    Head(u16, Vec<(String, String)>),
-    Piece(Vec<u8>),
-    End,
-    Error(String),
-}
-
-pub(super) struct Response {
+pub(super) struct Response<'a> {
     pub status: u16,
+    pub reason: String,
     /// With names in lower case.
     pub headers: Vec<(String, String)>,
-    events: Receiver<Event>,
+    body: RefCell<Box<dyn Read + 'a>>,
 }
 
-/// Addresses that were looked up beforehand, since a static program cannot use the system's resolver.
-#[derive(Debug)]
-struct Known(Vec<SocketAddr>);
+trait Stream: Read + Write {}
 
-impl Resolver for Known {
-    fn resolve(&self, _: &Uri, _: &Config, _: NextTimeout) -> std::result::Result<ResolvedSocketAddrs, ureq::Error> {
-        let mut addresses = self.empty();
-        self.0.iter().take(8).for_each(|address| addresses.push(*address));
-        Ok(addresses)
-    }
+impl<T: Read + Write> Stream for T {}
+
+/// A socket that waits up to `timeout` for each read or write, and gives up as soon as the task is cancelled.
+struct Socket<'a> {
+    host: &'a Host<'a>,
+    tcp: TcpStream,
+    timeout: Duration,
 }
 
-fn next(host: &Host, events: &Receiver<Event>) -> Result<Event> {
-    loop {
-        host.check_cancelled()?;
-        match events.recv_timeout(Duration::from_millis(50)) {
-            Ok(Event::Error(why)) => bail!("{why}"),
-            Ok(event) => return Ok(event),
-            Err(RecvTimeoutError::Timeout) => {}
-            Err(RecvTimeoutError::Disconnected) => bail!("the request ended unexpectedly"),
+impl Socket<'_> {
+    fn retry(&mut self, mut action: impl FnMut(&mut TcpStream) -> io::Result<usize>) -> io::Result<usize> {
+        let started = Instant::now();
+        loop {
+            self.host.check_cancelled().map_err(|failure| io::Error::other(failure.message()))?;
+            match action(&mut self.tcp) {
+                Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
+                outcome => return outcome,
+            }
+            if started.elapsed() >= self.timeout {
+                return Err(io::Error::new(ErrorKind::TimedOut, "timed out"));
+            }
         }
     }
 }
 
-impl Exchange<'_> {
-    pub fn start(self, host: &Host) -> Result<Response> {
-        let proxy = self.proxy.map(|proxy| if proxy.contains("://") { proxy } else { format!("http://{proxy}") });
-        let first_hop = proxy.as_deref().and_then(Url::parse).unwrap_or_else(|| self.url.clone());
-        let (name, port) = first_hop.host_and_port();
-        let addresses: Vec<SocketAddr> =
-            host.addresses(name).into_iter().map(|address| (address, port).into()).collect();
-        if addresses.is_empty() {
-            bail!("[Errno -2] Name or service not known");
-        }
-        let timeout = Some(self.timeout);
-        let config = Config::builder()
-            .http_status_as_error(false)
-            .max_redirects(0)
-            .allow_non_standard_methods(true)
-            .accept("")
-            .proxy(proxy.as_deref().map(ureq::Proxy::new).transpose().context("Invalid proxy")?)
-            .tls_config(self.tls)
-            .timeout_connect(timeout)
-            .timeout_per_read(timeout)
-            .timeout_per_write(timeout)
-            .build();
-        let agent = ureq::Agent::with_parts(config, DefaultConnector::new(), Known(addresses));
-        let request = Request::builder().method(self.method).uri(self.url.to_string());
-        let request = self.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
-        let request = request.body(()).context("Invalid request")?;
-        let ((sender, events), body, decompress) = (sync_channel(4), self.body, self.decompress);
-        let work = move || {
-            let last = transfer(&agent, request, body, decompress, &sender).map_or_else(Event::Error, |()| Event::End);
-            // Nobody may be listening any more.
-            let _ = sender.send(last);
-        };
-        std::thread::Builder::new().spawn(work).context("Could not start the request")?;
-        match next(host, &events)? {
-            Event::Head(status, headers) => Ok(Response { status, headers, events }),
-            _ => bail!("the server sent no response"),
-        }
+impl Read for Socket<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.retry(|tcp| tcp.read(buffer))
     }
 }
 
-fn transfer(
-    agent: &ureq::Agent,
-    request: Request<()>,
-    body: Body,
-    decompress: bool,
-    events: &SyncSender<Event>,
-) -> std::result::Result<(), String> {
-    let expects_body = ["POST", "PUT", "PATCH"].contains(&request.method().as_str());
-    let decompress = decompress && request.method() != "HEAD";
-    let sent = match body {
-        Body::None if expects_body => agent.run(request.map(|()| Vec::<u8>::new())),
-        Body::None => agent.run(request),
-        Body::Bytes(bytes) => agent.run(request.map(|()| bytes)),
-        Body::File(path) => fs::File::open(path).map_err(Into::into).and_then(|file| agent.run(request.map(|()| file))),
-    };
-    let (head, body) = sent
-        .map_err(|error| match error {
-            ureq::Error::Io(error) => reason(&error),
-            ureq::Error::Timeout(_) => "timed out".into(),
-            other => other.to_string(),
-        })?
-        .into_parts();
-    let packed = decompress
-        && ![204, 304].contains(&head.status.as_u16())
-        && head.headers.get("content-encoding").is_some_and(|coding| coding == "gzip");
-    let headers = head.headers.iter().map(|(name, value)| (name.to_string(), value.as_bytes().to_text())).collect();
-    let send = |event| events.send(event).map_err(|error| error.to_string());
-    send(Event::Head(head.status.as_u16(), headers))?;
-    let mut reader: Box<dyn Read> =
-        if packed { Box::new(flate2::read::GzDecoder::new(body.into_reader())) } else { Box::new(body.into_reader()) };
-    let mut buffer = vec![0; 1 << 16];
-    while let length @ 1.. = reader.read(&mut buffer).map_err(|error| reason(&error))? {
-        send(Event::Piece(buffer[..length].to_vec()))?;
-    }
-    Ok(())
-}
-
-impl Response {
-    pub fn header(&self, name: &str) -> Option<&str> {
-        self.headers.iter().find(|(known, _)| known == name).map(|(_, value)| value.as_str())
+impl Write for Socket<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.retry(|tcp| tcp.write(bytes))
     }
 
-    pub fn write_to(&self, host: &Host, sink: &mut dyn Write) -> Result<()> {
-        while let Event::Piece(piece) = next(host, &self.events)? {
-            sink.write_all(&piece).context("Could not store the response")?;
-        }
+    fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
 }
 
-fn certificates(path: &Path) -> Vec<Certificate<'static>> {
-    let pem = fs::read(path).unwrap_or_default();
-    parse_pem(&pem)
-        .flatten()
-        .filter_map(|item| if let PemItem::Certificate(one) = item { Some(one) } else { None })
-        .collect()
+fn request_failed(why: impl std::fmt::Display) -> Failure {
+    Failure::new(format!("Request failed: <urlopen error {}>", reason(&why)))
 }
 
-/// Trusts `authority` if given, else what the host trusts. `identity` is a certificate's file and its key's.
-pub(super) fn tls(
-    host: &Host,
-    verify: bool,
-    authority: Option<&Path>,
-    identity: Option<(&Path, &Path)>,
-) -> Result<TlsConfig> {
-    const BUNDLES: [&str; 4] = [
-        "/etc/ssl/certs/ca-certificates.crt",
-        "/etc/pki/tls/certs/ca-bundle.crt",
-        "/etc/ssl/ca-bundle.pem",
-        "/etc/ssl/cert.pem",
-    ];
-    let bundle = host
-        .variable("SSL_CERT_FILE")
-        .or_else(|| BUNDLES.into_iter().find(|path| Path::new(path).exists()).map(Into::into));
-    // Ansible also trusts certificates that were put in these directories and not yet added to the bundle.
-    let directories =
-        ["/etc/pki/tls/certs", "/etc/ansible"].map(String::from).into_iter().chain(host.variable("SSL_CERT_DIR"));
-    let loose = directories.flat_map(|directory| {
-        crate::disk::names(&directory).into_iter().map(move |name| Path::new(&directory).join(name))
-    });
-    let files: Vec<PathBuf> = match authority {
-        _ if !verify => Vec::new(),
-        Some(path) => vec![path.to_owned()],
-        None => bundle.map(PathBuf::from).into_iter().chain(loose.filter(|path| path.is_file())).collect(),
+impl Exchange<'_> {
+    fn connect<'a>(&self, host: &'a Host) -> io::Result<Socket<'a>> {
+        let (name, port) = self.proxy.as_ref().unwrap_or(self.url).host_and_port();
+        let mut outcome = Err(io::Error::other("[Errno -2] Name or service not known"));
+        for address in host.addresses(name) {
+            outcome = outcome.or_else(|_| TcpStream::connect_timeout(&(address, port).into(), self.timeout));
+        }
+        let tcp = outcome
+            .map_err(|error| if error.kind() == ErrorKind::TimedOut { io::Error::other("timed out") } else { error })?;
+        tcp.set_read_timeout(Some(POLL_INTERVAL))?;
+        tcp.set_write_timeout(Some(POLL_INTERVAL))?;
+        tcp.set_nodelay(true)?;
+        Ok(Socket { host, tcp, timeout: self.timeout })
+    }
+
+    fn proxy_password(&self) -> String {
+        let credentials = self.proxy.as_ref().and_then(|proxy| proxy.credentials.as_ref());
+        credentials
+            .map(|credentials| format!("Proxy-Authorization: {}\r\n", super::http::basic(credentials)))
+            .unwrap_or_default()
+    }
+
+    fn secure<'a>(&self, mut socket: Socket<'a>, config: Arc<ClientConfig>) -> Result<Box<dyn Stream + 'a>> {
+        let (name, port) = self.url.host_and_port();
+        if self.proxy.is_some() {
+            let request =
+                format!("CONNECT {name}:{port} HTTP/1.1\r\nHost: {name}:{port}\r\n{}\r\n", self.proxy_password());
+            socket.write_all(request.as_bytes()).map_err(request_failed)?;
+            // A TLS server says nothing until it is greeted, so the buffer takes none of its bytes.
+            let head = read_head(&mut BufReader::new(&mut socket)).map_err(request_failed)?;
+            if head.status != 200 {
+                return Err(request_failed(format!("Tunnel connection failed: {} {}", head.status, head.reason)));
+            }
+        }
+        let Ok(server) = name.trim_matches(['[', ']']).to_owned().try_into() else {
+            fall_back!("the server name {name}")
+        };
+        let mut connection = ClientConnection::new(config, server).map_err(request_failed)?;
+        while connection.is_handshaking() {
+            connection.complete_io(&mut socket).map_err(|error| match error.kind() {
+                ErrorKind::TimedOut => request_failed("The handshake operation timed out"),
+                _ => super::tls::handshake_failure(&error),
+            })?;
+        }
+        Ok(Box::new(StreamOwned::new(connection, socket)))
+    }
+
+    fn head(&self) -> Result<String> {
+        let through_proxy = self.proxy.is_some() && self.tls.is_none();
+        let target = match &self.url.target {
+            _ if through_proxy => self.url.to_string(),
+            target if target.starts_with('/') => target.clone(),
+            target => format!("/{target}"),
+        };
+        let length = match self.body {
+            Body::None => ["POST", "PUT", "PATCH"].contains(&self.method).then_some(0),
+            Body::Bytes(bytes) => Some(bytes.len() as u64),
+            Body::File(path) => Some(path.metadata().at("read", path)?.len()),
+        };
+        let usual =
+            [("Host", Some(self.url.authority.clone())), ("Content-Length", length.map(|length| length.to_string()))];
+        let is_given = |name: &str| self.headers.iter().any(|(given, _)| given.eq_ignore_ascii_case(name));
+        let usual = usual
+            .iter()
+            .filter(|(name, _)| !is_given(name))
+            .filter_map(|(name, value)| Some((*name, value.as_deref()?)));
+        let given = self.headers.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        let mut head = format!("{} {target} HTTP/1.1\r\n", self.method);
+        for (name, value) in usual.chain(given).filter(|(name, _)| !name.eq_ignore_ascii_case("connection")) {
+            if [name, value].iter().any(|text| !text.is_ascii() || text.contains(['\r', '\n']))
+                || name.eq_ignore_ascii_case("transfer-encoding")
+            {
+                fall_back!("this value of the header {name}");
+            }
+            head.extend([name, ": ", value, "\r\n"]);
+        }
+        if !target.bytes().all(|byte| byte.is_ascii_graphic()) {
+            fall_back!("a URL with spaces or characters that are not ASCII");
+        }
+        Ok(head + &if through_proxy { self.proxy_password() } else { String::new() } + "Connection: close\r\n\r\n")
+    }
+
+    /// May decline the call, but only before it has sent any of the request.
+    pub fn start<'a>(self, host: &'a Host) -> Result<Response<'a>> {
+        let head = encode(&self.head()?);
+        let socket = self.connect(host).map_err(request_failed)?;
+        let mut stream: Box<dyn Stream> = match self.tls.clone() {
+            Some(config) => self.secure(socket, config)?,
+            None => Box::new(socket),
+        };
+        let sent = match self.body {
+            Body::None => stream.write_all(&head),
+            Body::Bytes(bytes) => stream.write_all(&[&head[..], bytes].concat()),
+            Body::File(path) => {
+                fs::File::open(path).and_then(|file| io::copy(&mut head.chain(file), &mut stream)).map(drop)
+            }
+        };
+        sent.and_then(|()| stream.flush()).map_err(request_failed)?;
+        let mut reader = BufReader::with_capacity(1 << 16, stream);
+        let mut response = read_head(&mut reader).context("Connection failure")?;
+        while response.status == 100 {
+            response = read_head(&mut reader).context("Connection failure")?;
+        }
+        if self.method == "HEAD" || matches!(response.status, 100..200 | 204 | 304) {
+            return Ok(response);
+        }
+        let has = |name, word| response.header(name).is_some_and(|value| value.eq_ignore_ascii_case(word));
+        let framing = match response.header("content-length").and_then(|length| length.parse().ok()) {
+            _ if has("transfer-encoding", "chunked") => Framing::Chunked { left: 0 },
+            Some(left) => Framing::Sized { left },
+            None => Framing::UntilClosed,
+        };
+        let body = BodyReader { reader, framing };
+        let is_packed = self.decompress && response.status < 300 && has("content-encoding", "gzip");
+        response.body =
+            RefCell::new(if is_packed { Box::new(flate2::read::MultiGzDecoder::new(body)) } else { Box::new(body) });
+        Ok(response)
+    }
+}
+
+/// The status line and the headers, as a response with no body yet.
+fn read_head<'a>(reader: &mut dyn BufRead) -> io::Result<Response<'a>> {
+    let (mut bytes, mut reader) = (Vec::new(), reader.take(LONGEST_HEAD));
+    while !bytes.ends_with(b"\n\r\n") && !bytes.ends_with(b"\n\n") {
+        if reader.read_until(b'\n', &mut bytes)? == 0 {
+            if bytes.is_empty() {
+                return Err(io::Error::other("Remote end closed connection without response"));
+            }
+            bytes.extend(b"\r\n");
+        }
+    }
+    let mut headers = [httparse::EMPTY_HEADER; 128];
+    let mut parsed = httparse::Response::new(&mut headers);
+    httparse::ParserConfig::default()
+        .allow_obsolete_multiline_headers_in_responses(true)
+        .allow_multiple_spaces_in_response_status_delimiters(true)
+        .ignore_invalid_headers_in_responses(true)
+        .parse_response(&mut parsed, &bytes)
+        .map_err(io::Error::other)?;
+    let header = |header: &httparse::Header| {
+        (header.name.to_lowercase(), header.value.iter().copied().map(char::from).collect())
     };
-    let roots: Vec<Certificate> = files.iter().flat_map(|path| certificates(path)).collect();
-    let identity = identity.map(|(certificate, key)| {
-        let key = PrivateKey::from_pem(&fs::read(key).at("read", key)?).at("use the key in", key)?;
-        Ok(ClientCert::new_with_certs(&certificates(certificate), key))
-    });
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but keeps the agent small")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    Ok(TlsConfig::builder()
-        .unversioned_rustls_crypto_provider(provider)
-        .root_certs(RootCerts::new_with_certs(&roots))
-        .client_cert(identity.transpose()?)
-        .disable_verification(!verify)
-        .build())
+    Ok(Response {
+        status: parsed.code.ok_or_else(|| io::Error::other("the response has no status"))?,
+        reason: parsed.reason.unwrap_or_default().trim().to_owned(),
+        headers: parsed.headers.iter().map(header).collect(),
+        body: RefCell::new(Box::new(io::empty())),
+    })
+}
+
+enum Framing {
+    Sized {
+        left: u64,
+    },
+    /// `left` counts the bytes of the current chunk.
+    Chunked {
+        left: u64,
+    },
+    UntilClosed,
+}
+
+struct BodyReader<R> {
+    reader: R,
+    framing: Framing,
+}
+
+impl<R: BufRead> BodyReader<R> {
+    fn next_chunk(&mut self) -> io::Result<Framing> {
+        let mut line = Vec::new();
+        // The chunk before ends with a line end of its own.
+        while line.trim_ascii().is_empty() && (&mut self.reader).take(4096).read_until(b'\n', &mut line)? > 0 {}
+        let digits = line.split(|byte| *byte == b';').next().unwrap_or_default().trim_ascii().to_text();
+        match u64::from_str_radix(&digits, 16).map_err(|_| io::Error::other("the response was cut short"))? {
+            0 => Ok(Framing::Sized { left: 0 }),
+            left => Ok(Framing::Chunked { left }),
+        }
+    }
+}
+
+impl<R: BufRead> Read for BodyReader<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if let Framing::Chunked { left: 0 } = self.framing {
+            self.framing = self.next_chunk()?;
+        }
+        let (Framing::Sized { left } | Framing::Chunked { left }) = &mut self.framing else {
+            // Many servers close without TLS's last message.
+            return self
+                .reader
+                .read(buffer)
+                .or_else(|error| if error.kind() == ErrorKind::UnexpectedEof { Ok(0) } else { Err(error) });
+        };
+        match (&mut self.reader).take(*left).read(buffer)? {
+            0 if *left > 0 && !buffer.is_empty() => Err(io::Error::other("the response was cut short")),
+            count => {
+                *left -= count as u64;
+                Ok(count)
+            }
+        }
+    }
+}
+
+impl Response<'_> {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.iter().find(|(known, _)| known == name).map(|(_, value)| value.as_str())
+    }
+
+    pub fn write_to(&self, sink: &mut dyn Write) -> Result<()> {
+        let mut sink = io::BufWriter::with_capacity(1 << 16, sink);
+        io::copy(&mut *self.body.borrow_mut(), &mut sink)
+            .and_then(|_| sink.flush())
+            .context("Could not store the response")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_body_is_whole_or_an_error() {
+        let chunked = || Framing::Chunked { left: 0 };
+        for (framing, bytes, wanted) in [
+            (chunked(), "2;x=y\r\nab\r\nA\r\n0123456789\r\n0\r\n\r\n", Some("ab0123456789")),
+            (chunked(), "2\r\nab\r\n", None),
+            (chunked(), "3\r\nab", None),
+            (Framing::Sized { left: 2 }, "abc", Some("ab")),
+            (Framing::Sized { left: 4 }, "abc", None),
+            (Framing::UntilClosed, "abc", Some("abc")),
+        ] {
+            assert_eq!(
+                io::read_to_string(BodyReader { reader: bytes.as_bytes(), framing }).ok().as_deref(),
+                wanted,
+                "{bytes}"
+            );
+        }
+    }
 }

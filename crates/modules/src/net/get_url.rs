@@ -54,7 +54,7 @@ impl Module for GetUrl {
     }
 
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
-        let known = object(json!({"url": self.url, "dest": self.dest, "elapsed": 0}));
+        let known = object(json!({"url": http::shown(host, &self.url), "dest": self.dest, "elapsed": 0}));
         host.set_all(json!({"checksum_dest": null, "checksum_src": null}));
         host.set_all(known.clone().into());
         self.observe(host, plan).map_err(|failure| failure.over(&known))
@@ -94,6 +94,12 @@ impl GetUrl {
         let (path, started) = (scratch.path().join("download"), Instant::now());
         let download = self.download(host, self.force || verified == Some(false), &path)?;
         let Download { status, message, dest } = download;
+        if dest.is_symlink() {
+            fall_back!("a download onto a link");
+        }
+        if !disk::parent(&dest).is_dir() {
+            bail!("Destination {} does not exist", disk::parent(&dest).to_text());
+        }
         host.set_all(
             json!({"status_code": status, "elapsed": started.elapsed().as_secs(), "dest": dest, "msg": message}),
         );
@@ -154,15 +160,20 @@ impl GetUrl {
             request.method = "HEAD".into();
         }
         let answer = self.client.send(host, request).map_err(|failure| failure.with("status_code", -1))?;
+        // The dialects read any other form differently.
+        let disposition = answer.response.header("content-disposition").filter(|_| self.dest.is_dir());
+        if disposition.is_some_and(|text| !text.starts_with("attachment; filename=") || text.matches(';').count() > 1) {
+            fall_back!("the file name in this Content-Disposition header");
+        }
         match answer.response.status {
-            200 => answer.response.write_to(host, &mut file)?,
+            200 => answer.response.write_to(&mut file)?,
             304 => {}
             status => bail!("Request failed"; "status_code" => status, "response" => answer.message()),
         }
         Ok(Download {
             status: Some(answer.response.status),
             message: answer.message(),
-            dest: named(&answer.file_name()),
+            dest: named(&answer.suggested_name().unwrap_or_else(|| answer.url.file_name().to_owned())),
         })
     }
 
@@ -199,8 +210,8 @@ impl GetUrl {
                 _ => (line == list.trim()).then_some(line),
             }
         });
-        found
-            .map(str::to_owned)
-            .ok_or_else(|| Failure::new(format!("Unable to find a checksum for file '{name}' in '{list_url}'")))
+        found.map(str::to_owned).ok_or_else(|| {
+            Failure::new(format!("Unable to find a checksum for file '{name}' in '{}'", http::shown(host, list_url)))
+        })
     }
 }

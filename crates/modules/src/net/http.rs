@@ -5,11 +5,14 @@ use std::time::Duration;
 
 use base64::Engine;
 
+use super::cookies::CookieJar;
 pub(super) use super::exchange::Body;
-use super::exchange::{Exchange, Response, tls};
+use super::exchange::{Exchange, Response};
 use super::url::{Url, unescape};
 use crate::prelude::*;
 use crate::text::{non_empty, python_str};
+
+const MOST_REDIRECTS: u32 = 10;
 
 #[derive(Args, Default)]
 pub(super) struct Client {
@@ -81,30 +84,38 @@ pub(super) fn credentials(user: &Option<String>, password: &Option<String>) -> O
     non_empty(user).map(|user| (user.to_owned(), password.clone().unwrap_or_default()))
 }
 
-pub(super) struct Answer {
-    pub response: Response,
-    /// Where the last redirect led.
-    pub url: Url,
-    pub cookies: Vec<(String, String)>,
+/// The value of an `Authorization` header.
+pub(super) fn basic((user, password): &(String, String)) -> String {
+    format!("Basic {}", base64::prelude::BASE64_STANDARD.encode(crate::text::encode(&format!("{user}:{password}"))))
 }
 
-impl Answer {
+/// A URL as results show it.
+pub(super) fn shown(host: &Host, url: &str) -> String {
+    if host.rules.masks_urls { super::url::masked(url) } else { url.to_owned() }
+}
+
+/// The response at the end of a request's redirects.
+pub(super) struct Answer<'a> {
+    pub response: Response<'a>,
+    /// Where the last redirect led.
+    pub url: Url,
+    pub cookies: CookieJar,
+}
+
+impl Answer<'_> {
     pub fn message(&self) -> String {
         let status = self.response.status;
         if (200..300).contains(&status) {
             return format!("OK ({} bytes)", self.response.header("content-length").unwrap_or("unknown"));
         }
-        let words = ureq::http::StatusCode::from_u16(status).ok().and_then(|status| status.canonical_reason());
-        format!("HTTP Error {status}: {}", words.unwrap_or_default())
+        format!("HTTP Error {status}: {}", self.response.reason)
     }
 
-    /// The name under which a download goes into a directory.
-    pub fn file_name(&self) -> String {
-        let suggested = self.response.header("content-disposition").and_then(|header| {
-            let name = header.split_once("filename=")?.1.split(';').next()?.trim().trim_matches('"');
-            Some(Path::new(Path::new(name).file_name()?).to_text())
-        });
-        suggested.unwrap_or_else(|| self.url.file_name().to_owned())
+    /// The file name that the server suggests, without any directory.
+    pub fn suggested_name(&self) -> Option<String> {
+        let value = self.response.header("content-disposition")?.split_once("filename=")?.1.trim();
+        let name = value.strip_prefix('"').map_or(value.split(';').next(), |quoted| quoted.split('"').next())?;
+        Some(Path::new(Path::new(name.trim()).file_name()?).to_text())
     }
 }
 
@@ -124,10 +135,10 @@ pub(crate) fn download(host: &Host, url: &str, validate_certs: bool, sink: &mut 
 
 /// The path in a `file://` URL.
 pub(super) fn local_file(url: &str) -> Option<PathBuf> {
-    Url::parse(url).filter(|url| url.scheme == "file").map(|url| unescape(url.path()).into())
+    Url::parse(url).filter(|url| url.scheme == "file").map(|url| unescape(url.path()).to_path())
 }
 
-fn proxy_for(host: &Host, url: &Url) -> Option<String> {
+fn proxy_for(host: &Host, url: &Url) -> Option<Url> {
     let setting = |name: &str| host.variable(name).or_else(|| host.variable(&name.to_uppercase()));
     let (name, exceptions) =
         (url.host_and_port().0.to_lowercase(), setting("no_proxy").unwrap_or_default().to_lowercase());
@@ -136,7 +147,9 @@ fn proxy_for(host: &Host, url: &Url) -> Option<String> {
         !entry.is_empty()
             && (entry == "*" || entry == name || entry == url.authority || name.ends_with(&format!(".{entry}")))
     };
-    setting(&format!("{}_proxy", url.scheme)).filter(|proxy| !proxy.is_empty() && !exceptions.split(',').any(exempts))
+    let proxy = setting(&format!("{}_proxy", url.scheme))
+        .filter(|proxy| !proxy.is_empty() && !exceptions.split(',').any(exempts))?;
+    Url::parse(&proxy).or_else(|| Url::parse(&format!("http://{proxy}")))
 }
 
 fn netrc(host: &Host, name: &str) -> Option<(String, String)> {
@@ -150,21 +163,6 @@ fn netrc(host: &Host, name: &str) -> Option<(String, String)> {
     value("login").zip(value("password"))
 }
 
-/// Certificates and servers that OpenSSL may accept and rustls never does are Python's to judge.
-fn connection_failure(failure: Failure) -> Failure {
-    let why = failure.message();
-    let strict = ["CaUsedAsEndEntity", "UnsupportedCertVersion", "not valid for any names", "peer is incompatible"];
-    if strict.iter().any(|sign| why.contains(sign)) {
-        return Failure::unsupported(format!("this server's TLS ({why})"));
-    }
-    let label = if why.contains("peer certificate") {
-        "[SSL: CERTIFICATE_VERIFY_FAILED] certificate verify failed: "
-    } else {
-        ""
-    };
-    Failure::new(format!("Request failed: <urlopen error {label}{why}>"))
-}
-
 impl Client {
     pub fn download(&self, host: &Host, request: Request, sink: &mut dyn Write) -> Result<()> {
         let url = request.url;
@@ -176,100 +174,113 @@ impl Client {
         }
         let answer = self.send(host, request)?;
         if answer.response.status != 200 {
+            let url = shown(host, url);
             bail!("Failure downloading {url}, {}", answer.message(); "status_code" => answer.response.status);
         }
-        answer.response.write_to(host, sink)
+        answer.response.write_to(sink)
     }
 
-    pub fn send(&self, host: &Host, mut request: Request) -> Result<Answer> {
-        let Some(first) = Url::parse(request.url) else { bail!("unknown url type: '{}'", request.url) };
+    pub fn send<'a>(&self, host: &'a Host, mut request: Request) -> Result<Answer<'a>> {
+        let Some(first) = Url::parse(request.url) else { fall_back!("the URL {}", shown(host, request.url)) };
         let given = request.credentials.take().or(first.credentials.clone());
         let mut sends_password = self.force_basic_auth || given.is_none();
+        let is_safe = |request: &Request| matches!(&*request.method, "GET" | "HEAD");
+        // Where the redirect leads may ask for a digest, and by then the request has had its effect.
+        if !sends_password && !is_safe(&request) && matches!(request.redirects, Redirects::All | Redirects::Urllib) {
+            fall_back!("following the redirect of a {} with a password that waits to be asked for", request.method);
+        }
         let password = given.or_else(|| netrc(host, first.host_and_port().0).filter(|_| self.use_netrc));
-        let (mut url, mut cookies) = (first.clone(), Vec::<(String, String)>::new());
-        for hop in 0..12 {
-            // Passwords and cookies stay with the server that they are meant for.
+        let (mut url, mut cookies, mut redirects) = (first.clone(), CookieJar::default(), 0);
+        loop {
+            // A password stays with the server that it is meant for.
             let same_host =
                 url.host_and_port().0 == first.host_and_port().0 && (url.scheme == "https" || first.scheme == "http");
-            let basic = password.as_ref().filter(|_| same_host && sends_password).map(|(user, password)| {
-                (
-                    "Authorization".into(),
-                    format!("Basic {}", base64::prelude::BASE64_STANDARD.encode(format!("{user}:{password}"))),
-                )
-            });
-            let jar = (same_host && !cookies.is_empty()).then(|| ("Cookie".into(), cookie_text(&cookies)));
-            let headers = self.headers_for(&request, basic.into_iter().chain(jar), hop > 0);
+            let authorization = password.as_ref().filter(|_| same_host && sends_password).map(basic);
+            let headers = self.headers_for(&request, cookies.header(&url), authorization, redirects > 0);
             let response = self.exchange(host, &request, &url, headers)?;
-            let set = response.headers.iter().filter(|(name, _)| name == "set-cookie");
-            for (name, value) in set.filter_map(|(_, cookie)| cookie.split(';').next()?.split_once('=')) {
-                cookies.retain(|(known, _)| known != name);
-                cookies.push((name.to_owned(), value.to_owned()));
+            if !is_safe(&request) && response.status != 401 {
+                host.note_effect();
+            }
+            for (_, header) in response.headers.iter().filter(|(name, _)| name == "set-cookie") {
+                cookies.store(&url, header);
             }
             let challenge = response.header("www-authenticate").unwrap_or_default().to_lowercase();
             if response.status == 401 && password.is_some() && same_host && !sends_password && !challenge.is_empty() {
-                if challenge.starts_with("digest") {
-                    return Err(Failure::unsupported("digest authentication"));
+                if !challenge.starts_with("basic") {
+                    fall_back!("{} authentication", challenge.split(' ').next().unwrap_or_default());
                 }
                 sends_password = true;
                 continue;
             }
             match response.header("location").and_then(|location| url.join(location)) {
-                Some(next) if follow(&mut request, response.status) => url = next,
+                Some(next) if redirects < MOST_REDIRECTS && follow(&mut request, response.status) => url = next,
                 _ => return Ok(Answer { response, url, cookies }),
             }
+            redirects += 1;
         }
-        bail!("Request failed: too many redirects")
     }
 
+    /// A later one takes the place of an earlier one of the same name.
     fn headers_for(
         &self,
         request: &Request,
-        own: impl Iterator<Item = (String, String)>,
-        later: bool,
+        cookie: Option<String>,
+        authorization: Option<String>,
+        is_redirected: bool,
     ) -> Vec<(String, String)> {
+        let named = |name: &str, value: Option<String>| value.map(|value| (name.to_owned(), value));
+        let usual = [
+            named("User-Agent", Some(self.http_agent.clone())),
+            named("Accept-Encoding", Some("identity".into())),
+            named("Cookie", cookie),
+        ];
         let given = self.headers.iter().flatten().map(|(name, value)| (name.clone(), python_str(value)));
-        let usual = [("User-Agent".to_owned(), self.http_agent.clone()), ("Accept-Encoding".into(), "identity".into())];
+        let all = usual
+            .into_iter()
+            .flatten()
+            .chain(request.headers.clone())
+            .chain(given)
+            .chain(named("Authorization", authorization));
         let mut headers: Vec<(String, String)> = Vec::new();
-        for (name, value) in usual.into_iter().chain(own).chain(request.headers.clone()).chain(given) {
+        for (name, value) in all {
             headers.retain(|(known, _)| !known.eq_ignore_ascii_case(&name));
             let withheld = self.unredirected_headers.iter().any(|listed| listed.eq_ignore_ascii_case(&name));
-            let stale = matches!(request.body, Body::None) && name.to_lowercase().starts_with("content-");
-            if !(later && (withheld || stale)) {
+            let stale = matches!(request.body, Body::None)
+                && ["content-type", "content-length"].contains(&&*name.to_lowercase());
+            if !(is_redirected && (withheld || stale)) {
                 headers.push((name, value));
             }
         }
         headers
     }
 
-    fn exchange(&self, host: &Host, request: &Request, url: &Url, headers: Vec<(String, String)>) -> Result<Response> {
+    fn exchange<'a>(
+        &self,
+        host: &'a Host,
+        request: &Request,
+        url: &Url,
+        headers: Vec<(String, String)>,
+    ) -> Result<Response<'a>> {
         host.require_slot()?;
-        let secure = match &*url.scheme {
-            "https" => true,
-            "http" => false,
-            "ftp" => return Err(Failure::unsupported("ftp URLs")),
-            other => bail!("Request failed: <urlopen error unknown url type: {other}>"),
-        };
+        let proxy = proxy_for(host, url).filter(|_| self.use_proxy);
+        if !["http", "https"].contains(&&*url.scheme) || proxy.as_ref().is_some_and(|proxy| proxy.scheme != "http") {
+            fall_back!("{} URLs, or a proxy that is not plain HTTP", url.scheme);
+        }
         let identity = self.client_cert.as_deref().map(|path| (path, self.client_key.as_deref().unwrap_or(path)));
+        let tls =
+            (url.scheme == "https").then(|| super::tls::config(host, self.validate_certs, request.authority, identity));
         let exchange = Exchange {
             url,
             method: &request.method,
             headers,
-            body: request.body.clone(),
+            body: &request.body,
             timeout: Duration::from_secs(request.timeout.max(1).into()),
-            proxy: proxy_for(host, url).filter(|_| self.use_proxy),
-            tls: tls(host, secure && self.validate_certs, request.authority, identity)?,
+            proxy,
+            tls: tls.transpose()?,
             decompress: self.decompress,
         };
-        let response = exchange.start(host).map_err(connection_failure)?;
-        if !matches!(&*request.method, "GET" | "HEAD") && response.status != 401 {
-            host.note_effect();
-        }
-        Ok(response)
+        exchange.start(host)
     }
-}
-
-pub(super) fn cookie_text(cookies: &[(String, String)]) -> String {
-    cookies.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join("; ")
 }
 
 /// Says whether to follow a redirect, and turns the request into the one to repeat.

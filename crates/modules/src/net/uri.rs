@@ -1,8 +1,8 @@
 use std::time::Instant;
 
 use super::http::{self, Answer, Body, Client, Redirects, Request};
-use super::url::form_escape;
-use crate::disk::{self, Attributes, WriteOptions};
+use super::url::{Url, form_escape, unescape};
+use crate::disk::{self, Algorithm, Attributes, WriteOptions};
 use crate::prelude::*;
 use crate::text::{python_json, python_str};
 
@@ -90,6 +90,12 @@ impl Module for Uri {
     }
 
     fn unsupported(args: &Map) -> Option<String> {
+        // What urllib does then depends on the version of Python.
+        if args.get("follow_redirects").is_some_and(|how| how == "urllib2")
+            && args.get("method").is_some_and(|method| method == "HEAD")
+        {
+            return Some("urllib's redirects of HEAD".into());
+        }
         let multipart = args.get("body_format").is_some_and(|format| format == "form-multipart");
         multipart.then(|| "multipart bodies".into()).or_else(|| http::unsupported(args, &[]))
     }
@@ -160,7 +166,10 @@ impl Uri {
     fn report(&self, writer: &Writer, answer: Result<Answer>, started: Instant) -> Result<()> {
         let mut result = match answer {
             Ok(answer) => self.take(writer, &answer)?,
-            Err(failure) => json!({"status": -1, "url": self.url, "redirected": false, "msg": failure.message()}),
+            Err(failure) => {
+                let url = http::shown(writer, &self.url);
+                json!({"status": -1, "url": url, "redirected": false, "msg": failure.message()})
+            }
         };
         result["elapsed"] = started.elapsed().as_secs().into();
         if self.return_content && result.get("content").is_none() {
@@ -176,10 +185,11 @@ impl Uri {
         Ok(())
     }
 
-    /// Reads the response into a result, and into `dest`.
-    fn take(&self, writer: &Writer, answer: &Answer) -> Result<Json> {
-        let (response, url) = (&answer.response, answer.url.to_string());
-        let mut result = json!({});
+    /// The response's headers, and what Ansible adds to them.
+    fn describe(&self, host: &Host, answer: &Answer) -> Json {
+        let (response, mut result) = (&answer.response, json!({}));
+        // For any other status, Ansible knows only the first URL and each header's last value.
+        let is_success = (200..300).contains(&response.status);
         // A server's headers must not pass for the task's own verdict or for facts.
         let reserved = |key: &str| {
             ["failed", "changed", "skipped", "unreachable", "rc"].contains(&key)
@@ -188,49 +198,84 @@ impl Uri {
         };
         for (key, value) in response.headers.iter().map(|(name, value)| (name.replace('-', "_"), value)) {
             if !reserved(&key) {
-                result[&key] =
-                    result[&key].as_str().map_or(value.clone(), |earlier| format!("{earlier}, {value}")).into();
+                let earlier = result[&key].as_str().filter(|_| is_success);
+                result[&key] = earlier.map_or(value.clone(), |earlier| format!("{earlier}, {value}")).into();
             }
         }
-        if let Some(location) = response.header("location").and_then(|location| answer.url.join(location)) {
+        let (given, first) = (http::shown(host, &self.url), Url::parse(&self.url));
+        if let Some(location) =
+            response.header("location").zip(first.as_ref()).and_then(|(location, first)| first.join(location))
+        {
             result["location"] = location.to_string().into();
         }
-        let redirected = super::url::Url::parse(&self.url).is_some_and(|first| first.to_string() != url);
-        (result["redirected"], result["url"], result["status"]) =
-            (redirected.into(), url.into(), response.status.into());
+        let stayed =
+            first.is_some_and(|first| first.credentials.is_none() && first.to_string() == answer.url.to_string());
+        let url = if stayed || !is_success { given.clone() } else { answer.url.to_string() };
+        result["redirected"] = (url != given).into();
+        result["url"] = url.into();
+        result["status"] = response.status.into();
         result["msg"] = answer.message().into();
-        if response.status < 300 {
-            result["cookies"] = answer.cookies.iter().cloned().collect();
-            result["cookies_string"] = http::cookie_text(&answer.cookies).into();
+        if is_success {
+            result["cookies"] = answer.cookies.pairs().collect();
+            result["cookies_string"] = answer.cookies.text().into();
         }
+        result
+    }
+
+    /// Reads the response into a result, and into `dest`.
+    fn take(&self, writer: &Writer, answer: &Answer) -> Result<Json> {
+        let (response, mut result) = (&answer.response, self.describe(writer, answer));
         let kind = response.header("content-type").unwrap_or_default().to_lowercase();
-        let is_json =
-            kind.split([';', ',']).any(|part| part.trim().ends_with("/json") || part.trim().ends_with("+json"));
+        let subtype = kind.split([';', ',']).next().and_then(|name| name.trim().rsplit(['/', '+']).next());
+        let is_json = matches!(subtype, Some("json" | "javascript"));
         let mut content = Vec::new();
         let dest =
-            self.dest.as_ref().map(|dest| if dest.is_dir() { dest.child(answer.file_name()) } else { dest.clone() });
+            self.dest.as_ref().map(|dest| if dest.is_dir() { dest.child(file_name(answer)) } else { dest.clone() });
         match dest.as_ref().filter(|_| self.status_code.contains(&response.status.into()) && response.status != 304) {
             Some(dest) => {
                 let mut staged = writer.stage(dest, &self.attributes)?;
-                response.write_to(writer, staged.file())?;
-                staged.install(writer, &self.attributes, &WriteOptions::default())?;
+                response.write_to(staged.file())?;
+                if dest.is_file() && Algorithm::Sha1.of_file(dest)? == Algorithm::Sha1.of_file(staged.path())? {
+                    self.attributes.apply(writer, dest)?;
+                } else {
+                    staged.install(writer, &self.attributes, &WriteOptions::default())?;
+                }
                 result["changed"] = true.into();
                 content = if self.return_content || is_json { disk::read(dest)?.unwrap_or_default() } else { content };
             }
-            None if self.return_content || is_json => response.write_to(writer, &mut content)?,
+            None if self.return_content || is_json => response.write_to(&mut content)?,
             None => {}
         }
         if let Some(dest) = &dest {
             result["path"] = dest.into();
         }
-        if let Some(parsed) = serde_json::from_slice(&content).ok().filter(|_| is_json) {
+        let text = decode(&content, &kind);
+        if let Some(parsed) = serde_json::from_str(&text).ok().filter(|_| is_json) {
             result["json"] = parsed;
         }
         if self.return_content {
-            result["content"] =
-                if kind.contains("iso-8859-1") { disk::Encoding::Latin1.decode(&content) } else { content.to_text() }
-                    .into();
+            result["content"] = text.into();
         }
         Ok(result)
+    }
+}
+
+/// The name under which a response goes into a directory.
+fn file_name(answer: &Answer) -> String {
+    let last = unescape(answer.url.path().trim_end_matches('/').rsplit('/').next().unwrap_or_default());
+    let from_url = || Some(last.to_path().file_name()?.to_text());
+    answer.suggested_name().or_else(from_url).unwrap_or_else(|| "index.html".into())
+}
+
+fn decode(content: &[u8], content_type: &str) -> String {
+    let label = content_type.split_once("charset=").and_then(|(_, rest)| rest.split([';', ',']).next());
+    match label.unwrap_or("utf-8").trim_matches([' ', '"']) {
+        "utf-8" | "utf8" | "us-ascii" => content.to_text(),
+        // The web's standard takes these for windows-1252, and Python does not.
+        "iso-8859-1" | "latin1" => disk::Encoding::Latin1.decode(content),
+        label => match encoding_rs::Encoding::for_label(label.as_bytes()) {
+            Some(encoding) => encoding.decode(content).0.into_owned(),
+            None => content.to_text(),
+        },
     }
 }

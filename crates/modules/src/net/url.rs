@@ -1,4 +1,11 @@
-//! The little that requests need to know about URLs.
+//! The parts of a URL, left as they were written. The `url` crate would rewrite the path and query that are sent.
+
+use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
+
+use crate::text::{decode, encode};
+
+const NOT_IN_LOCATIONS: &AsciiSet = &CONTROLS.add(b' ');
+const NOT_IN_FORMS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'.').remove(b'-').remove(b'~').remove(b' ');
 
 #[derive(Clone, Debug)]
 pub(super) struct Url {
@@ -20,7 +27,7 @@ impl Url {
         let credentials = credentials.map(|who| who.split_once(':').unwrap_or((who, "")));
         Some(Self {
             scheme: scheme.to_lowercase(),
-            credentials: credentials.map(|(user, password)| (user.to_owned(), password.to_owned())),
+            credentials: credentials.map(|(user, password)| (unescape(user), unescape(password))),
             authority: authority.to_owned(),
             target: target.to_owned(),
         })
@@ -41,7 +48,9 @@ impl Url {
 
     /// Where a `Location` header leads.
     pub fn join(&self, location: &str) -> Option<Self> {
-        let location = escape(location, |byte| byte.is_ascii_graphic());
+        // Headers are read as Latin-1, so each character is one byte.
+        let bytes: Vec<u8> = location.chars().map(|character| character as u8).collect();
+        let location = percent_encode(&bytes, NOT_IN_LOCATIONS).to_string();
         if let Some(absolute) = Self::parse(&location) {
             return Some(absolute);
         }
@@ -61,6 +70,9 @@ impl Url {
                 _ => segments.push(segment),
             }
         }
+        if path.ends_with("/.") || path.ends_with("/..") {
+            segments.push("");
+        }
         Some(Self { target: format!("/{}{query}", segments.join("/")), ..self.clone() })
     }
 }
@@ -72,24 +84,23 @@ impl std::fmt::Display for Url {
     }
 }
 
-fn escape(text: &str, plain: impl Fn(u8) -> bool) -> String {
-    text.bytes().map(|byte| if plain(byte) { char::from(byte).to_string() } else { format!("%{byte:02X}") }).collect()
+/// With asterisks for the user and the password.
+pub(super) fn masked(text: &str) -> String {
+    let Some((scheme, rest)) = text.split_once("://") else { return text.to_owned() };
+    match rest.split(['/', '?', '#']).next().and_then(|authority| authority.rsplit_once('@')) {
+        Some((who, _)) => {
+            format!("{scheme}://{}{}", if who.contains(':') { "****:****" } else { "****" }, &rest[who.len()..])
+        }
+        None => text.to_owned(),
+    }
 }
 
 pub(super) fn form_escape(text: &str) -> String {
-    escape(text, |byte| byte.is_ascii_alphanumeric() || b"_.-~ ".contains(&byte)).replace(' ', "+")
+    percent_encode(&encode(text), NOT_IN_FORMS).to_string().replace(' ', "+")
 }
 
 pub(super) fn unescape(text: &str) -> String {
-    let mut pieces = text.split('%');
-    let mut bytes = pieces.next().unwrap_or_default().as_bytes().to_vec();
-    for piece in pieces {
-        match piece.get(..2).and_then(|digits| u8::from_str_radix(digits, 16).ok()) {
-            Some(byte) => bytes.extend([byte].into_iter().chain(piece[2..].bytes())),
-            None => bytes.extend([b'%'].into_iter().chain(piece.bytes())),
-        }
-    }
-    String::from_utf8_lossy(&bytes).into_owned()
+    decode(&percent_decode_str(text).collect::<Vec<u8>>())
 }
 
 #[cfg(test)]

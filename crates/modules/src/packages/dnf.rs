@@ -1,14 +1,15 @@
-use super::dnf_program::{DnfProgram, Transaction};
+use super::dnf_program::{DnfProgram, Transaction, items};
 use crate::host::Command;
 use crate::prelude::*;
 
 choices!(State { Absent = "absent" | "removed", Present = "present" | "installed", Latest = "latest" });
 
-/// Keeps RPM packages present, current or absent, through the `dnf` program.
+/// Keeps RPM packages present, current or absent, through the `dnf` program. With dnf 5, anything that `rpm` can't
+/// settle goes to Python.
 #[derive(Args)]
 #[arg(exclusive = "name list", exclusive = "best nobest")]
 pub(crate) struct Dnf {
-    /// Names, versions, patterns, capabilities, `@groups`, files or URLs.
+    /// Names, versions, capabilities or files. Patterns, comparisons, `@groups` and URLs go to Python.
     #[arg(alias = "pkg")]
     name: Vec<String>,
     /// What should hold for them: `present` when omitted, or `absent` with `autoremove`.
@@ -23,9 +24,9 @@ pub(crate) struct Dnf {
     /// Allow going back to an older version.
     allow_downgrade: bool,
     /// With `latest`, take only security updates.
-    security: bool,
+    _security: NotNative,
     /// With `latest`, take only bug fixes.
-    bugfix: bool,
+    _bugfix: NotNative,
     #[arg(flatten)]
     program: DnfProgram,
 }
@@ -34,56 +35,34 @@ impl Module for Dnf {
     const SLOT: SlotUse = SlotUse::ToChange;
 
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
-        let items = self.name.iter().flat_map(|item| item.split(',')).map(str::trim);
-        let names: Vec<String> = items.filter(|name| !name.is_empty()).map(str::to_owned).collect();
+        let names: Vec<String> = items(&self.name).map(str::to_owned).collect();
         super::refuse_options(names.iter().chain(&self.list))?;
-        let dnf = self.program.command(host)?.flag("--refresh", self.update_cache);
+        self.program.check_root()?;
+        let dnf = || {
+            // Even to predict, dnf may download the repositories' metadata.
+            host.require_slot()?;
+            Ok(self.program.command(host)?.flag("--refresh", self.update_cache))
+        };
         if let Some(list) = &self.list {
-            host.set_all(json!({"msg": "", "results": listing(&dnf, list)?}));
+            host.set_all(json!({"msg": "", "results": listing(&dnf()?, list)?}));
             return Ok(());
         }
         host.set_all(json!({"msg": "Nothing to do", "rc": 0, "results": []}));
         let state = self.state.unwrap_or(if self.program.autoremove { State::Absent } else { State::Present });
-        let installed = self.installed(host, &names, state)?;
-        let (have, lack): (Vec<String>, Vec<String>) = names.iter().cloned().partition(|name| installed.contains(name));
-        // Only dnf can tell what these stand for.
-        let is_vague = |name: &&String| name.starts_with('@') || name.contains(['*', '?', '[', '<', '>', '=', '/']);
-        let vague: Vec<String> = lack.iter().filter(is_vague).cloned().collect();
-        let upgrade = dnf.clone().arg("upgrade").flag("--security", self.security).flag("--bugfix", self.bugfix);
-        let with = |command: Command<'a>, names: Vec<String>| {
-            (!names.is_empty()).then(|| self.program.resolving(command).args(names))
-        };
-        let install = |names| Ok(with(dnf.clone().arg("install"), self.without_downgrades(&dnf, names)?));
         let commands = match state {
-            State::Latest if names == ["*"] => vec![Some(self.program.resolving(upgrade))],
-            State::Latest if self.update_only => {
-                let note = |name| format!("Packages providing {name} not installed due to update_only specified");
-                host.set("results", lack.iter().filter(|name| !is_vague(name)).map(note).collect::<Json>());
-                vec![with(upgrade, [have, vague].concat())]
-            }
-            State::Latest => {
-                let patterns = vague.into_iter().filter(|name| !name.ends_with(".rpm") && !host.check_mode());
-                vec![install(lack)?, with(upgrade, have.into_iter().chain(patterns).collect())]
-            }
-            State::Present => vec![install(lack)?],
-            State::Absent => {
-                let unwanted = [have, vague].concat();
-                let remove = (!unwanted.is_empty()).then(|| dnf.clone().arg("remove").args(unwanted));
-                vec![remove, self.program.autoremove.then(|| dnf.clone().arg("autoremove"))]
-            }
+            State::Latest if names == ["*"] => vec![dnf()?.arg("upgrade")],
+            _ => self.commands(host, &names, state, &dnf)?,
         };
-        let commands: Vec<Command> = commands.into_iter().flatten().collect();
         if commands.is_empty() {
-            if self.update_cache {
-                plan.step(move |_| dnf.arg("makecache").succeed().map(drop));
+            if self.update_cache && !host.check_mode() {
+                let makecache = dnf()?.arg("makecache");
+                plan.refresh(move |_| makecache.succeed().map(drop));
             }
             if self.update_cache && names.is_empty() {
                 host.set("msg", "Cache updated");
             }
             return Ok(());
         }
-        // Even to predict, dnf may download the repositories' metadata.
-        host.require_slot()?;
         let dry_runs = commands.clone();
         plan.attempt(
             host,
@@ -106,51 +85,62 @@ fn transact(host: &Host, commands: Vec<Command>, answer: &str) -> Result<bool> {
 }
 
 impl Dnf {
-    /// The names that rpm's database satisfies, asked without loading any repository.
-    fn installed(&self, host: &Host, names: &[String], state: State) -> Result<Vec<String>> {
-        let plain = |name: &&String| {
-            !name.starts_with('@') && !name.ends_with(".rpm") && !name.contains(['*', '?', '[', '<', '>', '='])
-        };
-        let (mut open, mut found): (Vec<String>, _) = (names.iter().filter(plain).cloned().collect(), Vec::new());
-        // A capability counts as present, but removing by one could take a package that nobody named.
-        for how in [None, Some("--whatprovides")].into_iter().take(if state == State::Absent { 1 } else { 2 }) {
-            if open.is_empty() {
-                break;
-            }
-            let output = self.program.rpm(host)?.args(["-q", "--qf", ""]).args(how).args(&open).run()?;
-            let said = output.stdout + &output.stderr;
-            let errors = |name: &str| {
-                [
-                    format!("package {name} is not"),
-                    format!("provides {name}\n"),
-                    format!("file {name}:"),
-                    format!("file {name} is not"),
-                ]
-            };
-            let (lack, have): (Vec<_>, Vec<_>) =
-                open.into_iter().partition(|name| errors(name).iter().any(|text| said.contains(text)));
-            if (output.rc != 0 && lack.is_empty()) || said.contains("cannot open Packages") {
-                bail!("Could not query the RPM database: {said}");
-            }
-            found.extend(have);
-            open = lack;
+    fn commands<'a>(
+        &self,
+        host: &Host,
+        names: &[String],
+        state: State,
+        dnf: &dyn Fn() -> Result<Command<'a>>,
+    ) -> Result<Vec<Command<'a>>> {
+        // The program and the library that Ansible calls resolve these differently.
+        if let Some(name) =
+            names.iter().find(|name| name.contains(['@', '*', '?', '[', '<', '>', '=', ' ']) || name.contains("://"))
+        {
+            fall_back!("the package name {name}");
         }
-        Ok(found)
+        let (files, others): (Vec<String>, Vec<String>) =
+            names.iter().cloned().partition(|name| name.ends_with(".rpm"));
+        let unnamed = not_installed(host, &others, None)?;
+        let missing = not_installed(host, &unnamed, Some("--whatprovides"))?;
+        if state != State::Present && (unnamed != missing || !files.is_empty()) {
+            fall_back!("removing or upgrading by a capability or a file");
+        }
+        let installed: Vec<String> = others.into_iter().filter(|name| !missing.contains(name)).collect();
+        let mut missing = [missing, files].concat();
+        match state {
+            State::Present if self.update_only && !missing.is_empty() => fall_back!("update_only with state=present"),
+            State::Latest if self.update_only => {
+                let note = |name| format!("Packages providing {name} not installed due to update_only specified");
+                host.set("results", missing.drain(..).map(note).collect::<Json>());
+            }
+            State::Absent => missing.clear(),
+            _ => {}
+        }
+        let mut commands = Vec::new();
+        if !missing.is_empty() {
+            let names = self.without_downgrades(&dnf()?, missing)?;
+            if !names.is_empty() {
+                commands.push(dnf()?.arg("install").args(names));
+            }
+        }
+        if state != State::Present && !installed.is_empty() {
+            commands.push(dnf()?.arg(if state == State::Latest { "upgrade" } else { "remove" }).args(installed));
+        }
+        if state == State::Absent && self.program.autoremove {
+            commands.push(dnf()?.arg("autoremove"));
+        }
+        Ok(commands)
     }
 
     /// Given an older version, dnf goes back to it; Ansible takes the newer one for enough.
     fn without_downgrades(&self, dnf: &Command, mut names: Vec<String>) -> Result<Vec<String>> {
         let has_version = |name: &String| {
-            name.ends_with(".rpm")
-                || name.contains(['<', '='])
-                || name.split('-').skip(1).any(|part| part.starts_with(char::is_numeric))
+            name.ends_with(".rpm") || name.split('-').skip(1).any(|part| part.starts_with(char::is_numeric))
         };
         if self.allow_downgrade || !names.iter().any(has_version) {
             return Ok(names);
         }
-        let preview = |names: &[String]| {
-            Transaction::run(&self.program.resolving(dnf.clone().args(["install", "--assumeno"])).args(names))
-        };
+        let preview = |names: &[String]| Transaction::run(&dnf.clone().args(["install", "--assumeno"]).args(names));
         if preview(&names)?.downgrades() {
             let mut kept = Vec::new();
             for name in names {
@@ -162,6 +152,30 @@ impl Dnf {
         }
         Ok(names)
     }
+}
+
+/// The names that rpm's database does not satisfy, asked without loading any repository.
+fn not_installed(host: &Host, names: &[String], how: Option<&str>) -> Result<Vec<String>> {
+    if names.is_empty() {
+        return Ok(Vec::new());
+    }
+    let Ok(rpm) = host.tool("rpm") else { fall_back!("RPM packages on a host without the rpm program") };
+    let output = rpm.args(["-q", "--qf", ""]).args(how).args(names).run()?;
+    let said = output.stdout + &output.stderr;
+    let is_missing = |name: &&String| {
+        let signs = [
+            format!("package {name} is not"),
+            format!("provides {name}\n"),
+            format!("file {name}:"),
+            format!("file {name} is not"),
+        ];
+        signs.iter().any(|sign| said.contains(sign))
+    };
+    let missing: Vec<String> = names.iter().filter(is_missing).cloned().collect();
+    if (output.rc != 0 && missing.is_empty()) || said.contains("cannot open Packages") {
+        fall_back!("rpm's answer: {}", said.trim());
+    }
+    Ok(missing)
 }
 
 fn listing(dnf: &Command, what: &str) -> Result<Vec<Json>> {

@@ -1,5 +1,8 @@
 //! Running `dnf`, with the options that become its flags, and reading its table of a transaction.
 
+use callsheet_regex::fnmatch;
+
+use crate::disk;
 use crate::host::Command;
 use crate::prelude::*;
 
@@ -10,13 +13,13 @@ pub(super) struct DnfProgram {
     /// Repositories not to use for this task.
     disablerepo: Vec<String>,
     /// Plugins to use for this task.
-    enable_plugin: Vec<String>,
+    _enable_plugin: NotNative,
     /// Plugins not to use for this task.
-    disable_plugin: Vec<String>,
+    _disable_plugin: NotNative,
     /// Packages to leave out.
-    exclude: Vec<String>,
+    _exclude: NotNative,
     /// Ignore the excludes of `all`, `main` or one repository.
-    disable_excludes: Option<String>,
+    _disable_excludes: NotNative,
     /// Do not check signatures.
     disable_gpg_check: bool,
     /// Check the certificates of repositories.
@@ -26,8 +29,8 @@ pub(super) struct DnfProgram {
     #[arg(default = "true")]
     validate_certs: bool,
     /// Another configuration file.
-    conf_file: Option<String>,
-    /// The root directory to install in.
+    _conf_file: NotNative,
+    /// The root directory to install in. Any but `/` goes to Python.
     #[arg(default = "/")]
     installroot: String,
     /// The release to install for.
@@ -38,19 +41,19 @@ pub(super) struct DnfProgram {
     #[arg(default = "true")]
     install_weak_deps: bool,
     /// Remove packages that are in the way.
-    allowerasing: bool,
+    _allowerasing: NotNative,
     /// Pass over packages that cannot be installed.
-    skip_broken: bool,
+    _skip_broken: NotNative,
     /// Take the newest version or fail; the host's setting when omitted.
     best: Option<bool>,
     /// The opposite of `best`.
     nobest: Option<bool>,
     /// Use cached metadata only.
-    cacheonly: bool,
+    _cacheonly: NotNative,
     /// Download, but do not install.
-    download_only: bool,
+    _download_only: NotNative,
     /// The directory for `download_only`.
-    download_dir: Option<String>,
+    _download_dir: Option<String>,
     /// No effect: dnf waits for its lock by itself.
     #[arg(default = "30")]
     _lock_timeout: i64,
@@ -61,57 +64,53 @@ pub(super) struct DnfProgram {
     use_backend: String,
 }
 
+/// The items of a list whose members may be comma lists themselves.
+pub(super) fn items(list: &[String]) -> impl Iterator<Item = &str> {
+    list.iter().flat_map(|item| item.split(',')).map(str::trim).filter(|item| !item.is_empty())
+}
+
 impl DnfProgram {
-    fn other_root(&self) -> Option<&String> {
-        Some(&self.installroot).filter(|root| *root != "/")
+    pub fn check_root(&self) -> Result<()> {
+        if self.installroot == "/" { Ok(()) } else { fall_back!("installroot") }
     }
 
-    pub fn rpm<'a>(&self, host: &'a Host) -> Result<Command<'a>> {
-        Ok(host.tool("rpm")?.option("--root", self.other_root()))
+    /// The program fails for a repository that it does not know, where Ansible passes over it.
+    fn check_repositories(&self) -> Result<()> {
+        const DIRECTORY: &str = "/etc/yum.repos.d";
+        let files = disk::names(DIRECTORY).into_iter().filter(|name| name.ends_with(".repo"));
+        let texts = files.filter_map(|name| disk::read_trimmed(format!("{DIRECTORY}/{name}")));
+        let known: Vec<String> =
+            texts.filter_map(|text| crate::ini::parse(&text)).flatten().map(|(id, _)| id).collect();
+        match items(&self.enablerepo).find(|pattern| !known.iter().any(|id| fnmatch(pattern, id))) {
+            Some(unknown) => fall_back!("enabling {unknown}, which is not in {DIRECTORY}"),
+            None => Ok(()),
+        }
     }
 
     pub fn command<'a>(&self, host: &'a Host) -> Result<Command<'a>> {
-        let dnf = host.tool(if self.use_backend == "dnf5" { "dnf5" } else { "dnf" });
-        let dnf = dnf.map_err(|_| Failure::unsupported("RPM packages on a host without the dnf program"))?;
-        let lists = [
-            ("disablerepo", &self.disablerepo),
-            ("enablerepo", &self.enablerepo),
-            ("disableplugin", &self.disable_plugin),
-            ("enableplugin", &self.enable_plugin),
-            ("exclude", &self.exclude),
-        ];
-        let items = |(flag, items): (&'static str, &Vec<String>)| {
-            let items = items.iter().flat_map(|item| item.split(',')).map(str::trim).filter(|item| !item.is_empty());
-            items.map(|item| format!("--{flag}={item}")).collect::<Vec<_>>()
-        };
+        let Ok(dnf) = host.tool("dnf") else { fall_back!("RPM packages on a host without the dnf program") };
+        if self.use_backend == "dnf5" || host.program("dnf5").is_some() {
+            fall_back!("dnf 5");
+        }
+        self.check_repositories()?;
+        let disabled = items(&self.disablerepo).map(|id| format!("--disablerepo={id}"));
+        let repositories = disabled.chain(items(&self.enablerepo).map(|id| format!("--enablerepo={id}")));
         let settings = [
             ("localpkg_gpgcheck", Some(!self.disable_gpg_check)),
             ("sslverify", (!self.sslverify || !self.validate_certs).then_some(false)),
             ("clean_requirements_on_remove", Some(self.autoremove)),
             ("install_weak_deps", Some(self.install_weak_deps)),
             ("best", self.best.or(self.nobest.map(|nobest| !nobest))),
-            ("strict", self.skip_broken.then_some(false)),
         ];
         let settings =
             settings.into_iter().filter_map(|(name, value)| Some(format!("--setopt={name}={}", u8::from(value?))));
+        // A quiet dnf prints no transaction.
         Ok(dnf
-            .args(lists.into_iter().flat_map(items))
+            .arg("--debuglevel=2")
+            .args(repositories)
             .args(settings)
-            .args(self.disable_excludes.as_ref().map(|which| format!("--setopt=disable_excludes={which}")))
-            .option("--config", self.conf_file.as_ref())
-            .option("--installroot", self.other_root())
             .option("--releasever", self.releasever.as_ref())
-            .flag("--nogpgcheck", self.disable_gpg_check)
-            .flag("--cacheonly", self.cacheonly))
-    }
-
-    /// Adds the flags that only `install` and `upgrade` take.
-    pub fn resolving<'a>(&self, command: Command<'a>) -> Command<'a> {
-        let directory = self.download_dir.as_ref().filter(|_| self.download_only);
-        command
-            .flag("--allowerasing", self.allowerasing)
-            .flag("--downloadonly", self.download_only)
-            .option("--destdir", directory)
+            .flag("--nogpgcheck", self.disable_gpg_check))
     }
 }
 
@@ -138,7 +137,11 @@ impl Transaction {
             };
             bail!("{message}"; "failures" => failures, "results" => json!([]), "rc" => 1);
         }
-        Ok(Self::parse(&output.stdout))
+        let transaction = Self::parse(&output.stdout);
+        if transaction.is_empty && !nothing_to_upgrade && !said.contains("Nothing to do") {
+            fall_back!("dnf's answer: {}", said.trim());
+        }
+        Ok(transaction)
     }
 
     fn parse(output: &str) -> Self {

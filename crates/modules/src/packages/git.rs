@@ -340,7 +340,8 @@ impl<'a> Checkout<'a> {
         };
         let output = fetch.run()?;
         if !output.ok() {
-            bail!("Failed to download remote objects and refs: {} {}", output.stdout, output.stderr; "cmd" => fetch.words());
+            let (stdout, stderr) = (output.stdout, output.stderr);
+            bail!("Failed to download remote objects and refs: {stdout} {stderr}"; "cmd" => fetch.words());
         }
         Ok(())
     }

@@ -43,8 +43,8 @@ pub(crate) struct Pip {
     /// Let it see the system's packages.
     virtualenv_site_packages: bool,
     /// The interpreter whose pip is the default.
-    #[arg(name = "_python", default = "/usr/bin/python3")]
-    python: String,
+    #[arg(name = "_python")]
+    python: Option<String>,
 }
 
 impl Module for Pip {
@@ -52,6 +52,12 @@ impl Module for Pip {
 
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
         let names = self.requirements_by_name()?;
+        if self.editable && names.len() != 1 {
+            fall_back!("editable for anything but one package");
+        }
+        if self.python.as_ref().is_some_and(|python| python.contains(' ')) {
+            fall_back!("an interpreter that has arguments");
+        }
         let environment = self
             .virtualenv
             .as_ref()
@@ -139,6 +145,11 @@ impl Pip {
         Ok(names)
     }
 
+    /// The Python that Ansible's modules would run in, so that they can import what is installed.
+    fn interpreter(&self, host: &Host) -> Option<String> {
+        self.python.clone().or_else(|| Some(host.discovered_python()?.to_text()))
+    }
+
     fn prepared<'a>(&self, host: &Host, command: Command<'a>) -> Result<Command<'a>> {
         // Elsewhere, a directory that happens to be named like a package could be taken for it.
         let directory = self.chdir.as_deref().map_or_else(|| host.temporary_directory(), Path::to_owned);
@@ -155,23 +166,25 @@ impl Pip {
         if is_venv && self.virtualenv_python.is_some() {
             bail!("virtualenv_python should not be used when using the venv module or pyvenv as virtualenv_command");
         }
-        let own = Some(&self.python).filter(|python| !is_venv && python.to_path().exists());
+        let own = self.interpreter(host).filter(|_| !is_venv);
         let command = host.command_line(&words)?.flag("--system-site-packages", self.virtualenv_site_packages);
-        self.prepared(host, command.option("-p", self.virtualenv_python.as_ref().or(own)))
+        self.prepared(host, command.option("-p", self.virtualenv_python.clone().or(own)))
     }
 
     fn pip<'a>(&self, host: &'a Host, environment: Option<&Path>) -> Result<Command<'a>> {
         if let Some(programs) = environment.map(|path| crate::disk::resolve(path).join("bin")) {
             let search = format!("{}:{}", programs.to_text(), host.variable("PATH").unwrap_or_default());
-            return Ok(host.command(programs.join("pip")).env("PATH", search));
+            let name = if programs.join("pip").exists() || !programs.join("pip3").exists() { "pip" } else { "pip3" };
+            return Ok(host.command(programs.join(name)).env("PATH", search));
         }
         let has_pip = "import importlib.util as u, sys; sys.exit(not u.find_spec('pip'))";
-        let name = match &self.executable {
-            Some(path) => path.as_str(),
-            None if host.command(&self.python).args(["-c", has_pip]).succeed().is_ok() => {
-                return Ok(host.command(&self.python).args(["-m", "pip.__main__"]));
+        let python = self.interpreter(host).map(|python| host.command(python));
+        let name = match (&self.executable, python) {
+            (Some(path), _) => path.as_str(),
+            (None, Some(python)) if python.clone().args(["-c", has_pip]).succeed().is_ok() => {
+                return Ok(python.args(["-m", "pip.__main__"]));
             }
-            None => "pip3",
+            _ => "pip3",
         };
         host.tool(name)
             .map_err(|_| Failure::new(format!("Unable to find any of {name} to use.  pip needs to be installed.")))
@@ -183,6 +196,18 @@ impl Pip {
             return Ok(true);
         }
         let (installed, canonical) = (frozen(pip)?, |name: &str| name.trim().to_lowercase().replace(['_', '.'], "-"));
+        let is_numeric = |text: &str| !text.contains(|character: char| character.is_ascii_alphabetic());
+        for requirement in names {
+            let (name, clauses) = requirement.split_at(requirement.find(OPERATORS).unwrap_or(requirement.len()));
+            let mut packages = installed.lines().filter_map(|line| line.split_once("=="));
+            let version = packages.find(|(known, _)| canonical(known) == canonical(name)).map(|(_, version)| version);
+            if name.contains(['/', ':', ';', '@'])
+                || !is_numeric(clauses)
+                || !(clauses.is_empty() || version.is_none_or(is_numeric))
+            {
+                fall_back!("predicting what pip does with {requirement}");
+            }
+        }
         let is_met = |requirement: &String| {
             let (name, clauses) = requirement.split_at(requirement.find(OPERATORS).unwrap_or(requirement.len()));
             let name = canonical(name.split('[').next().unwrap_or_default());

@@ -2,7 +2,6 @@ use super::user_key::refuse_foreign_links;
 use crate::disk::{self, Attributes, Encoding, TextFile, WriteOptions};
 use crate::net::http;
 use crate::prelude::*;
-use crate::text::non_empty;
 
 /// Keeps SSH keys in, or out of, a user's `authorized_keys`.
 #[derive(Args)]
@@ -93,6 +92,9 @@ impl Module for AuthorizedKey {
         };
         account.iter().try_for_each(|account| refuse_foreign_links(&path, account))?;
         let file = TextFile::open(host, plan, &path, Encoding::Utf8)?;
+        if file.text.contains("\\#") || self.key.contains("\\#") {
+            fall_back!("a key with an escaped #");
+        }
         let file = if self.follow { file } else { file.unfollowed() };
         host.set_all(json!({
             "user": self.user, "key": self.key, "state": self.state.to_string(), "keyfile": path, "path": self.path,
@@ -109,7 +111,11 @@ impl Module for AuthorizedKey {
         let (directory, private) = (disk::resolve(disk::parent(&path)), owned(0o700));
         if self.manage_dir {
             plan.step(move |writer| {
-                fs::create_dir_all(&directory).at("create", &directory)?;
+                if !directory.exists() {
+                    fs::create_dir(&directory)
+                        .context(format_args!("Failed to create directory {} ", directory.to_text()))?;
+                    Attributes::default_label().apply(writer, &directory)?;
+                }
                 private.apply(writer, &directory)
             });
         }
@@ -129,7 +135,7 @@ impl AuthorizedKey {
             if let Some(options) = &self.key_options {
                 key.options = split_unquoted(options, |character| character == ',');
             }
-            key.comment = non_empty(&self.comment).map_or(key.comment, str::to_owned);
+            key.comment = self.comment.clone().unwrap_or(key.comment);
             if key.line().contains('\n') {
                 bail!("The comment and the options of a key may not hold a line break");
             }
@@ -155,6 +161,7 @@ impl AuthorizedKey {
                 lines.push(last.line());
             }
         }
-        (!lines.iter().eq(text.lines())).then(|| lines.iter().flat_map(|line| [line, "\n"]).collect())
+        let tidied = |line: &String| Key::parse(line).map_or(line.clone(), |key| key.line()) + "\n";
+        (!lines.iter().eq(text.lines())).then(|| lines.iter().map(tidied).collect())
     }
 }

@@ -60,12 +60,25 @@ impl Module for Cron {
         self.check()?;
         let path =
             self.cron_file.as_ref().map(|file| HostPath::from(Path::new("/etc/cron.d").join(file.as_str().to_os())));
-        let file = path.map(|path| TextFile::open(host, plan, &path, Encoding::Utf8)).transpose()?;
+        let file =
+            path.map(|path| TextFile::open(host, plan, &path, Encoding::Utf8)?.in_existing_directory()).transpose()?;
         let old = match &file {
             Some(file) => file.text.clone(),
             None => self.read_crontab(host, plan)?,
         };
         let mut lines: Vec<String> = old.lines().map(str::to_owned).collect();
+        let is_ours = |line: &&String| match self.env {
+            true => line.strip_prefix(&self.name).is_some_and(|rest| rest.starts_with('=')),
+            false => line.strip_prefix(LABEL) == Some(&self.name),
+        };
+        let has_odd_label =
+            |pair: &[String]| pair[0] == format!("{LABEL}None") || pair.iter().all(|line| line.starts_with(LABEL));
+        if lines.iter().filter(is_ours).count() > 1
+            || lines.windows(2).any(has_odd_label)
+            || lines.last().is_some_and(|line| line.starts_with(LABEL))
+        {
+            fall_back!("a crontab with a repeated entry, or a label that names no job");
+        }
         if self.env {
             self.edit_variable(&mut lines)?
         } else {
@@ -89,11 +102,13 @@ impl Module for Cron {
             let header = file.as_ref().map_or(whose, |file| file.path.to_string());
             host.set("diff", json!({"before": old, "after": new, "before_header": header, "after_header": header}));
         }
+        let has_label = old.contains(LABEL);
         if self.backup {
             plan.step(move |writer| back_up(writer, &old));
         }
         match file {
-            Some(file) if new.trim().is_empty() && !self.env => {
+            Some(file) if new.trim().is_empty() && !self.env && has_label => {
+                host.set("state", "absent");
                 plan.change(move |_| fs::remove_file(&file.path).at("remove", &file.path))
             }
             Some(file) => {
@@ -133,7 +148,7 @@ impl Cron {
             () if self.special_time.is_some() && self.times() != ["*"; 5] => {
                 "You must specify time and date fields or special time."
             }
-            () if present && self.cron_file.is_some() && self.user.is_none() && !self.env => {
+            () if present && self.cron_file.is_some() && self.user.is_none() => {
                 "To use cron_file=... parameter you must specify user=... as well"
             }
             () if present && self.job.is_none() => "You must specify 'job' to install a new cron job or variable",

@@ -4,7 +4,8 @@ use crate::text::python_str;
 
 choices!(State { Absent = "absent", Disabled = "disabled", Enabled = "enabled", Present = "present" });
 
-/// Keeps one rule or zone in firewalld, through `firewall-cmd`.
+/// Keeps one rule or zone in firewalld, through `firewall-cmd`. Moving an interface, and a stored port that overlaps
+/// another, go to Python.
 #[derive(Args)]
 #[arg(exclusive = "icmp_block icmp_block_inversion service protocol port port_forward rich_rule interface \
                  forward masquerade source target")]
@@ -12,6 +13,7 @@ pub(crate) struct Firewalld {
     /// `enabled` or `disabled` for a rule; `present` or `absent` for a zone or its target.
     state: State,
     /// The zone; the default one when omitted.
+    #[arg(empty_is_unset)]
     zone: Option<String>,
     /// Change the stored configuration.
     permanent: bool,
@@ -51,6 +53,8 @@ pub(crate) struct Firewalld {
 
 /// The stored configuration or the running firewall.
 struct Layer<'a> {
+    /// The program alone, and with the flag that selects this layer.
+    client: Command<'a>,
     command: Command<'a>,
     running: bool,
     offline: bool,
@@ -70,10 +74,16 @@ impl Module for Firewalld {
         if rule.is_some() && matches!(self.state, State::Absent | State::Present) {
             bail!("absent and present state can only be used in zone level operations");
         }
-        if rule.is_none() && !self.permanent {
-            bail!("Zone operations must be permanent. Set 'permanent' to true.");
+        if rule.is_none()
+            && self.target.is_none()
+            && (self.zone.is_none() || matches!(self.state, State::Enabled | State::Disabled))
+        {
+            fall_back!("a task that names neither a rule nor a zone's presence");
         }
         let layers = self.layers(host)?;
+        if rule.is_none() && layers.iter().any(|layer| layer.running) {
+            bail!("Zone operations must be permanent. Set 'permanent' to true, and leave out 'immediate'.");
+        }
         let mut messages = vec![match (self.permanent, layers.len()) {
             (true, 2) => "Permanent and Non-Permanent(immediate) operation".to_owned(),
             (true, _) => "Permanent operation".into(),
@@ -83,14 +93,11 @@ impl Module for Firewalld {
         for layer in &layers {
             changes.extend(match &rule {
                 Some(rule) => self.rule_change(layer, rule)?,
-                None if layer.running => None,
                 None => self.zone_change(layer)?,
             });
         }
         if !changes.is_empty() {
-            let (kind, value) = rule.map_or(("zone", self.zone.clone()), |rule| (rule.kind, rule.value));
-            let subject = [kind.replace('-', "_")].into_iter().chain(value).collect::<Vec<_>>().join(" ");
-            messages.push(format!("Changed {subject} to {}", self.state));
+            messages.push(self.describe_change(&layers[0], rule.as_ref())?);
             plan.change(move |_| changes.iter().try_for_each(|command| command.succeed().map(drop)));
         }
         if layers.iter().any(|layer| layer.offline) {
@@ -160,16 +167,23 @@ impl Firewalld {
                      without a running firewall daemon"
                 );
             }
-            return Ok(vec![Layer { command: host.tool("firewall-offline-cmd")?, running: false, offline: true }]);
+            let command = host.tool("firewall-offline-cmd")?;
+            return Ok(vec![Layer { client: command.clone(), command, running: false, offline: true }]);
         }
         let stored = self.permanent.then(|| Layer {
+            client: client.clone(),
             command: client.clone().arg("--permanent"),
             running: false,
             offline: false,
         });
         Ok(stored
             .into_iter()
-            .chain(immediate.then_some(Layer { command: client, running: true, offline: false }))
+            .chain(immediate.then_some(Layer {
+                client: client.clone(),
+                command: client,
+                running: true,
+                offline: false,
+            }))
             .collect())
     }
 
@@ -177,30 +191,84 @@ impl Firewalld {
         layer.command.clone().args(self.zone.as_ref().map(|zone| format!("--zone={zone}")))
     }
 
+    fn describe_change(&self, layer: &Layer, rule: Option<&Rule>) -> Result<String> {
+        let zone = || match &self.zone {
+            Some(zone) => Ok(zone.clone()),
+            None => {
+                layer.client.clone().arg("--get-default-zone").succeed().map(|output| output.stdout.trim().to_owned())
+            }
+        };
+        let state = self.state;
+        let Some(Rule { kind, value, wanted }) = rule else {
+            return Ok(match (&self.target, self.enables(), zone()?) {
+                (Some(target), true, zone) => format!("Set zone {zone} target to {target}"),
+                (Some(_), false, zone) => format!("Reset zone {zone} target to default"),
+                (None, true, zone) => format!("Added zone {zone}, Changed zone {zone} to {state}"),
+                (None, false, zone) => format!("Removed zone {zone}, Changed zone {zone} to {state}"),
+            });
+        };
+        let value = value.as_deref().unwrap_or(kind);
+        Ok(match *kind {
+            "source" | "masquerade" | "forward" if *wanted => format!("Added {value} to zone {}", zone()?),
+            "source" | "masquerade" | "forward" => format!("Removed {value} from zone {}", zone()?),
+            "rich-rule" => format!("Changed rich_rule {value} to {state}"),
+            "forward-port" => format!(
+                "Changed port_forward {value}{} to {state}",
+                if value.contains("toaddr") { "" } else { ":toaddr=" }
+            ),
+            "icmp-block-inversion" => {
+                format!("Changed {kind} {} to {state}", python_str(&self.icmp_block_inversion.into()))
+            }
+            _ => format!("Changed {kind} {value} to {state}"),
+        })
+    }
+
+    /// `firewall-cmd` merges and splits stored ranges, where Ansible adds and removes them as they are written.
+    fn has_stored_port(&self, layer: &Layer, port: &str) -> Result<bool> {
+        let range = |text: &str| {
+            let (ports, protocol) = text.split_once('/')?;
+            let (first, last) = ports.split_once('-').unwrap_or((ports, ports));
+            Some((first.parse::<u16>().ok()?, last.parse::<u16>().ok()?, protocol.to_owned()))
+        };
+        let listed = self.in_zone(layer).arg("--list-ports").succeed()?.stdout;
+        let overlaps =
+            |other: &str| range(port).zip(range(other)).is_none_or(|(a, b)| a.2 == b.2 && a.0 <= b.1 && b.0 <= a.1);
+        if listed.split_whitespace().any(|other| other != port && overlaps(other)) {
+            fall_back!("the port {port}, which overlaps one that is stored");
+        }
+        Ok(listed.split_whitespace().any(|other| other == port))
+    }
+
     fn rule_change<'a>(&self, layer: &Layer<'a>, rule: &Rule) -> Result<Option<Command<'a>>> {
         let value = rule.value.as_ref().map(|value| format!("={value}")).unwrap_or_default();
-        let answer = self.in_zone(layer).arg(format!("--query-{}{value}", rule.kind)).run()?;
-        if !matches!(answer.rc, 0 | 1) {
-            bail!("ERROR: Exception caught: {}", answer.stderr.trim());
+        let is_present = match &rule.value {
+            Some(port) if rule.kind == "port" && !layer.running => self.has_stored_port(layer, port)?,
+            _ => match self.in_zone(layer).arg(format!("--query-{}{value}", rule.kind)).run()? {
+                answer if matches!(answer.rc, 0 | 1) => answer.ok(),
+                answer => fall_back!("firewalld's answer: {}", answer.stderr.trim()),
+            },
+        };
+        if is_present == rule.wanted {
+            return Ok(None);
         }
-        let binds = matches!(rule.kind, "interface" | "source");
         let action = match (rule.wanted, rule.kind) {
-            (true, kind) if binds => format!("--change-{kind}"),
+            // `firewall-cmd` would go through NetworkManager, and Ansible does not.
+            (_, "interface") => fall_back!("moving an interface"),
             (true, kind) => format!("--add-{kind}"),
             // The offline program gives the plain option another meaning.
             (false, "service") if layer.offline => "--remove-service-from-zone".into(),
             (false, kind) => format!("--remove-{kind}"),
         };
-        let expires = layer.running && rule.wanted && !binds && self.timeout > 0;
+        let expires = layer.running && rule.wanted && rule.kind != "source" && self.timeout > 0;
         let command = self.in_zone(layer).arg(action + &value).flag(&format!("--timeout={}", self.timeout), expires);
-        Ok((answer.ok() != rule.wanted).then_some(command))
+        Ok(Some(command))
     }
 
     fn zone_change<'a>(&self, layer: &Layer<'a>) -> Result<Option<Command<'a>>> {
         if let Some(target) = &self.target {
             let wanted = if self.enables() { target } else { "default" };
             let current = self.in_zone(layer).arg("--get-target").succeed()?.stdout;
-            let differs = current.trim().trim_matches('%') != wanted.trim_matches('%');
+            let differs = (current.trim().trim_matches('%') == target.trim_matches('%')) != self.enables();
             return Ok(differs.then(|| self.in_zone(layer).arg(format!("--set-target={wanted}"))));
         }
         let Some(zone) = &self.zone else { return Ok(None) };

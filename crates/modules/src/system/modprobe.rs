@@ -1,4 +1,7 @@
-use crate::disk::{self, Attributes, Encoding, TextFile, WriteOptions};
+use std::collections::BTreeSet;
+
+use crate::disk::{self, Attributes, WriteOptions};
+use crate::host::Command;
 use crate::prelude::*;
 use crate::text::split_words;
 
@@ -7,7 +10,7 @@ choices!(Persistence { Disabled = "disabled", Absent = "absent", Present = "pres
 const LOAD_DIRECTORY: &str = "/etc/modules-load.d";
 const OPTIONS_DIRECTORY: &str = "/etc/modprobe.d";
 
-/// Keeps a kernel module loaded or unloaded.
+/// Keeps a kernel module loaded or unloaded. Altering what is already stored for boot goes to Python.
 #[derive(Args)]
 pub(crate) struct Modprobe {
     /// The module.
@@ -34,7 +37,14 @@ impl Module for Modprobe {
             let parameters = if wanted { split_words(&self.params)? } else { Vec::new() };
             let modprobe = host.tool("modprobe")?.flag("-r", !wanted).flag("--", self.name.starts_with('-'));
             let modprobe = modprobe.arg(&self.name).args(parameters);
-            plan.change(move |_| modprobe.succeed().map(drop).map_err(|failure| failure.over(&object(known))));
+            let run = move |command: Command| command.succeed().map_err(|failure| failure.over(&object(known.clone())));
+            let (dry_run, predict) = (modprobe.clone().arg("-n"), run.clone());
+            // An `install` rule may have run something else instead.
+            plan.attempt(
+                host,
+                || predict(dry_run).map(|_| true),
+                move |_| run(modprobe).map(|_| !wanted || self.is_loaded()),
+            )?;
         }
         if self.persistent == Persistence::Disabled {
             return Ok(());
@@ -44,9 +54,8 @@ impl Module for Modprobe {
         }
         let keep = self.persistent == Persistence::Present;
         let options = self.params.split_whitespace().map(|parameter| format!("options {} {parameter}", self.name));
-        self.persist(host, plan, LOAD_DIRECTORY, keep.then(|| self.name.clone()).into_iter().collect());
-        self.persist(host, plan, OPTIONS_DIRECTORY, options.filter(|_| keep).collect());
-        Ok(())
+        self.persist(host, plan, LOAD_DIRECTORY, keep.then(|| self.name.clone()).into_iter().collect())?;
+        self.persist(host, plan, OPTIONS_DIRECTORY, options.filter(|_| keep).collect())
     }
 }
 
@@ -60,43 +69,31 @@ impl Modprobe {
             || built_in.lines().any(|line| line.ends_with(&format!("/{name}.ko")))
     }
 
-    /// What a line says about this module, one setting at a time.
-    fn settings(&self, line: &str) -> Vec<String> {
-        match &line.split(['#', ';']).next().unwrap_or_default().split_whitespace().collect::<Vec<_>>()[..] {
-            [name] if *name == self.name => vec![self.name.clone()],
-            ["options", name, rest @ ..] if *name == self.name => {
-                rest.iter().map(|one| format!("options {name} {one}")).collect()
-            }
-            _ => Vec::new(),
+    /// Writes the module's own file, unless the directory says `wanted` already.
+    fn persist(&self, host: &Host, plan: &mut Plan, directory: &str, wanted: Vec<String>) -> Result<()> {
+        let texts: Vec<String> = disk::names(directory)
+            .iter()
+            .filter_map(|name| disk::read_trimmed(format!("{directory}/{name}")))
+            .collect();
+        let settings =
+            texts.iter().flat_map(|text| text.lines()).filter_map(|line| line.split(['#', ';']).next()).map(str::trim);
+        let current: BTreeSet<&str> = settings
+            .filter(|line| *line == self.name || line.starts_with(&format!("options {} ", self.name)))
+            .collect();
+        if current == wanted.iter().map(String::as_str).collect() {
+            return Ok(());
         }
-    }
-
-    /// Unless the directory says exactly `wanted`, comments out what it says and adds that to the module's own file.
-    fn persist<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>, directory: &'static str, mut wanted: Vec<String>) {
-        let own = format!("{}.conf", self.name);
-        let mut files = disk::names(directory);
-        files.retain(|name| name.ends_with(".conf") && *name != own);
-        files.push(own.clone());
-        let texts = files.iter().filter_map(|name| disk::read_trimmed(Path::new(directory).join(name.to_os())));
-        let mut current: Vec<String> =
-            texts.flat_map(|text| text.lines().flat_map(|line| self.settings(line)).collect::<Vec<_>>()).collect();
-        for list in [&mut current, &mut wanted] {
-            list.sort();
-            list.dedup();
+        let path = host.path(&format!("{directory}/{}.conf", self.name));
+        if !current.is_empty() || path.exists() {
+            fall_back!("altering what {directory} says about {}", self.name);
         }
-        for name in files.into_iter().filter(|_| current != wanted) {
-            let added: String = wanted.iter().filter(|_| name == own).flat_map(|line| [line, "\n"]).collect();
-            // One file at a time, each in its own turn.
-            plan.then(move |plan| {
-                let file = TextFile::open(host, plan, &Path::new(directory).join(name.to_os()).into(), Encoding::Utf8)?;
-                let disabled =
-                    |line: &str| format!("{}{line}\n", if self.settings(line).is_empty() { "" } else { "#" });
-                let new = file.text.lines().map(disabled).collect::<String>() + &added;
-                if new.lines().eq(file.text.lines()) {
-                    return Ok(());
-                }
-                file.write(plan, &new, &Attributes::default(), &WriteOptions::default())
-            });
+        if !Path::new(directory).is_dir() {
+            fall_back!("a host without {directory}");
         }
+        let text = crate::text::encode(&(wanted.join("\n") + "\n"));
+        plan.change(move |writer| {
+            writer.write(&path, &text, &Attributes::default(), &WriteOptions::default()).map(drop)
+        });
+        Ok(())
     }
 }

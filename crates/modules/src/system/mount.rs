@@ -48,6 +48,13 @@ fn escape(field: &str) -> String {
         .replace('\n', "\\012")
 }
 
+/// Containers may have the table mounted, so that it can't be replaced.
+fn table_attributes() -> Attributes {
+    let mut attributes = Attributes::default();
+    attributes.unsafe_writes = true;
+    attributes
+}
+
 fn run(command: &Command, verb: &str, path: &HostPath) -> Result<()> {
     let output = command.run()?;
     if output.ok() { Ok(()) } else { bail!("Error {verb} {path}: {}{}", output.stdout, output.stderr) }
@@ -63,7 +70,14 @@ impl Module for Mount {
         }
         self.opts.iter().filter(|_| self.opts_no_log).for_each(|opts| host.keep_secret(opts));
         self.report(host);
-        let (path, source) = (&self.path, self.mounted_source());
+        let (path, mut source) = (&self.path, self.mounted_source());
+        match self.state {
+            // A link is no mount point, whatever is mounted where it leads.
+            State::Unmounted | State::Absent if path.is_symlink() => source = None,
+            // Remounting can't give a bind mount another source, so the new one goes on top.
+            State::Mounted if self.is_bind() => source = source.filter(|source| self.is_source(source)),
+            _ => {}
+        }
         let unmount = move |writer: &Writer| run(&writer.tool("umount")?.arg(path), "unmounting", path);
         match self.state {
             State::Present | State::AbsentFromFstab => drop(self.edit_table(host, plan)?),
@@ -92,7 +106,7 @@ impl Module for Mount {
                             writer.write(
                                 &self.table(writer).followed(),
                                 &old,
-                                &Attributes::default(),
+                                &table_attributes(),
                                 &WriteOptions::default(),
                             )?;
                         }
@@ -111,9 +125,12 @@ impl Mount {
     }
 
     fn options(&self) -> String {
-        let given = self.opts.as_deref().unwrap_or("defaults");
-        let settled = self.boot || given.split(',').any(|option| option == "noauto");
-        if settled { given.to_owned() } else { format!("{given},noauto") }
+        format!("{}{}", self.opts.as_deref().unwrap_or("defaults"), if self.boot { "" } else { ",noauto" })
+    }
+
+    fn is_bind(&self) -> bool {
+        self.options().split(',').any(|option| option == "bind" || option == "rbind")
+            && self.src.as_ref().is_some_and(|source| source.exists())
     }
 
     fn report(&self, host: &Host) {
@@ -153,15 +170,15 @@ impl Mount {
     /// Returns the old table if it is to change.
     fn edit_table(&self, host: &Host, plan: &mut Plan) -> Result<Option<Vec<u8>>> {
         let file = TextFile::open(host, plan, &self.table(host), Encoding::Utf8)?;
-        let Some(new) = self.edited(&file.text) else { return Ok(None) };
+        let Some(new) = self.edited(&file.text)? else { return Ok(None) };
         if host.wants_diff() {
             host.set("diff", file.plain_diff(&new));
         }
-        file.write(plan, &new, &Attributes::default(), &WriteOptions::backup(self.backup))?;
+        file.write(plan, &new, &table_attributes(), &WriteOptions::backup(self.backup))?;
         Ok(Some(crate::text::encode(&file.text)))
     }
 
-    fn edited(&self, text: &str) -> Option<String> {
+    fn edited(&self, text: &str) -> Result<Option<String>> {
         let (source, options) = (self.src.as_ref().map(HostPath::as_str), self.options());
         let wanted = [
             source.unwrap_or_default(),
@@ -174,13 +191,14 @@ impl Mount {
         let (line, keep) = (wanted.map(escape).join(" ") + "\n", matches!(self.state, State::Present | State::Mounted));
         let (mut new, mut found) = (String::new(), false);
         for old in text.split_inclusive('\n') {
-            let mut fields: Vec<String> =
-                old.split_whitespace().take_while(|word| !word.starts_with('#')).map(unescape).collect();
-            // Swap areas share one mount point, and are told apart by their source.
+            let fields: Vec<String> = old.split_whitespace().map(unescape).collect();
+            // Swap areas share the mount point `none`, and are told apart by their source.
             let other_swap =
-                |fields: &[String]| fields[2] == "swap" && source.is_some_and(|source| source != fields[0]);
-            let ours = (4..=6).contains(&fields.len()) && fields[1] == wanted[1] && !other_swap(&fields);
-            fields.resize(6, "0".into());
+                || fields[1] == "none" && fields[2] == "swap" && source.is_some_and(|source| source != fields[0]);
+            let ours = fields.len() >= 4 && !fields[0].starts_with('#') && fields[1] == wanted[1] && !other_swap();
+            if ours && (fields.len() != 6 || old.contains('#') || (found && keep)) {
+                fall_back!("an entry that is repeated, is short or has a comment");
+            }
             found |= ours;
             if !ours || (keep && fields == wanted) {
                 new += old;
@@ -191,7 +209,10 @@ impl Mount {
         if keep && !found {
             new.extend([if new.is_empty() || new.ends_with('\n') { "" } else { "\n" }, &line]);
         }
-        (new != text).then_some(new)
+        if keep && new != text && !new.ends_with('\n') {
+            new.push('\n');
+        }
+        Ok((new != text).then_some(new))
     }
 
     fn command<'a>(&self, writer: &'a Writer, options: Option<String>) -> Result<Command<'a>> {
@@ -211,14 +232,14 @@ impl Mount {
         if !made.is_empty() {
             fs::create_dir_all(&self.path).context(format_args!("Error making dir {}", self.path))?;
         }
-        let options = self.opts.clone().filter(|_| self.state == State::Ephemeral);
+        let options = Some(self.options()).filter(|options| self.state == State::Ephemeral && options != "defaults");
         run(&self.command(writer, options)?, "mounting", &self.path)
             .inspect_err(|_| made.iter().for_each(|directory| drop(fs::remove_dir(directory))))
     }
 
     fn remount(&self, writer: &Writer) -> Result<()> {
-        let given = self.opts.as_ref().filter(|opts| self.state != State::Mounted && *opts != "defaults");
-        let options = given.map_or("remount".into(), |opts| format!("remount,{opts}"));
+        let given = Some(self.options()).filter(|opts| self.state != State::Mounted && opts != "defaults");
+        let options = given.as_ref().map_or("remount".into(), |opts| format!("remount,{opts}"));
         match run(&self.command(writer, Some(options))?, "remounting", &self.path) {
             // Mounting afresh would take the table's options, not the given ones.
             Err(_) if given.is_none() || self.state == State::Ephemeral => {

@@ -56,12 +56,13 @@ fn scripts(host: &Host) -> Result<Map> {
 
 fn units(host: &Host) -> Result<Map> {
     const BAD: [&str; 3] = ["not-found", "masked", "failed"];
+    let systemctl = host.tool("systemctl")?;
     let list = |verb| {
-        Ok(host
-            .tool("systemctl")?
-            .args([verb, "--no-pager", "--type", "service", "--all", "--plain"])
-            .succeed()?
-            .stdout)
+        let output = systemctl.clone().args([verb, "--no-pager", "--type", "service", "--all", "--plain"]).run()?;
+        if !output.ok() {
+            host.warn(format!("Could not run systemctl {verb}: {}", output.stderr));
+        }
+        Ok(if output.ok() { output.stdout } else { String::new() })
     };
     let rows = |text: &str| -> Vec<Vec<String>> {
         let rows = text.lines().map(|line| line.split_whitespace().map(str::to_owned).collect::<Vec<_>>());
@@ -72,11 +73,20 @@ fn units(host: &Host) -> Result<Map> {
         let status = BAD.into_iter().find(|bad| row[1..4].iter().any(|word| word == bad)).unwrap_or(&row[2]);
         units.insert(row[0].clone(), unit(&row[0], activity(row[3] == "running"), status));
     }
-    for row in rows(&list("list-unit-files")?) {
-        // A unit that is not loaded is not active, and a template has no state.
-        let known = units
-            .entry(&row[0])
-            .or_insert_with(|| unit(&row[0], if row[0].contains("@.") { "unknown" } else { "inactive" }, ""));
+    let files = rows(&list("list-unit-files")?);
+    // An alias is never listed as loaded, but has its unit's state. A template has none.
+    let unlisted: Vec<&String> =
+        files.iter().map(|row| &row[0]).filter(|name| !units.contains_key(*name) && !name.contains("@.")).collect();
+    if !unlisted.is_empty() {
+        let shown = systemctl.clone().args(["show", "--property=ActiveState", "--"]).args(&unlisted).run()?.stdout;
+        let states: Vec<&str> = shown.lines().filter_map(|line| line.strip_prefix("ActiveState=")).collect();
+        if states.len() != unlisted.len() {
+            fall_back!("systemctl's answer about units that are not loaded");
+        }
+        units.extend(unlisted.into_iter().zip(states).map(|(name, state)| (name.clone(), unit(name, state, ""))));
+    }
+    for row in &files {
+        let known = units.entry(&row[0]).or_insert_with(|| unit(&row[0], "unknown", ""));
         if !BAD.iter().any(|bad| known["status"] == *bad) {
             known["status"] = json!(row[1]);
         }

@@ -38,13 +38,16 @@ impl Module for Sysctl {
         if name.is_empty() {
             bail!("name cannot be blank");
         }
-        let file = TextFile::open(host, plan, &self.sysctl_file, Encoding::Utf8)?;
+        let file = TextFile::open(host, plan, &self.sysctl_file, Encoding::Utf8)?.in_existing_directory()?;
         let stored = file.text.lines().filter_map(setting).rfind(|(known, _)| *known == name).map(|(_, value)| value);
         let sysctl = || Ok(host.tool("sysctl")?.flag("-e", self.ignoreerrors));
         let mut stale = false;
         if let Some(value) = value.filter(|_| self.sysctl_set || (self.reload && stored == value)) {
             let live = host.tool("sysctl")?.args(["-e", "-n", name]).run()?;
             stale = !live.ok() || !live.stdout.split_whitespace().eq(value.split_whitespace());
+            if self.sysctl_set && !live.ok() {
+                fall_back!("setting {name}, which can't be read");
+            }
             if stale && self.sysctl_set {
                 tell_kernel(plan, sysctl()?.args(["-w", &format!("{name}={value}")]), format!("setting {name} failed"));
             }
@@ -70,7 +73,11 @@ impl Sysctl {
         }
         match needed(&self.value, "state is present", "value")?.trim() {
             "" => bail!("value cannot be blank"),
-            value => Ok(Some(boolean(&value.into()).map_or(value, |flag| if flag { "1" } else { "0" }))),
+            value => Ok(Some(
+                boolean(&value.into())
+                    .filter(|_| !value.contains('.'))
+                    .map_or(value, |flag| if flag { "1" } else { "0" }),
+            )),
         }
     }
 }

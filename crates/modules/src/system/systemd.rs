@@ -65,7 +65,7 @@ impl Module for Systemd {
         for (verb, wanted) in [("daemon-reload", self.daemon_reload), ("daemon-reexec", self.daemon_reexec)] {
             let command = systemctl.clone().arg(verb);
             if wanted {
-                plan.step(move |writer| match command.run()? {
+                plan.refresh(move |writer| match command.run()? {
                     output if output.ok() || is_offline(writer) => Ok(()),
                     output => bail!("failure {} during {verb}: {}", output.rc, output.stderr),
                 });
@@ -127,28 +127,41 @@ impl<'a> Unit<'a> {
     /// The unit's properties, and whether systemd knows it.
     fn observe(&self) -> Result<(Json, bool)> {
         let shown = self.command("show").run()?;
-        let status = Json::from(properties(&shown.stdout));
-        if let Some(load) = status["LoadState"].as_str() {
+        let mut status = Json::from(properties(&shown.stdout));
+        // systemd 239 to 245 stops halfway on a kernel that has capabilities which it does not know.
+        if shown.rc == 1 && shown.stderr.contains("Failed to parse bus message") {
+            let stem = self.name.split_inclusive('@').next().unwrap_or_default();
+            let files = self.systemctl.clone().args(["list-unit-files", &format!("{stem}*")]).run()?;
+            status["ActiveState"] = self.command("is-active").run()?.stdout.trim_end().into();
+            return Ok((status, files.stdout.contains(stem)));
+        }
+        if let Some(load) = status["LoadState"].as_str().filter(|_| shown.ok()) {
             if let Some(error) = status["LoadError"].as_str().filter(|_| !["not-found", "masked"].contains(&load)) {
                 bail!("Error loading unit file '{}': {error}", self.name);
             }
             let known = load != "not-found";
             return Ok((status, known));
         }
-        let answer = self.command("is-enabled").run()?.stdout;
-        if !["", "not-found"].contains(&answer.trim()) || self.command("list-unit-files").run()?.ok() {
-            return Ok((status, true));
+        if !is_offline(self.host)
+            && !shown.stderr.starts_with("Failed to ")
+            && !shown.stderr.contains("not been booted")
+        {
+            fall_back!("systemctl's answer about {}: {}", self.name, shown.stderr.trim());
         }
-        self.systemctl.succeed().map(|_| (status, false))
+        let answer = self.command("is-enabled").run()?.stdout;
+        let known = !["", "not-found"].contains(&answer.trim()) || self.command("list-unit-files").run()?.ok();
+        if !known {
+            self.systemctl.succeed()?;
+        }
+        Ok((json!({}), known))
     }
 
     fn plan(self, plan: &mut Plan<'a>) -> Result<()> {
         let (status, known) = self.observe()?;
         let found = known || Path::new("/etc/init.d").join(self.name).exists();
         self.host.set("status", status.clone());
-        let mut answer = self.args.masked.map(|_| self.command("is-enabled").run()).transpose()?;
         if let Some(masked) = self.args.masked
-            && answer.take_if(|answer| (answer.stdout.trim() == "masked") != masked).is_some()
+            && (self.command("is-enabled").run()?.stdout.trim() == "masked") != masked
         {
             let verb = if masked { "mask" } else { "unmask" };
             self.act(plan, verb, format!("Failed to {verb} the service ({})", self.name));
@@ -158,7 +171,7 @@ impl<'a> Unit<'a> {
                 return Err(self.missing());
             }
             if let Some(wanted) = self.args.enabled {
-                let answer = answer.map_or_else(|| self.command("is-enabled").run(), Ok)?;
+                let answer = self.command("is-enabled").arg("-l").run()?;
                 self.host.set("enabled", wanted);
                 if self.is_enabled(&answer) != wanted {
                     let verb = if wanted { "enable" } else { "disable" };
@@ -170,18 +183,21 @@ impl<'a> Unit<'a> {
         Ok(())
     }
 
+    /// With `-l`, the answer goes on to list a unit's links. So an alias of an enabled unit, or a template with an
+    /// enabled instance, says more than its bare word, and counts as enabled.
     fn is_enabled(&self, answer: &Output) -> bool {
         match (answer.rc, answer.stdout.trim()) {
-            (0, word) => !["enabled-runtime", "indirect", "alias"].contains(&word),
-            (1, word) if self.args.scope == Scope::System && !word.ends_with("disabled") && word != "masked" => {
-                super::service::starts_at_boot(self.name)
+            (0, text) => !["enabled-runtime", "indirect", "alias"].contains(&text),
+            (1, text) if self.args.scope == Scope::System && !text.ends_with("disabled") => {
+                Path::new("/etc/init.d").join(self.name).exists() && super::service::starts_at_boot(self.name)
             }
             _ => false,
         }
     }
 
     fn reach(&self, plan: &mut Plan<'a>, state: State, status: Json) -> Result<()> {
-        self.host.set("state", state.outcome());
+        self.host
+            .set("state", if status["ActiveState"].is_string() { state.outcome().into() } else { state.to_string() });
         let Some(active) = status["ActiveState"].as_str() else {
             if !is_offline(self.host) {
                 bail!("Service is in unknown state"; "status" => status);

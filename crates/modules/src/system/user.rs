@@ -131,6 +131,14 @@ impl Module for User {
             Some(account) => self.modify(host, plan, account)?,
             None => {
                 host.set_all(json!({"system": self.system, "create_home": self.create_home}));
+                // Ansible then makes the home itself, by other rules than `useradd`'s.
+                let lacks_parent = self.home.as_deref().is_some_and(|home| !disk::parent(home).exists());
+                if self.create_home
+                    && lacks_parent
+                    && (self.umask.is_some() || self.skeleton.is_some() || disk::selinux::enabled())
+                {
+                    fall_back!("a home in a new directory, with a umask, a skeleton or SELinux");
+                }
                 let useradd = account_tool(host, "useradd")?;
                 // Its groups are looked up only then: in check mode, earlier tasks have not made them.
                 plan.change(|writer| self.create(writer, useradd));
@@ -218,6 +226,7 @@ impl User {
     fn modify<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>, account: &Account) -> Result<()> {
         host.set_all(json!({"append": self.append, "move_home": self.move_home}));
         let mut options = self.account_changes(host, account)?;
+        let mut new_password = None;
         let concerns_shadow = self.password.is_some() || self.password_lock.is_some() || self.expires.is_some();
         if concerns_shadow || self.password_expire_account_disable.is_some() {
             let shadow = Shadow::of(host, &self.name);
@@ -226,7 +235,7 @@ impl User {
             let password = self.password.as_ref().filter(|_| self.update_password == Update::Always).filter(differs);
             if let Some(password) = password {
                 account_tool(host, "chpasswd")?;
-                plan.change(|writer| self.set_password(writer, password));
+                new_password = Some(password);
             } else if let Some(lock) = self.password_lock.filter(|lock| *lock != hash.starts_with('!')) {
                 options.push(if lock { "-L" } else { "-U" }.into());
             }
@@ -235,6 +244,10 @@ impl User {
         }
         if !options.is_empty() {
             self.plan_tool(plan, account_tool(host, "usermod")?.args(options));
+        }
+        // Last, so that a task which `usermod` refuses changes nothing.
+        if let Some(password) = new_password {
+            plan.change(|writer| self.set_password(writer, password));
         }
         let home = self.home.clone().unwrap_or_else(|| host.path(&account.home));
         if self.create_home && !home.exists() {

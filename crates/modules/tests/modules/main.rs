@@ -2,5 +2,7 @@
 
 mod bytes;
 mod calls;
+mod differences;
+mod fallbacks;
 mod slots;
 mod support;

@@ -6,7 +6,7 @@ use callsheet_modules::{SlotUse, find};
 use callsheet_protocol::{Declined, ModuleCall};
 use serde_json::{Value, json};
 
-use crate::support::{HELLO_SHA1, request, send, sh, stand_in};
+use crate::support::{HELLO_SHA1, request, send, sh, snapshot, stand_in};
 
 /// Nothing here may be reached: a call that tries has not declined in time.
 const URL: &str = "http://127.0.0.1:9/file";
@@ -35,10 +35,6 @@ fn host() -> tempfile::TempDir {
 
 fn without_slot(host: &Path, name: &str, args: &Value, check: bool) -> Result<Value, Declined> {
     send(&ModuleCall { has_slot: false, check, ..request(host, name, args.clone()) })
-}
-
-fn snapshot(host: &Path) -> String {
-    sh(host, "find . -type f -printf '%p %s %T@\\n' | sort")
 }
 
 #[test]

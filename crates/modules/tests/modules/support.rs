@@ -72,6 +72,11 @@ pub fn sh(directory: &Path, script: &str) -> String {
     callsheet_bytes::decode(&output.stdout).into_owned()
 }
 
+/// Changes whenever anything in `directory` does.
+pub fn snapshot(directory: &Path) -> String {
+    sh(directory, "find . -type f -printf '%p %s %T@\\n' -o -print | sort")
+}
+
 /// Puts a shell script in place of a program, for calls in `directory`.
 pub fn stand_in(directory: &Path, name: &str, script: &str) {
     let path = directory.join("bin").join(name);
