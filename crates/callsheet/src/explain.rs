@@ -32,6 +32,9 @@ pub struct Flags {
     /// As this role of the play sees it
     #[arg(long, requires = "playbook")]
     role: Option<String>,
+    /// Let lookups run commands and Python plugins, use the network and write files
+    #[arg(long)]
+    run_lookups: bool,
     /// Answer in JSON
     #[arg(long)]
     json: bool,
@@ -44,7 +47,8 @@ pub fn run(flags: &Flags) -> Exit {
 }
 
 fn run_with(setup: &Setup, flags: &Flags) -> Exit {
-    let engine = run::engine(setup, &flags.running, Options::default(), vec![Box::new(setup.notices.clone())], false)?;
+    let options = Options::offline(flags.run_lookups);
+    let engine = run::engine(setup, &flags.running, options, vec![Box::new(setup.notices.clone())], false)?;
     let playbook = match &flags.playbook {
         Some(name) => playbook::load(&engine, name)?,
         None => Playbook {

@@ -173,5 +173,11 @@ fn run_all(setup: &Setup, engine: &Arc<Engine>, playbooks: &[Playbook]) -> Exit 
             return Ok(code);
         }
     }
+    if let Some(name) = engine.unmatched_start_task() {
+        let error = callsheet_source::Diagnostic::new(format!("No matching task \"{name}\" found, so nothing was run"));
+        setup
+            .notices
+            .error(&error.hint("see the names with --list-tasks; tasks behind an include can't be started at"));
+    }
     Ok(if engine.is_interrupted() { failure::INTERRUPTED } else { 0 })
 }

@@ -174,6 +174,7 @@ pub fn no_hosts() -> Failure {
 
 pub fn exit_code(ending: &Ending) -> u8 {
     match (ending.unreachable.is_empty(), ending.failed.is_empty()) {
+        _ if ending.exceeded_max_fail_percentage => failure::HOSTS_FAILED,
         (false, _) => failure::UNREACHABLE,
         (_, false) => failure::HOSTS_FAILED,
         _ => 0,

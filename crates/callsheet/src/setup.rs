@@ -129,7 +129,11 @@ impl Setup {
             Some("ignore") => DuplicateKeys::Ignore,
             _ => DuplicateKeys::Warn,
         };
-        let loader = Arc::new(Loader::new(keyring(&config, &notices)?, dialect).with_duplicate_keys(duplicates));
+        let loader = Arc::new(
+            Loader::new(keyring(&config, &notices)?, dialect)
+                .with_shortcuts(config.flag("CALLSHEET_SHORTCUTS"))
+                .with_duplicate_keys(duplicates),
+        );
         let catalog = Catalog::new(places(&config), loader.clone(), callsheet_engine::native);
         let catalog = catalog.ignoring(config.list("MODULE_IGNORE_EXTS"));
         let catalog = Arc::new(catalog.rejecting(rejected_modules(&config, &loader)?));

@@ -20,7 +20,7 @@ use crate::files::Files;
 use crate::lookups::Outside;
 use crate::pool::{Gate, Pool, blocking};
 use crate::rules::Rules;
-use crate::schedule::Ledger;
+use crate::schedule::RunState;
 use crate::slots::{SLOT_COUNT, Slot, Slots};
 use crate::task::ConnectionDefaults;
 use crate::vars::{CachePlugin, FactCache, World};
@@ -118,7 +118,7 @@ pub struct Engine {
     pub(crate) pool: Pool,
     pub(crate) files: Files,
     pub(crate) world: RwLock<Arc<World>>,
-    pub(crate) ledger: Mutex<Ledger>,
+    pub(crate) run_state: Mutex<RunState>,
     bridge: OnceLock<Arc<dyn Bridge>>,
     recorder: OnceLock<Arc<dyn Recorder>>,
     sink: Mutex<Box<dyn Sink>>,
@@ -163,8 +163,9 @@ impl Engine {
         Ok(Arc::new_cyclic(|engine: &Weak<Self>| Self {
             templar: Templar::new(settings, Arc::new(Outside(engine.clone()))),
             defaults: ConnectionDefaults::new(&config, &options),
-            ledger: Mutex::new(Ledger::new(&options)),
+            run_state: Mutex::new(RunState::new(&options)),
             takes_shortcuts: config.flag("CALLSHEET_SHORTCUTS"),
+            files: Files::new(config.flag("CALLSHEET_SHORTCUTS")),
             config,
             options,
             project,
@@ -177,7 +178,6 @@ impl Engine {
             slots: chosen_forks.is_none().then(Arc::default),
             logged_in: RwLock::default(),
             pool: Pool::new(),
-            files: Files::default(),
             world: RwLock::new(Arc::new(world)),
             bridge: OnceLock::new(),
             recorder: OnceLock::new(),

@@ -3,35 +3,31 @@
 use std::collections::HashMap;
 use std::fs::{File, Metadata};
 use std::io::{self, Read};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use callsheet_connection::Content;
 use callsheet_protocol::Offer;
-use callsheet_search::{candidates, find_file};
-use callsheet_source::{Diagnostic, Result, SourceId, decode, decode_verbatim, reason};
+use callsheet_search::FileSearch;
+use callsheet_source::{Diagnostic, FileStamp, Result, SourceId, decode_template, reason};
+use callsheet_templar::Scope;
 use callsheet_value::{Str, Trust, Value};
 use callsheet_yaml::{Loader, vault};
 use parking_lot::Mutex;
 use sha1::{Digest, Sha1};
 
-/// A task may rewrite a file that a later one reads.
-type Stamp = (u64, u64, i64, i64);
-type Cache<T> = Mutex<HashMap<PathBuf, (Stamp, Arc<OnceLock<Result<T>>>)>>;
+use crate::{Call, Engine};
+
+/// A task may rewrite a file that a later one reads, so each entry has its file's stamp.
+type Cache<T> = Mutex<HashMap<PathBuf, (FileStamp, Arc<OnceLock<Result<T>>>)>>;
 
 #[derive(Default)]
 pub(crate) struct Files {
-    templates: Cache<Template>,
+    /// False under `CALLSHEET_SHORTCUTS=off`.
+    is_on: bool,
+    templates: Cache<Str>,
     plain: Cache<Offered>,
     decrypted: Cache<Offered>,
-}
-
-#[derive(Clone)]
-pub(crate) struct Template {
-    pub text: Str,
-    /// The text with its bytes kept, if some are not UTF-8.
-    pub verbatim: Option<Str>,
 }
 
 #[derive(Clone)]
@@ -54,11 +50,25 @@ pub(crate) fn unreadable(path: &Path, error: &io::Error) -> Diagnostic {
     Diagnostic::new(format!("could not read {}: {}", path.display(), reason(error)))
 }
 
+impl Engine {
+    /// `kind` is the customary subdirectory: `files`, `templates` or `vars`.
+    pub fn file_search<'a>(&self, search_path: &'a [PathBuf], kind: &'a str) -> FileSearch<'a> {
+        FileSearch { search_path, kind, repeats_kind: self.rules.file_search_repeats_kind, is_in_role: false }
+    }
+
+    pub(crate) fn lookup_search<'a>(&self, scope: &'a Scope, kind: &'a str) -> FileSearch<'a> {
+        FileSearch {
+            is_in_role: scope.stored(&"role_path".into()).is_some(),
+            ..self.file_search(scope.search_path(), kind)
+        }
+    }
+}
+
 /// A task's source file, or Ansible's words for its absence.
-pub(crate) fn source_file(search_path: &[PathBuf], kind: &str, name: &str) -> Result<PathBuf> {
-    find_file(search_path, kind, name).ok_or_else(|| {
-        let tried: Vec<_> =
-            candidates(search_path, kind, name).iter().map(|path| format!("\n\t{}", path.display())).collect();
+pub(crate) fn source_file(call: &Call<'_>, kind: &str, name: &str) -> Result<PathBuf> {
+    let search = call.engine().file_search(call.scope.search_path(), kind);
+    search.find(name).ok_or_else(|| {
+        let tried: Vec<_> = search.candidates(name).iter().map(|path| format!("\n\t{}", path.display())).collect();
         let searched = if tried.len() > 1 { format!("\nSearched in:{}", tried.concat()) } else { String::new() };
         Diagnostic::new(format!(
             "Could not find or access '{name}'{searched} on the Ansible Controller.\nIf you are using a module and \
@@ -94,32 +104,40 @@ pub(crate) fn digest(path: &Path) -> io::Result<Offer> {
     }
 }
 
-fn cached<T: Clone>(cache: &Cache<T>, path: &Path, make: impl FnOnce() -> Result<T>) -> Result<(T, Metadata)> {
-    let metadata = path.metadata().map_err(|error| unreadable(path, &error))?;
-    let stamp = (metadata.ino(), metadata.size(), metadata.ctime(), metadata.ctime_nsec());
-    let mut entries = cache.lock();
-    let cell = match entries.get(path) {
-        Some((known, cell)) if *known == stamp => cell.clone(),
-        _ => entries.entry(path.to_owned()).insert_entry((stamp, Arc::default())).get().1.clone(),
-    };
-    drop(entries);
-    Ok((cell.get_or_init(make).clone()?, metadata))
-}
-
 impl Files {
-    pub fn template(&self, path: &Path, loader: &Loader) -> Result<(Template, Metadata)> {
-        cached(&self.templates, path, || {
+    pub fn new(is_on: bool) -> Self {
+        Self { is_on, ..Self::default() }
+    }
+
+    fn cached<T: Clone>(
+        &self,
+        cache: &Cache<T>,
+        path: &Path,
+        make: impl FnOnce() -> Result<T>,
+    ) -> Result<(T, Metadata)> {
+        let metadata = path.metadata().map_err(|error| unreadable(path, &error))?;
+        let Some(stamp) = FileStamp::of(&metadata).filter(|_| self.is_on) else { return Ok((make()?, metadata)) };
+        let mut entries = cache.lock();
+        let cell = match entries.get(path) {
+            Some((known, cell)) if *known == stamp => cell.clone(),
+            _ => entries.entry(path.to_owned()).insert_entry((stamp, Arc::default())).get().1.clone(),
+        };
+        drop(entries);
+        Ok((cell.get_or_init(make).clone()?, metadata))
+    }
+
+    pub fn template(&self, path: &Path, loader: &Loader) -> Result<(Str, Metadata)> {
+        self.cached(&self.templates, path, || {
             let (bytes, secret) = loader.open(path)?;
-            let (text, verbatim) = (decode(&bytes), decode_verbatim(&bytes));
-            let source = SourceId::register(path, (!secret).then(|| text.as_str().into()));
-            let trusted = |text: String| Str::new(text, Trust::Trusted, Some(source.at(1, 1)));
-            Ok(Template { verbatim: (verbatim != text).then(|| trusted(verbatim)), text: trusted(text) })
+            let text = decode_template(&bytes);
+            let source = SourceId::register(path, (!secret).then(|| text.as_ref().into()));
+            Ok(Str::new(text, Trust::Trusted, Some(source.at(1, 1))))
         })
     }
 
     /// With a `loader`, a vault is offered as its plaintext, which never touches the controller's disk.
     pub fn offer(&self, path: &Path, loader: Option<&Loader>) -> Result<(Offered, Metadata)> {
-        cached(if loader.is_some() { &self.decrypted } else { &self.plain }, path, || {
+        self.cached(if loader.is_some() { &self.decrypted } else { &self.plain }, path, || {
             if let Some(loader) = loader.filter(|_| is_vault(path)) {
                 return Ok(Offered::of(loader.bytes(path)?));
             }

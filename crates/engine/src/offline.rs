@@ -5,7 +5,7 @@ use std::sync::Arc;
 use callsheet_source::{Diagnostic, Result};
 use callsheet_value::{Dict, Value, dict};
 
-use crate::{CachePlugin, Engine, Reply};
+use crate::{CachePlugin, Engine, Options, Reply};
 
 const UNKNOWN: &str = "_callsheet_not_run";
 
@@ -19,6 +19,13 @@ impl Offline {
     /// For a recorder to give in a host's place. What is registered from it is undefined.
     pub fn reply() -> Reply {
         dict! { "skipped" => true, UNKNOWN => true }.into()
+    }
+}
+
+impl Options {
+    /// For a command that only looks at a project.
+    pub fn offline(runs_lookups: bool) -> Self {
+        Self { offline: Some(Offline { runs_lookups }), ..Self::default() }
     }
 }
 

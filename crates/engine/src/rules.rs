@@ -42,9 +42,25 @@ pub(crate) struct Rules {
     pub hidden_label: Option<&'static str>,
     /// `ignore_errors` or `ignore_unreachable` on any item excuses the whole loop; otherwise every bad item needs it.
     pub one_item_excuses_all: bool,
-    /// The recap counts a handler's failure as `failed`, even if a `rescue` follows.
+    /// The recap counts a handler's failure as `failed`, even if the top-level block's `rescue` follows.
     pub rescued_handlers_count_as_failed: bool,
-    /// `any_errors_fatal` is judged as written, so that any template turns it on. Mended in 2.21.
+    /// A `tasks_from` that `include_role` can't find fails the host, and not the run. New in 2.21.
+    pub role_files_are_rescuable: bool,
+    /// `files/x` is looked for as `files/files/x` first.
+    pub file_search_repeats_kind: bool,
+    /// The `first_found` lookup searches `templates` or `vars` in a task that takes those, as `with_first_found` does.
+    pub first_found_follows_action: bool,
+    /// `hostvars` lists the implicit localhost.
+    pub hostvars_lists_localhost: bool,
+    /// `delegate_to` must render even where `when` skips the task.
+    pub delegate_precedes_when: bool,
+    /// A registered failure has the key `exception`.
+    pub failures_have_exception: bool,
+    /// A loop's `label` that can't be rendered fails its item, rather than earning a warning. Until 2.21.
+    pub bad_labels_fail: bool,
+    /// A host goes straight past a role that it has run, rather than waiting at each of its tasks.
+    pub repeated_roles_are_jumped: bool,
+    /// `any_errors_fatal` and `ignore_errors` are scheduled by as written, so that any template turns them on. Mended in 2.21.
     pub fatal_is_not_rendered: bool,
     /// A registered result always has `failed`, and has `skipped` only if it was. New in 2.21.
     pub results_always_say_failed: bool,
@@ -75,6 +91,14 @@ impl Rules {
             hidden_label: (!classic).then_some("(censored due to no_log)"),
             one_item_excuses_all: !classic,
             rescued_handlers_count_as_failed: classic,
+            role_files_are_rescuable: !classic,
+            file_search_repeats_kind: classic,
+            first_found_follows_action: !classic,
+            hostvars_lists_localhost: classic,
+            delegate_precedes_when: !classic,
+            failures_have_exception: !classic,
+            bad_labels_fail: classic,
+            repeated_roles_are_jumped: !classic,
             fatal_is_not_rendered: classic,
             results_always_say_failed: !classic,
         }
@@ -84,6 +108,8 @@ impl Rules {
     pub fn for_installed(mut self, installed: Option<&str>) -> Self {
         let before_2_21 = installed.is_some_and(|version| version.starts_with("2.19.") || version.starts_with("2.20."));
         self.results_always_say_failed &= !before_2_21;
+        self.role_files_are_rescuable &= !before_2_21;
+        self.bad_labels_fail |= before_2_21;
         self.fatal_is_not_rendered |= before_2_21;
         self
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::{GeneralPurpose, NO_PAD};
+use callsheet_bytes::{decode, encode};
 use callsheet_jinja::call::{Builtin, Text};
 use callsheet_jinja::{Context, Kind, Result, bail, builtins};
 use callsheet_value::{Error, Str, Value, Vaulted};
@@ -150,7 +151,7 @@ fn password_hash(
             .and_then(|()| scheme.random_salt(size.map_or(scheme.salt_size(), |size| size as usize)))?,
     };
     let rounds = rounds.filter(|rounds| *rounds != 0).map(|rounds| rounds.try_into().unwrap_or(0));
-    scheme.hash(password.as_bytes(), &salt, rounds, ident.as_ref().map(|ident| ident.as_str()))
+    scheme.hash(&encode(&password), &salt, rounds, ident.as_ref().map(|ident| ident.as_str()))
 }
 
 fn encrypt(
@@ -166,7 +167,7 @@ fn encrypt(
     }
     let id = Some(id.as_str()).filter(|id| *id != vault::DEFAULT_ID);
     let ciphertext =
-        Str::from(vault::encrypt(data.as_bytes(), secret.as_bytes(), id, salt.as_ref().map(|salt| salt.as_bytes()))?);
+        Str::from(vault::encrypt(&encode(&data), &encode(&secret), id, salt.as_ref().map(|salt| salt.as_bytes()))?);
     Ok(match as_object {
         true => Value::Vaulted(Arc::new(Vaulted { ciphertext, open: Box::new(move || Ok(data.as_secret())) })),
         false => ciphertext.into(),
@@ -182,8 +183,8 @@ fn decrypt(envelope: callsheet_jinja::call::Unforced, secret: Str, _id: Option<T
     if !vault::is_encrypted(envelope.as_bytes()) {
         return Ok(envelope.into());
     }
-    let plaintext = vault::decrypt(envelope.as_bytes(), secret.as_bytes())?;
-    Ok(Str::from(String::from_utf8_lossy(&plaintext).as_ref()).as_secret().into())
+    let plaintext = vault::decrypt(envelope.as_bytes(), &encode(&secret))?;
+    Ok(Str::from(decode(&plaintext).as_ref()).as_secret().into())
 }
 
 #[cfg(test)]

@@ -5,6 +5,7 @@ use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use callsheet_bytes::{from_os, to_path};
 use callsheet_jinja::call::Builtin;
 use callsheet_jinja::{Context, Result, bail, builtins};
 use callsheet_value::{Error, List, Str, Value};
@@ -112,7 +113,7 @@ fn absolute(context: &dyn Context, path: &str) -> Result<String> {
         return Ok(path.into());
     }
     context.reads_outside()?;
-    Ok(std::env::current_dir().unwrap_or_default().join(path).display().to_string())
+    Ok(from_os(std::env::current_dir().unwrap_or_default().join(to_path(path))))
 }
 
 fn relative(context: &dyn Context, path: Str, start: Str) -> Result<String> {
@@ -132,17 +133,17 @@ fn real(context: &dyn Context, path: Str) -> Result<String> {
     let mut pending: Vec<String> = parts(&absolute(context, &path)?).rev().map(String::from).collect();
     let (mut resolved, mut links) = (PathBuf::from("/"), 0);
     while let Some(part) = pending.pop() {
-        match resolved.join(&part).read_link() {
+        match resolved.join(to_path(&part)).read_link() {
             _ if part == ".." => drop(resolved.pop()),
             Ok(target) if links < MAX_LINKS => {
                 links += 1;
                 resolved.extend(target.is_absolute().then_some("/"));
-                pending.extend(parts(&target.to_string_lossy()).rev().map(String::from));
+                pending.extend(parts(&from_os(&target)).rev().map(String::from));
             }
-            _ => resolved.push(part),
+            _ => resolved.push(to_path(&part)),
         }
     }
-    Ok(resolved.display().to_string())
+    Ok(from_os(resolved))
 }
 
 fn expand_user(context: &dyn Context, path: Str) -> Result<Value> {
@@ -150,7 +151,7 @@ fn expand_user(context: &dyn Context, path: Str) -> Result<Value> {
         return Ok(path.into());
     }
     context.reads_outside()?;
-    Ok(callsheet_source::expand_home(&path, None).display().to_string().into())
+    Ok(from_os(callsheet_source::expand_home(&path, None)).into())
 }
 
 fn expand_variables(context: &dyn Context, path: Str) -> Result<String> {
@@ -167,8 +168,8 @@ fn glob(context: &dyn Context, pattern: Str) -> Result<List> {
             if !part.contains(['*', '?', '[']) {
                 return vec![format!("{folder}{piece}")];
             }
-            let entries = Path::new(".").join(folder).read_dir().into_iter().flatten().flatten();
-            let names = entries.map(|entry| entry.file_name().to_string_lossy().into_owned());
+            let entries = Path::new(".").join(to_path(folder)).read_dir().into_iter().flatten().flatten();
+            let names = entries.map(|entry| from_os(entry.file_name()));
             let names = names.filter(|name| {
                 callsheet_regex::fnmatch(part, name) && (part.starts_with('.') || !name.starts_with('.'))
             });
@@ -176,7 +177,7 @@ fn glob(context: &dyn Context, pattern: Str) -> Result<List> {
         };
         found = found.iter().flat_map(matching).collect();
     }
-    Ok(found.into_iter().filter(|path| Path::new(path).is_file()).collect())
+    Ok(found.into_iter().filter(|path| to_path(path).is_file()).collect())
 }
 
 const WINDOWS: [char; 2] = ['/', '\\'];

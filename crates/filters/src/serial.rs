@@ -100,7 +100,7 @@ fn trust_of(text: &Str) -> Trust {
 fn from_json(value: Value) -> Result<Value> {
     match &value {
         Value::Str(text) => Ok(json::parse(text, trust_of(text))?),
-        Value::Bytes(bytes) => Ok(json::parse(&String::from_utf8_lossy(bytes), Trust::Plain)?),
+        Value::Bytes(bytes) => Ok(json::parse(&callsheet_bytes::decode(bytes), Trust::Plain)?),
         _ => bail!("the JSON object must be str, bytes or bytearray, not {}", value.type_name()),
     }
 }

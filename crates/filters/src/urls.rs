@@ -3,7 +3,7 @@
 use callsheet_jinja::call::{Builtin, Text};
 use callsheet_jinja::{Result, access, bail, builtins};
 use callsheet_value::{Dict, List, Shape, Str, Value, dict};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 
 pub(crate) const FILTERS: &[Builtin] = builtins![
     "urlencode" => encode(value),
@@ -21,7 +21,7 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'.').remove(b
 const RESERVED_IN_PATH: &AsciiSet = &RESERVED.remove(b'/');
 
 fn encode(value: Value) -> Result<String> {
-    let quoted = |value: &Value| utf8_percent_encode(&value.to_text(), RESERVED).to_string().replace("%20", "+");
+    let quoted = |value: &Value| percent_encode(&value.to_bytes(), RESERVED).to_string().replace("%20", "+");
     let pair = |item: &Value| match &access::iterate(item)?[..] {
         [key, value] => Ok(format!("{}={}", quoted(key), quoted(value))),
         _ => bail!("urlencode takes text, a dictionary or a list of pairs"),
@@ -29,7 +29,7 @@ fn encode(value: Value) -> Result<String> {
     let pairs = match &value {
         Value::Dict(dict) => dict.iter().map(|(key, value)| Value::tuple([key, value])).collect(),
         _ if access::shape(&value) == Shape::Sequence => access::iterate(&value)?,
-        _ => return Ok(utf8_percent_encode(&value.to_text(), RESERVED_IN_PATH).to_string()),
+        _ => return Ok(percent_encode(&value.to_bytes(), RESERVED_IN_PATH).to_string()),
     };
     Ok(pairs.iter().map(pair).collect::<Result<Vec<_>>>()?.join("&"))
 }

@@ -79,7 +79,7 @@ impl Output {
             {
                 return Ok(lone);
             }
-            (_, Some(Value::Bytes(bytes))) => String::from_utf8_lossy(&bytes).as_ref().into(),
+            (_, Some(Value::Bytes(bytes))) => callsheet_bytes::decode(&bytes).as_ref().into(),
             (_, lone) => {
                 lone.map_or(Ok(()), |lone| self.write(&lone))?;
                 self.text.into()

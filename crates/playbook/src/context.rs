@@ -25,8 +25,8 @@ pub struct Context {
     pub collections: Vec<String>,
     /// Whether its tasks are handlers.
     pub handlers: bool,
-    /// Folders of the task files that led here.
-    pub(crate) include_folders: Vec<PathBuf>,
+    /// The directory part of each include or import that led here, as it was written.
+    pub(crate) include_dirs: Vec<PathBuf>,
     /// How many files and roles led here.
     pub(crate) depth: usize,
 }

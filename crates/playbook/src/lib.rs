@@ -2,6 +2,7 @@
 
 mod arguments;
 mod context;
+mod include_paths;
 mod keywords;
 mod load;
 mod model;

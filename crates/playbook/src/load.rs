@@ -39,6 +39,8 @@ pub struct Project {
 pub enum Fault {
     /// A file or role is not there, or cannot be opened.
     Missing,
+    /// A role lacks the file that `tasks_from` or one of its relatives names.
+    MissingRoleFile,
     /// It is there, and wrong.
     Invalid,
 }
@@ -99,7 +101,7 @@ impl<'a> Loading<'a> {
     fn file(&self, path: &Path) -> Loaded<Value> {
         let loader = &self.project.loader;
         loader
-            .load(path)
+            .load_once(path)
             .map_err(|error| if loader.open(path).is_ok() { error.into() } else { LoadError::missing(error) })
     }
 

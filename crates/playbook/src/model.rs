@@ -54,7 +54,7 @@ pub(crate) fn handler_groups(nodes: &[Node]) -> Vec<HandlerGroup> {
         walk_tasks(nodes, false, &mut |handler| handlers.push(handler.clone()));
         handlers
     };
-    nodes.chunk_by(|a, b| matches!((a, b), (Node::Task(_), Node::Task(_)))).map(group).collect()
+    nodes.chunks(1).map(group).collect()
 }
 
 pub struct Prompt {
@@ -68,6 +68,12 @@ pub enum Node {
     Task(Arc<Task>),
     Block(Arc<Block>),
     Role(Arc<RoleBody>),
+}
+
+impl Node {
+    pub(crate) fn plain_block(tasks: Vec<Self>) -> Self {
+        Self::Block(Arc::new(Block { tasks, rescue: Vec::new(), always: Vec::new() }))
+    }
 }
 
 pub struct Block {

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use callsheet_search::{Catalog, absolute, expand_home};
 use callsheet_source::{Diagnostic, Result};
-use callsheet_value::{Dict, Value, dict};
+use callsheet_value::{Dialect, Dict, Value, dict};
 
 use crate::arguments::short_name;
 use crate::context::{given, listed, vars_of};
 use crate::load::Loaded;
 use crate::model::handler_groups;
-use crate::{Context, Keyword, LoadError, Loading, Node, Play, PlayHead, Playbook, Prompt, Task, keywords};
+use crate::{Context, Fault, Keyword, LoadError, Loading, Node, Play, PlayHead, Playbook, Prompt, Task, keywords};
 
 /// What the `import_playbook` entries that led to a file add to its plays.
 #[derive(Clone, Default)]
@@ -95,7 +95,9 @@ impl Loading<'_> {
         self.descend(&mut imported.context)?;
         let head = PlayHead { folder: folder.to_owned(), vars: imported.vars.clone(), ..PlayHead::default() };
         self.roles.clear();
-        let name = self.render(target, &Context::of(Arc::new(head)))?.to_text();
+        let fault = if self.project.loader.dialect() == Dialect::Classic { Fault::Missing } else { Fault::Invalid };
+        let name =
+            self.render(target, &Context::of(Arc::new(head))).map_err(|error| LoadError { fault, ..error })?.to_text();
         self.add_plays(&self.find_playbook(name.trim(), folder)?, &imported, plays)
     }
 

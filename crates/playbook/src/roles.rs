@@ -11,7 +11,7 @@ use crate::context::{given, listed, vars_of};
 use crate::load::Loaded;
 use crate::model::handler_groups;
 use crate::tasks::included_context;
-use crate::{Context, LoadError, Loading, Node, RoleBody, Task, combine, keywords};
+use crate::{Context, Fault, LoadError, Loading, Node, RoleBody, Task, combine, keywords};
 
 const ENDINGS: [&str; 3] = ["yml", "yaml", "json"];
 
@@ -132,7 +132,11 @@ impl Loading<'_> {
         }
         let mut context = included_context(task, loop_vars)?;
         context.collections.clone_from(&task.context.collections);
-        self.called_role(options, task.own_vars.merged(loop_vars, false), &context).map_err(|error| error.at(task.span))
+        let is_rescuable = given(args, "rescuable").and_then(Value::as_bool_like).unwrap_or(true);
+        self.called_role(options, task.own_vars.merged(loop_vars, false), &context).map_err(|error| LoadError {
+            fault: if is_rescuable { error.fault } else { Fault::Invalid },
+            ..error.at(task.span)
+        })
     }
 
     fn called_role(&mut self, options: Dict, vars: Dict, context: &Context) -> Loaded<Node> {
@@ -239,7 +243,10 @@ impl Loading<'_> {
         let mut context = outer.under(&definition.entry.keywords)?;
         self.descend(&mut context)?;
         context.role = Some(role.clone());
-        context.include_folders.clear();
+        // A role that a task brings is searched like the file of an include.
+        if definition.entry.options.is_some() {
+            context.include_dirs.push(definition.path.clone());
+        }
         context.collections = role_collections(definition.collection.as_ref(), &definition.meta, outer);
         let context = Arc::new(context);
 
@@ -257,7 +264,7 @@ impl Loading<'_> {
 
     fn role_tasks(&mut self, role: &RoleDefinition, part: &str, context: &Arc<Context>) -> Loaded<Vec<Node>> {
         match role_file(&role.path, part, role.entry.option(&format!("{part}_from")), false)? {
-            Some(file) => self.nodes(&self.list_file(&file, "tasks")?, context),
+            Some(file) => self.blocks(&self.list_file(&file, "tasks")?, context),
             None => Ok(Vec::new()),
         }
     }
@@ -287,7 +294,7 @@ impl Loading<'_> {
             },
             "tags" => "always",
         };
-        Ok(Some(Node::Task(self.made_task(&entry, context)?)))
+        Ok(Some(Node::plain_block(vec![Node::Task(self.made_task(&entry, context)?)])))
     }
 
     fn role_dict(&self, role: &Path, part: &str, chosen: Option<&Value>) -> Loaded<Dict> {
@@ -325,9 +332,9 @@ impl Loading<'_> {
         folders.extend(beside.and_then(Path::parent).map(Path::to_owned));
         folders.push(context.play.folder.clone());
         if let Some(found) = folders.iter().map(|folder| absolute(folder.join(name))).find(|path| path.is_dir()) {
-            return Ok((name.to_owned(), found, None));
+            return Ok((name.to_owned(), real(found), None));
         }
-        let path = absolute(expand_home(name));
+        let path = real(absolute(expand_home(name)));
         if path.is_dir() {
             return Ok((path.file_name().unwrap_or_default().to_string_lossy().into_owned(), path, None));
         }
@@ -338,6 +345,11 @@ impl Loading<'_> {
         let error = error.hint("install it with ansible-galaxy, or add its folder to roles_path");
         Err(LoadError::missing(error.suggest(name, known.iter().map(String::as_str)).highlighting(name)))
     }
+}
+
+/// A role that is reached through a link knows its real directory.
+fn real(path: PathBuf) -> PathBuf {
+    path.canonicalize().unwrap_or(path)
 }
 
 /// Where a role's short names are looked for. One that is in no collection uses that of its playbook.
@@ -359,7 +371,8 @@ fn role_file(role: &Path, part: &str, chosen: Option<&Value>, folder_too: bool) 
         ))
         .into()),
         None if chosen.is_some() => {
-            Err(Diagnostic::new(format!("Could not find specified file in role: {part}/{name}")).into())
+            let diagnostic = Diagnostic::new(format!("Could not find specified file in role: {part}/{name}"));
+            Err(LoadError { fault: Fault::MissingRoleFile, diagnostic })
         }
         found => Ok(found),
     }

@@ -4,22 +4,41 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use callsheet_search::{absolute, expand_home};
 use callsheet_source::{Diagnostic, Result};
 use callsheet_value::{Dict, Value};
 
 use crate::arguments::{self, Written, has_braces, short_name};
 use crate::context::{given, listed, vars_of};
+use crate::include_paths::{self, Inclusion};
 use crate::keywords::{self, Level};
 use crate::load::Loaded;
 use crate::{Block, Context, Keyword, LoadError, Loading, Loop, Node, Task};
 
 impl Loading<'_> {
-    /// The list of tasks under `key` of an entry.
-    pub(crate) fn section(&mut self, entry: &Dict, key: &str, context: &Arc<Context>) -> Loaded<Vec<Node>> {
+    /// A play's list of tasks under `key`.
+    pub(crate) fn section(&mut self, play: &Dict, key: &str, context: &Arc<Context>) -> Loaded<Vec<Node>> {
+        self.blocks(Self::entries(play, key)?, context)
+    }
+
+    /// The tasks of a file or a play. As in Ansible, each run of tasks that is in no block gets one, which decides
+    /// where a host goes on after `clear_host_errors`.
+    pub(crate) fn blocks(&mut self, entries: &[Value], context: &Arc<Context>) -> Loaded<Vec<Node>> {
+        let is_bare = |entry: &Value| !entry.as_dict().is_some_and(is_block);
+        let mut blocks = Vec::new();
+        for run in entries.chunk_by(|first, second| is_bare(first) && is_bare(second)) {
+            let nodes = self.nodes(run, context)?;
+            match is_bare(&run[0]) {
+                true => blocks.push(Node::plain_block(nodes)),
+                false => blocks.extend(nodes),
+            }
+        }
+        Ok(blocks)
+    }
+
+    fn entries<'e>(entry: &'e Dict, key: &str) -> Loaded<&'e [Value]> {
         match entry.entry(key) {
-            None | Some((_, Value::None)) => Ok(Vec::new()),
-            Some((_, Value::List(entries))) => self.nodes(entries, context),
+            None | Some((_, Value::None)) => Ok(&[]),
+            Some((_, Value::List(entries))) => Ok(entries),
             Some((key, other)) => {
                 let message = format!(
                     "A malformed block was encountered while loading {key}: {other} should be a list or None, not a {}",
@@ -30,7 +49,7 @@ impl Loading<'_> {
         }
     }
 
-    pub(crate) fn nodes(&mut self, entries: &[Value], context: &Arc<Context>) -> Loaded<Vec<Node>> {
+    fn nodes(&mut self, entries: &[Value], context: &Arc<Context>) -> Loaded<Vec<Node>> {
         let mut nodes = Vec::with_capacity(entries.len());
         for entry in entries {
             let Some(fields) = entry.as_dict() else {
@@ -43,7 +62,7 @@ impl Loading<'_> {
     }
 
     fn add_node(&mut self, entry: &Dict, context: &Arc<Context>, nodes: &mut Vec<Node>) -> Loaded<()> {
-        if ["block", "rescue", "always"].iter().any(|key| entry.contains(key)) {
+        if is_block(entry) {
             nodes.push(self.block(entry, context)?);
             return Ok(());
         }
@@ -64,8 +83,8 @@ impl Loading<'_> {
             "import_tasks" => {
                 let inner = context.with_vars_under(entry)?;
                 let name = self.render(included_name(&written.action, &written.args)?, &inner)?.to_text();
-                let path = self.find_tasks(&name, &inner, Value::from(entry.clone()).span().map(|span| span.path()));
-                nodes.extend(self.task_file(&path, inner)?);
+                let path = include_paths::find(&name, &inner, Inclusion::Import);
+                nodes.extend(self.task_file(&name, &path, inner)?);
             }
             "import_role" => nodes.push(self.import_role(entry, &written.args, context)?),
             // Ansible dropped the bare `include` in 2.16.
@@ -87,9 +106,9 @@ impl Loading<'_> {
         }
         let context = Arc::new(context.with_vars_under(entry)?);
         let block = Block {
-            tasks: self.section(entry, "block", &context)?,
-            rescue: self.section(entry, "rescue", &context)?,
-            always: self.section(entry, "always", &context)?,
+            tasks: self.nodes(Self::entries(entry, "block")?, &context)?,
+            rescue: self.nodes(Self::entries(entry, "rescue")?, &context)?,
+            always: self.nodes(Self::entries(entry, "always")?, &context)?,
         };
         if given(entry, "block").is_none() && !(block.rescue.is_empty() && block.always.is_empty()) {
             return Err(Diagnostic::new("'rescue' and 'always' keywords cannot be used without 'block'").into());
@@ -169,45 +188,24 @@ impl Loading<'_> {
         Ok(kept)
     }
 
-    /// Where the task file `name` is, seen from a task in the file `from`; or where it was first looked for.
-    fn find_tasks(&self, name: &str, context: &Context, from: Option<PathBuf>) -> PathBuf {
-        let mut folders: Vec<PathBuf> = context.include_folders.iter().rev().cloned().collect();
-        if let Some(role) = &context.role {
-            let role = &role.definition.path;
-            folders.extend(context.handlers.then(|| role.join("handlers")));
-            folders.extend([role.join("tasks"), role.clone()]);
-        }
-        folders.push(context.play.folder.clone());
-        folders.extend(from.as_deref().and_then(Path::parent).map(Path::to_owned));
-        if context.role.is_some() || !context.include_folders.is_empty() {
-            folders.push(context.play.folder.join("tasks"));
-        }
-        let name = expand_home(name);
-        let found = folders.iter().map(|folder| folder.join(&name)).find(|path| path.is_file());
-        absolute(found.unwrap_or_else(|| folders[0].join(&name)))
-    }
-
-    fn task_file(&mut self, path: &Path, mut context: Context) -> Loaded<Vec<Node>> {
+    /// `name` is how the include or import wrote it.
+    fn task_file(&mut self, name: &str, path: &Path, mut context: Context) -> Loaded<Vec<Node>> {
         if !path.is_file() {
             let message = format!("Could not find or access '{}' on the Ansible Controller.", path.display());
             return Err(LoadError::missing(Diagnostic::new(message)));
         }
         self.descend(&mut context)?;
-        let folder = path.parent().unwrap_or(path);
-        context.include_folders.retain(|known| known != folder);
-        context.include_folders.push(folder.to_owned());
-        self.nodes(&self.list_file(path, "tasks")?, &Arc::new(context))
+        context.include_dirs.push(Path::new(name).parent().map(Path::to_owned).unwrap_or_default());
+        self.blocks(&self.list_file(path, "tasks")?, &Arc::new(context))
     }
 
-    /// The file that an `include_tasks` names, given its rendered arguments.
-    pub fn included_path(&self, task: &Task, args: &Dict) -> Loaded<PathBuf> {
-        let name = included_name(&task.action, args).map_err(|error| error.at(task.span))?;
-        Ok(self.find_tasks(&name.to_text(), &task.context, task.span.map(|span| span.path())))
-    }
-
-    /// The tasks that an `include_tasks` brings, for one item of its loop.
-    pub fn include_tasks(&mut self, task: &Task, path: &Path, loop_vars: &Dict) -> Loaded<Vec<Node>> {
-        self.task_file(path, included_context(task, loop_vars)?).map_err(|error| error.at(task.span))
+    /// The file that an `include_tasks` names and its tasks, given its rendered arguments, for one item of its loop.
+    pub fn include_tasks(&mut self, task: &Task, args: &Dict, loop_vars: &Dict) -> Loaded<(PathBuf, Vec<Node>)> {
+        let no_name = |error: Diagnostic| LoadError::missing(error.at(task.span));
+        let name = included_name(&task.action, args).map_err(no_name)?.to_text();
+        let path = include_paths::find(&name, &task.context, Inclusion::Include);
+        let nodes = self.task_file(&name, &path, included_context(task, loop_vars)?);
+        Ok((path, nodes.map_err(|error| error.at(task.span))?))
     }
 }
 
@@ -224,6 +222,10 @@ pub(crate) fn included_context(task: &Task, loop_vars: &Dict) -> Result<Context>
     }
 }
 
+fn is_block(entry: &Dict) -> bool {
+    ["block", "rescue", "always"].iter().any(|key| entry.contains(key))
+}
+
 fn task_level(context: &Context) -> Level {
     if context.handlers { keywords::HANDLER } else { keywords::TASK }
 }
@@ -238,8 +240,11 @@ fn check_include_options(action: &str, args: &Dict) -> Result<()> {
     let of_roles =
         "name role tasks_from vars_from defaults_from handlers_from allow_duplicates public rolespec_validate";
     let known = if action.ends_with("role") { of_roles } else { "file _raw_params" };
-    let takes =
-        |name: &str| known.split(' ').any(|known| known == name) || name == "apply" && action.starts_with("include");
+    let takes = |name: &str| {
+        known.split(' ').any(|known| known == name)
+            || name == "apply" && action.starts_with("include")
+            || name == "rescuable" && action == "include_role"
+    };
     if let Some(key) = args.keys().find(|key| !key.as_str().is_some_and(takes)) {
         let error = Diagnostic::new(format!("Invalid options for {action}: {key}")).at(key.span());
         return Err(error.hint("variables go under `vars`").suggest(&key.to_text(), known.split(' ')));

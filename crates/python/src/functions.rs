@@ -44,6 +44,7 @@ impl Python {
     pub(crate) fn function(self: &Arc<Self>, kind: Kind, name: &str) -> Option<Arc<dyn Function>> {
         let short = name.trim_start_matches("ansible.legacy.");
         let exists = match Catalog::split(short) {
+            _ if name == callsheet_templar::CODEC_PLUGIN => true,
             // Only a native one asks for Ansible's version of itself, to fall back to it.
             Some(("ansible.builtin", _)) => callsheet_templar::is_native(kind, name),
             Some((collection, _)) => {

@@ -99,9 +99,9 @@ fn colour_code(name: &str) -> Option<String> {
     Some(format!("{bright};3{index}"))
 }
 
-/// Control characters as visible escapes. Line ends and tabs stay.
+/// Control characters, and bytes that are not UTF-8, as visible escapes. Line ends and tabs stay.
 pub(crate) fn harmless(text: &str) -> Cow<'_, str> {
-    let is_suspect = |byte: &u8| matches!(byte, 0..=8 | 11..=31 | 127 | 0xc2);
+    let is_suspect = |byte: &u8| matches!(byte, 0..=8 | 11..=31 | 127 | 0xc2 | 0xf4);
     if !text.as_bytes().iter().any(is_suspect) {
         return text.into();
     }
@@ -113,7 +113,7 @@ pub(crate) fn harmless(text: &str) -> Cow<'_, str> {
             safe.push(c);
         }
     }
-    safe.into()
+    callsheet_bytes::display(&safe).into_owned().into()
 }
 
 pub struct Screen {

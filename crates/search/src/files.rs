@@ -20,19 +20,52 @@ pub fn absolute(path: impl AsRef<Path>) -> PathBuf {
     whole
 }
 
-/// Every place where `name` may be, in order. `kind` is the customary subfolder: `files`, `templates` or `vars`.
-pub fn candidates(search_path: &[PathBuf], kind: &str, name: &str) -> Vec<PathBuf> {
-    if name.starts_with(['/', '~']) {
-        return vec![expand_home(&callsheet_source::expand_variables(name, |name| std::env::var(name).ok()))];
-    }
-    let names_kind = name.split('/').next() == Some(kind);
-    let within = |folder: &PathBuf| [(!names_kind).then(|| folder.join(kind).join(name)), Some(folder.join(name))];
-    search_path.iter().flat_map(within).flatten().collect()
+/// Whether Ansible takes a directory for a role, or for a part of one.
+pub fn looks_like_role(directory: &Path) -> bool {
+    let has_main = |place: PathBuf| ["main.yml", "main.yaml", "main"].iter().any(|name| place.join(name).exists());
+    let is_role = |top: &Path| has_main(top.join("tasks")) || has_main(top.join("meta"));
+    is_role(directory) || directory.parent().is_some_and(is_role)
 }
 
-pub fn find_file(search_path: &[PathBuf], kind: &str, name: &str) -> Option<PathBuf> {
-    let found = candidates(search_path, kind, name).into_iter().find(|path| path.exists())?;
-    // Tidying `link/..` away would name another file.
-    let tidy = absolute(&found);
-    Some(if name.contains("..") && tidy.canonicalize().ok() != found.canonicalize().ok() { found } else { tidy })
+/// Where a task looks for its files.
+#[derive(Clone, Copy)]
+pub struct FileSearch<'a> {
+    pub search_path: &'a [PathBuf],
+    /// The customary subdirectory: `files`, `templates` or `vars`.
+    pub kind: &'a str,
+    /// Whether `files/x` is looked for as `files/files/x` first, as it is before ansible-core 2.19.
+    pub repeats_kind: bool,
+    /// Lookups know when they are in a role. For actions it is judged by the files around.
+    pub is_in_role: bool,
+}
+
+impl FileSearch<'_> {
+    /// Every place where `name` may be, in order.
+    pub fn candidates(self, name: &str) -> Vec<PathBuf> {
+        if name.starts_with(['/', '~']) {
+            return vec![expand_home(&callsheet_source::expand_variables(name, |name| std::env::var(name).ok()))];
+        }
+        let under_kind = self.repeats_kind || name.split('/').next() != Some(self.kind);
+        let (name, mut places) = (callsheet_bytes::to_path(name), Vec::new());
+        for directory in self.search_path {
+            // From a subdirectory of a role's `tasks`, the role and `tasks` itself come first.
+            if let Some(tasks) = directory.parent().filter(|parent| parent.ends_with("tasks"))
+                && (self.is_in_role || looks_like_role(directory))
+            {
+                places.extend([tasks.with_file_name(self.kind).join(&name), tasks.join(&name)]);
+            }
+            if under_kind {
+                places.push(directory.join(self.kind).join(&name));
+            }
+            places.push(directory.join(&name));
+        }
+        places
+    }
+
+    pub fn find(self, name: &str) -> Option<PathBuf> {
+        let found = self.candidates(name).into_iter().find(|path| path.exists())?;
+        // Tidying `link/..` away would name another file.
+        let tidy = absolute(&found);
+        Some(if name.contains("..") && tidy.canonicalize().ok() != found.canonicalize().ok() { found } else { tidy })
+    }
 }

@@ -7,4 +7,4 @@ mod groups;
 mod successors;
 
 pub use catalog::{Catalog, Found, Places, Plugin, Resolved};
-pub use files::{absolute, candidates, expand_home, find_file};
+pub use files::{FileSearch, absolute, expand_home, looks_like_role};

@@ -4,10 +4,12 @@ mod diagnostic;
 mod names;
 mod paths;
 mod span;
+mod stamp;
 mod text;
 
 pub use diagnostic::{Diagnostic, Result, closest};
 pub use names::short_name;
 pub use paths::{expand_home, expand_variables};
 pub use span::{Source, SourceId, Span};
-pub use text::{decode, decode_as, decode_verbatim, encode_verbatim, read_bytes, read_text, reason};
+pub use stamp::FileStamp;
+pub use text::{decode, decode_template, read_bytes, read_text, reason};

@@ -3,20 +3,22 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use callsheet_bytes::to_path;
+
 /// `~` and `~user` at the start of a path. `own_home` stands in for this process's. An unknown user stays as written.
 pub fn expand_home(path: &str, own_home: Option<&str>) -> PathBuf {
-    let Some(after) = path.strip_prefix('~') else { return path.into() };
+    let Some(after) = path.strip_prefix('~') else { return to_path(path) };
     let (user, rest) = after.split_at(after.find('/').unwrap_or(after.len()));
     let home = if user.is_empty() { own_home.map(PathBuf::from).or_else(std::env::home_dir) } else { home_of(user) };
-    let Some(home) = home else { return path.into() };
+    let Some(home) = home else { return to_path(path) };
     let mut whole = OsString::from(home.components().as_path());
-    whole.push(if whole == "/" { rest.trim_start_matches('/') } else { rest });
+    whole.push(to_path(if whole == "/" { rest.trim_start_matches('/') } else { rest }));
     whole.into()
 }
 
 fn home_of(user: &str) -> Option<PathBuf> {
     let entry = std::process::Command::new("getent").args(["passwd", "--", user]).output().ok()?.stdout;
-    String::from_utf8_lossy(&entry).split(':').nth(5).map(PathBuf::from)
+    callsheet_bytes::decode(&entry).split(':').nth(5).map(to_path)
 }
 
 /// `$NAME` and `${NAME}`. One that has no value stays as written.

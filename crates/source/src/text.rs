@@ -1,5 +1,6 @@
 //! The one place where a user's file becomes text.
 
+use std::borrow::Cow;
 use std::io;
 use std::path::Path;
 
@@ -9,41 +10,7 @@ use crate::{Diagnostic, Result};
 
 /// Reads UTF-8 or UTF-16, with or without a byte order mark. Bytes that are neither are taken as Latin-1.
 pub fn decode(bytes: impl AsRef<[u8]>) -> String {
-    decode_with(bytes.as_ref(), |text, strays| text.push_str(&WINDOWS_1252.decode_without_bom_handling(strays).0))
-}
-
-/// Reads an encoding that the user has named, as Python spells it. `None` if that takes one which we do not know.
-pub fn decode_as(bytes: &[u8], name: &str) -> Option<String> {
-    let name = name.trim_end_matches("-sig");
-    let spellings = [name.to_owned(), name.replace('_', "-"), name.replace(['-', '_'], "")];
-    match spellings.iter().find_map(|label| Encoding::for_label_no_replacement(label.as_bytes())) {
-        Some(encoding) if encoding != UTF_8 => Some(encoding.decode(bytes).0.into_owned()),
-        known => (known.is_some() || bytes.is_ascii()).then(|| decode(bytes)),
-    }
-}
-
-/// Bytes that are not UTF-8 are kept as this plus their value, in the last private-use plane.
-const STRAYS: u32 = 0x10_FE00;
-
-/// As [`decode`], but [`encode_verbatim`] gives the bytes that are not UTF-8 back unchanged.
-pub fn decode_verbatim(bytes: &[u8]) -> String {
-    decode_with(bytes, |text, strays| {
-        text.extend(strays.iter().filter_map(|byte| char::from_u32(STRAYS + u32::from(*byte))))
-    })
-}
-
-pub fn encode_verbatim(text: &str) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(text.len());
-    for c in text.chars() {
-        match u8::try_from(u32::from(c).wrapping_sub(STRAYS)) {
-            Ok(stray @ 128..) => bytes.push(stray),
-            _ => bytes.extend(c.encode_utf8(&mut [0; 4]).as_bytes()),
-        }
-    }
-    bytes
-}
-
-fn decode_with(bytes: &[u8], add_strays: impl Fn(&mut String, &[u8])) -> String {
+    let bytes = bytes.as_ref();
     let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or(match bytes {
         [1..=127, 0, 1..=127, 0, ..] => (UTF_16LE, 0),
         [0, 1..=127, 0, 1..=127, ..] => (UTF_16BE, 0),
@@ -57,9 +24,16 @@ fn decode_with(bytes: &[u8], add_strays: impl Fn(&mut String, &[u8])) -> String 
     let mut text = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {
         text.push_str(chunk.valid());
-        add_strays(&mut text, chunk.invalid());
+        text.push_str(&WINDOWS_1252.decode_without_bom_handling(chunk.invalid()).0);
     }
     text
+}
+
+/// A template's bytes all reach its output, so nothing is guessed. Only a mark that would hide a header is dropped.
+pub fn decode_template(bytes: &[u8]) -> Cow<'_, str> {
+    callsheet_bytes::decode(
+        bytes.strip_prefix(b"\xef\xbb\xbf").filter(|rest| rest.starts_with(b"#jinja2:")).unwrap_or(bytes),
+    )
 }
 
 pub fn read_bytes(path: impl AsRef<Path>) -> Result<Vec<u8>> {
@@ -80,21 +54,6 @@ pub fn reason(error: &io::Error) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn stray_bytes_come_back_unchanged() {
-        let bytes = b"\xc3\xa9 \xe9 \x80\xff";
-        assert_eq!(encode_verbatim(&decode_verbatim(bytes)), bytes);
-    }
-
-    #[test]
-    fn a_named_encoding_is_read_or_refused() {
-        assert_eq!(decode_as(b"\xe9", "latin-1").unwrap(), "é");
-        assert_eq!(decode_as(b"\xe9", "cp1251").unwrap(), "й");
-        assert_eq!(decode_as(b"\xef\xbb\xbfa", "utf-8-sig").unwrap(), "a");
-        assert_eq!(decode_as(b"a", "cp437").unwrap(), "a");
-        assert_eq!(decode_as(b"\x82", "cp437"), None);
-    }
 
     #[test]
     fn every_usual_encoding_gives_the_same_text() {

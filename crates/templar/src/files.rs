@@ -125,7 +125,7 @@ impl Includes<'_> {
 /// A file's text. It becomes a new source only when it has changed.
 fn read(path: PathBuf) -> Result<Str> {
     static SEEN: LazyLock<Mutex<foldhash::HashMap<PathBuf, Str>>> = LazyLock::new(Mutex::default);
-    let text = callsheet_source::read_text(&path)?;
+    let text = callsheet_bytes::decode(&callsheet_source::read_bytes(&path)?).into_owned();
     let mut seen = SEEN.lock();
     if let Some(known) = seen.get(&path).filter(|known| known.as_str() == text) {
         return Ok(known.clone());

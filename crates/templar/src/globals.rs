@@ -35,30 +35,18 @@ fn query(context: &dyn Context, name: Str, terms: Rest, mut options: Named) -> R
 
 fn lookup(context: &dyn Context, name: Str, terms: Rest, options: Named) -> Result<Value> {
     let Some(scope) = (context as &dyn Any).downcast_ref::<Scope>() else { bail!("lookups are not available here") };
-    let skips_undefined = scope.rules().lazy && name.rsplit('.').next() == Some("first_found");
-    let terms = scope.argument(&Value::list(terms.0), skips_undefined)?;
+    let terms = scope.argument(&Value::list(terms.0))?;
     let options = options.0.into_iter().map(|(key, value)| match value {
         Value::Undefined(_) if *key == *"default" => Ok((key, value)),
-        _ if scope.rules().lazy => Ok((key, scope.argument(&value, skips_undefined)?)),
+        _ if scope.rules().lazy => Ok((key, scope.argument(&value)?)),
         _ => Ok((key, access::settle(&value)?)),
     });
     scope.lookup(&name, terms.as_list().unwrap_or_default(), options.collect::<Result<_>>()?)
 }
 
-fn without_undefined(value: &Value) -> Value {
-    let defined = |value: &&Value| !matches!(value, Value::Undefined(_));
-    match value {
-        Value::List(items) | Value::Tuple(items) => Value::list(items.iter().filter(defined).map(without_undefined)),
-        Value::Dict(dict) => {
-            Value::Dict(dict.iter().filter(|it| defined(&it.1)).map(|(key, it)| (key, without_undefined(it))).collect())
-        }
-        _ => value.clone(),
-    }
-}
-
 impl Scope {
     /// What a template gave a lookup, with the templates in it rendered.
-    fn argument(&self, value: &Value, skips_undefined: bool) -> Result<Value> {
+    fn argument(&self, value: &Value) -> Result<Value> {
         let mut value = access::settle_keeping_undefined(value)?;
         if self.rules().results_are_trusted && !trail::marks().any(Holds::UNSAFE) {
             value = value.map_text(Holds::PLAIN_BRACES, &|text| text.with_trust(Trust::Trusted));
@@ -66,11 +54,12 @@ impl Scope {
         if !self.rules().lazy || self.templar().settings.allow_embedded_templates {
             value = self.open(&value)?;
         }
-        if skips_undefined {
-            Ok(without_undefined(&access::settle_keeping_undefined(&value)?))
-        } else {
-            access::settle(&value)
-        }
+        access::settle(&value)
+    }
+
+    /// As `render`, but tuples stay tuples in every dialect.
+    pub fn render_keeping_tuples(&self, value: &Value) -> Result<Value> {
+        self.open(value).and_then(|value| access::settle(&value)).map_err(|error| self.explained(error))
     }
 
     /// As `lookup()` in a template, with terms that are already rendered.

@@ -21,6 +21,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 pub use callsheet_filters::names as native_names;
+pub use callsheet_jinja::methods::encoding::CODEC_PLUGIN;
 pub use callsheet_jinja::{Kind, Limits, Uses};
 pub use callsheet_value::{Error, ErrorKind};
 use callsheet_value::{Str, Trust};

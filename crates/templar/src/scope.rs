@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use callsheet_jinja::call::Builtin;
+use callsheet_jinja::methods::encoding;
 use callsheet_jinja::{Context, Limits, access};
 use callsheet_source::{Diagnostic, Span};
 use callsheet_value::{Dialect, Dict, Str, Value};
@@ -28,6 +29,7 @@ pub(crate) struct Inner {
     /// When it was made, by the count of writes. What it shows of other hosts is no older.
     pub(crate) born: u64,
     pub(crate) lookahead: Option<Arc<Lookahead>>,
+    action: Option<Str>,
 }
 
 struct Layered {
@@ -60,13 +62,44 @@ impl Scope {
         search_path: Arc<[PathBuf]>,
     ) -> Self {
         let born = templar.writes.now();
-        Self(Arc::new(Inner { templar, variables, hosts, search_path, owner: None, over: None, born, lookahead: None }))
+        Self(Arc::new(Inner {
+            templar,
+            variables,
+            hosts,
+            search_path,
+            owner: None,
+            over: None,
+            born,
+            lookahead: None,
+            action: None,
+        }))
     }
 
     /// Says that its hosts are a snapshot from `mark`, so that the memo shares nothing that later writes made stale.
     pub fn as_of(mut self, mark: WriteMark) -> Self {
         Arc::make_mut(&mut self.0).born = mark.0;
         self
+    }
+
+    /// Says which action its task runs, for lookups that ask.
+    pub fn for_action(mut self, action: Option<Str>) -> Self {
+        Arc::make_mut(&mut self.0).action = action;
+        self
+    }
+
+    pub fn action(&self) -> Option<&str> {
+        trail::share_nothing();
+        self.0.action.as_deref()
+    }
+
+    /// Python's `str.encode`, with `errors` as its error handler.
+    pub fn encode(&self, text: &str, encoding: &str, errors: &str) -> Result<Vec<u8>> {
+        encoding::to_bytes(self, text, encoding, errors)
+    }
+
+    /// Python's `bytes.decode`.
+    pub fn decode(&self, bytes: &[u8], encoding: &str, errors: &str) -> Result<String> {
+        encoding::to_text(self, bytes, encoding, errors)
     }
 
     /// More variables on top.
@@ -89,6 +122,7 @@ impl Scope {
             over: None,
             born: self.0.born,
             lookahead: self.0.lookahead.clone(),
+            action: self.0.action.clone(),
         })))
     }
 

@@ -63,7 +63,7 @@ impl Writer<'_> {
                 self.marked("__ansible_unsafe", text, depth);
             }
             Value::Str(text) => self.text(text),
-            Value::Bytes(bytes) => self.text(&String::from_utf8_lossy(bytes)),
+            Value::Bytes(bytes) => self.text(&callsheet_bytes::decode(bytes)),
             Value::Vaulted(vaulted) if self.options.mark_vaulted => {
                 self.marked("__ansible_vault", &vaulted.ciphertext, depth)
             }
@@ -163,6 +163,9 @@ impl Writer<'_> {
                 '\t' => out.push_str("\\t"),
                 '\x08' => out.push_str("\\b"),
                 '\x0c' => out.push_str("\\f"),
+                c if callsheet_bytes::unescape(c).is_some() => {
+                    _ = write!(out, "\\u{:04x}", callsheet_bytes::to_python(c))
+                }
                 c => c.encode_utf16(&mut [0; 2]).iter().for_each(|unit| _ = write!(out, "\\u{unit:04x}")),
             }
             rest = chars.as_str();
@@ -312,7 +315,11 @@ impl Reader<'_> {
                     if units.is_empty() {
                         return Err(self.error("Invalid \\uXXXX escape"));
                     }
-                    text += &String::from_utf16_lossy(&units);
+                    let lone =
+                        |unit: u16| callsheet_bytes::from_python(unit.into()).unwrap_or(char::REPLACEMENT_CHARACTER);
+                    text.extend(
+                        char::decode_utf16(units).map(|c| c.unwrap_or_else(|error| lone(error.unpaired_surrogate()))),
+                    );
                 }
                 [b'\\', letter, ..] => {
                     let index = b"\"\\/bfnrt".iter().position(|known| *known == letter);
@@ -343,6 +350,7 @@ mod tests {
                 r#"{"a":[1,2.0,1e2,null,NaN],"é":"\ud83d\ude00\n"}"#,
                 r#"{"a": [1, 2.0, 100.0, null, NaN], "\u00e9": "\ud83d\ude00\n"}"#,
             ),
+            (r#""\udcff\udc80a""#, r#""\udcff\udc80a""#),
             ("12345678901234567890", "12345678901234567890"),
             ("[1,]", "Expecting value: line 1 column 4 (char 3)"),
             ("01", "Extra data: line 1 column 2 (char 1)"),

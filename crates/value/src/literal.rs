@@ -76,7 +76,7 @@ pub fn unescape(body: &str) -> Option<String> {
                 (digits, rest) = rest.split_at_checked(2 << "xuU".find(letter)?)?;
                 let code =
                     u32::from_str_radix(digits, 16).ok().filter(|code| *code <= 0x10ffff && !digits.contains('+'))?;
-                text.push(char::from_u32(code).unwrap_or(char::REPLACEMENT_CHARACTER));
+                text.push(callsheet_bytes::from_python(code).unwrap_or(char::REPLACEMENT_CHARACTER));
             }
             'N' => return None,
             _ => text.extend(['\\', letter]),

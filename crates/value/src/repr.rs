@@ -23,6 +23,15 @@ impl Value {
         text
     }
 
+    /// What goes into a file: bytes as they are, and anything else as its text.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        match self {
+            Self::Bytes(bytes) => bytes.to_vec(),
+            Self::Str(text) => callsheet_bytes::encode(text).into_owned(),
+            _ => callsheet_bytes::encode(&self.to_text()).into_owned(),
+        }
+    }
+
     /// Python's `repr()`.
     pub fn repr(&self) -> String {
         let mut text = String::new();
@@ -129,9 +138,11 @@ fn quote(out: &mut String, text: &str, printable: fn(char) -> bool) {
             '\t' => out.push_str("\\t"),
             _ if c == mark || c == '\\' => out.extend(['\\', c]),
             _ if printable(c) => out.push(c),
-            '\0'..='\u{ff}' => _ = write!(out, "\\x{:02x}", c as u32),
-            '\u{100}'..='\u{ffff}' => _ = write!(out, "\\u{:04x}", c as u32),
-            _ => _ = write!(out, "\\U{:08x}", c as u32),
+            _ => match callsheet_bytes::to_python(c) {
+                code @ ..0x100 => _ = write!(out, "\\x{code:02x}"),
+                code @ ..0x10000 => _ = write!(out, "\\u{code:04x}"),
+                code => _ = write!(out, "\\U{code:08x}"),
+            },
         }
     }
     out.push(mark);

@@ -145,6 +145,10 @@ impl Representer<'_> {
             Value::Int(number) => self.typed("tag:yaml.org,2002:int", number.to_string()),
             Value::BigInt(number) => self.typed("tag:yaml.org,2002:int", number.to_string()),
             Value::Float(number) => self.typed("tag:yaml.org,2002:float", float(*number)),
+            Value::Str(text) if callsheet_bytes::has_escapes(text) => {
+                let error = Diagnostic::new("YAML can't hold text with bytes that are not UTF-8");
+                return Err(error.hint("pass it through `b64encode`"));
+            }
             Value::Str(text) if self.0.tag_unsafe && text.trust() == Trust::Unsafe => {
                 tagged("!unsafe", text.to_string(), Style::Plain)
             }

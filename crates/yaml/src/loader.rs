@@ -3,9 +3,8 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::SystemTime;
 
-use callsheet_source::{Diagnostic, Result, SourceId, decode, read_bytes};
+use callsheet_source::{Diagnostic, FileStamp, Result, SourceId, decode, read_bytes};
 use callsheet_value::{Dialect, Trust, Value};
 use parking_lot::Mutex;
 
@@ -20,26 +19,41 @@ pub enum DuplicateKeys {
     Ignore,
 }
 
-/// A file's size and time of change; a task may rewrite a file that a later one reads.
-type Stamp = Option<(u64, SystemTime)>;
-type Slot = Arc<Mutex<Option<(Stamp, Value)>>>;
+/// A task may rewrite a file that a later one reads, so the value comes with the file's stamp.
+type Loaded = Arc<Mutex<Option<(Option<FileStamp>, Value)>>>;
 
 pub struct Loader {
     keyring: Arc<Keyring>,
     dialect: Dialect,
     duplicate_keys: DuplicateKeys,
-    files: Mutex<HashMap<PathBuf, Slot>>,
+    files: Mutex<HashMap<PathBuf, Loaded>>,
+    trusts_stamps: bool,
     warnings: Mutex<Vec<Diagnostic>>,
 }
 
 impl Loader {
     pub fn new(keyring: Arc<Keyring>, dialect: Dialect) -> Self {
-        let (files, warnings) = Default::default();
-        Self { keyring, dialect, duplicate_keys: DuplicateKeys::Warn, files, warnings }
+        Self {
+            keyring,
+            dialect,
+            duplicate_keys: DuplicateKeys::Warn,
+            files: Mutex::default(),
+            trusts_stamps: true,
+            warnings: Mutex::default(),
+        }
+    }
+
+    /// Without shortcuts, `load` reads its file every time.
+    pub fn with_shortcuts(self, trusts_stamps: bool) -> Self {
+        Self { trusts_stamps, ..self }
     }
 
     pub fn with_duplicate_keys(self, duplicate_keys: DuplicateKeys) -> Self {
         Self { duplicate_keys, ..self }
+    }
+
+    pub fn dialect(&self) -> Dialect {
+        self.dialect
     }
 
     pub fn keyring(&self) -> &Arc<Keyring> {
@@ -48,10 +62,23 @@ impl Loader {
 
     /// A file of JSON or YAML, whose text is trusted. Threads that ask at once share one reading.
     pub fn load(&self, path: &Path) -> Result<Value> {
-        let stamp = path.metadata().ok().and_then(|file| Some((file.len(), file.modified().ok()?)));
+        self.load_unless(path, |known, now| self.trusts_stamps && now.is_some() && known == now)
+    }
+
+    /// As `load`, but a change to the file goes unseen. Ansible reads files of tasks and of roles so.
+    pub fn load_once(&self, path: &Path) -> Result<Value> {
+        self.load_unless(path, |_, _| true)
+    }
+
+    fn load_unless(
+        &self,
+        path: &Path,
+        is_known: impl Fn(Option<FileStamp>, Option<FileStamp>) -> bool,
+    ) -> Result<Value> {
+        let stamp = path.metadata().ok().as_ref().and_then(FileStamp::of);
         let slot = self.files.lock().entry(path.to_owned()).or_default().clone();
         let mut slot = slot.lock();
-        if let Some((_, value)) = slot.as_ref().filter(|(known, _)| *known == stamp) {
+        if let Some((_, value)) = slot.as_ref().filter(|(known, _)| is_known(*known, stamp)) {
             return Ok(value.clone());
         }
         let (text, secret) = self.text(path)?;
@@ -84,8 +111,8 @@ impl Loader {
     /// A file's content, decrypted if it is a vault.
     pub fn bytes(&self, path: &Path) -> Result<Vec<u8>> {
         let (bytes, secret) = self.open(path)?;
-        if secret && let Ok(text) = str::from_utf8(&bytes) {
-            self.keyring.remember(text);
+        if secret {
+            self.keyring.remember(&callsheet_bytes::decode(&bytes));
         }
         Ok(bytes)
     }

@@ -23,6 +23,9 @@ use crate::setup::Setup;
 pub struct Flags {
     #[arg(required = true)]
     playbook: Vec<String>,
+    /// Let lookups run commands and Python plugins, use the network and write files
+    #[arg(long)]
+    run_lookups: bool,
     /// Answer in JSON
     #[arg(long)]
     json: bool,
@@ -54,7 +57,8 @@ pub fn run(flags: &Flags) -> Exit {
 }
 
 fn run_with(setup: &Setup, flags: &Flags) -> Exit {
-    let engine = run::engine(setup, &flags.running, Options::default(), Vec::new(), false)?;
+    let options = Options::offline(flags.run_lookups);
+    let engine = run::engine(setup, &flags.running, options, Vec::new(), false)?;
     let mut findings = Findings::new();
     for name in &flags.playbook {
         match engine.loading().playbook(name) {

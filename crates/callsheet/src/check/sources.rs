@@ -2,7 +2,6 @@
 
 use callsheet_engine::{Engine, lookup_names, templates_in};
 use callsheet_playbook::Task;
-use callsheet_search::find_file;
 use callsheet_source::Diagnostic;
 use callsheet_value::Value;
 
@@ -17,7 +16,7 @@ pub(super) fn check(engine: &Engine, task: &Task, findings: &mut Findings) {
         let found = lookups_in(text).filter_map(|name| lookup(engine, task, name));
         findings.extend(found.map(|(level, found)| (level, found.at(text.span()).at(task.span))));
     }
-    findings.extend(missing_file(task).map(|found| (Level::Warning, found.at(task.span))));
+    findings.extend(missing_file(engine, task).map(|found| (Level::Warning, found.at(task.span))));
 }
 
 /// The names in calls such as `lookup('name', ...)`.
@@ -46,7 +45,7 @@ fn lookup(engine: &Engine, task: &Task, name: &str) -> Option<(Level, Diagnostic
     })
 }
 
-fn missing_file(task: &Task) -> Option<Diagnostic> {
+fn missing_file(engine: &Engine, task: &Task) -> Option<Diagnostic> {
     let (kind, key) = match task.native()? {
         "include_vars" => ("vars", "file"),
         "script" => ("files", "cmd"),
@@ -56,6 +55,6 @@ fn missing_file(task: &Task) -> Option<Diagnostic> {
         task.args.get(key).or(task.args.get("_raw_params")).filter(|it| is_literal(it)).and_then(Value::as_str)?;
     let name = if key == "cmd" { shlex::split(given)?.into_iter().next()? } else { given.trim().to_owned() };
     // An earlier task may make a file that is named by its whole path.
-    let is_missing = !name.starts_with(['/', '~']) && find_file(&task.search_path, kind, &name).is_none();
+    let is_missing = !name.starts_with(['/', '~']) && engine.file_search(&task.search_path, kind).find(&name).is_none();
     is_missing.then(|| Diagnostic::new(format!("there is no `{name}` in {kind}/ or beside it")))
 }

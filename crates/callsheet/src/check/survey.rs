@@ -108,7 +108,9 @@ impl Survey {
             Some("include_vars") => {
                 self.variables.extend(task.args.get("name").map(Value::to_text));
                 for name in ["file", "dir", "_raw_params"].iter().filter_map(|key| task.args.get(key)) {
-                    callsheet_search::find_file(&task.search_path, "vars", name.to_text().trim())
+                    engine
+                        .file_search(&task.search_path, "vars")
+                        .find(name.to_text().trim())
                         .iter()
                         .for_each(|path| self.define_from(engine, path));
                 }
@@ -140,9 +142,7 @@ impl Survey {
         let mut loading = Loading::new(&engine.project, engine, play.roles.clone());
         let loaded = match task.native() {
             Some("include_role") => loading.include_role(task, &task.args, &Dict::new()).map(|role| vec![role]),
-            _ => loading
-                .included_path(task, &task.args)
-                .and_then(|path| loading.include_tasks(task, &path, &Dict::new())),
+            _ => loading.include_tasks(task, &task.args, &Dict::new()).map(|(_, nodes)| nodes),
         };
         match loaded {
             Ok(mut nodes) => {
@@ -153,7 +153,7 @@ impl Survey {
             Err(error) => {
                 self.has_unseen_tasks = true;
                 // An include that is guarded may name what only some sites have.
-                let is_certain = task.context.when.is_empty() && error.fault == Fault::Invalid;
+                let is_certain = task.context.when.is_empty() && error.fault != Fault::Missing;
                 findings.push((if is_certain { Level::Error } else { Level::Warning }, error.diagnostic));
             }
         }

@@ -2,7 +2,7 @@
 
 use callsheet_engine::{Engine, options_of, templates_in};
 use callsheet_playbook::{Keyword, Task};
-use callsheet_search::{Catalog, Found, find_file};
+use callsheet_search::{Catalog, Found};
 use callsheet_source::Diagnostic;
 use callsheet_templar::{Error, Kind, TemplateOptions, Uses, is_native, native_names};
 use callsheet_value::{Str, Trust, Value};
@@ -81,7 +81,7 @@ impl Check<'_> {
         else {
             return;
         };
-        let Some(path) = find_file(&task.search_path, kind, name) else {
+        let Some(path) = self.engine.file_search(&task.search_path, kind).find(name) else {
             return self.report(
                 Level::Warning,
                 Diagnostic::new(format!("there is no `{name}` in {kind}/ or beside it")).at(name.span()),

@@ -78,11 +78,6 @@ fn a_member_changed_through_values_shows_in_its_container() {
 }
 
 #[test]
-fn b64decode_loses_no_byte() {
-    assert_eq!(rendered("classic", "{{ '/wA=' | b64decode | b64encode }}"), "/wA=\n");
-}
-
-#[test]
 fn pythons_internals_do_not_exist() {
     assert_eq!(rendered("classic", "{{ 'a'.__class__ is defined }} {{ lipsum is defined }}"), "False False\n");
 }

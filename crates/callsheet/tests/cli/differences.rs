@@ -37,7 +37,7 @@ fn unreachable_hosts_past_max_fail_percentage_earn_a_warning() {
 fn output_that_is_not_utf8_does_not_fail_its_task() {
     let script = r#"printf 'caf\351' >latin; play a, '{command: "cat {{ playbook_dir }}/latin", register: r}, {debug: {var: r.stdout}}'
         grep -o 'caf.*' said"#;
-    assert_eq!(printed(script), "caf\\\\xe9\"\n");
+    assert_eq!(printed(script), "caf\\xe9\"\n");
 }
 
 #[test]

@@ -1,11 +1,14 @@
 //! The program, run as a user runs it.
 
 mod architecture;
+mod bytes;
 mod data;
 mod departures;
 mod differences;
 mod forks;
+mod offline;
 mod runs;
+mod scheduling;
 mod vocabulary;
 
 use std::process::Command;

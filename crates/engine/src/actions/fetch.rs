@@ -54,7 +54,7 @@ pub(super) fn fetch(call: &Call<'_>, args: Args) -> Result<Reply, Error> {
     }
     let field = |key| reply.result.get(key).cloned().unwrap_or_default();
     let mut result = dict! {
-        "changed" => false, "file" => source, "dest" => destination.display().to_string(), "checksum" => field("checksum"), "md5sum" => field("md5sum"),
+        "changed" => false, "file" => source, "dest" => callsheet_bytes::from_os(&destination), "checksum" => field("checksum"), "md5sum" => field("md5sum"),
     };
     if known.is_some() && field("checksum").as_str() == known.as_deref() {
         return Ok(result.into());
@@ -84,7 +84,7 @@ fn destination(call: &Call<'_>, source: &str, folder: &str, flat: bool) -> Resul
         (true, true) => (top.clone(), source.rsplit('/').next().unwrap_or(source)),
         (false, _) => (absolute(top.join(call.host_name().trim_start_matches('/'))), source.trim_start_matches('/')),
     };
-    let whole = absolute(floor.join(below));
+    let whole = absolute(floor.join(callsheet_bytes::to_path(below)));
     if !whole.starts_with(&floor) || !whole.starts_with(&top) || whole == top {
         return Err(Error::new(format!(
             "Detected directory traversal, expected to be contained in '{}' but got '{}'",

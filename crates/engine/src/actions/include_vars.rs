@@ -29,7 +29,7 @@ pub(super) fn include_vars(call: &Call<'_>, args: Args) -> Result<Plan, Error> {
                 _ => return Err(Error::new(format!("{} must be stored as a dictionary/hash", path.display()))),
             }
             hidden |= is_vault(path);
-            files.push(Value::from(path.display().to_string()));
+            files.push(Value::from(callsheet_bytes::from_os(path)));
             Ok(())
         })
     });
@@ -60,7 +60,7 @@ fn chosen_files(call: &Call<'_>, args: &Args) -> Result<Vec<PathBuf>, Error> {
         (Some(_), _) if of_folders => {
             Err(Error::new("You are mixing file only and dir only arguments, these are incompatible"))
         }
-        (Some(file), _) => Ok(vec![source_file(call.scope.search_path(), "vars", file.trim())?]),
+        (Some(file), _) => Ok(vec![source_file(call, "vars", file.trim())?]),
         (None, Some(folder)) => folder_files(&folder_path(call, &folder), args),
         (None, None) => {
             Err(Error::new("Could not find file on the Ansible Controller: include_vars needs a file or a dir"))

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::SystemTime;
 
-use callsheet_source::{decode, encode_verbatim};
 use callsheet_templar::{Error, Scope, TemplateOptions};
 use callsheet_value::{Dict, Moment, Str, Trust, Value, dict};
 
@@ -24,56 +23,24 @@ pub(super) fn template(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
     if args.get("state").is_some() {
         return Err(Error::new("'state' cannot be specified on a template"));
     }
-    let path = source_file(call.scope.search_path(), "templates", &source.to_text())?;
-    let (template, metadata) = engine.files.template(&path, &engine.project.loader)?;
-    let text = template.verbatim.as_ref().unwrap_or(&template.text);
+    let path = source_file(call, "templates", &source.to_text())?;
+    let (text, metadata) = engine.files.template(&path, &engine.project.loader)?;
     let options = template_options(&mut args, &path, &call.scope)?;
     let variables = template_variables(engine, &call.scope, (&source.to_text(), &path, &metadata), Some(&destination));
-    let rendered = call.scope.with(variables).render_template(text, &options)?;
+    let rendered = call.scope.with(variables).render_template(&text, &options)?;
     let rendered = match &rendered {
         Value::None => "".into(),
         Value::Str(text) => text.clone(),
         other => other.to_text().into(),
     };
     refuse_embedded_omit(&rendered).map_err(|error| error.at(text.span()))?;
-    let encoding = args.take("output_encoding").map_or("utf-8".into(), |name| name.to_text());
-    let bytes = match template.verbatim.map(|_| encode_verbatim(&rendered)) {
-        Some(bytes) if matches!(encoding.to_lowercase().as_str(), "utf-8" | "utf8" | "") => Some(bytes),
-        Some(bytes) => encoded(&decode(bytes), &encoding)?,
-        None => encoded(&rendered, &encoding)?,
-    };
-    let Some(bytes) = bytes else {
-        return Ok(Plan::Python(format!("the encoding `{encoding}`")));
-    };
+    let encoding = args.take("output_encoding").filter(Value::is_truthy).map_or("utf-8".into(), |name| name.to_text());
+    let bytes = call.scope.encode(&rendered, &encoding, "surrogateescape")?;
     preserve_mode(&mut args, &metadata);
     args.take("remote_src");
     set_origin(&mut args, path.parent());
     args.0.extend(dict! { "_offer" => 0, "_original_basename" => file_name(&path) }.iter());
     call.module("copy", args.0, vec![Offered::of(bytes)])
-}
-
-/// `None` for an encoding that only Python knows.
-fn encoded(text: &str, encoding: &str) -> Result<Option<Vec<u8>>, Error> {
-    let narrow = |limit: u32| {
-        let byte = |c: char| {
-            u8::try_from(c)
-                .ok()
-                .filter(|_| u32::from(c) < limit)
-                .ok_or_else(|| Error::new(format!("'{encoding}' codec can't encode character {c:?}")))
-        };
-        text.chars().map(byte).collect::<Result<Vec<_>, _>>()
-    };
-    let wide = || text.encode_utf16().flat_map(u16::to_le_bytes);
-    Ok(Some(match encoding.to_lowercase().replace(['-', '_'], "").as_str() {
-        "utf8" | "" => text.as_bytes().to_vec(),
-        "utf8sig" => ["\u{feff}", text].concat().into_bytes(),
-        "utf16" => [0xff, 0xfe].into_iter().chain(wide()).collect(),
-        "utf16le" => wide().collect(),
-        "utf16be" => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-        "ascii" | "usascii" => narrow(128)?,
-        "latin1" | "iso88591" => narrow(256)?,
-        _ => return Ok(None),
-    }))
 }
 
 /// Takes Jinja's settings out of the arguments.
@@ -121,7 +88,7 @@ pub(crate) fn template_variables(
     let mut variables = dict! {
         "template_host" => &*NODE,
         "template_path" => name,
-        "template_fullpath" => path.display().to_string(),
+        "template_fullpath" => callsheet_bytes::from_os(path),
         "template_destpath" => destination,
         "template_uid" => &owner,
         "template_mtime" => moment(&modified),

@@ -14,7 +14,7 @@ use crate::files::{Offered, source_file, unreadable};
 use crate::task::{Call, Plan};
 
 pub(super) fn file_name(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    callsheet_bytes::from_os(path.file_name().unwrap_or_default())
 }
 
 fn mode_of(metadata: &Metadata) -> String {
@@ -29,7 +29,7 @@ pub(super) fn preserve_mode(args: &mut Args, source: &Metadata) {
 
 /// Lets a diff name the source by its path on the controller.
 pub(super) fn set_origin(args: &mut Args, folder: Option<&Path>) {
-    args.0.extend(folder.map(|folder| ("_origin", folder.display().to_string())));
+    args.0.extend(folder.map(|folder| ("_origin", callsheet_bytes::from_os(folder))));
 }
 
 /// Where a task's source files come from.
@@ -46,7 +46,7 @@ impl<'a> Sources<'a> {
     }
 
     fn find(&self, name: &str) -> Result<PathBuf, Error> {
-        Ok(source_file(self.call.scope.search_path(), "files", name)?)
+        Ok(source_file(self.call, "files", name)?)
     }
 
     fn offer(&self, path: &Path) -> Result<(Offered, Metadata), Error> {
@@ -89,8 +89,7 @@ pub(super) fn copy(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
             Value::Dict(_) | Value::List(_) | Value::Tuple(_) => {
                 json::dump(&content, &json::Options::default()).into_bytes()
             }
-            Value::Bytes(bytes) => bytes.to_vec(),
-            other => other.to_text().into_bytes(),
+            other => other.to_bytes(),
         };
         args.0.insert("_offer", 0);
         return call.module("copy", args.0, vec![Offered::of(bytes)]);
@@ -103,7 +102,11 @@ pub(super) fn copy(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
     }
     let mut tree = Tree { sources, follow_links, entries: Vec::new(), files: Vec::new(), above: Vec::new() };
     // With a final slash the folder's contents are meant, and without it the folder itself.
-    let top = if name.ends_with('/') || name.ends_with("/.") { PathBuf::new() } else { file_name(&path).into() };
+    let top = if name.ends_with('/') || name.ends_with("/.") {
+        PathBuf::new()
+    } else {
+        path.file_name().unwrap_or_default().into()
+    };
     tree.add_folder(&path, &top)?;
     set_origin(&mut args, if top.as_os_str().is_empty() { Some(&path) } else { path.parent() });
     args.0.insert("_tree", tree.entries);
@@ -122,7 +125,7 @@ struct Tree<'a> {
 impl Tree<'_> {
     fn add(&mut self, relative: &Path, kind: &str, more: Dict) {
         self.entries
-            .push(dict! { "path" => relative.display().to_string(), "kind" => kind }.merged(&more, false).into());
+            .push(dict! { "path" => callsheet_bytes::from_os(relative), "kind" => kind }.merged(&more, false).into());
     }
 
     fn add_folder(&mut self, folder: &Path, relative: &Path) -> Result<(), Error> {
@@ -132,14 +135,14 @@ impl Tree<'_> {
         }
         self.above.push(folder.canonicalize().map_err(failed)?);
         for path in listing(folder)? {
-            let relative = relative.join(file_name(&path));
+            let relative = relative.join(path.file_name().unwrap_or_default());
             let can_follow = || {
                 self.follow_links
                     && path.canonicalize().is_ok_and(|real| !self.above.iter().any(|folder| folder.starts_with(&real)))
             };
             match path.read_link() {
                 Ok(target) if !can_follow() => {
-                    self.add(&relative, "link", dict! { "target" => target.display().to_string() })
+                    self.add(&relative, "link", dict! { "target" => callsheet_bytes::from_os(&target) })
                 }
                 _ if path.is_dir() => self.add_folder(&path, &relative)?,
                 _ => {
@@ -194,7 +197,7 @@ pub(super) fn assemble(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
             continue;
         }
         for piece in [None, delimiter.as_deref()].into_iter().filter(|_| !is_first) {
-            whole.extend(piece.unwrap_or_default().bytes());
+            whole.extend(&*callsheet_bytes::encode(piece.unwrap_or_default()));
             whole.extend((whole.last() != Some(&b'\n')).then_some(b'\n'));
         }
         whole.extend(if sources.decrypt {

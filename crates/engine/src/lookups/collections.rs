@@ -21,9 +21,9 @@ pub(super) fn flattened(query: Query<'_>) -> Result<Vec<Value>, Error> {
     fn add(terms: &[Value], flat: &mut Vec<Value>) {
         // A null ends its list.
         for term in terms.iter().take_while(|term| !term.is_none() && !matches!(term.as_str(), Some("None" | "null"))) {
-            match term.as_list() {
-                Some(inner) => add(inner, flat),
-                None => flat.push(term.clone()),
+            match term {
+                Value::List(inner) => add(inner, flat),
+                _ => flat.push(term.clone()),
             }
         }
     }

@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use callsheet_search::{expand_home, find_file};
-use callsheet_source::decode_as;
+use callsheet_search::expand_home;
 use callsheet_templar::{Error, Scope};
 use callsheet_value::{Dict, Form, Str, Trust, Value, literal};
 
 use super::Query;
+use crate::Engine;
 use crate::actions::{Args, template_options, template_variables};
 
 impl Query<'_> {
@@ -17,15 +17,25 @@ impl Query<'_> {
                 "Unable to access the file '{name}': file not found, use -vvvvv to see paths searched"
             ))
         };
-        find_file(self.scope.search_path(), kind, name).ok_or_else(missing)
+        self.engine.lookup_search(self.scope, kind).find(name).ok_or_else(missing)
     }
 
-    pub(super) fn read(&self, name: &str, encoding: Option<String>) -> Result<Str, Error> {
+    /// A file as text, with every byte kept.
+    fn read(&self, name: &str) -> Result<Str, Error> {
+        self.read_with(name, |bytes| Ok(callsheet_bytes::decode(bytes).into_owned()))
+    }
+
+    /// A file of entries. A spreadsheet's byte order mark is no part of the first, and says what the encoding is.
+    pub(super) fn read_table(&self, name: &str, encoding: Option<String>) -> Result<Str, Error> {
+        self.read_with(name, |bytes| match (bytes, encoding) {
+            ([0xef, 0xbb, 0xbf, ..] | [0xff, 0xfe, ..] | [0xfe, 0xff, ..], _) => Ok(callsheet_source::decode(bytes)),
+            (_, encoding) => self.scope.decode(bytes, encoding.as_deref().unwrap_or("utf-8"), "surrogateescape"),
+        })
+    }
+
+    fn read_with(&self, name: &str, decode: impl FnOnce(&[u8]) -> Result<String, Error>) -> Result<Str, Error> {
         let (bytes, secret) = self.engine.project.loader.open(&self.find("files", name)?)?;
-        let encoding = encoding.as_deref().unwrap_or("utf-8");
-        let unknown = || Error::lookup(format!("callsheet cannot read {name} as {encoding}: save it as UTF-8"));
-        let text = decode_as(&bytes, encoding).ok_or_else(unknown)?;
-        let text = Str::new(text, Trust::Unsafe, None);
+        let text = Str::new(decode(&bytes)?, Trust::Unsafe, None);
         Ok(if secret { text.as_secret() } else { text })
     }
 }
@@ -33,7 +43,7 @@ impl Query<'_> {
 pub(super) fn file(query: Query<'_>) -> Result<Vec<Value>, Error> {
     let (left, right) = (query.options.flag("lstrip", false)?, query.options.flag("rstrip", true)?);
     let read = |name: String| {
-        let whole = query.read(&name, None)?;
+        let whole = query.read(&name)?;
         let text = if left { whole.trim_start() } else { &whole };
         Ok(whole.derive(if right { text.trim_end() } else { text }).into())
     };
@@ -41,7 +51,7 @@ pub(super) fn file(query: Query<'_>) -> Result<Vec<Value>, Error> {
 }
 
 pub(super) fn unvault(query: Query<'_>) -> Result<Vec<Value>, Error> {
-    query.texts().map(|name| Ok(query.read(&name, None)?.into())).collect()
+    query.texts().map(|name| Ok(query.read(&name)?.into())).collect()
 }
 
 pub(super) fn template(mut query: Query<'_>) -> Result<Vec<Value>, Error> {
@@ -61,14 +71,14 @@ pub(super) fn template(mut query: Query<'_>) -> Result<Vec<Value>, Error> {
         })
     });
     let render = |name: String| {
-        let path = find_file(query.scope.search_path(), "templates", &name);
+        let path = engine.lookup_search(query.scope, "templates").find(&name);
         let path =
             path.ok_or_else(|| Error::lookup(format!("the template file {name} could not be found for the lookup")))?;
         let (template, metadata) = engine.files.template(&path, &engine.project.loader)?;
         let mut options = template_options(&mut Args(query.options.0.clone()), &path, query.scope)?;
         options.typed = converts && !declines_native;
         let variables = template_variables(engine, query.scope, (&name, &path, &metadata), None);
-        Ok(match query.scope.with(variables.merged(&own, false)).render_template(&template.text, &options)? {
+        Ok(match query.scope.with(variables.merged(&own, false)).render_template(&template, &options)? {
             Value::Str(text) if !options.typed => verbatim(&text, converts),
             typed => typed,
         })
@@ -87,9 +97,14 @@ pub(super) fn fileglob(query: Query<'_>) -> Result<Vec<Value>, Error> {
     let mut found = Vec::new();
     for term in query.texts() {
         let (folders, pattern) = match term.rsplit_once('/') {
-            Some((folder, pattern)) => {
-                (Vec::from_iter(find_file(search_path, "files", if folder.is_empty() { "/" } else { folder })), pattern)
-            }
+            Some((folder, pattern)) => (
+                Vec::from_iter(query.engine.lookup_search(query.scope, "files").find(if folder.is_empty() {
+                    "/"
+                } else {
+                    folder
+                })),
+                pattern,
+            ),
             None => {
                 (search_path.iter().flat_map(|folder| [folder.join("files"), folder.clone()]).collect(), term.as_str())
             }
@@ -103,9 +118,12 @@ pub(super) fn fileglob(query: Query<'_>) -> Result<Vec<Value>, Error> {
                 .into_iter()
                 .flatten()
                 .flatten()
-                .filter_map(|entry| entry.file_name().into_string().ok());
-            let mut paths: Vec<_> =
-                names.filter(is_match).map(|name| folder.join(name)).filter(|path| path.is_file()).collect();
+                .map(|entry| callsheet_bytes::from_os(entry.file_name()));
+            let mut paths: Vec<_> = names
+                .filter(is_match)
+                .map(|name| folder.join(callsheet_bytes::to_path(&name)))
+                .filter(|path| path.is_file())
+                .collect();
             paths.sort();
             (!paths.is_empty()).then_some(paths)
         };
@@ -115,19 +133,28 @@ pub(super) fn fileglob(query: Query<'_>) -> Result<Vec<Value>, Error> {
 }
 
 fn shown(path: &Path) -> Value {
-    path.display().to_string().into()
+    callsheet_bytes::from_os(path).into()
 }
 
 pub(super) fn first_found(query: Query<'_>) -> Result<Vec<Value>, Error> {
-    first_found_in("files", query.terms, &query.options.0, query.scope)
+    let action = query.scope.action().filter(|_| query.engine.rules.first_found_follows_action);
+    first_found_for(query.engine, action.unwrap_or_default(), query.terms, &query.options.0, query.scope)
 }
 
-/// `kind` is the customary subfolder.
-pub(crate) fn first_found_in(kind: &str, terms: &[Value], options: &Dict, scope: &Scope) -> Result<Vec<Value>, Error> {
+/// The name of the task's `action` decides which subdirectory is searched.
+pub(crate) fn first_found_for(
+    engine: &Engine,
+    action: &str,
+    terms: &[Value],
+    options: &Dict,
+    scope: &Scope,
+) -> Result<Vec<Value>, Error> {
+    let kind = [("template", "templates"), ("var", "vars")].into_iter().find(|(word, _)| action.contains(word));
+    let search = engine.lookup_search(scope, kind.map_or("files", |(_, kind)| kind));
     let (mut options, mut names) = (Args(options.clone()), Vec::new());
     let own = [Value::Dict(Dict::new())];
     add_candidates(if terms.is_empty() { &own } else { terms }, &mut options, &mut names)?;
-    let found = names.iter().find_map(|name| find_file(scope.search_path(), kind, name));
+    let found = names.iter().find_map(|name| search.find(name));
     match found {
         Some(path) => Ok(vec![shown(&path)]),
         None if options.flag("skip", false)? => Ok(Vec::new()),
@@ -163,11 +190,11 @@ fn add_candidates(terms: &[Value], options: &mut Args, names: &mut Vec<String>) 
         };
         match parts(options.get("paths"), &[',', ':', ';']).as_slice() {
             [] => names.extend(files),
-            paths => names.extend(
-                paths
-                    .iter()
-                    .flat_map(|path| files.iter().map(move |file| expand_home(path).join(file).display().to_string())),
-            ),
+            paths => {
+                names.extend(paths.iter().flat_map(|path| {
+                    files.iter().map(move |file| callsheet_bytes::from_os(expand_home(path).join(file)))
+                }))
+            }
         }
     }
     Ok(())

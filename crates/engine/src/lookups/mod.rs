@@ -15,7 +15,7 @@ use callsheet_source::Diagnostic;
 use callsheet_templar::{Error, Function, Kind, Looked, Plugins, Scope};
 use callsheet_value::{Dict, Value};
 
-pub(crate) use self::files::first_found_in;
+pub(crate) use self::files::first_found_for;
 use crate::Engine;
 use crate::actions::Args;
 

@@ -14,7 +14,7 @@ pub(super) fn env(query: Query<'_>) -> Result<Vec<Value>, Error> {
     let value = |term: String| {
         let name = term.split_whitespace().next().unwrap_or_default();
         match (std::env::vars_os().find(|(known, _)| known == name), query.options.0.get("default")) {
-            (Some((_, value)), _) => Ok(value.to_string_lossy().into_owned().into()),
+            (Some((_, value)), _) => Ok(callsheet_bytes::from_os(value).into()),
             (None, Some(Value::Undefined(_))) => {
                 Err(Error::undefined(format!("The \"env\" lookup, found an undefined variable: {name}")))
             }
@@ -120,9 +120,9 @@ pub(super) fn inventory_hostnames(query: Query<'_>) -> Result<Vec<Value>, Error>
 
 fn output(query: &Query<'_>, lookup: &str, command: &str) -> Result<String, Error> {
     let mut shell = Command::new("/bin/sh");
-    shell.args(["-c", command]).stdin(Stdio::null()).stderr(Stdio::inherit());
+    shell.arg("-c").arg(callsheet_bytes::to_os(command)).stdin(Stdio::null()).stderr(Stdio::inherit());
     if let Some(folder) = query.scope.variable("playbook_dir")? {
-        shell.current_dir(folder.to_text());
+        shell.current_dir(callsheet_bytes::to_path(&folder.to_text()));
     }
     let output =
         blocking(|| shell.output()).map_err(|error| Error::lookup(format!("could not run /bin/sh: {error}")))?;
@@ -132,7 +132,7 @@ fn output(query: &Query<'_>, lookup: &str, command: &str) -> Result<String, Erro
             output.status.code().unwrap_or(-1)
         )));
     }
-    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    Ok(callsheet_bytes::decode(&output.stdout).into_owned())
 }
 
 pub(super) fn pipe(query: Query<'_>) -> Result<Vec<Value>, Error> {

@@ -25,7 +25,7 @@ pub(super) fn csvfile(query: Query<'_>) -> Result<Vec<Value>, Error> {
         query
             .find("files", &file)
             .map_err(|_| Error::lookup(format!("csvfile: No such file or directory: '{file}'")))?;
-        let text = query.read(&file, options.text("encoding"))?;
+        let text = query.read_table(&file, options.text("encoding"))?;
         let mut reader = csv::ReaderBuilder::new()
             .delimiter(delimiter)
             .has_headers(false)
@@ -62,8 +62,8 @@ pub(super) fn ini(query: Query<'_>) -> Result<Vec<Value>, Error> {
         } else {
             options.text("section").unwrap_or_else(|| "global".into())
         };
-        let text =
-            query.read(&options.text("file").unwrap_or_else(|| "ansible.ini".into()), options.text("encoding"))?;
+        let text = query
+            .read_table(&options.text("file").unwrap_or_else(|| "ansible.ini".into()), options.text("encoding"))?;
         let entries = entries(&text, &section, is_properties, &options)?;
         let expand = |value: &Option<String>| match (value, options.flag("interpolation", true)?) {
             (Some(value), true) => interpolated(value, &entries, 10).map(Value::from),

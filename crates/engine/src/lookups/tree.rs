@@ -4,7 +4,7 @@ use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use callsheet_search::{absolute, candidates};
+use callsheet_search::{FileSearch, absolute};
 use callsheet_templar::Error;
 use callsheet_value::{Dict, Value, dict};
 use foldhash::HashSet;
@@ -36,7 +36,8 @@ fn root(query: &Query<'_>, term: &str) -> Result<PathBuf, Error> {
     }
     let homes = [query.scope.variable("role_path")?, query.scope.variable("playbook_dir")?];
     let homes: Vec<_> = homes.iter().flatten().map(|home| PathBuf::from(home.to_text())).collect();
-    let places = candidates(&homes, "files", folder);
+    let places =
+        FileSearch { search_path: &homes, kind: "files", repeats_kind: false, is_in_role: false }.candidates(folder);
     let place = places.iter().find(|place| place.exists()).or(places.last());
     Ok(absolute(place.cloned().unwrap_or_default()).join(name))
 }
@@ -53,7 +54,7 @@ fn walk(root: &Path, folder: &Path, entries: &mut Vec<(PathBuf, Metadata)>) {
 
 /// `None` for a device, a socket or a pipe.
 fn described(root: &Path, path: &Path, about: &Metadata) -> Option<Dict> {
-    let text = |path: &Path| path.display().to_string();
+    let text = |path: &Path| callsheet_bytes::from_os(path);
     let (state, source) = match about.file_type() {
         kind if kind.is_symlink() => ("link", root.join(path).read_link().ok()),
         kind if kind.is_dir() => ("directory", None),

@@ -1,28 +1,26 @@
 //! The hosts that go through a play together, and where each of them stands.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use callsheet_events::Event;
 use callsheet_inventory::HostId;
-use callsheet_playbook::Play;
+use callsheet_playbook::{Play, RoleDefinition};
 use callsheet_source::{Diagnostic, Span};
-use callsheet_value::{List, Str, Value};
+use callsheet_value::Str;
 use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 
 use super::handlers::Handlers;
-use super::walk::Walker;
-use super::{Flow, Stop};
+use super::play_hosts::PlayHosts;
+use super::program::Instruction;
+use super::state_machine::{Boundary, HostState, Surroundings, Transition};
+use crate::Engine;
 use crate::pool::Gate;
 use crate::vars::PlayVars;
-use crate::{Engine, STACK_BYTES};
-
-/// Each host that walks alone takes a thread; past this many, the rest wait for one to finish.
-const MOST_WALKERS: usize = 1024;
 
 /// A host's position in its batch.
-pub(super) type Seat = usize;
+pub(super) type HostIndex = usize;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Strategy {
@@ -47,233 +45,300 @@ impl Strategy {
 
 /// A play's keywords that concern scheduling, rendered.
 #[derive(Clone, Copy)]
-pub(super) struct Terms {
+pub(super) struct PlayPolicy {
     pub strategy: Strategy,
     pub force_handlers: bool,
-    pub gather_facts: Option<bool>,
+    pub gathering: Gathering,
     pub max_fail_percentage: Option<f64>,
 }
 
-/// All of a play's hosts, and those that have left it.
-pub(super) struct Roster {
-    all: List,
-    standing: Mutex<Standing>,
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Gathering {
+    Never,
+    /// `gathering = smart`.
+    IfUnknown,
+    Always,
 }
 
-struct Standing {
-    left: HashSet<Str>,
-    /// `ansible_play_hosts`, until another host leaves.
-    names: Option<List>,
-}
-
-impl Roster {
-    pub fn new(engine: &Engine, hosts: &[HostId]) -> Self {
-        let (inventory, mut ledger) = (engine.inventory(), engine.ledger.lock());
-        let dropped = std::mem::take(&mut ledger.dropped);
-        ledger.failed.extend(dropped);
-        let left =
-            hosts.iter().filter(|host| ledger.is_out(**host)).map(|host| inventory.name(*host).clone()).collect();
-        Self {
-            all: hosts.iter().map(|host| inventory.name(*host)).collect(),
-            standing: Mutex::new(Standing { left, names: None }),
-        }
-    }
-}
-
-#[derive(Default)]
-pub(super) struct SeatState {
+pub(super) struct Host {
+    pub state: HostState<Instruction>,
+    /// What tasks have notified since the last flush.
     pub notifications: Vec<String>,
-    /// Handlers notified by later ones, which wait for the next flush.
-    pub postponed: Vec<usize>,
-    /// `run_once` failed on another host: this one misses the nearest `rescue`, or else the nearest `always`.
-    pub doomed: bool,
-    /// `clear_host_errors` has run since it last failed.
-    pub forgiven: bool,
+    /// The handlers that are to run, by index.
+    notified: BTreeSet<usize>,
     /// The keys of the roles in which a task has run, and whether each role has ended.
     pub roles: HashMap<Str, bool>,
+    /// Above zero, it is left out of `ansible_play_hosts`. Each failure adds one, and a rescue takes one back.
+    removals: u32,
 }
 
-pub(super) struct BatchState {
-    pub seats: Vec<SeatState>,
-    pub variables: Arc<PlayVars>,
-    /// Whether `variables` still lists hosts that have left.
-    stale: bool,
-    /// Ansible lists the hosts that `add_host` has added among the play's, though they run nothing.
-    added: Vec<Str>,
-    pub handlers: Handlers,
-    /// The hosts that count towards `max_fail_percentage`.
-    pub failures: HashSet<Seat>,
-    /// What one free walker decided for all.
-    pub stop: Option<Stop>,
-    /// `throttle` without lockstep, by task.
-    pub throttles: HashMap<Option<Span>, Arc<Gate>>,
-    /// Problems that free walkers have explained already.
-    pub explained: HashSet<Diagnostic>,
+/// Where a host would go next. Nothing changes until it is given to [`BatchState::start`].
+pub(super) struct Next {
+    pub instruction: Option<Instruction>,
+    pub state: HostState<Instruction>,
+    passed: Vec<Boundary>,
 }
 
 pub(super) struct Batch {
     pub engine: Arc<Engine>,
     pub play: Arc<Play>,
-    pub terms: Terms,
-    pub hosts: Vec<HostId>,
+    pub policy: PlayPolicy,
+    pub ids: Vec<HostId>,
     pub names: Vec<Str>,
-    roster: Arc<Roster>,
-    pub state: Mutex<BatchState>,
+    pub play_hosts: Arc<Mutex<PlayHosts>>,
     /// `forks` without lockstep.
     pub in_flight: Gate,
-    out_before: usize,
+    /// Taken before the engine's run state, where both are needed.
+    pub state: Mutex<BatchState>,
+}
+
+pub(super) struct BatchState {
+    pub hosts: Vec<Host>,
+    pub variables: Arc<PlayVars>,
+    /// Whether the lists of hosts in `variables` are out of date.
+    pub lists_are_stale: bool,
+    /// By `add_host`.
+    pub added: Vec<Str>,
+    /// The hosts of the whole run that were lost before this batch began.
+    lost_before: HashSet<Str>,
+    pub handlers: Handlers,
+    /// How many hosts have handlers to run.
+    hosts_notified: usize,
+    /// The hosts that count towards `max_fail_percentage`. They miss later plays, even if they are rescued.
+    pub marked_failed: HashSet<HostIndex>,
+    /// Whether hosts may have moved without running an instruction, so that where they go next must be asked again.
+    pub is_disturbed: bool,
+    /// How many files and roles have been included.
+    pub includes: usize,
+    pub ends_play: bool,
+    /// `throttle` without lockstep, by task.
+    pub throttles: HashMap<Option<Span>, Arc<Gate>>,
+    /// Without lockstep, the problems that are explained already.
+    pub explained: HashSet<Diagnostic>,
 }
 
 impl Batch {
+    /// Each host that earlier plays have not lost begins at `start`.
     pub fn new(
         engine: &Arc<Engine>,
         play: &Arc<Play>,
-        terms: Terms,
+        policy: PlayPolicy,
         variables: Arc<PlayVars>,
-        roster: Arc<Roster>,
-        hosts: &[HostId],
+        play_hosts: Arc<Mutex<PlayHosts>>,
+        ids: &[HostId],
+        start: &HostState<Instruction>,
     ) -> Self {
-        let inventory = engine.inventory();
+        let (inventory, mut run) = (engine.inventory(), engine.run_state.lock());
+        let dropped = std::mem::take(&mut run.dropped);
+        run.failed.extend(dropped);
+        run.exceeded_max_fail_percentage = false;
+        let host = |id: &HostId| {
+            let mut state = if run.failed.contains(id) { HostState::Failed } else { start.clone() };
+            if run.unreachable.contains(id) {
+                state.apply(Transition::BecomeUnreachable);
+            }
+            Host { state, notifications: Vec::new(), notified: BTreeSet::new(), roles: HashMap::default(), removals: 0 }
+        };
+        let mut handlers = Handlers::default();
+        handlers.add(&play.handlers);
         let state = BatchState {
-            seats: hosts.iter().map(|_| SeatState::default()).collect(),
+            hosts: ids.iter().map(host).collect(),
             variables,
-            stale: true,
+            lists_are_stale: true,
             added: Vec::new(),
-            handlers: Handlers::new(&play.handlers),
-            failures: HashSet::default(),
-            stop: None,
+            lost_before: run.failed.union(&run.unreachable).map(|id| inventory.name(*id).clone()).collect(),
+            handlers,
+            hosts_notified: 0,
+            marked_failed: HashSet::default(),
+            is_disturbed: true,
+            includes: 0,
+            ends_play: false,
             throttles: HashMap::default(),
             explained: HashSet::default(),
         };
         Self {
             engine: engine.clone(),
             play: play.clone(),
-            terms,
-            names: hosts.iter().map(|host| inventory.name(*host).clone()).collect(),
-            hosts: hosts.to_vec(),
-            roster,
-            state: Mutex::new(state),
+            policy,
+            ids: ids.to_vec(),
+            names: ids.iter().map(|id| inventory.name(*id).clone()).collect(),
+            play_hosts,
             in_flight: Gate::new(engine.width),
-            out_before: Self::count_out(engine, hosts),
+            state: Mutex::new(state),
         }
     }
 
-    fn count_out(engine: &Engine, hosts: &[HostId]) -> usize {
-        let ledger = engine.ledger.lock();
-        hosts.iter().filter(|host| ledger.is_out(**host) || ledger.dropped.contains(host)).count()
-    }
-
-    /// Whether every one of its hosts was lost in this play, which ends the run.
-    pub fn lost_everyone(&self) -> bool {
-        self.out_before == 0 && Self::count_out(&self.engine, &self.hosts) == self.hosts.len()
-    }
-
     pub fn is_lockstep(&self) -> bool {
-        self.terms.strategy == Strategy::Linear
+        self.policy.strategy == Strategy::Linear
     }
 
     /// The play's variables, with the lists of hosts as they stand.
     pub fn variables(&self) -> Arc<PlayVars> {
-        let mut state = self.state.lock();
-        if std::mem::take(&mut state.stale) {
-            let Standing { left, names } = &mut *self.roster.standing.lock();
-            let stands = |name: &&Value| name.as_text().is_some_and(|name| !left.contains(name));
-            let in_play = names.get_or_insert_with(|| self.roster.all.iter().filter(stands).collect()).clone();
-            let in_batch: List = self.names.iter().filter(|name| !left.contains(*name)).collect();
-            let [all, in_play] = self.with_added([self.roster.all.clone(), in_play], &state.added);
-            Arc::make_mut(&mut state.variables).magic.extend([
-                ("ansible_play_hosts_all", all),
-                ("ansible_play_hosts", in_play),
-                ("ansible_play_batch", in_batch.clone()),
-                ("play_hosts", in_batch),
-            ]);
+        let state = &mut *self.state.lock();
+        if std::mem::take(&mut state.lists_are_stale) {
+            let mut removed = state.lost_before.clone();
+            let here = self.names.iter().zip(&state.hosts).filter(|(_, host)| host.removals > 0);
+            removed.extend(here.map(|(name, _)| name.clone()));
+            let lists = self.play_hosts.lock().variables(&self.names, &state.added, removed);
+            Arc::make_mut(&mut state.variables).magic.extend(lists);
         }
         state.variables.clone()
     }
 
-    fn with_added(&self, lists: [List; 2], added: &[Str]) -> [List; 2] {
-        if added.is_empty() {
-            return lists;
-        }
-        let mut listed: HashSet<_> = self.roster.all.iter().filter_map(Value::as_text).collect();
-        let new: Vec<_> = added.iter().filter(|name| listed.insert(name)).map(Value::from).collect();
-        lists.map(|list| list.iter().chain(&new).collect())
+    pub fn known_handlers(&self) -> Arc<HashSet<String>> {
+        let state = &mut *self.state.lock();
+        state.handlers.resolve(&self.engine, &state.variables)
     }
 
-    pub fn forget_added(&self) {
-        let mut state = self.state.lock();
-        state.added.clear();
-        state.stale = true;
+    pub fn reachable(&self) -> Vec<HostIndex> {
+        self.reachable_before(&[])
     }
 
-    pub fn list_added(&self, name: &Str) {
-        let mut state = self.state.lock();
-        state.added.push(name.clone());
-        state.stale = true;
+    /// The hosts that could be reached before a task that has `lost` some, which are sorted.
+    pub fn reachable_before(&self, lost: &[HostIndex]) -> Vec<HostIndex> {
+        let run = self.engine.run_state.lock();
+        let counts = |host: &HostIndex| !run.unreachable.contains(&self.ids[*host]) || lost.binary_search(host).is_ok();
+        (0..self.ids.len()).filter(counts).collect()
     }
 
-    /// Takes a host off the lists that tasks see.
-    pub fn unlist(&self, seat: Seat) {
-        let mut standing = self.roster.standing.lock();
-        standing.left.insert(self.names[seat].clone());
-        standing.names = None;
-        drop(standing);
-        self.state.lock().stale = true;
-    }
-
-    pub fn run(&self) -> Flow<()> {
-        let seeking = self.engine.ledger.lock().seeking.clone();
-        let start = match seeking.map(|name| self.engine.find_start(&self.play, &name)).transpose()? {
-            Some(None) => return Ok(()),
-            found => found.flatten(),
-        };
-        let mut ledger = self.engine.ledger.lock();
-        ledger.seeking = None;
-        let seats: Vec<Seat> = (0..self.hosts.len()).filter(|seat| !ledger.is_out(self.hosts[*seat])).collect();
-        drop(ledger);
-        if start.is_none() && !seats.is_empty() {
-            self.engine.foresee_python(&self.play);
-        }
-        if self.is_lockstep() {
-            return Walker::new(self, start).play(seats);
-        }
-        let next = AtomicUsize::new(0);
-        let walk = || {
-            while let Some(seat) = seats.get(next.fetch_add(1, Ordering::Relaxed)) {
-                if let Err(stop) = Walker::new(self, start).play(vec![*seat]) {
-                    self.state.lock().stop.get_or_insert(stop);
-                }
+    /// Hands the hosts' fates on to later batches.
+    pub fn finish(&self) {
+        let state = &mut *self.state.lock();
+        let mut run = self.engine.run_state.lock();
+        for (host, id) in self.ids.iter().enumerate() {
+            let next = state.next(self, host);
+            if next.instruction.is_none() {
+                state.start(self, host, next);
             }
-        };
-        let most =
-            if self.terms.strategy == Strategy::Free { MOST_WALKERS.max(self.engine.forks) } else { self.engine.forks };
-        std::thread::scope(|threads| {
-            // Where no more threads can be had, those that exist take the remaining hosts.
-            let _ = (1..seats.len().min(most)).try_for_each(|_| {
-                std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(threads, walk).map(drop)
-            });
-            walk();
-        });
-        self.state.lock().stop.take().map_or(Ok(()), Err)
+            if matches!(state.hosts[host].state, HostState::Failed) {
+                run.failed.insert(*id);
+            } else if state.marked_failed.contains(&host) {
+                run.dropped.insert(*id);
+            }
+        }
+    }
+}
+
+impl BatchState {
+    pub fn next(&self, batch: &Batch, host: HostIndex) -> Next {
+        let (mut state, mut passed) = (self.hosts[host].state.clone(), Vec::new());
+        let instruction = state.advance(&Around { batch, shared: self, host }, &mut passed);
+        Next { instruction, state, passed }
     }
 
-    /// Stops the play if more hosts have failed than it allows.
-    pub fn check_failures(&self, unreachable: usize) -> Flow<()> {
-        let Some(percentage) = self.terms.max_fail_percentage.filter(|_| self.is_lockstep()) else { return Ok(()) };
-        let exceeded = |count: usize| count as f64 / self.hosts.len() as f64 > percentage / 100.0;
-        let failures = self.state.lock().failures.len();
-        if !exceeded(failures) {
-            if exceeded(failures + unreachable) {
-                self.engine.warn(
-                    Diagnostic::new("unreachable hosts do not count towards max_fail_percentage, so the play goes on")
-                        .at(self.play.head.span),
-                );
+    pub fn start(&mut self, batch: &Batch, host: HostIndex, next: Next) {
+        self.hosts[host].state = next.state;
+        if let Some(recorder) = batch.engine.recorder() {
+            for Boundary::Rescued { entered_at } in next.passed {
+                recorder.rescued(&batch.names[host], entered_at);
             }
-            return Ok(());
         }
-        self.engine.ledger.lock().failed.extend(&self.hosts);
-        // Ansible says it twice.
-        (0..2).for_each(|_| self.engine.emit(&Event::NoHostsLeft));
-        Err(Stop::TooManyFailed)
+    }
+
+    pub fn apply(&mut self, batch: &Batch, host: HostIndex, transition: Transition<Instruction>) {
+        let own = &mut self.hosts[host];
+        if matches!(transition, Transition::Fail | Transition::BecomeUnreachable | Transition::End) {
+            own.removals += 1;
+            self.lists_are_stale = true;
+        }
+        if matches!(transition, Transition::Fail)
+            && matches!(own.state, HostState::Running(_))
+            && !own.state.would_be_rescued()
+            && let Some(recorder) = batch.engine.recorder()
+        {
+            recorder.failed(&batch.names[host]);
+        }
+        own.state.apply(transition);
+    }
+
+    /// Puts a host whose own failure is rescued back on the lists.
+    pub fn note_rescued(&mut self, host: HostIndex) {
+        self.hosts[host].removals -= 1;
+    }
+
+    /// A task's notification waits for the next flush. A handler's takes effect in this one, for later handlers.
+    pub fn notify(&mut self, batch: &Batch, host: HostIndex, notification: &str) {
+        let own = &mut self.hosts[host];
+        if !own.notifications.iter().any(|known| known == notification) {
+            own.notifications.push(notification.to_owned());
+        }
+        if own.state.is_in_handlers() {
+            self.deliver_notifications(batch, host);
+        }
+    }
+
+    pub fn flush(&mut self, batch: &Batch, host: HostIndex) {
+        self.deliver_notifications(batch, host);
+        self.apply(batch, host, Transition::FlushHandlers);
+    }
+
+    fn deliver_notifications(&mut self, batch: &Batch, host: HostIndex) {
+        for notification in std::mem::take(&mut self.hosts[host].notifications) {
+            batch.engine.emit(&Event::Notified { handler: &notification, host: &batch.names[host] });
+            let meant = self.handlers.meant_by(&notification);
+            self.change_notified(host, |notified| notified.extend(meant));
+        }
+    }
+
+    pub fn forget_notified(&mut self, host: HostIndex, handler: usize) {
+        self.change_notified(host, |notified| _ = notified.remove(&handler));
+    }
+
+    fn change_notified(&mut self, host: HostIndex, change: impl FnOnce(&mut BTreeSet<usize>)) {
+        let (notified, were_any) = (&mut self.hosts[host].notified, self.hosts_notified > 0);
+        self.hosts_notified -= usize::from(!notified.is_empty());
+        change(notified);
+        self.hosts_notified += usize::from(!notified.is_empty());
+        self.is_disturbed |= were_any != (self.hosts_notified > 0);
+    }
+
+    /// Whether this is a repeat of a role that the host has been through.
+    pub fn repeats_role(&self, host: HostIndex, instruction: &Instruction) -> bool {
+        let is_done =
+            |role: &RoleDefinition| !role.allow_duplicates && self.hosts[host].roles.get(&role.key) == Some(&true);
+        match instruction {
+            Instruction::Task(task) if !task.context.handlers => {
+                task.context.role.as_ref().is_some_and(|role| is_done(&role.definition))
+            }
+            Instruction::RoleEnd(role) => is_done(role),
+            _ => false,
+        }
+    }
+}
+
+struct Around<'a> {
+    batch: &'a Batch,
+    shared: &'a BatchState,
+    host: HostIndex,
+}
+
+impl Surroundings<Instruction> for Around<'_> {
+    fn gathering(&self) -> Option<Instruction> {
+        let Batch { engine, ids, play, policy, .. } = self.batch;
+        let is_needed = match policy.gathering {
+            Gathering::Never => false,
+            Gathering::IfUnknown => {
+                !engine.world().learned(ids[self.host]).facts.raw.contains("_ansible_facts_gathered")
+            }
+            Gathering::Always => true,
+        };
+        is_needed.then(|| Instruction::Task(play.gathering.clone()))
+    }
+
+    fn skips(&self, instruction: &Instruction) -> bool {
+        let Self { batch, shared, host } = *self;
+        match instruction {
+            Instruction::Flush => shared.hosts[host].notifications.is_empty() && shared.hosts_notified == 0,
+            _ => batch.engine.rules.repeated_roles_are_jumped && shared.repeats_role(host, instruction),
+        }
+    }
+
+    fn notified_from(&self, index: usize) -> Option<(usize, Instruction)> {
+        let index = *self.shared.hosts[self.host].notified.range(index..).next()?;
+        Some((index, Instruction::Handler(index, self.shared.handlers.task(index).clone())))
+    }
+
+    fn now(&self) -> u64 {
+        self.batch.engine.recorder().map_or(0, |recorder| recorder.now())
     }
 }

@@ -1,62 +1,29 @@
-//! Who runs what, when. A walker takes a set of hosts through a play's tree: all of a batch under `linear`,
-//! one host each under `free`. Only this module changes the run's state.
+//! Who runs what, when. Only this module changes the run's state.
+//!
+//! - `program` turns a play's tree into the instructions that its tags select.
+//! - `state_machine` holds one host's place among them, and every rule for how a failure moves it. It knows nothing of
+//!   the engine.
+//! - `batch` holds those states for the hosts that go through a play together.
+//! - `strategy` picks the next instruction and its hosts; `dispatch` runs it, through `meta`, `commit` and `include`.
+//! - `play` splits a play's hosts into batches, and `run_state` is what outlasts them.
 
-mod absence;
 mod batch;
 mod commit;
-mod failures;
+mod dispatch;
+mod halt;
 mod handlers;
 mod include;
-mod ledger;
 mod meta;
-mod passage;
 mod play;
+mod play_hosts;
+mod program;
+mod run_state;
 mod selection;
-mod walk;
+mod state_machine;
+mod strategy;
+mod writes;
 
-use callsheet_source::Diagnostic;
-use callsheet_templar::Error;
-pub use ledger::Ending;
-pub(crate) use ledger::Ledger;
+pub use halt::Halt;
+pub use run_state::Ending;
+pub(crate) use run_state::RunState;
 pub use selection::Listing;
-
-/// Why a run stops short.
-#[derive(Clone, Debug)]
-pub enum Halt {
-    /// The playbook is wrong.
-    Invalid(Diagnostic),
-    /// Anything else is.
-    Error(Diagnostic),
-    Interrupted,
-}
-
-/// Why a walker stops short.
-#[derive(Clone, Debug)]
-enum Stop {
-    EndBatch,
-    EndPlay,
-    /// `max_fail_percentage` was exceeded.
-    TooManyFailed,
-    Halt(Halt),
-}
-
-type Flow<T> = Result<T, Stop>;
-
-impl From<Diagnostic> for Halt {
-    fn from(diagnostic: Diagnostic) -> Self {
-        Self::Error(diagnostic)
-    }
-}
-
-/// A play's own keywords are part of the playbook.
-impl From<Error> for Halt {
-    fn from(error: Error) -> Self {
-        Self::Invalid(error.into_diagnostic())
-    }
-}
-
-impl<T: Into<Halt>> From<T> for Stop {
-    fn from(halt: T) -> Self {
-        Self::Halt(halt.into())
-    }
-}

@@ -8,9 +8,14 @@ use callsheet_playbook::{Keyword, Play, Playbook, Prompt};
 use callsheet_source::Diagnostic;
 use callsheet_templar::{Error, Scope};
 use callsheet_value::{Dict, Str, Trust, Value, dict};
+use parking_lot::Mutex;
 
-use super::batch::{Batch, Roster, Strategy, Terms};
-use super::{Halt, Stop};
+use super::batch::{Batch, Gathering, PlayPolicy, Strategy};
+use super::halt::Halt;
+use super::play_hosts::PlayHosts;
+use super::program::{Compiler, Instruction};
+use super::state_machine::{HostState, Items, Surroundings};
+use super::strategy;
 use crate::Engine;
 use crate::task::{flag, number};
 use crate::vars::{Layers, PlayVars};
@@ -71,16 +76,7 @@ impl Engine {
 
     fn matched_hosts(&self, play: &Play, scope: &Scope) -> Result<(Vec<String>, Vec<HostId>), Halt> {
         let patterns = patterns(&play.head.hosts, scope)?;
-        let inventory = self.inventory();
-        let selection = inventory.select_all(&patterns).map_err(|error| error.at(play.head.hosts.span()))?;
-        for pattern in &selection.unmatched {
-            self.warn(Diagnostic::new(format!("Could not match supplied host pattern, ignoring: {pattern}")));
-        }
-        let mut hosts = selection.hosts;
-        if let Some(limit) = &self.options.limit {
-            let allowed: foldhash::HashSet<_> = inventory.limit(limit)?.hosts.into_iter().collect();
-            hosts.retain(|host| allowed.contains(host));
-        }
+        let hosts = self.select_hosts(&patterns).map_err(|error| error.at(play.head.hosts.span()))?;
         Ok((patterns, hosts))
     }
 
@@ -111,7 +107,7 @@ impl Engine {
         let (patterns, matched) = self.matched_hosts(play, &scope)?;
         let hosts = self.ordered(play, &scope, matched.clone())?;
         self.pass_on_warnings();
-        let terms = self.terms(play, &scope)?;
+        let policy = self.policy(play, &scope, &variables)?;
 
         let mut info = PlayInfo {
             name: rendered_name(play, &scope).unwrap_or_else(|| patterns.join(",")),
@@ -119,7 +115,7 @@ impl Engine {
             hosts: Vec::new(),
             span: play.head.span,
             check: flag(&scope, &play.context, Keyword::CheckMode).ok().flatten().unwrap_or(self.options.check),
-            lockstep: terms.strategy == Strategy::Linear,
+            lockstep: policy.strategy == Strategy::Linear,
         };
         if hosts.is_empty() {
             self.emit(&Event::PlayStarted(&info));
@@ -129,30 +125,75 @@ impl Engine {
         }
         let sizes = batch_sizes(&scope, play, hosts.len())?;
         drop(scope);
-        let roster = Arc::new(Roster::new(self, &matched));
-        let mut rest = hosts.as_slice();
+        let program = Compiler { engine: self, variables: &variables }.play(play, policy.force_handlers)?;
+        let inventory = self.inventory();
+        let names = matched.iter().map(|host| inventory.name(*host)).collect();
+        drop(inventory);
+        let play_hosts = Arc::new(Mutex::new(PlayHosts::new(patterns, names)));
+        let mut run = self.run_state.lock();
+        let once_unreachable = run.once_unreachable.clone();
+        run.unreachable.extend(once_unreachable);
+        drop(run);
+        let (mut rest, mut is_last_play) = (hosts.as_slice(), false);
         for size in sizes.iter().chain(sizes.last().into_iter().cycle()) {
             if rest.is_empty() {
                 break;
             }
-            let seated;
-            (seated, rest) = rest.split_at(rest.len().min(*size));
-            info.hosts = seated.iter().map(|id| self.inventory().name(*id).clone()).collect();
+            let ids;
+            (ids, rest) = rest.split_at(rest.len().min(*size));
+            let lost_before = self.run_state.lock().count_lost();
+            let start = self.starting_state(play, &program, rest.len() + ids.len() == hosts.len());
+            info.hosts = ids.iter().map(|id| self.inventory().name(*id).clone()).collect();
             self.emit(&Event::PlayStarted(&info));
             let variables = self.after_play_started(play, &variables);
-            let batch = Batch::new(self, play, terms, variables, roster.clone(), seated);
-            match batch.run() {
-                Err(Stop::Halt(halt)) => return Err(halt),
-                Err(Stop::TooManyFailed) => return Ok(false),
-                _ if batch.lost_everyone() => return Ok(false),
-                Err(Stop::EndPlay) => break,
-                Ok(()) | Err(Stop::EndBatch) => {}
+            let batch = Batch::new(self, play, policy, variables, play_hosts.clone(), ids, &start);
+            strategy::run(&batch)?;
+            let ends_play = batch.state.lock().ends_play;
+            let run = &mut *self.run_state.lock();
+            if ends_play {
+                break;
             }
+            if run.count_lost() == lost_before + ids.len() {
+                return Ok(false);
+            }
+            // Exceeding it fails the whole batch, so the count above is off only if a host was lost twice.
+            is_last_play |= run.exceeded_max_fail_percentage;
+            run.once_unreachable.extend(&run.unreachable);
         }
-        Ok(true)
+        Ok(!is_last_play)
     }
 
-    fn terms(&self, play: &Play, scope: &Scope) -> Result<Terms, Halt> {
+    /// Where a batch's hosts begin: at the top, or just before the task that `--start-at-task` names. Tasks behind a
+    /// dynamic include are not seen.
+    fn starting_state(&self, play: &Play, program: &Items<Instruction>, is_first: bool) -> HostState<Instruction> {
+        let mut state = HostState::new(program.clone());
+        let seeking = self.run_state.lock().seeking.clone();
+        let Some(pattern) = seeking else {
+            if is_first {
+                self.foresee_python(play);
+            }
+            return state.after_gathering();
+        };
+        let named = |name: String| name == pattern || callsheet_regex::fnmatch(&pattern, &name);
+        loop {
+            let before = state.clone();
+            match state.advance(&Searching, &mut Vec::new()) {
+                Some(Instruction::Task(task)) if named(task.own_title()) || named(task.titled(task.own_title())) => {
+                    self.run_state.lock().seeking = None;
+                    return before.after_gathering();
+                }
+                Some(_) => {}
+                None => return state,
+            }
+        }
+    }
+
+    /// The task that `--start-at-task` names, if no play has had it.
+    pub fn unmatched_start_task(&self) -> Option<String> {
+        self.run_state.lock().seeking.clone()
+    }
+
+    fn policy(&self, play: &Play, scope: &Scope, variables: &Arc<PlayVars>) -> Result<PlayPolicy, Halt> {
         let switch = |name: &str, value: &Option<Value>| {
             let invalid =
                 |value: &str| Error::new(format!("`{name}` must be a boolean, not '{value}'")).at(play.head.span);
@@ -162,11 +203,18 @@ impl Engine {
         };
         let strategy =
             text(scope, play.strategy.as_ref())?.or(self.config.text("DEFAULT_STRATEGY")).unwrap_or_default();
-        Ok(Terms {
+        let setting = self.config.text("DEFAULT_GATHERING").unwrap_or_default();
+        let gathers = switch("gather_facts", &play.gather_facts)?.unwrap_or(setting != "explicit")
+            && Compiler { engine: self, variables }.selects(&play.gathering)?;
+        Ok(PlayPolicy {
             strategy: Strategy::named(&strategy).map_err(|error| error.at(play.head.span))?,
             force_handlers: switch("force_handlers", &play.force_handlers)?
                 .unwrap_or(self.config.flag("DEFAULT_FORCE_HANDLERS")),
-            gather_facts: switch("gather_facts", &play.gather_facts)?,
+            gathering: match (gathers, setting.as_str()) {
+                (false, _) => Gathering::Never,
+                (true, "smart") => Gathering::IfUnknown,
+                (true, _) => Gathering::Always,
+            },
             max_fail_percentage: number(scope, "max_fail_percentage", play.max_fail_percentage.as_ref())?,
         })
     }
@@ -220,6 +268,27 @@ impl Engine {
         let hashing =
             Str::new("answer | ansible.builtin.password_hash(scheme, salt=salt, salt_size=size)", Trust::Trusted, None);
         Ok(scope.with(given).evaluate(&hashing)?)
+    }
+}
+
+/// For walking through a play without running it.
+struct Searching;
+
+impl Surroundings<Instruction> for Searching {
+    fn gathering(&self) -> Option<Instruction> {
+        None
+    }
+
+    fn skips(&self, instruction: &Instruction) -> bool {
+        matches!(instruction, Instruction::Flush)
+    }
+
+    fn notified_from(&self, _: usize) -> Option<(usize, Instruction)> {
+        None
+    }
+
+    fn now(&self) -> u64 {
+        0
     }
 }
 

@@ -1,10 +1,10 @@
-//! Which tasks `--tags`, `--skip-tags` and `--start-at-task` select.
+//! Which tasks `--tags` and `--skip-tags` select, and which hosts `--limit` does.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use callsheet_inventory::HostId;
 use callsheet_playbook::{Context, Play, Task, walk_tasks};
-use callsheet_regex::fnmatch;
 use callsheet_search::Found;
 use callsheet_source::Diagnostic;
 use callsheet_templar::{Scope, is_template};
@@ -93,10 +93,18 @@ impl Engine {
         items.is_some_and(|items| items.as_list().is_some_and(|items| !items.is_empty()))
     }
 
-    /// The id of the first task that `--start-at-task` names. Those behind a dynamic include are not seen.
-    pub(super) fn find_start(&self, play: &Play, pattern: &str) -> Result<Option<u64>, Diagnostic> {
-        let named = |name: String| name == pattern || fnmatch(pattern, &name);
-        let mut tasks = self.listing(play)?.tasks.into_iter().map(|(task, _)| task);
-        Ok(tasks.find(|task| named(task.own_title()) || named(task.titled(task.own_title()))).map(|task| task.id))
+    /// The hosts that a play's patterns match, within `--limit`.
+    pub(super) fn select_hosts(&self, patterns: &[String]) -> Result<Vec<HostId>, Diagnostic> {
+        let inventory = self.inventory();
+        let selection = inventory.select_all(patterns)?;
+        for pattern in &selection.unmatched {
+            self.warn(Diagnostic::new(format!("Could not match supplied host pattern, ignoring: {pattern}")));
+        }
+        let mut hosts = selection.hosts;
+        if let Some(limit) = &self.options.limit {
+            let allowed: foldhash::HashSet<_> = inventory.limit(limit)?.hosts.into_iter().collect();
+            hosts.retain(|host| allowed.contains(host));
+        }
+        Ok(hosts)
     }
 }

@@ -159,7 +159,7 @@ impl Call<'_> {
 
     /// A file of the controller's, as it is, for a request.
     pub fn offer(&self, path: &str) -> Result<(Offer, Content), Error> {
-        let (offered, _) = self.engine().files.offer(path.as_ref(), None)?;
+        let (offered, _) = self.engine().files.offer(&callsheet_bytes::to_path(path), None)?;
         Ok((offered.offer, offered.content))
     }
 

@@ -76,9 +76,14 @@ impl ConnectionDefaults {
             agent_path: config.text("CALLSHEET_AGENT_PATH"),
         };
         let connection = config.text("DEFAULT_TRANSPORT").unwrap_or_default();
-        let mut variables =
-            dict! { "ansible_connection" => connection.as_str(), "ansible_timeout" => ssh.timeout_seconds };
+        let mut variables = dict! {
+            "ansible_connection" => connection.as_str(),
+            "ansible_shell_executable" => config.value("DEFAULT_EXECUTABLE"),
+            "ansible_module_compression" => config.value("DEFAULT_MODULE_COMPRESSION"),
+        };
         for (names, value) in [
+            (["ansible_timeout", "ansible_ssh_timeout"], ssh.timeout_seconds.into()),
+            (["ansible_pipelining", "ansible_ssh_pipelining"], config.value("ANSIBLE_PIPELINING")),
             (["ansible_user", "ansible_ssh_user"], Value::from(ssh.user.as_deref())),
             (["ansible_port", "ansible_ssh_port"], ssh.port.map(u32::from).into()),
             (["ansible_private_key_file", "ansible_ssh_private_key_file"], ssh.private_key_file.as_deref().into()),

@@ -78,6 +78,8 @@ fn values(step: &Step, looping: &Loop, scope: &Scope) -> Result<List, Error> {
     let finds_files = lookup.ends_with("first_found");
     let terms = if finds_files {
         defined_parts(&looping.items, scope)?.unwrap_or(Value::List(List::default()))
+    } else if lookup.ends_with("flattened") {
+        scope.render_keeping_tuples(&looping.items)?
     } else {
         scope.render(&looping.items)?
     };
@@ -91,9 +93,7 @@ fn values(step: &Step, looping: &Loop, scope: &Scope) -> Result<List, Error> {
     };
     let terms = terms.one_or_many();
     let found = if finds_files {
-        let kind =
-            [("template", "templates"), ("var", "vars")].into_iter().find(|(word, _)| step.task.action.contains(word));
-        lookups::first_found_in(kind.map_or("files", |(_, kind)| kind), terms, &Dict::new(), scope)?.into()
+        lookups::first_found_for(&step.engine, &step.task.action, terms, &Dict::new(), scope)?.into()
     } else {
         lookups::run(&step.engine, lookup, terms, &Dict::new(), scope)?.values
     };

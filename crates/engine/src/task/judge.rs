@@ -32,6 +32,9 @@ impl Step {
         if self.engine.rules.results_always_say_failed {
             say_failed(&mut result, self.task.looping.is_some());
         }
+        if self.engine.rules.failures_have_exception {
+            add_exceptions(&mut result, self.task.looping.is_some());
+        }
         let keeps_trust = self.task.resolved.as_deref().is_some_and(|action| ActionSpec::of(action).sets_variables);
         let result = if keeps_trust { result.into() } else { Value::from(result).with_trust(Trust::Unsafe) };
         let Value::Dict(projections) = register else { return Ok(dict! { register => result }) };
@@ -85,6 +88,25 @@ fn say_failed(result: &mut Dict, is_loop: bool) {
         result.remove("skipped");
     }
     result.extend(result.get("skipped_reason").cloned().map(|reason| ("skip_reason", reason)));
+}
+
+/// Gives a failure, or a loop's failed items, the key that holds a traceback if one was asked for.
+pub(crate) fn add_exceptions(result: &mut Dict, is_loop: bool) {
+    if !is_set(result, "failed") {
+        return;
+    }
+    if !is_loop && !result.contains("exception") {
+        result.insert("exception", "(traceback unavailable)");
+    }
+    if let Some(items) = result.get("results").and_then(Value::as_list).filter(|_| is_loop) {
+        let with_exception = |item: &Value| {
+            let Some(mut item) = item.as_dict().cloned() else { return item.clone() };
+            add_exceptions(&mut item, false);
+            item.into()
+        };
+        let items = Value::list(items.iter().map(with_exception));
+        result.insert("results", items);
+    }
 }
 
 impl Call<'_> {

@@ -193,9 +193,13 @@ impl<'a> Looping<'a> {
             _ if hidden => step.engine.rules.hidden_label.into(),
             None => self.items.values[index].clone(),
             Some(label) => self.label(label, &reply, &scope).unwrap_or_else(|error| {
-                reply = step.aborted(error);
-                ignored = step.engine.options.offline.is_some()
-                    || flag(&scope, &step.task.context, Keyword::IgnoreErrors).is_ok_and(|on| on == Some(true));
+                if step.engine.rules.bad_labels_fail {
+                    reply = step.aborted(error);
+                    ignored = step.engine.options.offline.is_some()
+                        || flag(&scope, &step.task.context, Keyword::IgnoreErrors).is_ok_and(|on| on == Some(true));
+                    return Value::None;
+                }
+                step.engine.warn(error.into_diagnostic().note("needed by the loop's `label`"));
                 self.items.values[index].clone()
             }),
         };

@@ -20,6 +20,7 @@ mod streaming;
 
 pub use call::{Call, Mode};
 pub(crate) use connection::ConnectionDefaults;
+pub(crate) use judge::add_exceptions;
 pub(crate) use omit::refuse_embedded_omit;
 pub use reply::Reply;
 pub(crate) use reply::{Effect, Plan, Report, add_lines, is_set};

@@ -53,6 +53,8 @@ impl Step {
     pub(crate) fn call(&self, host: HostId, own: Target) -> Result<Call<'_>, Error> {
         let (task, options) = (&self.task, &self.engine.options);
         let mut scope = own.scope.clone();
+        // It is rendered before the task runs, so it can't read the task's own result.
+        flag(&scope, &task.context, Keyword::IgnoreErrors)?;
         let seconds = |field, value| Ok::<_, Error>(number(&scope, field, value)?.map(|seconds| seconds as u64));
         let mode = Mode {
             check: flag(&scope, &task.context, Keyword::CheckMode)?.unwrap_or(options.check),

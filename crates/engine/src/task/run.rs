@@ -72,10 +72,10 @@ impl Step {
                 let reply = match (items, unmet(&scope, &self.task.context.when)) {
                     (Ok(_), _) => dict! { "changed" => false, "skipped" => true, "skipped_reason" => "No items in the list", "results" => Vec::new() }.into(),
                     // `when: x is defined` guards `loop: "{{ x }}"`.
-                    (Err(error), Ok(Some(condition))) if error.is_undefined() => skipped(condition).into(),
+                    (Err(error), Ok(Some(condition))) if error.is_undefined() => self.skipped(condition, &scope),
                     (Err(error), _) => self.aborted(error),
                 };
-                (self.ended(reply, None, &scope), None)
+                (self.finish(Prepared::Settled(reply), &scope), None)
             }
         };
         Ok(self.report(host, &scope, ended, looped, began.elapsed()))
@@ -159,7 +159,7 @@ impl Step {
 
     pub(super) fn prepare(&self, host: HostId, own: Target) -> Prepared<'_> {
         let call = match unmet_near(&own.scope, &self.task.context.when, self.task.span) {
-            Ok(Some(condition)) => return Prepared::Settled(skipped(condition).into()),
+            Ok(Some(condition)) => return Prepared::Settled(self.skipped(condition, &own.scope)),
             Ok(None) => self.call(host, own),
             Err(error) => return Prepared::Settled(self.aborted(error)),
         };
@@ -200,9 +200,21 @@ impl Step {
         ended
     }
 
+    fn skipped(&self, condition: &Value, scope: &Scope) -> Reply {
+        match self.engine.rules.delegate_precedes_when.then(|| self.delegate_name(scope)) {
+            Some(Err(error)) => self.aborted(error),
+            _ => skipped(condition).into(),
+        }
+    }
+
     /// A task that fails before it has a call still says where it would have run.
     fn named_delegate(&self, scope: &Scope) -> Option<Delegate> {
-        Some(Delegate { name: self.delegate_name(scope).ok()??, address: None })
+        let as_written = || self.task.context.values(Keyword::DelegateTo).next()?.as_text().cloned();
+        let name = match self.delegate_name(scope) {
+            Err(_) if self.engine.rules.delegate_precedes_when => as_written()?,
+            name => name.ok()??,
+        };
+        Some(Delegate { name, address: None })
     }
 
     /// Renders the keywords that matter only once the result is known.
@@ -227,7 +239,7 @@ impl Step {
         // Offline, a task fails for what cannot be known, and the tasks after it are still of interest.
         let ignored = excuse.is_some_and(|excuse| {
             self.engine.options.offline.is_some()
-                || flag(scope, context, excuse).is_ok_and(|ignored| ignored == Some(true))
+                || flag(scope, context, excuse).map_or(self.engine.rules.fatal_is_not_rendered, |it| it == Some(true))
         });
         Ended { hidden: reply.hidden || self.hides(scope).unwrap_or(true), reply, delegate, ignored, notify }
     }

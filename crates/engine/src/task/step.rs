@@ -34,7 +34,7 @@ impl Step {
         first: HostId,
     ) -> Result<(Self, Scope), Diagnostic> {
         let context = &task.context;
-        let layers = Layers::new(engine, play, context, task.search_path.clone());
+        let layers = Layers::of_task(engine, play, task);
         let scope = layers.scope(engine, Arc::new(layers.variables(engine, Some(layers.world.host(first)))?));
         let name = task
             .name
@@ -111,7 +111,7 @@ pub(crate) fn holds_back(
     let Some(written) = context.values(name).next().filter(|_| meant != Some(true)) else { return Ok(meant) };
     let as_written = name == Keyword::AnyErrorsFatal && engine.rules.fatal_is_not_rendered;
     let taken = if as_written { written.clone() } else { scope.render(written)? };
-    if !taken.is_truthy() {
+    if !taken.is_truthy() || matches!(taken, Value::Omit) {
         return Ok(meant);
     }
     let hint = match as_written {

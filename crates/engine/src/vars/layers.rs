@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use callsheet_playbook::{Context, Keyword, PlayHead, Renderer, Role, RoleDefinition, combine};
+use callsheet_playbook::{Context, Keyword, PlayHead, Renderer, Role, RoleDefinition, Task, combine};
 use callsheet_source::{Diagnostic, Span};
 use callsheet_templar::{Scope, Variables, WriteMark};
 use callsheet_value::{Dict, Str, Value, dict};
 
-use super::play_files::PlayFiles;
+use super::play_files::{PlayFiles, TaskFiles};
 use super::{HostVars, Onward, Search, World, names_in};
 use crate::Engine;
 
@@ -86,10 +86,27 @@ pub(crate) struct Layers {
     /// Role defaults, and what the connection keywords imply.
     below_inventory: Vec<Dict>,
     search_path: Arc<[PathBuf]>,
+    files: TaskFiles,
+    /// The task's action as written, if there is a task.
+    action: Option<Str>,
 }
 
 impl Layers {
     pub fn new(engine: &Engine, play: Arc<PlayVars>, context: &Context, search_path: Arc<[PathBuf]>) -> Arc<Self> {
+        Self::with_action(engine, play, context, search_path, None)
+    }
+
+    pub fn of_task(engine: &Engine, play: Arc<PlayVars>, task: &Task) -> Arc<Self> {
+        Self::with_action(engine, play, &task.context, task.search_path.clone(), Some(task.action.clone()))
+    }
+
+    fn with_action(
+        engine: &Engine,
+        play: Arc<PlayVars>,
+        context: &Context,
+        search_path: Arc<[PathBuf]>,
+        action: Option<Str>,
+    ) -> Arc<Self> {
         let taken = engine.templar.now();
         let world = engine.world();
         let role = context.role.as_deref();
@@ -105,7 +122,19 @@ impl Layers {
         let below_inventory =
             kept(&mut role.map(|role| &role.defaults).into_iter().chain([&play.role_defaults, &implied]));
         let own_world = world.seen_from(&search_path);
-        Arc::new(Self { above_set, above_files, below_inventory, world, own_world, taken, play, search_path })
+        let files = TaskFiles::default();
+        Arc::new(Self {
+            above_set,
+            above_files,
+            below_inventory,
+            world,
+            own_world,
+            taken,
+            play,
+            search_path,
+            files,
+            action,
+        })
     }
 
     /// The variables of a host, or with `None` those that need no host.
@@ -117,7 +146,7 @@ impl Layers {
         host.iter().try_for_each(|host| host.world.inventory.layers(host.id).map(drop))?;
         let mut variables = TaskVars { layers: self.clone(), host, of_all: None, files: None, loading_files: false };
         if !self.play.head.vars_files.is_empty() {
-            variables.files = Some(self.play.files.load(engine, &variables)?);
+            variables.files = Some(self.files.load(engine, &variables, &self.play.files)?);
         }
         Ok(variables)
     }
@@ -125,6 +154,7 @@ impl Layers {
     pub fn scope(&self, engine: &Engine, variables: Arc<dyn Variables>) -> Scope {
         Scope::new(engine.templar.clone(), variables, Some(self.world.everyone()), self.search_path.clone())
             .as_of(self.taken)
+            .for_action(self.action.clone())
     }
 
     pub fn hostless_scope(self: &Arc<Self>, engine: &Engine) -> Result<Scope, Diagnostic> {
@@ -133,7 +163,7 @@ impl Layers {
 }
 
 fn task_variables(role: Option<&Role>, search_path: &[PathBuf]) -> Dict {
-    let text = |path: &PathBuf| path.display().to_string();
+    let text = |path: &PathBuf| callsheet_bytes::from_os(path);
     let mut magic = dict! { "ansible_search_path" => Value::list(search_path.iter().map(text)) };
     let Some(Role { definition, includers, .. }) = role else { return magic };
     magic.extend([
@@ -232,7 +262,7 @@ impl Variables for TaskVars {
             return if name.as_str() == "groups" {
                 Some(self.layers.world.inventory.groups().into())
             } else {
-                self.find(name, true)
+                self.find(name, false)
             };
         };
         host.identity_under(name, |search| self.search_written(search)).or_else(|| self.find(name, true)).or_else(
@@ -262,7 +292,7 @@ impl Variables for TaskVars {
 impl Renderer for Engine {
     fn render(&self, value: &Value, context: &Context, roles: &[Arc<Role>]) -> Result<Value, Diagnostic> {
         let mut play = PlayVars::new(context.play.clone(), &Dict::new(), roles, self.project.settings.merge);
-        play.magic.insert("playbook_dir", context.play.folder.display().to_string());
+        play.magic.insert("playbook_dir", callsheet_bytes::from_os(&context.play.folder));
         let layers = Layers::new(self, Arc::new(play), context, [context.play.folder.clone()].into());
         Ok(layers.hostless_scope(self)?.render(value)?)
     }

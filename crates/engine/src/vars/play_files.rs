@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use callsheet_playbook::combine;
-use callsheet_search::find_file;
+use callsheet_search::FileSearch;
 use callsheet_source::{Diagnostic, Result};
 use callsheet_templar::is_template;
 use callsheet_value::{Dict, Value};
@@ -14,13 +14,43 @@ use parking_lot::Mutex;
 use super::TaskVars;
 use crate::Engine;
 
-/// The merged variables, by the names that the entries so far came out as.
+/// Each entry's key holds the names that the entries so far came out as.
+type ByNames<T> = Mutex<HashMap<Vec<String>, T>>;
+
+/// The merged variables as one task sees them. Each task looks at the files again, since an earlier one may have
+/// rewritten them.
 #[derive(Default)]
-pub(super) struct PlayFiles(Mutex<HashMap<Vec<String>, Dict>>);
+pub(super) struct TaskFiles(ByNames<Dict>);
+
+/// A play's merges, kept while their inputs are the same objects, so that large files are not merged for every task.
+#[derive(Default)]
+pub(super) struct PlayFiles(ByNames<(Vec<Dict>, Dict)>);
 
 impl PlayFiles {
-    pub fn load(&self, engine: &Engine, variables: &TaskVars) -> Result<Dict> {
+    fn merged(&self, names: &[String], inputs: Vec<Dict>, merge: bool) -> Dict {
+        let is_same = |(old, new): (&Dict, &Dict)| old.is_same(new) || old.is_empty() && new.is_empty();
+        let mut known = self.0.lock();
+        if let Some((old, merged)) = known.get(names)
+            && old.len() == inputs.len()
+            && old.iter().zip(&inputs).all(is_same)
+        {
+            return merged.clone();
+        }
+        let merged = inputs.iter().fold(Dict::new(), |low, high| combine(&low, high, merge));
+        known.insert(names.to_vec(), (inputs, merged.clone()));
+        merged
+    }
+}
+
+impl TaskFiles {
+    pub fn load(&self, engine: &Engine, variables: &TaskVars, of_play: &PlayFiles) -> Result<Dict> {
         let head = &variables.layers.play.head;
+        let search = FileSearch {
+            search_path: std::slice::from_ref(&head.folder),
+            kind: "vars",
+            repeats_kind: false,
+            is_in_role: false,
+        };
         let (mut chosen, mut merged) = (Vec::new(), Dict::new());
         for entry in &head.vars_files {
             for name in entry.one_or_many() {
@@ -30,14 +60,12 @@ impl PlayFiles {
                     merged = known.clone();
                     break;
                 }
-                let Some(path) = find_file(std::slice::from_ref(&head.folder), "vars", &chosen[chosen.len() - 1])
-                else {
+                let Some(path) = search.find(&chosen[chosen.len() - 1]) else {
                     chosen.pop();
                     continue;
                 };
-                for more in dictionaries(engine, &path)? {
-                    merged = combine(&merged, &more, variables.layers.world.merge);
-                }
+                let inputs = [merged].into_iter().chain(dictionaries(engine, &path)?).collect();
+                merged = of_play.merged(&chosen, inputs, variables.layers.world.merge);
                 self.0.lock().insert(chosen.clone(), merged.clone());
                 break;
             }

@@ -40,6 +40,8 @@ pub(crate) struct World {
     /// How many of a task's folders supply `group_vars` and `host_vars`. With none, the playbook's does.
     vars_folders: usize,
     cache: Option<Arc<dyn CachePlugin>>,
+    /// The keys of `hostvars`, in a dialect where they include the implicit localhost.
+    names_with_localhost: Option<OnceLock<List>>,
 }
 
 impl World {
@@ -65,6 +67,7 @@ impl World {
                 _ => 0,
             },
             cache,
+            names_with_localhost: rules.hostvars_lists_localhost.then(OnceLock::new),
         };
         world.change_inventory(|_| ());
         world
@@ -72,13 +75,14 @@ impl World {
 
     pub fn change_inventory<T>(&mut self, change: impl FnOnce(&mut Inventory) -> T) -> T {
         let changed = change(Arc::make_mut(&mut self.inventory));
+        self.names_with_localhost.iter_mut().for_each(|names| drop(names.take()));
         self.slots.resize_with(self.inventory.id_count(), Arc::default);
         changed
     }
 
     pub fn enter_folder(&mut self, folder: &Path) {
         self.folder = folder.to_owned();
-        self.magic.insert("playbook_dir", folder.display().to_string());
+        self.magic.insert("playbook_dir", callsheet_bytes::from_os(folder));
         self.change_inventory(|inventory| inventory.set_playbook_dir(folder));
     }
 
@@ -141,7 +145,7 @@ impl World {
 fn run_variables(config: &Config, options: &Options, rules: &Rules, forks: usize) -> Dict {
     let [major, minor, revision] = rules.version;
     let full = format!("{major}.{minor}.{revision}");
-    let path = |path: &Path| path.display().to_string();
+    let path = |path: &Path| callsheet_bytes::from_os(path);
     let texts = |texts: &[String]| Value::list(texts.iter().map(String::as_str));
     let mut magic = dict! {
         "ansible_version" => dict! {
@@ -165,7 +169,11 @@ struct Everyone(Arc<World>);
 
 impl Hosts for Everyone {
     fn names(&self) -> List {
-        self.0.inventory.host_names()
+        let names = self.0.inventory.host_names();
+        let Some(with_localhost) = &self.0.names_with_localhost else { return names };
+        let localhost = Value::from("localhost");
+        let listed = || names.iter().chain((!names.contains(&localhost)).then_some(&localhost)).collect();
+        with_localhost.get_or_init(listed).clone()
     }
 
     fn variables(&self, host: &str) -> Option<Arc<dyn Variables>> {

@@ -9,7 +9,7 @@ pub use percent::percent;
 
 /// One character as `unicode_escape` writes it.
 pub(crate) fn ascii_escape(c: char) -> String {
-    match c as u32 {
+    match callsheet_bytes::to_python(c) {
         0x09 | 0x0a | 0x0d | 0x5c => c.escape_default().to_string(),
         0x20..0x7f => c.to_string(),
         code @ ..0x100 => format!("\\x{code:02x}"),

@@ -41,7 +41,7 @@ pub(super) const METHODS: &[Builtin] = builtins![
     "expandtabs" => expand_tabs(context, text, tabsize = 8),
     "format" => format_with(text, positional, named),
     "format_map" => format_map(text, mapping),
-    "encode" => encode(text, encoding = "utf-8", errors = "strict"),
+    "encode" => encode(context, text, encoding = "utf-8", errors = "strict"),
     "maketrans" => make_table(text, from, to, deleted),
     "translate" => translate(text, table),
     "isalpha" => is_alpha(text),

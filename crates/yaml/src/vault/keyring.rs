@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use callsheet_source::{Diagnostic, Result, decode};
+use callsheet_bytes::decode;
+use callsheet_source::{Diagnostic, Result};
 use callsheet_value::{Str, Trust, Value, Vaulted};
 use indexmap::IndexSet;
 use parking_lot::RwLock;
@@ -50,9 +51,7 @@ impl Keyring {
     /// Decrypts with whichever password fits, and remembers the plaintext.
     pub fn decrypt(&self, vault: &[u8]) -> Result<Vec<u8>> {
         let plaintext = self.open(vault)?.plaintext;
-        if let Ok(text) = str::from_utf8(&plaintext) {
-            self.remember(text);
-        }
+        self.remember(&decode(&plaintext));
         Ok(plaintext)
     }
 
@@ -79,8 +78,7 @@ impl Keyring {
         let open = move || {
             let decrypt = || {
                 let plaintext = keyring.decrypt(vault.as_bytes()).map_err(|error| error.at(vault.span()))?;
-                let text = String::from_utf8(plaintext).unwrap_or_else(|error| decode(error.as_bytes()));
-                Ok(Str::new(text, Trust::Plain, vault.span()).as_secret())
+                Ok(Str::new(decode(&plaintext), Trust::Plain, vault.span()).as_secret())
             };
             opened.get_or_init(decrypt).clone()
         };

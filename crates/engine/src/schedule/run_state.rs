@@ -10,12 +10,16 @@ use foldhash::{HashMap, HashSet};
 use crate::{Engine, Options};
 
 #[derive(Default)]
-pub(crate) struct Ledger {
+pub(crate) struct RunState {
     pub tallies: HashMap<HostId, Tally>,
     pub failed: HashSet<HostId>,
     pub unreachable: HashSet<HostId>,
-    /// Hosts that another's failure took out of later plays, though they finished their own.
+    /// Hosts that were marked as failed and then rescued. They count as failed from the next batch on.
     pub dropped: HashSet<HostId>,
+    /// Hosts that were unreachable at the end of a batch. `clear_host_errors` brings them back for one play only.
+    pub once_unreachable: HashSet<HostId>,
+    /// In the last batch.
+    pub exceeded_max_fail_percentage: bool,
     custom: BTreeMap<String, Dict>,
     /// `--start-at-task`, until it is found.
     pub seeking: Option<String>,
@@ -28,9 +32,10 @@ pub(crate) struct Ledger {
 pub struct Ending {
     pub failed: BTreeSet<String>,
     pub unreachable: BTreeSet<String>,
+    pub exceeded_max_fail_percentage: bool,
 }
 
-impl Ledger {
+impl RunState {
     pub fn new(options: &Options) -> Self {
         Self { seeking: options.start_at_task.clone(), stepping: options.step, ..Self::default() }
     }
@@ -39,8 +44,9 @@ impl Ledger {
         self.tallies.entry(host).or_default()
     }
 
-    pub fn is_out(&self, host: HostId) -> bool {
-        self.failed.contains(&host) || self.unreachable.contains(&host)
+    /// If this grows by a batch's size during that batch, the run ends.
+    pub fn count_lost(&self) -> usize {
+        self.failed.len() + self.dropped.len() + self.unreachable.len()
     }
 
     pub fn add_stats(&mut self, owner: &str, data: &Dict, aggregate: bool) {
@@ -63,17 +69,21 @@ impl Ledger {
 impl Engine {
     /// Reports the figures so far.
     pub fn recap(&self) -> Ending {
-        let (inventory, ledger) = (self.inventory(), self.ledger.lock());
+        let (inventory, state) = (self.inventory(), self.run_state.lock());
         let name = |host: &HostId| inventory.name(*host).to_string();
-        let hosts = ledger.tallies.iter().map(|(host, tally)| (name(host), *tally)).collect();
-        self.emit(&Event::Recap(&Recap { hosts, custom: ledger.custom.clone(), check: self.options.check }));
-        drop(ledger);
+        let hosts = state.tallies.iter().map(|(host, tally)| (name(host), *tally)).collect();
+        self.emit(&Event::Recap(&Recap { hosts, custom: state.custom.clone(), check: self.options.check }));
+        drop(state);
         self.ending()
     }
 
     pub fn ending(&self) -> Ending {
-        let (inventory, ledger) = (self.inventory(), self.ledger.lock());
+        let (inventory, state) = (self.inventory(), self.run_state.lock());
         let names = |hosts: &HashSet<HostId>| hosts.iter().map(|host| inventory.name(*host).to_string()).collect();
-        Ending { failed: names(&ledger.failed), unreachable: names(&ledger.unreachable) }
+        Ending {
+            failed: names(&state.failed),
+            unreachable: names(&state.unreachable),
+            exceeded_max_fail_percentage: state.exceeded_max_fail_percentage,
+        }
     }
 }

@@ -1,0 +1,89 @@
+//! A play's tree as instructions for the state machine, without the tasks that the tags leave out.
+
+use std::sync::Arc;
+
+use callsheet_playbook::{Node, Play, RoleDefinition, Task};
+use callsheet_source::Diagnostic;
+
+use super::state_machine::{Block, Item, Items};
+use crate::Engine;
+use crate::vars::PlayVars;
+
+#[derive(Clone)]
+pub(super) enum Instruction {
+    Task(Arc<Task>),
+    /// With its index among the play's handlers.
+    Handler(usize, Arc<Task>),
+    /// The flush of handlers that ends each section of a play.
+    Flush,
+    /// From here on, a repeat of the role is left out.
+    RoleEnd(Arc<RoleDefinition>),
+}
+
+pub(super) struct Compiler<'a> {
+    pub engine: &'a Engine,
+    pub variables: &'a Arc<PlayVars>,
+}
+
+fn block(body: Vec<Item<Instruction>>, always: Vec<Item<Instruction>>) -> Item<Instruction> {
+    Item::Block(Arc::new(Block { body, rescue: Vec::new(), always }))
+}
+
+/// What we add stands in a block of its own, so that a host which runs it has left the block before.
+fn alone(instruction: Instruction) -> Item<Instruction> {
+    block(vec![Item::Instruction(instruction)], Vec::new())
+}
+
+impl Compiler<'_> {
+    pub fn play(&self, play: &Play, force_handlers: bool) -> Result<Items<Instruction>, Diagnostic> {
+        let mut items = Vec::new();
+        for section in &play.sections {
+            let (tasks, flush) = (self.tasks(section)?, alone(Instruction::Flush));
+            if force_handlers {
+                items.push(block(tasks, vec![flush]));
+            } else {
+                items.extend(tasks.into_iter().chain([flush]));
+            }
+        }
+        Ok(items.into())
+    }
+
+    pub fn tasks(&self, nodes: &[Node]) -> Result<Vec<Item<Instruction>>, Diagnostic> {
+        let mut items = Vec::new();
+        for node in nodes {
+            match node {
+                Node::Task(task) => {
+                    if self.selects(task)? {
+                        items.push(Item::Instruction(Instruction::Task(task.clone())));
+                    }
+                }
+                Node::Block(written) => {
+                    let body = self.tasks(&written.tasks)?;
+                    let (rescue, always) = (self.tasks(&written.rescue)?, self.tasks(&written.always)?);
+                    let is_plain = rescue.is_empty() && always.is_empty();
+                    // A handler's failure belongs to the block that flushed it, unless its own block deals with it.
+                    if is_plain && body.iter().all(is_handler) {
+                        items.extend(body);
+                    } else {
+                        items.push(Item::Block(Arc::new(Block { body, rescue, always })));
+                    }
+                }
+                Node::Role(body) => {
+                    items.extend(self.tasks(&body.dependencies)?);
+                    items.extend(self.tasks(&body.tasks)?);
+                    items.push(alone(Instruction::RoleEnd(body.role.definition.clone())));
+                }
+            }
+        }
+        Ok(items)
+    }
+
+    /// Tags do not apply to handlers.
+    pub fn selects(&self, task: &Task) -> Result<bool, Diagnostic> {
+        Ok(task.context.handlers || self.engine.selects(&self.engine.tags(self.variables, &task.context)?))
+    }
+}
+
+fn is_handler(item: &Item<Instruction>) -> bool {
+    matches!(item, Item::Instruction(Instruction::Task(task)) if task.context.handlers)
+}

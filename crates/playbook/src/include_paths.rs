@@ -1,0 +1,55 @@
+//! Where `include_tasks` and `import_tasks` look for their file, in Ansible's order.
+
+use std::path::{Path, PathBuf};
+
+use callsheet_search::{absolute, expand_home, looks_like_role};
+
+use crate::Context;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Inclusion {
+    /// In a role, `tasks/` comes before the directory of the including file.
+    Include,
+    /// The other way round.
+    Import,
+}
+
+/// The first file of that name, or else the first place where it was looked for.
+pub(crate) fn find(name: &str, context: &Context, how: Inclusion) -> PathBuf {
+    let name = expand_home(name);
+    let candidates: Vec<_> = directories(context, how).iter().map(|directory| directory.join(&name)).collect();
+    // Ansible tidies each path before it looks, so `link/..` is the directory that holds the link.
+    let found = candidates.iter().map(absolute).find(|path| path.exists());
+    found.unwrap_or_else(|| absolute(&candidates[0]))
+}
+
+fn directories(context: &Context, how: Inclusion) -> Vec<PathBuf> {
+    let base = &context.play.folder;
+    // For each include that led here, from the nearest: its directory as written, with those of the nearer ones below.
+    let parents = context.include_dirs.iter().rev().scan(PathBuf::new(), |below, directory| {
+        *below = if below.is_absolute() { directory.clone() } else { directory.join(&*below) };
+        Some(below.clone())
+    });
+    let Some(role) = &context.role else {
+        let near = |parent: PathBuf| around(base, &parent, looks_like_role(base), base);
+        return parents.flat_map(near).chain([base.clone()]).collect();
+    };
+    let part = Path::new(if context.handlers { "handlers" } else { "tasks" });
+    let role = &role.definition.path;
+    let (in_role, inner) = (around(role, part, true, base), role.join(part));
+    let beside = parents.flat_map(|parent| around(&inner.join(parent), part, true, base));
+    match how {
+        Inclusion::Include => in_role.into_iter().chain(beside).collect(),
+        Inclusion::Import => beside.chain(in_role).collect(),
+    }
+}
+
+/// The places that are tried for a file which is customarily in `directory/subdirectory`.
+fn around(directory: &Path, subdirectory: &Path, is_role: bool, base: &Path) -> Vec<PathBuf> {
+    let mut places = vec![directory.join(subdirectory)];
+    if is_role {
+        places.push(directory.join("tasks"));
+    }
+    places.extend([absolute(subdirectory), directory.to_owned(), base.join(subdirectory), base.to_owned()]);
+    places
+}
