@@ -30,6 +30,7 @@ mod reference;
 mod registry;
 mod spec;
 mod system;
+pub mod temporary;
 mod text;
 
 use callsheet_protocol::{Channel, Declined, ModuleCall};

@@ -1,8 +1,8 @@
 //! `fetch`. Where the file lands is decided from the task's own arguments, never from what the host says.
 
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use callsheet_modules::temporary;
 use callsheet_search::{absolute, expand_home};
 use callsheet_source::reason;
 use callsheet_templar::Error;
@@ -31,11 +31,13 @@ pub(super) fn fetch(call: &Call<'_>, args: Args) -> Result<Reply, Error> {
         };
     // A missing source must leave no folders behind, so the draft starts in one that exists.
     let existing = destination.ancestors().skip(1).find(|folder| folder.is_dir()).unwrap_or(Path::new("/"));
-    let draft = tempfile::Builder::new()
-        .prefix(".callsheet-")
-        .permissions(PermissionsExt::from_mode(0o666))
-        .tempfile_in(existing)
-        .map_err(failed)?;
+    // A killed run may have found fewer of the folders.
+    existing
+        .ancestors()
+        .skip(1)
+        .for_each(|folder| temporary::remove_abandoned_draft(folder, &destination, "".as_ref()));
+    let (_in_use, draft);
+    (draft, _in_use) = temporary::draft(existing, &destination, "".as_ref(), 0o666).map_err(failed)?;
     request.download = Some(Box::new(draft.as_file().try_clone().map_err(failed)?));
     let reply = call.carry_out(Plan::Module(request))?;
     // With `dest`, Python has done all of it.

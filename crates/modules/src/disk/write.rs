@@ -10,6 +10,7 @@ use tempfile::NamedTempFile;
 use super::{Attributes, inspect, parent, selinux, umask};
 use crate::host::Output;
 use crate::prelude::*;
+use crate::temporary::{self, InUse, TempDir};
 use crate::text::{non_empty, split_words};
 
 #[derive(Args, Clone, Default)]
@@ -54,6 +55,7 @@ impl WriteOptions {
 /// New content that has not taken the old one's place yet. Dropping it leaves no trace.
 pub(crate) struct Staged {
     file: NamedTempFile,
+    in_use: InUse,
     destination: PathBuf,
     beside: bool,
     /// A file on this host to take the mode, times and extended attributes from, in place of the old file's.
@@ -84,7 +86,8 @@ impl Staged {
         attributes: &Attributes,
         write_options: &WriteOptions,
     ) -> Result<Option<String>> {
-        let Self { file, destination, beside, model, inherits_through_link, backup_of } = self;
+        // The lock is bound first, so that it is dropped after the file.
+        let Self { in_use: _in_use, file, destination, beside, model, inherits_through_link, backup_of } = self;
         let old = match inspect(&destination)? {
             Some(old) if old.is_symlink() => destination.metadata().ok().filter(|_| inherits_through_link),
             old => old,
@@ -184,10 +187,9 @@ impl Writer<'_> {
         // Validators often go by the extension.
         let suffix = destination.extension().map(|extension| format!(".{}", extension.to_text()));
         let suffix = suffix.filter(|suffix| suffix.len() < 16).unwrap_or_default().to_os();
-        let create =
-            |directory: &Path| tempfile::Builder::new().prefix(".callsheet").suffix(&suffix).tempfile_in(directory);
+        let create = |directory: &Path| temporary::draft(directory, destination, &suffix, 0o600);
         let directory = parent(destination);
-        let (file, beside) = match create(directory) {
+        let ((file, in_use), beside) = match create(directory) {
             Ok(file) => (file, true),
             Err(_) if attributes.unsafe_writes => {
                 (create(&self.temporary_directory()).at("stage", destination)?, false)
@@ -201,7 +203,7 @@ impl Writer<'_> {
             Err(error) => return Err(error).at("write in", directory),
         };
         let (destination, backup_of) = (destination.to_owned(), destination.to_owned());
-        Ok(Staged { file, destination, beside, model: None, inherits_through_link: true, backup_of })
+        Ok(Staged { file, in_use, destination, beside, model: None, inherits_through_link: true, backup_of })
     }
 
     /// Replaces a file by `content`, and returns the name of the backup if one was made.
@@ -238,16 +240,11 @@ impl Writer<'_> {
 
 impl Host<'_> {
     /// A private directory that is removed when dropped.
-    pub fn temp_dir(&self) -> Result<tempfile::TempDir> {
+    pub fn temp_dir(&self) -> Result<TempDir> {
         self.temp_dir_in(&self.temporary_directory())
     }
 
-    pub fn temp_dir_in(&self, directory: &Path) -> Result<tempfile::TempDir> {
-        let private = Permissions::from_mode(0o700);
-        tempfile::Builder::new()
-            .prefix(".callsheet")
-            .permissions(private)
-            .tempdir_in(directory)
-            .at("write in", directory)
+    pub fn temp_dir_in(&self, directory: &Path) -> Result<TempDir> {
+        TempDir::new_in(directory).at("write in", directory)
     }
 }

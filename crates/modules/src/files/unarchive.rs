@@ -93,7 +93,7 @@ impl Module for Unarchive {
 
 impl Unarchive {
     /// The archive as a file on the host, and the scratch directory that holds it if it had to be brought.
-    fn obtain(&self, host: &Host) -> Result<(HostPath, Option<tempfile::TempDir>)> {
+    fn obtain(&self, host: &Host) -> Result<(HostPath, Option<crate::temporary::TempDir>)> {
         let bring = |name: &str, fill: &dyn Fn(&mut fs::File) -> Result<()>| {
             let scratch = host.temp_dir()?;
             let path = scratch.path().join(name.to_path().file_name().unwrap_or("source".as_ref()));
