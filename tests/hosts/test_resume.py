@@ -1,171 +1,31 @@
-"""The journal, and `--resume`."""
+"""`--resume`: what is replayed, what runs again, and what is asked."""
 
-import collections
-import json
-import random
 import re
-import shutil
-import signal
-import sqlite3
-import time
 
-from projects import PROGRAM, ProjectTest
-from scenarios import ROOT
+from journals import GATE, STALL, JournalTest
 
-# Every command notes that it ran, and writes what it was told to a file of the host's.
-LONG_PLAY = """
-- hosts: all
-  vars:
-    note: "cd {{ playbook_dir }}/state/{{ inventory_hostname }}; f() { echo $1 >>ran; echo $2 >$1.txt; sleep 0.02; }; f"
-  gather_subset: min
-  handlers:
-    - {name: handler, shell: "{{ note }} handler {{ first.stdout }}"}
-  tasks:
-    - {name: first, shell: "{{ note }} first; echo {{ inventory_hostname }}-1", register: first, notify: handler}
-    - set_fact: {derived: "{{ first.stdout }}+{{ ansible_facts.system }}"}
-    - {name: once, shell: "cd {{ playbook_dir }}/state; echo once >>ran", run_once: true}
-    - {name: items, shell: "{{ note }} items-{{ item }} {{ derived }}; echo {{ item }}",
-       loop: [a, b, c], register: items}
-    - {include_tasks: inner.yml, loop: "{{ items.results | map(attribute='stdout') }}", loop_control: {loop_var: outer}}
-    - block:
-        - {name: doomed, shell: "{{ note }} doomed; exit 3"}
-      rescue:
-        - {name: rescue, shell: "{{ note }} rescue {{ ansible_failed_result.rc }}"}
-      always:
-        - {name: always, shell: "{{ note }} always"}
-    - {name: excused, shell: "{{ note }} excused; exit 1", ignore_errors: true}
-    - {name: file, copy: {content: "{{ derived }}", dest: "{{ playbook_dir }}/state/{{ inventory_hostname }}/file.txt"}}
-"""
-INNER = """
-- {name: inner, shell: "{{ note }} inner-{{ outer }} {{ derived }}; echo {{ outer }}", register: inner}
-- {name: reader, shell: "{{ note }} reader-{{ outer }} {{ inner.stdout }}", when: outer != 'b'}
-"""
-HOSTS = ["h1", "h2", "h3"]
+GATE_FOR_B = "{name: gate, command: 'test -e fixed -o {{ inventory_hostname }} = a'}"
+FORMAT = "{name: format, shell: 'echo {{ inventory_hostname }} >>ran'}"
 
 
-class JournalTest(ProjectTest):
-    def setUp(self):
-        super().setUp()
-        self.env["CALLSHEET_PYTHON"] = "none"
-        self.runs = self.folder / ".local/state/callsheet/runs"
-
-    def ran(self):
-        return (self.folder / "ran").read_text().split()
-
-    def wait_for(self, condition):
-        deadline = time.monotonic() + 60
-        while not condition():
-            self.assertLess(time.monotonic(), deadline)
-            time.sleep(0.003)
-
-
-class Kills(JournalTest):
-    def fresh(self):
-        for folder in (self.folder / "state", self.runs):
-            shutil.rmtree(folder, ignore_errors=True)
-        for host in HOSTS:
-            self.write(f"state/{host}/ran", "")
-
-    def counts(self):
-        logs = self.folder.glob("state/**/ran")
-        return collections.Counter((log.parent.name, word) for log in logs for word in log.read_text().split())
-
-    def files(self):
-        return {str(path): path.read_text() for path in self.folder.glob("state/*/*.txt")}
-
-    def in_flight(self):
-        report = json.loads(self.command(PROGRAM, "report", "last", "--json")[0])
-        return {(f"h{number}", it["task"]) for it in report["in_flight"] for number in expanded(it["hosts"])}
-
-    def test_a_killed_run_resumes_to_the_same_end_and_repeats_no_finished_command(self):
-        self.write("play.yml", LONG_PLAY)
-        self.write("inner.yml", INNER)
-        run = [PROGRAM, "playbook", "-i", ",".join(HOSTS), "-c", "local", "play.yml"]
-        self.fresh()
-        recap = self.command(*run)[0].split("PLAY RECAP")[1]
-        files, counts = self.files(), self.counts()
-        self.assertEqual(set(counts.values()), {1})
-        chance = random.Random(1)
-        for trial in range(6):
-            self.fresh()
-            doubtful, more = set(), []
-            # The second kill hits a run that is itself a resume.
-            for point in sorted(chance.sample(range(1, len(counts) - 3), 2)):
-                process = self.start(*run, *more)
-                self.wait_for(lambda: len(self.counts()) >= point or process.poll() is not None)  # noqa: B023
-                time.sleep(chance.uniform(0, 0.03))
-                process.send_signal(signal.SIGINT if trial == 0 else signal.SIGKILL)
-                process.communicate()
-                self.wait_for(lambda: '"running"' not in self.command(PROGRAM, "report", "--json")[0])
-                named = self.in_flight()
-                if named:
-                    self.assertIn("was in flight", self.command(*run, "--resume", code=1)[1])
-                doubtful, more = doubtful | named, ["--resume", "--rerun"]
-            self.assertEqual(self.command(*run, *more)[0].split("PLAY RECAP")[1], recap)
-            self.assertEqual((self.files(), set(self.counts())), (files, set(counts)))
-            repeated = {(host, word.split("-")[0]) for (host, word), count in self.counts().items() if count > 1}
-            self.assertLessEqual({("h1" if host == "state" else host, task) for host, task in repeated}, doubtful)
-
-    def test_over_ssh_only_a_loops_unanswered_items_and_a_lost_task_are_in_doubt(self):
-        self.fleet(1, 150)
-        self.tasks(
-            "{name: items, shell: 'echo {{ item }} >>ran; [ {{ item }} != b ] || [ -e go ] || sleep 60',"
-            " loop: [a, b, c]}",
-            "{name: cut, shell: 'echo cut >>ran; kill -9 $PPID'}",
-            "shell: echo last >>ran",
-        )
-        run = [PROGRAM, "playbook", "-i", "fleet/hosts.ini", "play.yml"]
-        process = self.start(*run)
-        self.wait_for(lambda: "b" in self.on("node001", "cat ran || true"))
-        self.wait_for(lambda: any('"end"' in spool.read_text() for spool in self.runs.glob("*.spool")))
-        self.assertIn("is still running", self.command(*run, "--resume", code=1)[1])
-        process.kill()
-        process.communicate()
-        self.on("node001", "touch go")
-        self.command(*run, "--resume", "--rerun=items", code=4)
-        self.assertIn('"cut" was in flight on node001', self.command(*run, "--resume", code=1)[1])
-        self.command(*run, "--resume", "--assume-done")
-        self.assertEqual(self.on("node001", "cat ran").split(), ["a", "b", "b", "c", "cut", "last"])
-
-
-def expanded(hosts):
-    spans = re.findall(r"(\d)(?:-(\d))?", hosts)
-    return [number for first, last in spans for number in range(int(first), int(last or first) + 1)]
-
-
-class Resume(JournalTest):
+class Replaying(JournalTest):
     def test_only_a_loops_failed_item_and_what_follows_run_again(self):
         self.tasks(
             "shell: echo before >>ran",
-            "{block: [{shell: 'echo {{ item }} >>ran; [ {{ item }} != b ] || [ -e fixed ]', loop: [a, b, c]}],"
-            " rescue: [{shell: echo rescue >>ran}, fail: ], always: [{shell: echo always >>ran}]}",
+            "{shell: 'echo {{ item }} >>ran; [ {{ item }} != b ] || [ -e fixed ]', loop: [a, b, c]}",
+            "shell: echo after >>ran",
         )
         self.play(code=2)
-        self.write("ran", "")
-        self.write("fixed", "")
-        self.play("--resume")
-        self.assertEqual(self.ran(), ["b", "always"])
-
-    def test_a_host_is_live_from_the_first_task_whose_arguments_or_file_changed(self):
-        self.write("t.j2", "{{ content }}")
-        self.tasks(
-            "shell: echo 1 >>ran",
-            "template: {src: t.j2, dest: ./out}",
-            "shell: echo {{ word }} >>ran",
-            "shell: echo 4 >>ran",
-        )
-        self.play("-e", "content=a word=x")
-        self.assertIn("Replayed 4 results", self.play("-e", "content=a word=x", "--resume", "--stream")[1])
-        self.play("-e", "content=a word=y", "--resume")
-        self.assertIn('n1 ran live from "template"', self.play("-e", "content=b word=y", "--resume")[1])
-        self.assertEqual((self.ran(), (self.folder / "out").read_text()), (["1", "x", "4", "y", "4", "y", "4"], "b"))
+        self.fix()
+        self.assertIn("Replayed 3 results", self.play("--resume", "--stream")[1])
+        self.assertEqual(self.ran(), ["before", "a", "b", "c", "b", "after"])
 
     def test_a_result_that_is_out_of_date_can_be_fetched_anew(self):
         self.tasks(
             "{name: look, stat: {path: ./fixed}, register: r}", "shell: echo x >>ran", "assert: {that: r.stat.exists}"
         )
         self.play(code=2)
-        self.write("fixed", "")
+        self.fix()
         self.play("--resume", code=2)
         self.assertIn("did you mean `look`", self.play("--resume", "--rerun=lok", code=1)[1])
         self.play("--resume", "--rerun=look")
@@ -174,96 +34,295 @@ class Resume(JournalTest):
     def test_a_host_that_catches_up_does_not_repeat_what_another_did_for_all(self):
         self.tasks(
             "shell: '[ {{ inventory_hostname }} = b ] || [ -e fixed ]'",
-            "{shell: echo once | tee -a ran, run_once: true, register: r}",
+            "{shell: 'echo once | tee -a ran; : {{ inventory_hostname }} {{ now() }}', run_once: true, register: r}",
             "shell: echo {{ inventory_hostname }}-{{ r.stdout }} >>ran",
         )
-        run = [PROGRAM, "playbook", "-i", "a,b", "-c", "local", "play.yml"]
-        self.command(*run, code=2)
-        self.write("fixed", "")
-        self.command(*run, "--resume")
+        self.on_two(code=2)
+        self.fix()
+        self.on_two("--resume")
         self.assertEqual(self.ran(), ["once", "b-once", "a-once"])
+
+    def test_each_batch_and_each_free_host_keeps_its_own_run_once(self):
+        for keyword in ("serial: 1", "strategy: free"):
+            self.tasks(
+                "{name: gate, command: 'test -e fixed -o {{ inventory_hostname }} = a'}",
+                "{shell: 'echo {{ inventory_hostname }} >>ran', run_once: true}",
+            )
+            self.edit("  tasks:", f"  {keyword}\n  tasks:")
+            (self.folder / "fixed").unlink(missing_ok=True)
+            self.write("ran", "")
+            self.on_two(code=2)
+            self.fix()
+            self.on_two("--resume")
+            self.assertEqual(self.ran(), ["a", "b"])
 
     def test_replayed_text_is_no_template_and_replayed_retries_do_not_wait(self):
         self.write("said", "{{ 6 * 7 }}")
         self.tasks(
             "{shell: 'echo try >>ran; cat said; [ $(wc -l <ran) = 2 ]', register: r,"
             " until: r.rc == 0, delay: '{{ pause }}'}",
+            GATE,
             "debug: {msg: '{{ r.stdout }} after {{ r.attempts }}'}",
         )
         self.env["CALLSHEET_DIALECT"] = "classic"
-        self.play("-e", "pause=0")
+        self.play("-e", "pause=0", code=2)
+        self.fix()
         self.assertIn("{{ 6 * 7 }} after 2", self.play("-e", "pause=9999", "--resume")[0])
 
-    def test_secrets_are_not_stored_and_their_tasks_run_again_only_on_request(self):
-        self.write("key", "vault-password")
-        self.write("vault.yml", "long: correct-horse\nshort: hunter2")
-        self.command(PROGRAM, "vault", "encrypt", "--vault-id", "key", "vault.yml")
-        self.write("token", "fetched-token")
+    def test_bytes_that_are_not_utf_8_are_replayed(self):
+        key = b"\xff\x00\xf4\x8f\xbe\x80 \xc3\xa9\x80"
+        (self.folder / "key").write_bytes(key)
+        self.tasks("{shell: cat key; rm key, register: r}", GATE, "copy: {content: '{{ r.stdout }}', dest: ./out}")
+        self.play("--dialect=classic", code=2)
+        self.fix()
+        self.play("--dialect=classic", "--resume")
+        self.assertEqual((self.folder / "out").read_bytes(), key)
+
+    def test_the_clock_and_chance_come_out_as_they_did(self):
+        values = [
+            "now().isoformat()",
+            "'%s%f' | strftime",
+            "1000000000 | random",
+            "range(20) | shuffle | join",
+            "lookup('password', '/dev/null', chars='ascii_letters')",
+            "lookup('random_choice', *range(1000))",
+            "'x' | password_hash('sha256', rounds=1000) | hash",
+        ]
+        words = " ".join(f"{{{{ {value} }}}}" for value in values)
         self.tasks(
-            "{name: fetch, shell: echo fetch >>ran; cat token, register: token, no_log: true}",
-            "{name: write, copy: {content: '{{ long }}', dest: ./out}, register: written}",
-            "shell: echo plain >>ran; true {{ short }} {{ token.stdout }}",
-            "debug: {msg: '{{ long }}'}",
-            "{name: 'as {{ short }}', shell: 'echo {{ long }} {{ short }} {{ token.stdout }}; [ -e fixed ]'}",
+            f'shell: "echo {words} >>ran"',
+            'set_fact: {drawn: "' + words + '"}',
+            "shell: echo {{ drawn }} >>ran",
+            GATE_FOR_B,
         )
-        flags = ["--vault-id", "key", "-e", "@vault.yml", "--diff"]
-        self.play(*flags, code=2)
-        refusal = self.play(*flags, "--resume", code=1)[1]
-        self.assertRegex(refusal, r'(?s)"fetch" ended on n1, but is secret.*"write" ended')
-        self.write("fixed", "")
-        self.play(*flags, "--resume", "--rerun=fetch", "--assume-done")
-        self.assertEqual(self.ran(), ["fetch", "plain", "fetch"])
-        stored = b"".join(path.read_bytes() for path in self.runs.iterdir())
-        checksum = self.command("sha1sum", "out")[0][:40]
-        for secret in ("correct-horse", "hunter2", "fetched-token", "vault-password", checksum):
-            self.assertNotIn(secret.encode(), stored)
-        self.assertIn(b"********", stored)
-        self.assertIn("vault password", self.play("--resume", "--rerun", code=1)[1])
+        self.on_two(code=2)
+        first = self.ran()
+        self.assertEqual(len(set(first[2::7])), 4)
+        self.edit("  tasks:\n", "  tasks:\n  - debug: {msg: '{{ now() }} {{ 9 | random }}'}\n")
+        self.on_two("--resume", code=2)
+        self.fix()
+        self.on_two("--resume")
+        self.assertEqual(self.ran(), first)
+        self.on_two()
+        self.assertEqual(len(set(self.ran()[2::7])), 8)
+
+    def test_a_task_that_failed_sees_the_present_time(self):
+        self.tasks("assert: {that: \"now().timestamp() > lookup('file', 'opens') | float\"}")
+        self.write("opens", "9999999999")
+        self.play(code=2)
+        self.write("opens", self.command("date", "+%s.%N")[0])
+        self.play("--resume")
+
+    def test_facts_are_those_of_the_first_run_whatever_a_cache_holds(self):
+        self.write("ansible.cfg", "[defaults]\ngathering=smart\nfact_caching=jsonfile\nfact_caching_connection=facts")
+        self.tasks("shell: echo {{ ansible_facts.date_time.iso8601_micro }} >>ran", "setup:", GATE_FOR_B)
+        self.edit("gather_facts: false", "gather_subset: min")
+        self.on_two(code=2)
+        self.fix()
+        self.on_two("--resume")
+        self.assertEqual(len(self.ran()), 2)
 
 
-class Keeping(JournalTest):
+class Edits(JournalTest):
+    def fail_and_fix(self, *tasks):
+        self.tasks(*tasks, GATE)
+        self.play(code=2)
+        self.fix()
+        self.write("ran", "")
+
+    def test_a_changed_command_is_asked_about_and_costs_no_later_record(self):
+        for answer, ran in (("--rerun=shell", ["y"]), ("--assume-done", [])):
+            (self.folder / "fixed").unlink(missing_ok=True)
+            self.fail_and_fix("shell: echo 1 >>ran", "shell: echo x >>ran", "shell: echo 3 >>ran")
+            self.edit("echo x", "echo y")
+            self.assertIn('"shell" finished on n1, but has changed since', self.play("--resume", code=1)[1])
+            self.play("--resume", answer)
+            self.assertEqual(self.ran(), ran)
+
+    def test_a_stop_names_every_host_and_item_and_runs_no_rescue(self):
+        self.tasks(
+            "{block: [{name: add, shell: 'echo {{ item }} {{ word }} >>ran', loop: [p, q]}],"
+            " rescue: [shell: echo rescue >>ran]}",
+            GATE,
+        )
+        self.on_two("-e", "word=x", code=2)
+        self.write("ran", "")
+        out, err = self.on_two("-e", "word=y", "--resume", code=1)
+        self.assertIn('items 1-2 (p, q) of "add" finished on a,b, but has changed since', err)
+        self.assertEqual((self.ran(), "skipping" in out), ([], False))
+        self.fix()
+        self.on_two("-e", "word=x", "--resume")
+        self.assertEqual(self.ran(), [])
+
+    def test_a_stop_names_the_later_changes_too(self):
+        self.fail_and_fix(
+            "{name: one, shell: echo x | tee -a ran, register: r}",
+            "{name: same, shell: 'echo {{ r.stdout }} >>ran'}",
+            "{name: two, shell: echo x2 >>ran}",
+        )
+        self.edit("echo x", "echo y")
+        self.edit("  - {name: two", "  - {name: new, shell: echo new >>ran}\n  - {name: two")
+        out, err = self.play("--resume", code=1)
+        self.assertEqual((re.findall('"(.*)" finished', err), self.ran()), (["one", "two"], []))
+        self.assertEqual(re.findall(r"TASK \[(.*)\]|RECAP", out), ["one"])
+        # The new result changes another command, to which the operator has not agreed.
+        self.assertEqual(re.findall('"(.*)" finished.*since\n', self.play("--resume", "--rerun", code=1)[1]), ["same"])
+        self.play("--resume", "--rerun")
+        self.assertEqual(self.ran(), ["y", "y", "new", "y2"])
+
+    def test_an_answer_for_a_task_in_flight_does_not_cover_an_edit(self):
+        self.tasks("{name: one, shell: echo x >>ran}", STALL)
+        self.kill_at("stalled")
+        self.edit("echo x", "echo y")
+        self.assertIn('"one" finished on n1, but has changed', self.play("--resume", "--rerun", code=1)[1])
+        self.play("--resume", "--assume-done")
+        self.assertEqual(self.ran(), ["x"])
+
+    def test_tasks_may_be_added_removed_moved_and_renamed(self):
+        tasks = {name: f"{{name: {name}, shell: echo {name} >>ran}}" for name in ("a", "b", "c", "d", "new")}
+        self.fail_and_fix(*(tasks[name] for name in "abcd"))
+        renamed = tasks["d"].replace("name: d", "name: renamed")
+        self.tasks(tasks["new"], tasks["c"], renamed, tasks["a"], GATE)
+        self.play("--resume")
+        self.assertEqual(self.ran(), ["new"])
+
+    def test_a_new_item_runs_and_an_edited_one_is_asked_about(self):
+        self.fail_and_fix("{name: add, shell: 'echo {{ item }} >>ran', loop: [a, b, c]}")
+        self.edit("[a, b, c]", "[new, c, a, edited]")
+        self.assertIn('of "add" finished on n1, but has changed', self.play("--resume", code=1)[1])
+        self.edit("edited", "b, last")
+        self.play("--resume")
+        self.assertEqual(sorted(self.ran()), ["last", "new"])
+
+    def test_another_user_or_environment_is_a_change(self):
+        self.fail_and_fix("{name: t, shell: echo t >>ran}")
+        for keyword in ("become: true, become_user: nobody", "environment: {A: b}", "delegate_to: localhost"):
+            self.tasks(f"{{name: t, shell: echo t >>ran, {keyword}}}", GATE)
+            self.assertIn("has changed since", self.play("--resume", code=1)[1])
+        self.assertEqual(self.ran(), [])
+
+    def test_a_result_is_there_for_a_register_that_the_fix_adds(self):
+        self.fail_and_fix("{shell: echo x | tee -a ran}", "{file: {path: ./made, state: directory}}")
+        self.edit("tee -a ran}", "tee -a ran, register: said}")
+        self.edit("directory}}", "directory}, register: made}")
+        self.edit(GATE, "assert: {that: [said.stdout == 'x', made is changed, made.state == 'directory']}")
+        self.play("--resume")
+        self.assertEqual(self.ran(), [])
+
+    def test_a_changed_file_is_written_with_its_later_edits_and_its_handler_runs_again(self):
+        self.tasks(
+            "{copy: {content: '{{ word }}', dest: ./conf}, notify: restart}",
+            "lineinfile: {path: ./conf, line: more}",
+            "meta: flush_handlers",
+            FORMAT,
+            GATE,
+        )
+        self.edit("  tasks:", "  handlers: [{name: restart, shell: cat conf >>ran}]\n  tasks:")
+        for word in ("x", "x", "y", "y", "x"):
+            self.play("-e", f"word={word}", *(["--resume"] if self.runs.exists() else []), code=2)
+        self.assertEqual(self.ran(), ["x", "more", "n1", "y", "more", "x", "more"])
+
+    def test_a_failed_task_can_be_taken_as_done_by_name(self):
+        self.tasks(GATE, FORMAT)
+        self.play(code=2)
+        self.play("--resume", "--assume-done", code=2)
+        self.play("--resume", "--assume-done=gate")
+        self.assertEqual(self.ran(), ["n1"])
+
+
+class Blocks(JournalTest):
+    def drained(self, *tasks, cleanup="always: [{name: put back, shell: echo serve >>ran}]"):
+        body = ", ".join(["{name: drain, shell: echo drain >>ran}", *tasks])
+        self.tasks("shell: echo before >>ran", f"{{block: [{body}], {cleanup}}}")
+
+    def test_a_block_that_was_undone_is_asked_about(self):
+        rescue = "rescue: [{shell: echo serve >>ran}, fail: ]"
+        for gate, more, answer, ran in (
+            (GATE, {}, "--rerun", ["drain", "serve"]),
+            (GATE, {}, "--assume-done=drain", ["serve"]),
+            (GATE, {"cleanup": rescue}, "--rerun=drain", ["drain"]),
+            ("{assert: {that: \"'fixed' is exists\"}}", {}, "--rerun", ["drain", "serve"]),
+        ):
+            (self.folder / "fixed").unlink(missing_ok=True)
+            self.drained(gate, **more)
+            self.play(code=2)
+            self.fix()
+            self.write("ran", "")
+            self.assertIn('the block that starts with "drain" may have been undone', self.play("--resume", code=1)[1])
+            self.play("--resume", answer)
+            self.assertEqual(self.ran(), ran)
+
+    def test_a_cleanup_that_changed_nothing_needs_no_question(self):
+        self.drained(GATE, cleanup="always: [stat: {path: .}]")
+        self.play(code=2)
+        self.fix()
+        self.play("--resume")
+        self.assertEqual(self.ran(), ["before", "drain"])
+
+    def test_a_run_that_was_killed_in_a_rescue_goes_on_with_it(self):
+        self.drained("{command: 'false'}", cleanup=f"rescue: [{{shell: echo undo >>ran}}, {STALL}]")
+        self.kill_at("stalled")
+        self.play("--resume", "--rerun=stall")
+        self.assertEqual(self.ran(), ["before", "drain", "undo"])
+
+    def test_an_edit_inside_a_finished_block_starts_the_block_again(self):
+        self.drained("{copy: {content: '{{ word }}', dest: ./conf}}")
+        self.edit("  tasks:", f"  post_tasks: [{GATE}]\n  tasks:")
+        self.play("-e", "word=x", code=2)
+        self.fix()
+        self.assertIn("may have been undone", self.play("-e", "word=y", "--resume", "--rerun", code=1)[1])
+        self.assertEqual((self.folder / "conf").read_text(), "x")
+        self.play("-e", "word=y", "--resume", "--rerun")
+        self.assertEqual(self.ran(), ["before", "drain", "serve", "drain", "serve"])
+
+    def test_what_one_host_did_for_all_starts_again_with_the_block(self):
+        once = "{{shell: echo {} >>ran, run_once: true}}".format
+        self.tasks(f"{{block: [{once('lock')}, {GATE_FOR_B}], always: [{once('unlock')}]}}")
+        self.on_two(code=2)
+        self.assertIn("may have been undone by its rescue or always on b", self.on_two("--resume", code=1)[1])
+        self.on_two("--resume", "--rerun", code=2)
+        self.fix()
+        self.on_two("--resume", code=1)
+        self.on_two("--resume", "--rerun")
+        self.assertEqual(self.ran(), ["lock", "unlock"] * 3)
+
+
+class Choosing(JournalTest):
     def setUp(self):
         super().setUp()
-        self.tasks("shell: echo x >>ran")
+        self.tasks("{name: fix, command: touch fixed, tags: [never, fix]}", FORMAT, GATE_FOR_B)
+        self.on_two(code=2)
+        self.failed = self.report()[0]["id"]
 
-    def test_it_is_private_and_pruned_and_runs_may_overlap(self):
-        run = [PROGRAM, "playbook", "-i", "n1,", "-c", "local", "play.yml"]
-        for process in [self.start(*run) for _ in range(4)]:
-            self.assertEqual((process.communicate()[1], process.returncode), ("", 0))
-        self.assertEqual([it["state"] for it in json.loads(self.command(PROGRAM, "report", "--json")[0])], ["ok"] * 4)
-        self.play(CALLSHEET_JOURNAL_KEEP="2")
-        modes = [path.stat().st_mode & 0o777 for path in (self.runs, *self.runs.iterdir())]
-        self.assertEqual(modes, [0o700, 0o600, 0o600])
+    def test_a_run_with_another_limit_or_other_tags_is_passed_over(self):
+        self.on_two("--tags=fix", "--limit=b")
+        refusal = self.on_two("--resume", "--limit=a", code=1)[1]
+        self.assertIn(f"run {self.failed} did not finish, and had no limit and no tags", refusal)
+        self.assertIn(f"Resuming run {self.failed} (failed)", self.on_two("--resume")[1])
+        self.assertEqual(sorted(self.ran()), ["a", "b"])
+        self.assertIn("there is no run of these playbooks to resume", self.on_two("--resume", code=1)[1])
+        self.assertIn("was completed by run", self.on_two(f"--resume={self.failed}", code=1)[1])
 
-    def test_a_run_is_the_same_with_no_journal_or_with_a_damaged_or_locked_one(self):
-        usual = self.play(CALLSHEET_JOURNAL="off")
-        self.assertFalse(self.runs.exists())
-        self.assertIn("there is no run", self.play("--resume", code=1)[1])
-        self.assertEqual(self.play(HOME=str(self.folder / "play.yml")), usual)
-        self.assertEqual(self.play(), usual)
-        [stored] = self.runs.iterdir()
-        locker = sqlite3.connect(stored)
-        locker.execute("BEGIN EXCLUSIVE")
-        self.assertEqual(self.play(), usual)
-        locker.close()
-        for path in self.runs.iterdir():
-            path.write_bytes(b"damaged" * 1000)
-        self.assertIn("cannot use the journal", self.play("--resume", code=1)[1])
-        self.assertEqual(self.play(), usual)
-        self.assertEqual(len(self.ran()), 5)
+    def test_it_refuses_when_the_same_run_has_succeeded_since(self):
+        self.fix()
+        self.on_two()
+        self.assertIn("it is not clear which run to resume", self.on_two("--resume", code=1)[1])
 
-    def test_the_kept_sample_of_version_1_is_reported_and_resumed(self):
-        sample = ROOT / "crates/journal/samples/version-1"
-        shutil.copytree(sample, self.folder, dirs_exist_ok=True)
-        self.env["CALLSHEET_JOURNAL_DIR"] = str(self.folder)
-        killed, failed = json.loads(self.command(PROGRAM, "report", "--json")[0])
-        self.assertEqual((killed["state"], failed["state"], failed["hosts"]), ("killed", "failed", 2))
-        tasks = json.loads(self.command(PROGRAM, "report", failed["id"], "--json")[0])["tasks"]
-        self.assertRegex(tasks[1]["results"][0]["failure"], "not yet")
-        self.write("fixed", "")
-        self.write("go", "")
-        run = [PROGRAM, "playbook", "-i", "a,b", "-c", "local", "play.yml"]
-        for stored, more, replayed in ((failed, [], 2), (killed, ["--rerun"], 4)):
-            out, err = self.command(*run, f"--resume={stored['id']}", *more)
-            self.assertIn(f"Replayed {replayed} results", err)
-            self.assertIn("it said recorded", out)
+    def test_a_run_that_was_resumed_is_not_resumed_a_second_time(self):
+        self.on_two("--resume", code=2)
+        self.assertIn("was resumed already", self.on_two(f"--resume={self.failed}", code=1)[1])
+        self.assertIn("was not in check mode", self.on_two(f"--resume={self.report()[0]['id']}", "-C", code=1)[1])
+
+    def test_a_resume_of_some_hosts_leaves_the_others_to_be_resumed(self):
+        self.on_two(f"--resume={self.failed}", "--limit=a")
+        self.fix()
+        self.on_two("--resume")
+        self.assertEqual(sorted(self.ran()), ["a", "b"])
+
+    def test_a_command_that_another_run_has_finished_since_is_asked_about(self):
+        self.write("play.yml", (self.folder / "play.yml").read_text() + "  - {name: last, shell: echo last >>ran}\n")
+        self.fix()
+        self.on_two("--limit=b", "--start-at-task=last")
+        self.assertIn('"last" has finished on b in run', self.on_two("--resume", code=1)[1])
+        self.on_two("--resume", "--assume-done=last")
+        self.assertEqual(sorted(self.ran()), ["a", "b", "last", "last"])

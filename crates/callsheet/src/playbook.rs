@@ -116,17 +116,19 @@ fn run_with(setup: &Setup, flags: &Flags) -> Exit {
     if setup.verbosity > 0 {
         introduce(setup, &engine);
     }
-    let journal = resume::start(setup, &flags.resuming, &engine, &playbooks, &timeline)?;
+    let mut journal = resume::start(setup, &flags.resuming, &engine, &playbooks, &timeline)?;
     let began = std::time::Instant::now();
-    let exit = run_all(setup, &engine, &playbooks);
+    let mut exit = run_all(setup, &engine, &playbooks);
     if exit.is_err() {
         engine.emit(&Event::Stopped);
     }
     // The journal's last batch is written while the logins end.
-    let closing =
-        journal.inspect(|journal| journal.end(exit.as_ref().map_or_else(|failure| failure.code, |code| *code)));
+    if let Some(journal) = &mut journal {
+        exit = resume::explain_stop(setup, journal, exit);
+        journal.end(exit.as_ref().map_or_else(|failure| failure.code, |code| *code));
+    }
     engine.link.close();
-    if let Some(journal) = closing {
+    if let Some(journal) = journal {
         resume::finish(setup, &flags.resuming, &engine, journal, matches!(exit, Ok(0)));
     }
     let used = setup.python.used();

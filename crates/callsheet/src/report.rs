@@ -3,13 +3,13 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use callsheet_journal::{Folder, Report, Run};
+use callsheet_journal::{Folder, Report, Run, project_root};
 use callsheet_report::Tone;
 use callsheet_source::{Diagnostic, reason};
 use clap::Args;
 
 use crate::failure::Exit;
-use crate::flags::General;
+use crate::flags::{General, Vault};
 use crate::setup::{self, Setup};
 use crate::{output, resume};
 
@@ -23,23 +23,42 @@ pub struct Flags {
     /// Print the list, or the run's results, as JSON
     #[arg(long)]
     json: bool,
+    /// List the runs of every project, and not only of the one in the current directory
+    #[arg(long, conflicts_with = "run")]
+    all: bool,
+    #[command(flatten)]
+    vault: Vault,
 }
 
 pub fn run(flags: &Flags) -> Exit {
-    let setup = Setup::without_secrets(setup::config(&General::default())?, &General::default())?;
+    let (general, vault) = (General::default(), &flags.vault);
+    let config = setup::config(&general)?;
+    // A password that only the settings name may mean a prompt, which most reports can do without.
+    let has_password = vault.ask_vault_password || !vault.vault_id.is_empty() || !vault.vault_password_file.is_empty();
+    let setup =
+        if has_password { Setup::new(config, &general, vault) } else { Setup::without_secrets(config, &general) }?;
     let folder = resume::folder(&setup.config);
+    folder.expire();
     setup.conclude(match &flags.run {
         Some(name) => write(&setup, &folder, name, flags),
-        None => list(&setup, &folder, flags.json),
+        None => list(&setup, &folder, flags),
     })
 }
 
-fn list(setup: &Setup, folder: &Folder, json: bool) -> Exit {
+/// This project's runs and the others', each with the newest first.
+fn runs(setup: &Setup, folder: &Folder, all: bool) -> (Vec<Run>, Vec<Run>) {
     let read = |id: &String| folder.run(id).inspect_err(|error| setup.notices.warning(error)).ok().flatten();
-    let runs: Vec<_> = folder.ids().iter().filter_map(read).collect();
+    let project = project_root().filter(|_| !all);
+    folder.ids().iter().filter_map(read).partition(|run| project.as_ref().is_none_or(|it| run.belongs_to(it)))
+}
+
+fn list(setup: &Setup, folder: &Folder, flags: &Flags) -> Exit {
+    let (runs, others) = runs(setup, folder, flags.all);
     let screen = &setup.notices.screen;
-    if json {
+    if flags.json {
         screen.line(Tone::Plain, &format!("{:#}", serde_json::Value::from_iter(runs.iter().map(Run::to_json))));
+    } else if runs.is_empty() && !others.is_empty() {
+        screen.line(Tone::Plain, "This project has no runs. Add --all to list those of other projects.");
     } else if runs.is_empty() {
         screen.line(Tone::Plain, &format!("There are no runs in {}.", folder.path().display()));
     } else {
@@ -53,10 +72,10 @@ fn line(run: &Run) -> String {
     let here = std::env::current_dir().unwrap_or_default();
     let short =
         |path: &String| Path::new(path).strip_prefix(&here).map_or(path.clone(), |rest| rest.display().to_string());
-    let mut what: Vec<_> = run.subject.playbooks.iter().map(short).collect();
-    what.extend(run.subject.check.then(|| "--check".into()));
-    what.extend(run.resumes.is_some().then(|| "--resume".into()));
-    let Run { id, seconds, hosts, changed_hosts, failed_hosts, .. } = run;
+    let mut what: Vec<_> = run.subject().playbooks.iter().map(short).collect();
+    what.extend(run.subject().flags());
+    what.extend(run.is_resume().then(|| "--resume".into()));
+    let (id, seconds, [hosts, changed_hosts, failed_hosts]) = (&run.id, run.seconds(), run.host_counts());
     format!(
         "{id}  {:11} {seconds:8.1} {hosts:6} {changed_hosts:7} {failed_hosts:6}  {}",
         run.state.name(),
@@ -65,9 +84,11 @@ fn line(run: &Run) -> String {
 }
 
 fn write(setup: &Setup, folder: &Folder, name: &str, flags: &Flags) -> Exit {
-    let last = (name == "last").then(|| folder.ids().into_iter().next()).flatten();
-    let id = last.map_or_else(|| folder.find(name), Ok)?;
-    let report = Report::read(folder, &id)?;
+    let last = (name == "last").then(|| runs(setup, folder, false));
+    let last = last.and_then(|(own, others)| own.into_iter().chain(others).next());
+    let id = last.map_or_else(|| folder.find(name), |run| Ok(run.id))?;
+    let report = Report::read(folder, &id, &resume::key_sources(setup)?)?;
+    report.warnings.iter().for_each(|warning| setup.notices.warning(warning));
     let path = flags.output.clone().unwrap_or_else(|| format!("callsheet-{id}.html").into());
     if flags.json {
         setup.notices.screen.line(Tone::Plain, &format!("{:#}", report.to_json()));

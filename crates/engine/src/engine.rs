@@ -125,6 +125,8 @@ pub struct Engine {
     warned: Mutex<HashSet<String>>,
     machines: Mutex<HashMap<Arc<Login>, Arc<Gate>>>,
     interrupted: Arc<AtomicBool>,
+    /// The recorder has stopped the run, and only looks ahead.
+    pub(crate) is_unseen: AtomicBool,
     sleepers: (Mutex<()>, Condvar),
 }
 
@@ -185,6 +187,7 @@ impl Engine {
             warned: Mutex::default(),
             machines: Mutex::default(),
             interrupted: Arc::default(),
+            is_unseen: AtomicBool::new(false),
             sleepers: Default::default(),
         }))
     }
@@ -206,7 +209,12 @@ impl Engine {
         self.recorder.get().map(Arc::as_ref)
     }
 
-    /// Keeps text that is a password out of the journal.
+    /// Whether a resume has met a task that it must ask about.
+    pub(crate) fn has_recorder_stopped(&self) -> bool {
+        self.recorder().is_some_and(Recorder::has_stopped)
+    }
+
+    /// Tells the recorder of text that is a password.
     pub(crate) fn conceal(&self, secret: &str) {
         self.recorder().inspect(|recorder| recorder.conceal(&secret.into()));
     }
@@ -244,7 +252,9 @@ impl Engine {
     }
 
     pub fn emit(&self, event: &Event<'_>) {
-        self.sink.lock().emit(event);
+        if !self.is_unseen.load(Ordering::Relaxed) || matches!(event, Event::Stopped) {
+            self.sink.lock().emit(event);
+        }
     }
 
     /// Each wording is said once in a run.

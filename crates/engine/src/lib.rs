@@ -25,7 +25,7 @@ pub use explain::{Explanation, Standpoint, templates_in};
 pub use lookups::lookup_names;
 pub use offline::Offline;
 pub use pool::{STACK_BYTES, blocking};
-pub use recorder::{Act, Begun, Recorder};
+pub use recorder::{Begun, BlockFrame, HandlerFrame, Judgement, Operation, Position, Recorder};
 pub use schedule::{Ending, Halt, Listing};
 pub use task::{Call, Mode, Reply};
 pub use vars::{CachePlugin, cached_facts};

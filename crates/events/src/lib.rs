@@ -1,4 +1,8 @@
 //! What happens in a run. Every output is a sink of this one stream, and no event holds what `no_log` hides.
+//!
+//! The engine gives each [`Event`] to a [`Sink`], one at a time. A play is described by a [`PlayInfo`] and a task by a
+//! [`TaskInfo`]. What a task or a loop's item did on one host is an [`Outcome`], and the run ends with a [`Recap`].
+//! [`record`] turns an event into a plain dictionary, for JSON and for Python.
 
 mod records;
 
@@ -91,6 +95,8 @@ pub enum Event<'a> {
 #[derive(Clone, Debug)]
 pub struct PlayInfo {
     pub name: String,
+    /// Before templates are rendered, so it holds no variable's secret.
+    pub written_name: String,
     pub pattern: String,
     pub hosts: Vec<Str>,
     pub span: Option<Span>,
@@ -104,6 +110,8 @@ pub struct TaskInfo {
     pub id: u64,
     /// As its header shows it.
     pub name: String,
+    /// The same before templates are rendered, so it holds no variable's secret.
+    pub written_name: String,
     pub action: String,
     pub resolved_action: String,
     pub span: Option<Span>,
@@ -212,6 +220,11 @@ impl TaskInfo {
             .as_ref()
             .and_then(|role| self.name.strip_prefix(role.as_str())?.strip_prefix(" : "))
             .unwrap_or(&self.name)
+    }
+
+    /// Its file and line, or nothing.
+    pub fn place(&self) -> String {
+        self.span.map(|span| format!("{}:{}", span.path().display(), span.line)).unwrap_or_default()
     }
 
     pub fn is_builtin(&self, name: &str) -> bool {

@@ -49,8 +49,8 @@ impl Scheme {
         }
     }
 
-    pub fn random_salt(self, size: usize) -> Result<String> {
-        Ok(entropy::<32>()?.iter().take(size).map(|byte| char::from(ALPHABET[usize::from(byte % 64)])).collect())
+    pub fn random_salt(self, context: &dyn Context, size: usize) -> Result<String> {
+        Ok(entropy(context)?.iter().take(size).map(|byte| char::from(ALPHABET[usize::from(byte % 64)])).collect())
     }
 
     /// A line for `/etc/shadow`. `ident` is bcrypt's version.
@@ -146,9 +146,7 @@ fn password_hash(
     };
     let salt = match salt.filter(|salt| !salt.is_empty()) {
         Some(salt) => salt.to_string(),
-        None => context
-            .reads_outside()
-            .and_then(|()| scheme.random_salt(size.map_or(scheme.salt_size(), |size| size as usize)))?,
+        None => scheme.random_salt(context, size.map_or(scheme.salt_size(), |size| size as usize))?,
     };
     let rounds = rounds.filter(|rounds| *rounds != 0).map(|rounds| rounds.try_into().unwrap_or(0));
     scheme.hash(&encode(&password), &salt, rounds, ident.as_ref().map(|ident| ident.as_str()))

@@ -20,8 +20,13 @@ pub struct Random {
     used: usize,
 }
 
-pub(crate) fn entropy<const N: usize>() -> Result<[u8; N]> {
-    let mut bytes = [0; N];
+/// Random bytes, which a resumed run gets again.
+pub fn entropy(context: &dyn Context) -> Result<[u8; 32]> {
+    context.reads_outside()?;
+    if let Some(bytes) = context.repeatable_seed() {
+        return Ok(bytes);
+    }
+    let mut bytes = [0; 32];
     getrandom::fill(&mut bytes).map_err(|error| Error::new(format!("the system gave no random numbers: {error}")))?;
     Ok(bytes)
 }
@@ -41,7 +46,7 @@ impl Random {
     fn for_seed(context: &dyn Context, seed: Option<Value>) -> Result<Self> {
         match seed {
             Some(seed) => Self::seeded(&seed),
-            None => context.reads_outside().and_then(|()| Ok(Self::keyed(BigUint::from_bytes_be(&entropy::<64>()?)))),
+            None => Ok(Self::keyed(BigUint::from_bytes_be(&entropy(context)?))),
         }
     }
 

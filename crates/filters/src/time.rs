@@ -17,11 +17,14 @@ fn zone(utc: bool) -> TimeZone {
     if utc { TimeZone::UTC } else { TimeZone::system() }
 }
 
+fn present(context: &dyn Context) -> Result<Timestamp> {
+    context.reads_outside()?;
+    Timestamp::from_microsecond(context.repeatable_time(Timestamp::now().as_microsecond())).map_err(failure)
+}
+
 /// The global function `now`.
 pub fn now(context: &dyn Context, utc: bool, format: Option<Str>) -> Result<Value> {
-    context.reads_outside()?;
-    let instant = Timestamp::from_microsecond(Timestamp::now().as_microsecond()).map_err(failure)?;
-    let moment = Moment::DateTime(zone(utc).to_datetime(instant), None);
+    let moment = Moment::DateTime(zone(utc).to_datetime(present(context)?), None);
     format
         .filter(|format| !format.is_empty())
         .map_or(Ok(moment.into()), |format| moments::format(moment, format).map(Value::from))
@@ -29,7 +32,7 @@ pub fn now(context: &dyn Context, utc: bool, format: Option<Str>) -> Result<Valu
 
 fn strftime(context: &dyn Context, format: Str, seconds: Option<Value>, utc: bool) -> Result<String> {
     let instant = match seconds.as_ref().map(crate::general::to_float) {
-        None => context.reads_outside().map(|()| Timestamp::now())?,
+        None => present(context)?,
         Some(Some(seconds)) => Timestamp::from_microsecond((seconds * 1e6).round() as i64).map_err(failure)?,
         Some(None) => bail!("Invalid value for epoch value ({})", seconds.unwrap_or_default()),
     };

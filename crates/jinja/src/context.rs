@@ -85,6 +85,12 @@ pub trait Context: Any {
     /// To be called before reading anything but the arguments, such as the clock or a file.
     fn reads_outside(&self) -> Result<()>;
 
+    /// The time that a template is to see: `now`, unless a run is resumed. Both are in microseconds since 1970.
+    fn repeatable_time(&self, now: i64) -> i64;
+
+    /// Random bytes that a resumed run gets again. `None` leaves it to the system.
+    fn repeatable_seed(&self) -> Option<[u8; 32]>;
+
     /// How often `reads_outside` has been called on this thread.
     fn effects(&self) -> u64;
 

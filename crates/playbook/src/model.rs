@@ -26,6 +26,16 @@ pub struct PlayHead {
     pub span: Option<Span>,
 }
 
+impl PlayHead {
+    /// Its name, or else its `hosts`, before templates are rendered.
+    pub fn written_title(&self) -> String {
+        match &self.name {
+            Some(name) => name.to_text(),
+            None => self.hosts.one_or_many().iter().map(Value::to_text).collect::<Vec<_>>().join(","),
+        }
+    }
+}
+
 pub struct Play {
     pub head: Arc<PlayHead>,
     /// What every task and handler of the play inherits.
@@ -157,6 +167,21 @@ impl Task {
         match &self.context.role {
             Some(role) if self.native() != Some("include_role") => format!("{} : {title}", role.definition.full_name),
             _ => title,
+        }
+    }
+
+    /// Its header before templates are rendered, which is the same in every run.
+    pub fn written_title(&self) -> String {
+        self.titled(self.own_title())
+    }
+
+    /// As [`Self::written_title`], but a handler without a name is known by the topics that it listens to.
+    pub fn handler_title(&self) -> String {
+        let topics: Vec<_> = self.listen.iter().filter(|_| self.name.is_none()).map(Value::to_text).collect();
+        if topics.is_empty() {
+            self.written_title()
+        } else {
+            format!("{} ({})", self.written_title(), topics.join(", "))
         }
     }
 }

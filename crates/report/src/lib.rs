@@ -1,4 +1,8 @@
 //! Sinks for a run's events. Whatever a host said reaches the user as text, never as a terminal command.
+//!
+//! A run has one sink for standard output ([`Text`], [`Folded`], [`Brief`] or [`JsonDocument`]), [`Notices`] for its
+//! warnings, and any of those that the settings add, such as [`Junit`] and [`EventLines`]. [`Awx`] wraps them for
+//! ansible-runner, and [`Masked`] wraps them all to hide secrets. Whatever they print goes through one [`Screen`].
 
 mod awx;
 mod brief;

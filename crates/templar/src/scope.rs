@@ -28,6 +28,8 @@ pub(crate) struct Inner {
     pub(crate) over: Option<(Dict, Scope)>,
     /// When it was made, by the count of writes. What it shows of other hosts is no older.
     pub(crate) born: u64,
+    /// The host and the task that it renders for.
+    task: Option<(Str, Str)>,
     pub(crate) lookahead: Option<Arc<Lookahead>>,
     action: Option<Str>,
 }
@@ -72,6 +74,7 @@ impl Scope {
             born,
             lookahead: None,
             action: None,
+            task: None,
         }))
     }
 
@@ -102,6 +105,12 @@ impl Scope {
         encoding::to_text(self, bytes, encoding, errors)
     }
 
+    /// Says whose times and random numbers these are, so that a resumed run can give the task the same again.
+    pub fn for_task(mut self, host: Str, task: Str) -> Self {
+        Arc::make_mut(&mut self.0).task = Some((host, task));
+        self
+    }
+
     /// More variables on top.
     pub fn with(&self, extra: Dict) -> Self {
         let variables = Arc::new(Layered { extra: extra.clone(), below: self.0.variables.clone() });
@@ -121,6 +130,7 @@ impl Scope {
             owner,
             over: None,
             born: self.0.born,
+            task: self.0.task.clone(),
             lookahead: self.0.lookahead.clone(),
             action: self.0.action.clone(),
         })))
@@ -225,6 +235,14 @@ impl Context for Scope {
     fn reads_outside(&self) -> Result<()> {
         self.require_turn()?;
         trail::reads_outside()
+    }
+
+    fn repeatable_time(&self, now: i64) -> i64 {
+        self.0.task.as_ref().map_or(now, |(host, task)| self.0.templar.plugins.time(host, task, now))
+    }
+
+    fn repeatable_seed(&self) -> Option<[u8; 32]> {
+        self.0.task.as_ref().and_then(|(host, task)| self.0.templar.plugins.random_seed(host, task))
     }
 
     fn effects(&self) -> u64 {

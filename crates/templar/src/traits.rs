@@ -72,6 +72,16 @@ pub trait Plugins: Send + Sync {
 
     /// Tells of something that later versions of Ansible refuse.
     fn deprecate(&self, _message: &str) {}
+
+    /// The time that this host's task is to see, in microseconds since 1970.
+    fn time(&self, _host: &str, _task: &str, now: i64) -> i64 {
+        now
+    }
+
+    /// Random bytes for this host's task, in place of the system's.
+    fn random_seed(&self, _host: &str, _task: &str) -> Option<[u8; 32]> {
+        None
+    }
 }
 
 /// Has no lookups, and drops warnings.

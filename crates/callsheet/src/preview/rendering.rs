@@ -5,7 +5,7 @@ use std::io::Read;
 use std::sync::Arc;
 
 use callsheet_connection::{Content, Request};
-use callsheet_engine::{Act, Begun, Engine, Offline, Options, Recorder};
+use callsheet_engine::{Begun, Engine, Offline, Operation, Options, Recorder};
 use callsheet_events::{Event, Sink};
 use callsheet_playbook::Playbook;
 use callsheet_report::{Secrets, cause};
@@ -105,7 +105,7 @@ impl Rendering {
 }
 
 /// Each file that a request offers, by where it would go.
-fn destinations(act: &Act<'_>, request: &Request) -> Vec<(String, usize)> {
+fn destinations(operation: &Operation<'_>, request: &Request) -> Vec<(String, usize)> {
     if request.contents.is_empty() {
         return Vec::new();
     }
@@ -117,7 +117,9 @@ fn destinations(act: &Act<'_>, request: &Request) -> Vec<(String, usize)> {
             .iter()
             .filter_map(|it| Some((below(it["path"].as_str()?), it["offer"].as_u64()? as usize)))
             .collect(),
-        (_, Some(path)) if path.ends_with('/') || act.task.native() == Some("unarchive") => vec![(below(name), 0)],
+        (_, Some(path)) if path.ends_with('/') || operation.task.native() == Some("unarchive") => {
+            vec![(below(name), 0)]
+        }
         (_, path) => vec![(path.unwrap_or(name).to_owned(), 0)],
     }
 }
@@ -149,39 +151,42 @@ impl Listener {
 }
 
 impl Recorder for Listener {
-    fn begin(&self, act: &Act<'_>) -> Begun {
-        let files = act.request.map(|request| destinations(act, request)).unwrap_or_default();
-        let mut args: Dict = act.args.clone();
+    fn begin(&self, operation: &Operation<'_>) -> Begun {
+        let files = operation.request.map(|request| destinations(operation, request)).unwrap_or_default();
+        let mut args: Dict = operation.args.clone();
         if !files.is_empty() {
             args.remove("content");
         }
         args.extend(
-            (!act.environment.is_empty()).then(|| ("(environment)", act.environment.iter().cloned().collect::<Dict>())),
+            (!operation.environment.is_empty())
+                .then(|| ("(environment)", operation.environment.iter().cloned().collect::<Dict>())),
         );
-        args.extend(act.endpoint.and_then(|it| it.escalation.as_ref()).map(|it| ("(become)", it.user.as_str())));
+        args.extend(operation.endpoint.and_then(|it| it.escalation.as_ref()).map(|it| ("(become)", it.user.as_str())));
         // A task's name is rendered for one of its hosts, who may not be the same on both sides.
-        let task = act.task.titled(act.task.name.as_ref().unwrap_or(&act.task.action).to_string());
+        let task = operation.task.titled(operation.task.name.as_ref().unwrap_or(&operation.task.action).to_string());
         let mut rendering = self.rendering.lock();
         let mut things = vec![(Subject { kind: Kind::Task, name: task }, Value::from(args))];
         for (name, index) in files {
             things.extend(
-                act.request.map(|request| (Subject { kind: Kind::File, name }, rendering.content(request, index))),
+                operation
+                    .request
+                    .map(|request| (Subject { kind: Kind::File, name }, rendering.content(request, index))),
             );
         }
-        let share = rendering.hosts.entry(act.host.clone()).or_default();
-        if act.request.is_none() && matches!(act.task.native(), Some("assemble" | "copy" | "template")) {
-            share.unknown.insert(format!("task \"{}\": only Python can work out its file", act.info.name));
+        let share = rendering.hosts.entry(operation.host.clone()).or_default();
+        if operation.request.is_none() && matches!(operation.task.native(), Some("assemble" | "copy" | "template")) {
+            share.unknown.insert(format!("task \"{}\": only Python can work out its file", operation.info.name));
         }
         let refuses_diffs =
-            act.task.context.values(callsheet_playbook::Keyword::Diff).next().is_some() && !act.mode.diff;
+            operation.task.context.values(callsheet_playbook::Keyword::Diff).next().is_some() && !operation.mode.diff;
         for (subject, value) in things {
-            if act.mode.no_log || refuses_diffs && subject.kind == Kind::File {
+            if operation.mode.no_log || refuses_diffs && subject.kind == Kind::File {
                 share.hidden.insert(subject.clone());
             }
-            share.tasks.insert(subject.clone(), act.info.name.clone());
+            share.tasks.insert(subject.clone(), operation.info.name.clone());
             share.things.entry(subject).or_default().push(value);
         }
-        Begun { id: 0, reply: Some(Offline::reply()) }
+        Begun { reply: Some(Offline::reply()), ..Begun::default() }
     }
 
     fn has_more(&self, _: &Str) -> bool {

@@ -58,7 +58,7 @@ const LOOKUPS: &[(&str, Reads, Lookup)] = &[
     ("nested", Reads::Nothing, collections::nested),
     ("password", Reads::Files, password::password),
     ("pipe", Reads::Service, surroundings::pipe),
-    ("random_choice", Reads::Controller, |query| Ok(fastrand::choice(query.terms).into_iter().cloned().collect())),
+    ("random_choice", Reads::Controller, random_choice),
     ("sequence", Reads::Nothing, sequence::sequence),
     ("subelements", Reads::Nothing, collections::subelements),
     ("template", Reads::Controller, files::template),
@@ -68,6 +68,16 @@ const LOOKUPS: &[(&str, Reads, Lookup)] = &[
     ("varnames", Reads::Controller, surroundings::varnames),
     ("vars", Reads::Nothing, surroundings::vars),
 ];
+
+fn random_choice(query: Query<'_>) -> Result<Vec<Value>, Error> {
+    let index = random_number(query.scope)?.checked_rem(query.terms.len() as u64);
+    Ok(Vec::from_iter(index.map(|index| query.terms[index as usize].clone())))
+}
+
+/// One that a resumed run gets again.
+fn random_number(scope: &Scope) -> Result<u64, Error> {
+    Ok(callsheet_filters::random::entropy(scope)?.iter().fold(0, |number, byte| number << 8 | u64::from(*byte)))
+}
 
 pub fn lookup_names() -> impl Iterator<Item = &'static str> {
     LOOKUPS.iter().map(|(name, ..)| *name)
@@ -144,6 +154,14 @@ impl Plugins for Outside {
             !engine.config.surroundings().variables.contains_key("_ANSIBLE_DISABLE_BACKPORTED_INSPECTIONS")
         };
         self.0.upgrade().into_iter().filter(checks).for_each(|engine| engine.deprecate(message));
+    }
+
+    fn time(&self, host: &str, task: &str, now: i64) -> i64 {
+        self.0.upgrade().and_then(|engine| Some(engine.recorder()?.time(host, task, now))).unwrap_or(now)
+    }
+
+    fn random_seed(&self, host: &str, task: &str) -> Option<[u8; 32]> {
+        self.0.upgrade()?.recorder()?.random_seed(host, task)
     }
 
     fn warn(&self, warning: Diagnostic) {

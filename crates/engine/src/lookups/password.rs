@@ -6,7 +6,7 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
 use callsheet_search::{absolute, expand_home};
-use callsheet_templar::Error;
+use callsheet_templar::{Error, Scope};
 use callsheet_value::{Str, Trust, Value, dict};
 
 use super::Query;
@@ -31,10 +31,12 @@ fn one(query: &Query<'_>, term: &str) -> Result<Value, Error> {
     options.0.retain(|name, value| name.as_str() != Some("encrypt") || value.is_truthy());
     let base = query.scope.variable("playbook_dir")?.map(|folder| folder.to_text()).unwrap_or_default();
     let path = absolute(Path::new(&base).join(expand_home(&name)));
+    // A password that is stored nowhere must come out the same in a resumed run.
+    let repeatable = (name == "/dev/null").then_some(query.scope);
     let complete = |mut stored: Stored| {
         if stored.password.is_empty() {
             let length = options.number("length")?.unwrap_or(20.0) as usize;
-            stored.password = generated(&alphabet(&options), length, options.get("seed"))?;
+            stored.password = generated(&alphabet(&options), length, options.get("seed"), repeatable)?;
         }
         if let Some(scheme) = options.text("encrypt") {
             let size = if scheme.contains("bcrypt") {
@@ -44,11 +46,10 @@ fn one(query: &Query<'_>, term: &str) -> Result<Value, Error> {
             } else {
                 16
             };
-            stored.salt =
-                Some(stored.salt.map_or_else(
-                    || generated(&[LOWER, &LOWER.to_uppercase(), DIGITS, "./"].concat(), size, None),
-                    Ok,
-                )?);
+            stored.salt = Some(stored.salt.map_or_else(
+                || generated(&[LOWER, &LOWER.to_uppercase(), DIGITS, "./"].concat(), size, None, repeatable),
+                Ok,
+            )?);
             stored.ident = stored.ident.or(options.text("ident"));
         }
         Ok(stored)
@@ -120,7 +121,7 @@ fn alphabet(options: &Args) -> String {
     sets.into_iter().map(characters).collect::<String>().replace(['"', '\''], "")
 }
 
-fn generated(alphabet: &str, length: usize, seed: Option<&Value>) -> Result<String, Error> {
+fn generated(alphabet: &str, length: usize, seed: Option<&Value>, repeatable: Option<&Scope>) -> Result<String, Error> {
     let alphabet: Vec<char> = alphabet.chars().collect();
     if alphabet.is_empty() || length > 1 << 20 {
         return Err(Error::lookup("a password needs some characters to choose from, and a sensible length"));
@@ -130,6 +131,8 @@ fn generated(alphabet: &str, length: usize, seed: Option<&Value>) -> Result<Stri
         return Ok((0..length).map(|_| alphabet[random.index(alphabet.len())]).collect());
     }
     // 64 bits for each character leave no bias worth the name.
-    let pick = |_| getrandom::u64().map(|bits| alphabet[(bits % alphabet.len() as u64) as usize]);
-    (0..length).map(pick).collect::<Result<_, _>>().map_err(|error| Error::lookup(format!("no randomness: {error}")))
+    let fresh = || getrandom::u64().map_err(|error| Error::lookup(format!("no randomness: {error}")));
+    let pick =
+        |_| Ok(alphabet[(repeatable.map_or_else(fresh, super::random_number)? % alphabet.len() as u64) as usize]);
+    (0..length).map(pick).collect()
 }

@@ -14,10 +14,11 @@ use parking_lot::Mutex;
 use super::handlers::Handlers;
 use super::play_hosts::PlayHosts;
 use super::program::Instruction;
+use super::recording;
 use super::state_machine::{Boundary, HostState, Surroundings, Transition};
-use crate::Engine;
 use crate::pool::Gate;
 use crate::vars::PlayVars;
+use crate::{Engine, HandlerFrame};
 
 /// A host's position in its batch.
 pub(super) type HostIndex = usize;
@@ -70,6 +71,8 @@ pub(super) struct Host {
     pub roles: HashMap<Str, bool>,
     /// Above zero, it is left out of `ansible_play_hosts`. Each failure adds one, and a rescue takes one back.
     removals: u32,
+    /// The handler that it started last.
+    pub handler: Option<HandlerFrame>,
 }
 
 /// Where a host would go next. Nothing changes until it is given to [`BatchState::start`].
@@ -137,7 +140,14 @@ impl Batch {
             if run.unreachable.contains(id) {
                 state.apply(Transition::BecomeUnreachable);
             }
-            Host { state, notifications: Vec::new(), notified: BTreeSet::new(), roles: HashMap::default(), removals: 0 }
+            Host {
+                state,
+                notifications: Vec::new(),
+                notified: BTreeSet::new(),
+                roles: HashMap::default(),
+                removals: 0,
+                handler: None,
+            }
         };
         let mut handlers = Handlers::default();
         handlers.add(&play.handlers);
@@ -228,11 +238,7 @@ impl BatchState {
 
     pub fn start(&mut self, batch: &Batch, host: HostIndex, next: Next) {
         self.hosts[host].state = next.state;
-        if let Some(recorder) = batch.engine.recorder() {
-            for Boundary::Rescued { entered_at } in next.passed {
-                recorder.rescued(&batch.names[host], entered_at);
-            }
-        }
+        next.passed.into_iter().for_each(|boundary| recording::pass(batch, self, host, boundary));
     }
 
     pub fn apply(&mut self, batch: &Batch, host: HostIndex, transition: Transition<Instruction>) {
@@ -243,10 +249,9 @@ impl BatchState {
         }
         if matches!(transition, Transition::Fail)
             && matches!(own.state, HostState::Running(_))
-            && !own.state.would_be_rescued()
             && let Some(recorder) = batch.engine.recorder()
         {
-            recorder.failed(&batch.names[host]);
+            recorder.failed(&batch.names[host], None, &recording::position(own));
         }
         own.state.apply(transition);
     }
@@ -284,7 +289,7 @@ impl BatchState {
         self.change_notified(host, |notified| _ = notified.remove(&handler));
     }
 
-    fn change_notified(&mut self, host: HostIndex, change: impl FnOnce(&mut BTreeSet<usize>)) {
+    pub fn change_notified(&mut self, host: HostIndex, change: impl FnOnce(&mut BTreeSet<usize>)) {
         let (notified, were_any) = (&mut self.hosts[host].notified, self.hosts_notified > 0);
         self.hosts_notified -= usize::from(!notified.is_empty());
         change(notified);
@@ -317,8 +322,10 @@ impl Surroundings<Instruction> for Around<'_> {
         let Batch { engine, ids, play, policy, .. } = self.batch;
         let is_needed = match policy.gathering {
             Gathering::Never => false,
+            // A resume replays the facts that its run saw, which a cache may have replaced since.
             Gathering::IfUnknown => {
                 !engine.world().learned(ids[self.host]).facts.raw.contains("_ansible_facts_gathered")
+                    || engine.recorder().is_some_and(|it| it.has_record(&self.batch.names[self.host], &play.gathering))
             }
             Gathering::Always => true,
         };
@@ -328,7 +335,11 @@ impl Surroundings<Instruction> for Around<'_> {
     fn skips(&self, instruction: &Instruction) -> bool {
         let Self { batch, shared, host } = *self;
         match instruction {
-            Instruction::Flush => shared.hosts[host].notifications.is_empty() && shared.hosts_notified == 0,
+            Instruction::Flush { ends_play } => {
+                shared.hosts[host].notifications.is_empty()
+                    && shared.hosts_notified == 0
+                    && (!ends_play || recording::pending_handlers(batch, host, None).is_empty())
+            }
             _ => batch.engine.rules.repeated_roles_are_jumped && shared.repeats_role(host, instruction),
         }
     }
@@ -336,9 +347,5 @@ impl Surroundings<Instruction> for Around<'_> {
     fn notified_from(&self, index: usize) -> Option<(usize, Instruction)> {
         let index = *self.shared.hosts[self.host].notified.range(index..).next()?;
         Some((index, Instruction::Handler(index, self.shared.handlers.task(index).clone())))
-    }
-
-    fn now(&self) -> u64 {
-        self.batch.engine.recorder().map_or(0, |recorder| recorder.now())
     }
 }

@@ -170,6 +170,7 @@ fn notify(
     known: &HashSet<String>,
     by: &Task,
 ) -> Result<(), Diagnostic> {
+    super::recording::notified(batch, host, by, notifications);
     for notification in notifications {
         if known.contains(notification) {
             batch.state.lock().notify(batch, host, notification);

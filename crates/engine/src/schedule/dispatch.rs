@@ -12,7 +12,7 @@ use super::batch::{Batch, HostIndex};
 use super::commit::{self, HostOutcomes, TaskPolicy};
 use super::halt::Halt;
 use super::program::Instruction;
-use super::{include, meta};
+use super::{include, meta, recording};
 use crate::Engine;
 use crate::actions::bypasses_host_loop;
 use crate::pool::Gate;
@@ -35,10 +35,16 @@ pub(super) fn run(batch: &Batch, instruction: &Instruction, hosts: &[HostIndex])
         Instruction::Task(task) => task,
         Instruction::Handler(index, task) => {
             hosts.iter().for_each(|host| state.forget_notified(*host, *index));
+            recording::start_handler(batch, &mut state, task, &hosts);
             task
         }
-        Instruction::Flush => {
-            hosts.iter().for_each(|host| state.flush(batch, *host));
+        Instruction::Flush { ends_play } => {
+            for &host in &hosts {
+                if *ends_play {
+                    recording::notify_pending(batch, &mut state, host, None);
+                }
+                state.flush(batch, host);
+            }
             return Ok(HostOutcomes::uneventful());
         }
         Instruction::RoleEnd(role) => {
@@ -84,10 +90,12 @@ fn run_task(
         let mut state = batch.state.lock();
         (0..batch.ids.len()).for_each(|host| state.forget_notified(host, handler));
     }
-    let runners = if policy.once { &hosts[..1] } else { hosts };
+    let runners = if policy.once { std::slice::from_ref(recording::runner(batch, task, hosts)) } else { hosts };
     let at_once = policy.throttle.min(if batch.is_lockstep() { runners.len() } else { batch.ids.len() });
     step.needs_slots = engine.slots.is_some() && at_once > SLOT_COUNT;
-    let info = step.info.clone();
+    recording::prepare(batch, &mut step, hosts[0], policy.once);
+    step.is_whole_handler = handler.is_some() && !recording::is_include(task);
+    let (info, may_notify) = (step.info.clone(), step.handler_titles.is_some());
     tracing::debug!(task = info.name, hosts = runners.len(), needs_slots = step.needs_slots, "starting a task");
     engine.emit(&Event::TaskStarted { task: &info, hosts: runners.len() });
     let reports = run_on_hosts(batch, step, runners, policy.throttle)?;
@@ -95,7 +103,15 @@ fn run_task(
     if engine.is_interrupted() {
         return Err(Halt::Interrupted);
     }
+    recording::check_stop(engine, true)?;
     let (mut outcomes, wanted) = commit::results(batch, task, &info, policy, runners, reports)?;
+    if may_notify {
+        let state = &mut *batch.state.lock();
+        runners.iter().for_each(|host| recording::notify_pending(batch, state, *host, Some(task)));
+    }
+    if handler.is_some() && policy.once && outcomes.failed.is_empty() && outcomes.unreachable.is_empty() {
+        recording::handler_ran(batch, task, (0..batch.ids.len()).filter(|host| *host != runners[0]));
+    }
     include::load(batch, task, &info, wanted, &mut outcomes)?;
     if policy.is_fatal_for_all && !(outcomes.failed.is_empty() && outcomes.unreachable.is_empty()) {
         commit::fail_the_others(batch, task, &outcomes);
@@ -156,7 +172,7 @@ fn run_on_hosts(batch: &Batch, step: Step, hosts: &[HostIndex], limit: usize) ->
 
 /// Asks, under `--step`.
 fn is_confirmed(engine: &Engine, name: &str) -> bool {
-    if !engine.options.step || !engine.run_state.lock().stepping {
+    if !engine.options.step || engine.has_recorder_stopped() || !engine.run_state.lock().stepping {
         return true;
     }
     let question = format!("Perform task: TASK: {name} (N)o/(y)es/(c)ontinue: ");

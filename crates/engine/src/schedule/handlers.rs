@@ -24,6 +24,8 @@ pub(super) struct Handlers {
     is_indexed: bool,
     /// Every name and topic.
     known: Arc<HashSet<String>>,
+    /// For each of those, the titles of the handlers that it means.
+    pub titles: Arc<HashMap<String, Vec<String>>>,
     named: HashMap<String, usize>,
     /// For each topic the listeners, the strongest last.
     listening: HashMap<String, Vec<usize>>,
@@ -77,6 +79,19 @@ impl Handlers {
             }
         }
         self.known = Arc::new(self.named.keys().chain(self.listening.keys()).cloned().collect());
+        let titles =
+            |name: &String| self.meant_by(name).iter().map(|index| self.tasks[*index].handler_title()).collect();
+        self.titles = Arc::new(self.known.iter().map(|name| (name.clone(), titles(name))).collect());
+    }
+
+    /// The handlers with this [`Task::handler_title`]. Of several with one name, only the strongest ever runs.
+    pub fn titled(&self, title: &str) -> Vec<usize> {
+        let strongest_first = self.by_strength.iter().rev().copied();
+        let mut indexes: Vec<_> = strongest_first.filter(|index| self.tasks[*index].handler_title() == title).collect();
+        if indexes.first().is_some_and(|index| self.tasks[*index].name.is_some()) {
+            indexes.truncate(1);
+        }
+        indexes
     }
 
     /// The handler of that name, and one listener of each name.

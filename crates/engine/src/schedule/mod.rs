@@ -6,6 +6,7 @@
 //! - `batch` holds those states for the hosts that go through a play together.
 //! - `strategy` picks the next instruction and its hosts; `dispatch` runs it, through `meta`, `commit` and `include`.
 //! - `play` splits a play's hosts into batches, and `run_state` is what outlasts them.
+//! - `recording` tells a journal what it can't see from a task's operations.
 
 mod batch;
 mod commit;
@@ -17,6 +18,7 @@ mod meta;
 mod play;
 mod play_hosts;
 mod program;
+mod recording;
 mod run_state;
 mod selection;
 mod state_machine;

@@ -15,7 +15,7 @@ use super::halt::Halt;
 use super::play_hosts::PlayHosts;
 use super::program::{Compiler, Instruction};
 use super::state_machine::{HostState, Items, Surroundings};
-use super::strategy;
+use super::{recording, strategy};
 use crate::Engine;
 use crate::task::{flag, number};
 use crate::vars::{Layers, PlayVars};
@@ -31,11 +31,13 @@ impl Engine {
         }
         self.emit(&Event::PlaybookStarted { path: &playbook.path, plays: playbook.plays.len() });
         for play in &playbook.plays {
+            // Looking ahead is not worth a prompt.
+            recording::check_stop(self, play.prompts.is_empty())?;
             if !self.run_play(play)? {
                 break;
             }
         }
-        Ok(())
+        recording::check_stop(self, false)
     }
 
     /// Forgets the facts of every host, for `--flush-cache`.
@@ -111,6 +113,7 @@ impl Engine {
 
         let mut info = PlayInfo {
             name: rendered_name(play, &scope).unwrap_or_else(|| patterns.join(",")),
+            written_name: play.head.written_title(),
             pattern: patterns.join(","),
             hosts: Vec::new(),
             span: play.head.span,
@@ -280,15 +283,11 @@ impl Surroundings<Instruction> for Searching {
     }
 
     fn skips(&self, instruction: &Instruction) -> bool {
-        matches!(instruction, Instruction::Flush)
+        matches!(instruction, Instruction::Flush { .. })
     }
 
     fn notified_from(&self, _: usize) -> Option<(usize, Instruction)> {
         None
-    }
-
-    fn now(&self) -> u64 {
-        0
     }
 }
 

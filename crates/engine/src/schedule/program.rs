@@ -5,6 +5,7 @@ use std::sync::Arc;
 use callsheet_playbook::{Node, Play, RoleDefinition, Task};
 use callsheet_source::Diagnostic;
 
+use super::recording;
 use super::state_machine::{Block, Item, Items};
 use crate::Engine;
 use crate::vars::PlayVars;
@@ -15,7 +16,9 @@ pub(super) enum Instruction {
     /// With its index among the play's handlers.
     Handler(usize, Arc<Task>),
     /// The flush of handlers that ends each section of a play.
-    Flush,
+    Flush {
+        ends_play: bool,
+    },
     /// From here on, a repeat of the role is left out.
     RoleEnd(Arc<RoleDefinition>),
 }
@@ -26,7 +29,7 @@ pub(super) struct Compiler<'a> {
 }
 
 fn block(body: Vec<Item<Instruction>>, always: Vec<Item<Instruction>>) -> Item<Instruction> {
-    Item::Block(Arc::new(Block { body, rescue: Vec::new(), always }))
+    Item::Block(Arc::new(Block { id: None, body, rescue: Vec::new(), always }))
 }
 
 /// What we add stands in a block of its own, so that a host which runs it has left the block before.
@@ -37,8 +40,9 @@ fn alone(instruction: Instruction) -> Item<Instruction> {
 impl Compiler<'_> {
     pub fn play(&self, play: &Play, force_handlers: bool) -> Result<Items<Instruction>, Diagnostic> {
         let mut items = Vec::new();
-        for section in &play.sections {
-            let (tasks, flush) = (self.tasks(section)?, alone(Instruction::Flush));
+        for (index, section) in play.sections.iter().enumerate() {
+            let ends_play = index + 1 == play.sections.len();
+            let (tasks, flush) = (self.tasks(section)?, alone(Instruction::Flush { ends_play }));
             if force_handlers {
                 items.push(block(tasks, vec![flush]));
             } else {
@@ -65,7 +69,12 @@ impl Compiler<'_> {
                     if is_plain && body.iter().all(is_handler) {
                         items.extend(body);
                     } else {
-                        items.push(Item::Block(Arc::new(Block { body, rescue, always })));
+                        items.push(Item::Block(Arc::new(Block {
+                            id: (!is_plain).then(recording::new_id),
+                            body,
+                            rescue,
+                            always,
+                        })));
                     }
                 }
                 Node::Role(body) => {

@@ -24,6 +24,8 @@ pub(super) enum Item<T> {
 }
 
 pub(super) struct Block<T> {
+    /// Only a block that was written with a `rescue` or an `always` has one.
+    pub id: Option<u64>,
     pub body: Vec<Item<T>>,
     pub rescue: Vec<Item<T>>,
     pub always: Vec<Item<T>>,
@@ -58,16 +60,15 @@ pub(super) trait Surroundings<T> {
 
     /// The first handler from `index` on that the host has notified, with its index.
     fn notified_from(&self, index: usize) -> Option<(usize, T)>;
-
-    /// Any mark of time, given back in a [`Boundary`].
-    fn now(&self) -> u64;
 }
 
 /// What a host passed on its way to an instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Boundary {
-    /// The end of a `rescue`, whose block the host entered at that time.
-    Rescued { entered_at: u64 },
+    /// The end of this block's `rescue`.
+    Rescued { block: u64 },
+    /// The end of a handler, and of what it included.
+    HandlerEnded { index: usize },
 }
 
 #[derive(Clone)]
@@ -92,6 +93,7 @@ enum Frame<T> {
     Flush {
         next: usize,
         included: usize,
+        is_in_handler: bool,
     },
 }
 
@@ -101,7 +103,6 @@ struct BlockFrame<T> {
     part: Part,
     next: usize,
     has_failed: bool,
-    entered_at: u64,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -142,7 +143,7 @@ impl<T: Clone> HostState<T> {
             (Running(stack), Transition::End) if stack.ends_failed() => Failed,
             (Running(_), Transition::End) => Ended,
             (Running(mut stack), Transition::FlushHandlers) => {
-                stack.frames.push(Frame::Flush { next: stack.next_handler, included: 0 });
+                stack.frames.push(Frame::Flush { next: stack.next_handler, included: 0, is_in_handler: false });
                 Running(stack)
             }
             (Running(mut stack), Transition::Include(items)) => {
@@ -179,6 +180,14 @@ impl<T: Clone> HostState<T> {
                 Frame::Flush { next, .. } => position.push(*next),
             }
         }
+    }
+
+    /// The ids of the blocks that it is in, the outermost first, and whether it has left each one's body.
+    pub fn written_blocks(&self) -> impl Iterator<Item = (u64, bool)> {
+        self.frames().iter().filter_map(|frame| match frame {
+            Frame::Block(frame) => Some((frame.block.id?, frame.part != Part::Body)),
+            _ => None,
+        })
     }
 
     pub fn is_in_handlers(&self) -> bool {
@@ -249,7 +258,7 @@ impl<T: Clone> Stack<T> {
             match self.frames.last_mut() {
                 None | Some(Frame::Gathering { .. }) => return Err(Unrescued),
                 Some(Frame::List { .. }) => {}
-                Some(Frame::Flush { next, included }) => self.next_handler = *next + *included,
+                Some(Frame::Flush { next, included, .. }) => self.next_handler = *next + *included,
                 Some(Frame::Block(frame)) if frame.part == Part::Over => return Ok(()),
                 Some(Frame::Block(frame)) => {
                     frame.has_failed = true;
@@ -290,9 +299,14 @@ impl<T: Clone> Stack<T> {
                         gathering => return Ok(gathering),
                     }
                 }
-                Some(Frame::Flush { next, .. }) => match around.notified_from(*next) {
+                Some(Frame::Flush { next, is_in_handler: is_in_handler @ true, .. }) => {
+                    *is_in_handler = false;
+                    passed.push(Boundary::HandlerEnded { index: *next - 1 });
+                    continue;
+                }
+                Some(Frame::Flush { next, is_in_handler, .. }) => match around.notified_from(*next) {
                     Some((index, handler)) => {
-                        *next = index + 1;
+                        (*next, *is_in_handler) = (index + 1, true);
                         return Ok(Some(handler));
                     }
                     None => {
@@ -308,7 +322,7 @@ impl<T: Clone> Stack<T> {
                 Some(Frame::Block(frame)) if matches!(frame.part, Part::Body | Part::Rescue) => {
                     if frame.part == Part::Rescue {
                         frame.has_failed = false;
-                        passed.push(Boundary::Rescued { entered_at: frame.entered_at });
+                        passed.extend(frame.block.id.map(|block| Boundary::Rescued { block }));
                     }
                     frame.enter(Part::Always);
                     continue;
@@ -336,13 +350,9 @@ impl<T: Clone> Stack<T> {
                     return Ok(Some(instruction));
                 }
                 Some(Item::Included(_, items)) => Frame::List { items: items.clone(), next: 0 },
-                Some(Item::Block(block)) => Frame::Block(BlockFrame {
-                    entered_at: if block.rescue.is_empty() && block.always.is_empty() { 0 } else { around.now() },
-                    block: block.clone(),
-                    part: Part::Body,
-                    next: 0,
-                    has_failed: false,
-                }),
+                Some(Item::Block(block)) => {
+                    Frame::Block(BlockFrame { block: block.clone(), part: Part::Body, next: 0, has_failed: false })
+                }
             };
             self.frames.push(entered);
         }

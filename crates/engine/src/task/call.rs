@@ -10,7 +10,7 @@ use callsheet_playbook::Task;
 use callsheet_protocol::{Background, Declined, ModuleCall, Offer, Program};
 use callsheet_search::Resolved;
 use callsheet_templar::{Error, Scope};
-use callsheet_value::{Dict, Str, Value, json};
+use callsheet_value::{Dict, List, Str, Value, json};
 
 use super::connection::{Route, Target};
 use super::recording::Operations;
@@ -41,6 +41,8 @@ pub struct Call<'a> {
     /// The task's arguments, rendered.
     pub(crate) args: Dict,
     pub(crate) target: Target,
+    /// Its index among all the items of its loop.
+    pub(super) item: Option<(usize, List)>,
     pub(crate) delegate: Option<Delegate>,
     /// The host that facts go to, under `delegate_facts`.
     pub(crate) facts_for: Option<HostId>,
@@ -209,6 +211,7 @@ impl Call<'_> {
     }
 
     pub fn failed_link(&self, error: LinkError) -> Reply {
+        self.note_link_error(&error);
         Reply::of_error(error, &self.task().action, self.mode.timeout_seconds)
     }
 

@@ -38,6 +38,8 @@ pub(crate) struct Target {
     pub scope: Scope,
     /// Loop variables, which may name connection settings too.
     pub overlay: Dict,
+    /// The present item's index, and all the items of its loop.
+    pub item: Option<(usize, callsheet_value::List)>,
     /// Once taken, it is held through all of the task's items and retries on its host, as Ansible holds a fork.
     pub slot: Arc<OnceLock<Slot>>,
 }

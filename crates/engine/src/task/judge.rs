@@ -142,6 +142,7 @@ impl Call<'_> {
             }
             if retries == 0
                 || reply.aborted
+                || reply.is_assumed
                 || self.engine().options.offline.is_some()
                 || self.engine().is_interrupted()
             {
@@ -195,7 +196,7 @@ impl Call<'_> {
             let facts = Facts::of(facts.clone(), self.step.layers.world.inject);
             reply.effects.push(Effect::Facts { host: self.facts_for, facts });
         }
-        if is_set(&reply.result, "skipped") {
+        if is_set(&reply.result, "skipped") || reply.is_assumed {
             return Ok(());
         }
         for (conditions, key, record) in [

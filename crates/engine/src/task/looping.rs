@@ -101,7 +101,7 @@ impl<'a> Looping<'a> {
         let variables = self.items.variables(index);
         let scope =
             if self.seen.is_empty() { base.clone() } else { base.with(self.seen.clone()) }.with(variables.clone());
-        Target { scope, overlay: variables, ..self.own.clone() }
+        Target { scope, overlay: variables, item: Some((index, self.items.values.clone())), ..self.own.clone() }
     }
 
     fn start(&mut self, index: usize) {
@@ -226,7 +226,9 @@ impl<'a> Looping<'a> {
             label: Some(label.clone()),
             ..step.outcome(self.host, &reply, hidden)
         };
-        step.engine.emit(&Event::Item(&outcome));
+        if !step.is_held(&outcome.host) {
+            step.engine.emit(&Event::Item(&outcome));
+        }
         if !outcome.status.is_bad() {
             for mut effect in reply.effects {
                 if let Effect::Include { loop_vars, label: shown, .. } = &mut effect {

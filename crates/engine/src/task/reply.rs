@@ -36,6 +36,8 @@ pub struct Reply {
     pub aborted: bool,
     /// The connection broke after the task was sent, so it may have run.
     pub is_lost: bool,
+    /// Only the status is known, so `changed_when`, `failed_when` and `until` have nothing to go by.
+    pub is_assumed: bool,
     pub(crate) effects: Vec<Effect>,
     /// The result says `failed`, and yet the host goes on.
     pub(crate) excused: bool,

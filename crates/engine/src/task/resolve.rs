@@ -64,6 +64,7 @@ impl Step {
                 .unwrap_or(self.engine.defaults.task_timeout),
             async_seconds: seconds("async", task.async_limit.as_ref())?.unwrap_or(0),
         };
+        let item = own.item.clone();
         let (mut target, mut delegate, mut facts_for, mut moves_facts) = (own, None, None, false);
         if let Some(name) = self.delegate_name(&scope)? {
             let id;
@@ -92,6 +93,7 @@ impl Step {
             scope,
             action,
             target,
+            item,
             delegate,
             loses_facts: moves_facts && facts_for.is_none(),
             facts_for,
@@ -134,7 +136,7 @@ impl Step {
         overlay.insert("inventory_hostname", &name);
         let scope = self.layers.scope(&self.engine, variables.clone());
         let scope = scope.watched_by(own.scope.lookahead().cloned()).with(overlay.clone());
-        Ok((Target { name, variables, scope, overlay, slot: own.slot.clone() }, id))
+        Ok((Target { name, variables, scope, overlay, item: None, slot: own.slot.clone() }, id))
     }
 
     fn arguments(&self, scope: &Scope, action: &Resolved) -> Result<Dict, Error> {

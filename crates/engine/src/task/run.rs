@@ -41,14 +41,10 @@ impl Step {
     pub fn target(&self, host: HostId) -> Result<Target, Diagnostic> {
         let world = &self.layers.world;
         let variables = Arc::new(self.layers.variables(&self.engine, Some(world.host(host)))?);
-        let scope = self.layers.scope(&self.engine, variables.clone());
-        Ok(Target {
-            name: world.inventory.name(host).clone(),
-            variables,
-            scope,
-            overlay: Dict::new(),
-            slot: Arc::default(),
-        })
+        let name = world.inventory.name(host).clone();
+        let scope =
+            self.layers.scope(&self.engine, variables.clone()).for_task(name.clone(), self.written_name.clone());
+        Ok(Target { name, item: None, variables, scope, overlay: Dict::new(), slot: Arc::default() })
     }
 
     pub fn run(&self, host: HostId) -> Result<Report, Diagnostic> {
@@ -78,7 +74,9 @@ impl Step {
                 (self.finish(Prepared::Settled(reply), &scope), None)
             }
         };
-        Ok(self.report(host, &scope, ended, looped, began.elapsed()))
+        let report = self.report(host, &scope, ended, looped, began.elapsed());
+        self.note_end(host, &report);
+        Ok(report)
     }
 
     fn report(
@@ -108,7 +106,7 @@ impl Step {
         }
         let ends_run = outcome.status == Status::Changed
             && self.handlers.as_ref().is_some_and(|known| !notify.iter().all(|name| known.contains(name)));
-        if !ends_run && !self.engine.is_interrupted() {
+        if !ends_run && !self.engine.is_interrupted() && !self.is_held(&outcome.host) {
             self.engine.emit(&Event::Finished(&outcome));
         }
         let Outcome { status, .. } = outcome;
@@ -191,12 +189,13 @@ impl Step {
     }
 
     pub(super) fn finish_call(&self, call: &Call<'_>, plan: Plan, scope: &Scope) -> Ended {
-        let reply = call.attempts(plan).unwrap_or_else(|error| self.aborted(error));
+        let mut reply = call.attempts(plan).unwrap_or_else(|error| self.aborted(error));
+        let changed = call.add_owed_change(&mut reply);
         let mut delegate = call.delegate.clone();
         // Ansible knows a delegate's address only once it has a result.
         delegate.iter_mut().filter(|_| reply.aborted).for_each(|delegate| delegate.address = None);
         let ended = self.ended(reply, delegate, scope);
-        call.note_verdict(&ended);
+        call.note_verdict(&ended, changed);
         ended
     }
 
@@ -217,17 +216,36 @@ impl Step {
         Some(Delegate { name, address: None })
     }
 
+    fn notifications(&self, scope: &Scope) -> Result<Vec<String>, Error> {
+        Ok(match keyword(scope, &self.task.context, Keyword::Notify)? {
+            Some(Value::List(names)) => {
+                names.iter().filter(|name| !matches!(name, Value::Omit)).map(Value::to_text).collect()
+            }
+            name => Vec::from_iter(name.map(|name| name.to_text())),
+        })
+    }
+
+    /// What a change would notify, and the titles of the handlers that it means.
+    pub(super) fn would_notify(&self, scope: &Scope) -> (Vec<String>, Vec<String>) {
+        let Some(titles) = &self.handler_titles else { return Default::default() };
+        let notifications = self.notifications(scope).unwrap_or_default();
+        let handlers = notifications.iter().filter_map(|name| titles.get(name)).flatten().cloned().collect();
+        (notifications, handlers)
+    }
+
+    /// Whether a result only stands in for an operation that a stopping resume has held back.
+    pub(super) fn is_held(&self, host: &Str) -> bool {
+        self.engine.recorder().is_some_and(|recorder| recorder.has_held(host))
+    }
+
     /// Renders the keywords that matter only once the result is known.
     pub(super) fn ended(&self, mut reply: Reply, delegate: Option<Delegate>, scope: &Scope) -> Ended {
         let context = &self.task.context;
         let mut notify = Vec::new();
         // If any item of a loop changes, every item that ran notifies.
         if reply.status() == Status::Changed || reply.status() == Status::Ok && self.task.looping.is_some() {
-            match keyword(scope, context, Keyword::Notify) {
-                Ok(Some(Value::List(names))) => {
-                    notify.extend(names.iter().filter(|name| !matches!(name, Value::Omit)).map(Value::to_text))
-                }
-                Ok(name) => notify.extend(name.map(|name| name.to_text())),
+            match self.notifications(scope) {
+                Ok(names) => notify = names,
                 Err(error) => reply = self.aborted(error),
             }
         }

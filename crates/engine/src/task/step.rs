@@ -8,10 +8,10 @@ use callsheet_playbook::{Context, Keyword, Task};
 use callsheet_search::Resolved;
 use callsheet_source::Diagnostic;
 use callsheet_templar::{Error, Scope};
-use callsheet_value::{Dict, Value};
+use callsheet_value::{Dict, Str, Value};
 
-use crate::Engine;
 use crate::vars::{Layers, PlayVars};
+use crate::{Engine, Position};
 
 pub(crate) struct Step {
     pub engine: Arc<Engine>,
@@ -22,6 +22,13 @@ pub(crate) struct Step {
     pub handlers: Option<Arc<foldhash::HashSet<String>>>,
     /// Whether so many hosts may run it at once that they must take slots.
     pub needs_slots: bool,
+    pub(super) written_name: Str,
+    /// For the recorder.
+    pub position: Position,
+    /// For the recorder: whether it is a handler that includes nothing.
+    pub is_whole_handler: bool,
+    /// For the recorder: by notification, the titles of the handlers that it means.
+    pub handler_titles: Option<Arc<foldhash::HashMap<String, Vec<String>>>>,
 }
 
 impl Step {
@@ -46,6 +53,7 @@ impl Step {
         let info = TaskInfo {
             id: task.id,
             name: task.titled(name.map_or_else(|| task.own_title(), |name| name.to_text())),
+            written_name: task.written_title(),
             action: task.action.to_string(),
             resolved_action: resolved(engine, task, &scope)
                 .map_or_else(|_| task.action.to_string(), |resolved| resolved.name.clone()),
@@ -57,7 +65,22 @@ impl Step {
             tags,
         };
         let (engine, task, info) = (engine.clone(), task.clone(), Arc::new(info));
-        Ok((Self { engine, task, layers, info, handlers: None, needs_slots: false }, scope))
+        let (written_name, position) = (info.written_name.as_str().into(), Position::default());
+        Ok((
+            Self {
+                engine,
+                task,
+                layers,
+                info,
+                handlers: None,
+                needs_slots: false,
+                written_name,
+                position,
+                is_whole_handler: false,
+                handler_titles: None,
+            },
+            scope,
+        ))
     }
 }
 

@@ -19,7 +19,7 @@ fn parse(text: &mut std::str::Chars<'_>) -> (Vec<Item<char>>, Option<char>) {
                     }
                 }
                 let [body, rescue, always] = parts;
-                items.push(Item::Block(Arc::new(Block { body, rescue, always })));
+                items.push(Item::Block(Arc::new(Block { id: None, body, rescue, always })));
             }
             end @ (None | Some('|' | ')')) => return (items, end),
             Some(letter) => items.push(Item::Instruction(letter)),
@@ -45,10 +45,6 @@ impl Surroundings<char> for Notified {
 
     fn notified_from(&self, index: usize) -> Option<(usize, char)> {
         "123".chars().enumerate().skip(index).find(|(_, handler)| self.0.borrow().contains(handler))
-    }
-
-    fn now(&self) -> u64 {
-        0
     }
 }
 

@@ -229,7 +229,9 @@ function head() {
   document.title = `${title}: ${run.state}`;
   $("h1").append(title, make("span", `state key ${run.state}`, run.state));
   const facts = [new Date(run.started).toLocaleString(), duration(run.seconds), counted(run.names.length, "host"), `run ${run.id}`];
-  $("#facts").textContent = facts.concat(run.resumes ? `resumes ${run.resumes}` : []).join(" \u00b7 ");
+  const tags = run.tags.filter((tag) => tag !== "all").join(",");
+  const more = { resumes: run.resumes, by: run.user, revision: run.revision?.slice(0, 12), limit: run.limit, tags };
+  $("#facts").textContent = facts.concat(Object.entries(more).filter(([, it]) => it).map((it) => it.join(" "))).join(" \u00b7 ");
   const results = run.tasks.flatMap((task) => task.results);
   for (const status of [...STATUSES].reverse()) {
     const count = results.reduce((sum, result) => sum + (result.status === status ? result.count : 0), 0);

@@ -7,60 +7,34 @@ use callsheet_events::{Event, Outcome, Sink, Status, TaskInfo};
 use callsheet_value::Str;
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 
-use crate::database::Totals;
+use super::{Cell, CellStatus};
+use crate::storage::Totals;
 
 /// Of one loop on one host, how many items' failures and diffs are kept.
 const MOST_ITEMS: usize = 50;
 
-/// Stored by position, so new kinds go at the end.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Verdict {
-    Ok,
-    Changed,
-    Skipped,
-    Failed,
-    Unreachable,
-    Ignored,
-}
-
-/// One task on one host. Times are in milliseconds.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(crate) struct Cell {
-    pub task: u32,
-    pub host: u32,
-    pub verdict: Verdict,
-    pub ended: u32,
-    pub took: u32,
-    /// Zero for none.
-    pub detail: u32,
-}
-
-#[derive(PartialEq, Eq, Hash, Serialize)]
-pub(crate) struct Column {
-    pub play: String,
-    pub name: String,
-    pub action: String,
-    pub place: String,
+#[derive(Default)]
+pub(super) struct PlayName {
+    pub written: String,
+    pub rendered: String,
 }
 
 /// What has happened since the writer last looked.
 #[derive(Default)]
-pub(crate) struct News {
+pub(super) struct News {
     pub hosts: Vec<Str>,
-    pub tasks: Vec<(Str, Arc<TaskInfo>)>,
+    pub tasks: Vec<(Arc<PlayName>, Arc<TaskInfo>)>,
     pub cells: Vec<Cell>,
-    /// A position in `cells`, with the results that have something to say about it.
-    pub telling: Vec<(usize, Vec<Outcome>)>,
+    /// A position in `cells`, with the results that have its failures and diffs.
+    pub outcomes: Vec<(usize, Vec<Outcome>)>,
     pub totals: Totals,
 }
 
 struct Notes {
     news: News,
     began: Instant,
-    play: Str,
+    play: Arc<PlayName>,
     hosts: HashMap<Str, u32>,
     /// By a task's id, the number of its latest row.
     tasks: HashMap<u64, (u32, Arc<TaskInfo>)>,
@@ -68,7 +42,7 @@ struct Notes {
     items: HashMap<Str, Vec<Outcome>>,
 }
 
-/// Notes nothing until a journal reads it.
+/// The sink that feeds the run file. It notes nothing until a journal reads it.
 #[derive(Clone, Default)]
 pub struct Timeline(Arc<Mutex<Option<Notes>>>);
 
@@ -77,16 +51,23 @@ fn has_detail(outcome: &Outcome) -> bool {
 }
 
 impl Timeline {
-    pub(crate) fn open(&self) {
-        let (news, hosts, tasks, task_count, items) = Default::default();
-        *self.0.lock() = Some(Notes { news, began: Instant::now(), play: "".into(), hosts, tasks, task_count, items });
+    pub(super) fn open(&self) {
+        *self.0.lock() = Some(Notes {
+            news: News::default(),
+            began: Instant::now(),
+            play: Arc::default(),
+            hosts: HashMap::default(),
+            tasks: HashMap::default(),
+            task_count: 0,
+            items: HashMap::default(),
+        });
     }
 
-    pub(crate) fn close(&self) {
+    pub(super) fn close(&self) {
         *self.0.lock() = None;
     }
 
-    pub(crate) fn take(&self) -> News {
+    pub(super) fn take(&self) -> News {
         let Some(notes) = &mut *self.0.lock() else { return News::default() };
         let totals = Totals { milliseconds: notes.now(), hosts: notes.hosts.len() as u32, ..notes.news.totals };
         News { totals, ..std::mem::replace(&mut notes.news, News { totals, ..News::default() }) }
@@ -115,24 +96,24 @@ impl Notes {
             self.hosts.insert(outcome.host.clone(), self.hosts.len() as u32 + 1);
             self.hosts.len() as u32
         });
-        let mut telling =
+        let mut outcomes =
             if self.items.is_empty() { Vec::new() } else { self.items.remove(&outcome.host).unwrap_or_default() };
-        if telling.is_empty() && has_detail(outcome) {
-            telling.push(outcome.clone());
+        if outcomes.is_empty() && has_detail(outcome) {
+            outcomes.push(outcome.clone());
         }
-        if !telling.is_empty() {
-            self.news.telling.push((self.news.cells.len(), telling));
+        if !outcomes.is_empty() {
+            self.news.outcomes.push((self.news.cells.len(), outcomes));
         }
-        let verdict = match outcome.status {
-            _ if outcome.ignored => Verdict::Ignored,
-            Status::Ok => Verdict::Ok,
-            Status::Changed => Verdict::Changed,
-            Status::Skipped => Verdict::Skipped,
-            Status::Failed => Verdict::Failed,
-            Status::Unreachable => Verdict::Unreachable,
+        let status = match outcome.status {
+            _ if outcome.ignored => CellStatus::Ignored,
+            Status::Ok => CellStatus::Ok,
+            Status::Changed => CellStatus::Changed,
+            Status::Skipped => CellStatus::Skipped,
+            Status::Failed => CellStatus::Failed,
+            Status::Unreachable => CellStatus::Unreachable,
         };
         let (task, took) = (self.tasks[&outcome.task.id].0, outcome.elapsed.as_millis() as u32);
-        self.news.cells.push(Cell { task, host, verdict, ended: self.now(), took, detail: 0 });
+        self.news.cells.push(Cell { task, host, status, ended: self.now(), took, detail: 0 });
     }
 }
 
@@ -143,7 +124,9 @@ impl Sink for Timeline {
         }
         let Some(notes) = &mut *self.0.lock() else { return };
         match *event {
-            Event::PlayStarted(play) => notes.play = play.name.as_str().into(),
+            Event::PlayStarted(play) => {
+                notes.play = Arc::new(PlayName { written: play.written_name.clone(), rendered: play.name.clone() });
+            }
             Event::TaskStarted { task, .. } => notes.start(task),
             Event::Item(outcome) if has_detail(outcome) => {
                 let items = notes.items.entry(outcome.host.clone()).or_default();

@@ -1,24 +1,28 @@
 //! A past run, task by task: as JSON, and as one page of HTML that needs nothing else.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use base64::Engine;
 use callsheet_report::node_set;
 use callsheet_source::Diagnostic;
 use foldhash::HashMap;
+use indexmap::IndexMap;
+use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
-use crate::database::{Database, Rows};
-use crate::folder::{Folder, Run, State, damaged};
-use crate::history::{History, Reason};
-use crate::timeline::{Cell, Column};
+use super::{Cell, Rows, TaskRow};
+use crate::format1;
+use crate::resume::History;
+use crate::storage::{Contents, Folder, KeySources, Run, State};
 
 const FRAME: &str = include_str!("page.html");
 const STYLE: &str = include_str!("page.css");
 const SCRIPT: &str = include_str!("page.js");
 
+/// One past run.
 pub struct Report {
+    /// What is missing from it, and why.
+    pub warnings: Vec<Diagnostic>,
     run: Run,
     rows: Rows,
     /// Tasks, with the hosts on which they had begun when the run stopped.
@@ -31,29 +35,35 @@ fn natural(name: &str) -> Vec<(usize, &[u8])> {
     pieces.map(|piece| (if piece[0].is_ascii_digit() { piece.len() } else { 0 }, piece)).collect()
 }
 
+fn in_flight(folder: &Folder, run: &Run) -> Vec<Value> {
+    let history = match (run.state, run.header.version) {
+        (State::Running | State::Ended(0), _) => return Vec::new(),
+        (_, 1) => format1::history(folder, run, None),
+        _ => Contents::read(&folder.spool(&run.id)).and_then(|contents| History::from_spool(&contents, None)),
+    };
+    let mut hosts = IndexMap::<&str, BTreeSet<&str>>::new();
+    for past in history.iter().flat_map(|history| history.records.values()).filter(|past| past.is_in_flight()) {
+        hosts.entry(&past.record.task).or_default().insert(&past.record.host);
+    }
+    hosts.into_iter().map(|(task, hosts)| json!({ "task": task, "hosts": node_set(&Vec::from_iter(hosts)) })).collect()
+}
+
 impl Report {
-    pub fn read(folder: &Folder, id: &str) -> Result<Self, Diagnostic> {
-        let run = folder.run(id)?.ok_or_else(|| damaged(&folder.draft(id), "the run never began"))?;
-        // A run may be killed before its first batch.
-        let rows = match Database::open(&folder.database(id)).and_then(|database| database.rows()) {
-            Err(_) if run.hosts == 0 => Rows::default(),
-            rows => rows?,
-        };
-        let history = (run.state != State::Ended(0)).then(|| History::read(folder, id).ok()).flatten();
-        let doubts = history.iter().flat_map(History::doubts).filter(|doubt| doubt.reason == Reason::InFlight);
-        let in_flight =
-            doubts.map(|it| json!({ "task": it.task, "hosts": node_set(&Vec::from_iter(&it.hosts)) })).collect();
-        Ok(Self { run, rows, in_flight })
+    /// Whatever is sealed under a key that `keys` lack is left out, with a warning.
+    pub fn read(folder: &Folder, id: &str, keys: &KeySources) -> Result<Self, Diagnostic> {
+        let run = folder.run(id)?.ok_or_else(|| Diagnostic::new(format!("run {id} never began")))?;
+        let (rows, warnings) = Rows::read(folder, &run, Some(keys))?;
+        Ok(Self { in_flight: in_flight(folder, &run), run, rows, warnings })
     }
 
     /// Batches, and hosts that walk alone, each have their own copy of a task. Here the copies are one, while a task
     /// that a host meets twice is two.
-    fn tasks(&self) -> Vec<(&Column, Vec<&Cell>)> {
+    fn tasks(&self) -> Vec<(&TaskRow, Vec<&Cell>)> {
         let mut firsts = HashMap::default();
         let kinds: Vec<usize> =
             self.rows.tasks.iter().enumerate().map(|(at, task)| *firsts.entry(task).or_insert(at)).collect();
         let (mut meetings, mut positions) = (HashMap::<_, u32>::default(), HashMap::default());
-        let mut tasks: Vec<(&Column, Vec<&Cell>)> = Vec::new();
+        let mut tasks: Vec<(&TaskRow, Vec<&Cell>)> = Vec::new();
         for cell in &self.rows.cells {
             let kind = kinds[cell.task as usize - 1];
             let meeting = meetings.entry((kind, cell.host)).or_default();
@@ -67,20 +77,17 @@ impl Report {
         tasks
     }
 
-    fn host(&self, cell: &Cell) -> &str {
-        &self.rows.hosts[cell.host as usize - 1]
-    }
-
     /// With `columns`, which give each host's place in the grid, each host's result and time are added.
-    fn task(&self, task: &Column, cells: &[&Cell], columns: Option<&[usize]>) -> Value {
+    fn task(&self, task: &TaskRow, cells: &[&Cell], columns: Option<&[usize]>) -> Value {
         let mut groups: BTreeMap<_, Vec<&Cell>> = BTreeMap::new();
-        cells.iter().for_each(|cell| groups.entry((cell.verdict, cell.detail)).or_default().push(cell));
-        let results = groups.iter().map(|((verdict, detail), cells)| {
-            let hosts = node_set(&cells.iter().map(|cell| self.host(cell)).collect::<Vec<_>>());
+        cells.iter().for_each(|cell| groups.entry((cell.status, cell.detail)).or_default().push(cell));
+        let results = groups.iter().map(|((status, detail), cells)| {
+            let hosts = node_set(&cells.iter().map(|cell| self.rows.host(cell)).collect::<Vec<_>>());
             let detail = (*detail as usize).checked_sub(1).map(|at| &self.rows.details[at]);
             let (failure, diff) = (detail.map(|it| &it.failure), detail.map(|it| &it.diff));
-            let [failure, diff] = [failure, diff].map(|text| text.filter(|text| !text.is_empty()));
-            json!({ "status": verdict, "hosts": hosts, "count": cells.len(), "failure": failure, "diff": diff })
+            let [failure, diff] = [failure, diff]
+                .map(|text| text.filter(|text| !text.is_empty()).map(|text| callsheet_bytes::display(text)));
+            json!({ "status": status, "hosts": hosts, "count": cells.len(), "failure": failure, "diff": diff })
         });
         let seconds = |milliseconds: Option<u32>| f64::from(milliseconds.unwrap_or(0)) / 1000.0;
         let mut fields = json!({
@@ -109,10 +116,12 @@ impl Report {
         fields
     }
 
+    /// The fields that docs/reports.md lists.
     pub fn to_json(&self) -> Value {
         self.with_columns(None)
     }
 
+    /// A page that needs no other file.
     pub fn to_html(&self) -> String {
         let hosts = &self.rows.hosts;
         let mut order: Vec<usize> = (0..hosts.len()).collect();
@@ -122,7 +131,7 @@ impl Report {
         let mut fields = self.with_columns(Some(&columns));
         fields["names"] = order.iter().map(|host| hosts[*host].as_str()).collect();
         // The policy lets this one script run, should a host's text ever be taken for markup.
-        let digest = base64::engine::general_purpose::STANDARD.encode(Sha256::digest(SCRIPT));
+        let digest = base64::engine::general_purpose::STANDARD.encode(digest(&SHA256, SCRIPT.as_bytes()));
         let frame = FRAME.replace("@DIGEST@", &digest).replace("@STYLE@", STYLE).replace("@SCRIPT@", SCRIPT);
         frame.replacen("@RUN@", &fields.to_string().replace('<', "\\u003c"), 1)
     }

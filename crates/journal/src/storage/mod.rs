@@ -1,0 +1,16 @@
+//! The files of the journal, and the keys that seal them. Nothing here knows what a task is.
+
+mod folder;
+mod header;
+mod keys;
+mod log;
+mod seal;
+
+pub use folder::{Folder, Run, State};
+pub(crate) use folder::{damaged, unusable};
+pub(crate) use header::{Header, Origin, boot_id};
+pub use header::{Subject, project_root};
+pub use keys::KeySources;
+pub(crate) use keys::{Locked, Purpose};
+pub(crate) use log::{Contents, Frames, Log, Totals};
+pub(crate) use seal::Cipher;
