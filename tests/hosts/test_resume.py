@@ -154,6 +154,14 @@ class Edits(JournalTest):
         self.on_two("-e", "word=x", "--resume")
         self.assertEqual(self.ran(), [])
 
+    def test_each_host_is_named_with_its_own_items(self):
+        self.tasks("{name: add, command: 'true {{ item == inventory_hostname and word }}', loop: [a, b]}", GATE)
+        self.on_two("-e", "word=x", code=2)
+        refusal = self.on_two("-e", "word=y", "--resume", code=1)[1]
+        self.assertEqual(
+            sorted(re.findall(r"= (.*) of .* on (\w),", refusal)), [("item 1 (a)", "a"), ("item 2 (b)", "b")]
+        )
+
     def test_a_stop_names_the_later_changes_too(self):
         self.fail_and_fix(
             "{name: one, shell: echo x | tee -a ran, register: r}",

@@ -89,10 +89,10 @@ impl Changes {
                 self.notified.entry(host.clone()).or_default().extend(handlers.iter().map(|it| (one(it), *pending_on)));
                 self.hosts.extend(pending_on.map(|id| (id, host.clone())));
             }
-            Entry::Progress(id, Progress::Ended(ending)) if !ending.is_lost => {
-                if !ending.reported.changed || ending.reported.failed {
-                    self.withdraw(*id);
-                }
+            Entry::Progress(id, Progress::Ended(ending))
+                if !ending.is_lost && (!ending.reported.changed || ending.reported.failed) =>
+            {
+                self.withdraw(*id)
             }
             Entry::Judged(ids, verdict) if !verdict.changed && !verdict.failed => {
                 ids.iter().for_each(|id| self.withdraw(*id))

@@ -98,7 +98,8 @@ fn rerun_named_tasks(history: &mut History, questions: &Questions) -> Result<(),
     for (name, answer) in history.answers.names() {
         let is_in =
             |tasks: &BTreeSet<&str>| tasks.contains(name) || without_item(name).is_some_and(|it| tasks.contains(it));
-        if !is_in(&in_question) && !is_in(&on_record) && !(history.is_cut && answer == Answer::AssumeDone) {
+        let may_be_unrecorded = history.is_cut && answer == Answer::AssumeDone;
+        if !(is_in(&in_question) || is_in(&on_record) || may_be_unrecorded) {
             let known = on_record.iter().chain(&in_question).copied();
             return Err(Diagnostic::new(format!("no task \"{name}\" is on record")).suggest(name, known));
         }

@@ -45,39 +45,43 @@ pub struct Question {
     pub answer: Option<Answer>,
 }
 
-/// Questions in the order in which they came up.
+/// Questions in the order in which they came up, each with its items by host.
 #[derive(Default)]
-pub(super) struct Questions(IndexMap<Topic, Question>);
+pub(super) struct Questions(IndexMap<Topic, BTreeMap<String, Items>>);
 
 type Topic = (String, Reason, Option<Answer>);
+type Items = BTreeMap<u32, Option<String>>;
 
 impl Questions {
     pub fn add(&mut self, record: &Record, label: Option<String>, reason: Reason, answer: Option<Answer>) {
-        let is_about_items = !matches!(reason, Reason::Undone | Reason::RecordEnds);
-        let question = self.0.entry((record.task.clone(), reason.clone(), answer)).or_insert_with(|| Question {
-            task: record.task.clone(),
-            reason,
-            hosts: BTreeSet::new(),
-            items: BTreeMap::new(),
-            answer,
-        });
-        question.hosts.insert(record.host.clone());
-        if let Some(item) = record.item.filter(|_| is_about_items) {
-            // Hosts may have different items in one position.
-            question
-                .items
-                .entry(item + 1)
-                .and_modify(|it| _ = it.take_if(|it| Some(&*it) != label.as_ref()))
-                .or_insert(label);
-        }
+        let item = record.item.filter(|_| !matches!(reason, Reason::Undone | Reason::RecordEnds));
+        let hosts = self.0.entry((record.task.clone(), reason, answer)).or_default();
+        hosts.entry(record.host.clone()).or_default().extend(item.map(|item| (item + 1, label)));
     }
 
+    /// Hosts share a question if it is about the same positions in their loops.
     pub fn list(&self) -> Vec<Question> {
-        self.0.values().cloned().collect()
+        let mut questions = IndexMap::<_, Question>::new();
+        for (topic @ (task, reason, answer), hosts) in &self.0 {
+            for (host, items) in hosts {
+                let question = questions.entry((topic, Vec::from_iter(items.keys()))).or_insert_with(|| Question {
+                    task: task.clone(),
+                    reason: reason.clone(),
+                    hosts: BTreeSet::new(),
+                    items: items.clone(),
+                    answer: *answer,
+                });
+                question.hosts.insert(host.clone());
+                // Hosts may have different items in one position.
+                let labels = question.items.values_mut().zip(items.values());
+                labels.filter(|(shared, own)| shared != own).for_each(|(shared, _)| *shared = None);
+            }
+        }
+        questions.into_values().collect()
     }
 
     pub fn tasks(&self) -> impl Iterator<Item = &str> {
-        self.0.values().map(|question| question.task.as_str())
+        self.0.keys().map(|(task, ..)| task.as_str())
     }
 }
 
