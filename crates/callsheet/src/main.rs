@@ -26,6 +26,7 @@ mod setup;
 mod signals;
 mod stragglers;
 mod vault;
+mod verify;
 mod version;
 
 use std::ffi::OsString;
@@ -66,6 +67,8 @@ enum Command {
     Check(check::Flags),
     /// Show what differs for each host between two git revisions or two inventories, with no connection
     Preview(preview::Flags),
+    /// Run the installed Ansible and callsheet in check mode, and compare what each would do
+    Verify(verify::Flags),
     /// List past runs, or write one as a page of HTML
     Report(report::Flags),
     /// Make the names ansible, ansible-playbook and so on for this program, or remove them
@@ -87,6 +90,7 @@ impl Command {
             Self::Doctor(flags) => doctor::run(&flags),
             Self::Check(flags) => check::run(&flags),
             Self::Preview(flags) => preview::run(&flags),
+            Self::Verify(flags) => verify::run(flags),
             Self::Report(flags) => report::run(&flags),
             Self::Link(flags) => link::run(&flags),
             Self::Manuals(flags) => manuals::run(&flags, Cli::command()),

@@ -35,7 +35,13 @@ pub fn notices(config: &Config, verbosity: u8) -> Notices {
     let screen =
         Screen::new(Palette::new(colours), width.saturating_sub(1).max(79), log.map(|file| (file, user.as_str())));
     let log_verbosity = config.int("LOG_VERBOSITY").unwrap_or(0).clamp(0, 9) as u8;
-    let notices = Notices { screen, verbosity, log_verbosity, deprecations: config.flag("DEPRECATION_WARNINGS") };
+    let notices = Notices {
+        screen,
+        verbosity,
+        log_verbosity,
+        deprecations: config.flag("DEPRECATION_WARNINGS"),
+        hides_warnings: false,
+    };
     problem.iter().for_each(|problem| notices.warning(problem));
     notices
 }

@@ -68,7 +68,7 @@ pub fn run(flags: &Flags) -> Exit {
     setup.conclude(exit.map_err(|failure| if flags.syntax_check { failure.located(setup.dialect) } else { failure }))
 }
 
-fn tags(setup: &Setup, setting: &str, given: &[String]) -> Vec<String> {
+pub fn tags(setup: &Setup, setting: &str, given: &[String]) -> Vec<String> {
     let all = setup.config.list(setting).into_iter().chain(given.iter().cloned());
     let split = all.flat_map(|tags| tags.split(',').map(|tag| tag.trim().to_owned()).collect::<Vec<_>>());
     split.collect::<std::collections::BTreeSet<_>>().into_iter().collect()

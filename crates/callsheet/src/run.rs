@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock, Weak};
 
 use callsheet_config::Config;
-use callsheet_engine::{CachePlugin, Ending, Engine, Options, Parts};
+use callsheet_engine::{CachePlugin, Console, Ending, Engine, Options, Parts};
 use callsheet_events::{Event, Sink};
 use callsheet_playbook::{Project, Settings};
 use callsheet_report::Masked;
@@ -52,7 +52,7 @@ pub fn config(flags: &Running) -> Result<Config, Failure> {
 }
 
 /// The login password and the become password, asked for as ansible-runner expects.
-fn passwords(setup: &Setup, flags: &Running) -> Result<[Option<String>; 2], Diagnostic> {
+pub fn passwords(setup: &Setup, flags: &Running) -> Result<[Option<String>; 2], Diagnostic> {
     let (config, connection) = (&setup.config, &flags.connection);
     let from = |file: &Option<PathBuf>, setting| {
         file.clone().or(config.path(setting)).map(|file| setup.password_from(&file)).transpose()
@@ -90,11 +90,23 @@ pub fn engine(
     mut sinks: Vec<Box<dyn Sink>>,
     connects: bool,
 ) -> Result<Arc<Engine>, Failure> {
-    let config = &setup.config;
     if connects {
         [options.password, options.become_password] = passwords(setup, flags)?;
         sinks.extend(crate::stragglers::watch(setup));
     }
+    let sink = Box::new(Masked::new(sinks, setup.loader.keyring().clone()));
+    assemble(setup, flags, options, sink, Box::new(Terminal(setup.notices.screen.clone())))
+}
+
+/// `sink` gets the events as they are, secrets and all.
+pub fn assemble(
+    setup: &Setup,
+    flags: &Running,
+    mut options: Options,
+    sink: Box<dyn Sink>,
+    console: Box<dyn Console>,
+) -> Result<Arc<Engine>, Failure> {
+    let config = &setup.config;
     options.extra_vars = setup.extra_vars(&flags.hosts)?;
     let inventory = setup.inventory(&flags.hosts, &options.extra_vars)?;
     if inventory.hosts().is_empty() && config.flag("LOCALHOST_WARNING") {
@@ -130,8 +142,8 @@ pub fn engine(
         project: Project { loader: setup.loader.clone(), catalog: setup.catalog.clone(), settings },
         inventory,
         link: Arc::new(transport(config, hearer.clone())),
-        console: Box::new(Terminal(setup.notices.screen.clone())),
-        sink: Box::new(Masked::new(sinks, setup.loader.keyring().clone())),
+        console,
+        sink,
         cache: foreign_cache(setup)?,
     })?;
     hearer.get_or_init(|| Arc::downgrade(&engine));

@@ -14,6 +14,8 @@ pub struct Notices {
     /// Notes up to this level go to the log file, even if the screen does not get them.
     pub log_verbosity: u8,
     pub deprecations: bool,
+    /// For a command that loads one project several times, and has shown its warnings.
+    pub hides_warnings: bool,
 }
 
 impl Notices {
@@ -24,6 +26,9 @@ impl Notices {
     }
 
     pub fn warning(&self, diagnostic: &Diagnostic) {
+        if self.hides_warnings {
+            return;
+        }
         self.screen.say(Stream::Err, &[(Tone::Warn, &explain("[WARNING]", diagnostic))]);
     }
 }
