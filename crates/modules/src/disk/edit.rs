@@ -151,19 +151,23 @@ impl TextFile {
         options: &WriteOptions,
     ) -> Result<()> {
         let content_diff = self.diff(host, new.as_ref().map_or(&self.text, |(text, _)| text));
-        let differences = match &new {
-            Some((text, _)) => {
-                self.write(plan, text, attributes, options)?;
-                attributes.differences(host, &self.target)?
-            }
-            None => attributes.converge(host, plan, &self.target)?,
+        // The content goes through a link, but the attributes are the link's own.
+        let is_link = self.path.is_symlink();
+        if let Some((text, _)) = &new {
+            let mut unset = Attributes::default();
+            unset.unsafe_writes = attributes.unsafe_writes;
+            self.write(plan, text, if is_link { &unset } else { attributes }, options)?;
+        }
+        let differences = match new.is_some() && !is_link {
+            true => attributes.differences(host, &self.path)?,
+            false => attributes.converge(host, plan, &self.path)?,
         };
         let mut messages: Vec<String> = new.into_iter().map(|(_, message)| message).collect();
         if host.check_mode() && !self.exists {
             host.set_all(json!({"msg": messages.concat(), "diff": content_diff}));
             return Ok(());
         }
-        if differences.any() || (!self.exists && plan.changes() && attributes.would_alter_new_file(host)) {
+        if differences.any() || (!self.exists && !is_link && plan.changes() && attributes.would_alter_new_file(host)) {
             messages.push("ownership, perms or SE linux context changed".into());
         }
         let header = format!("{} (file attributes)", self.path);

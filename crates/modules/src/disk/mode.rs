@@ -36,9 +36,9 @@ pub(crate) fn apply_mode(mode: &Json, current: u32, is_directory: bool) -> Resul
 fn apply_clause(clause: &str, mut bits: u32, is_directory: bool) -> Option<u32> {
     const OPERATORS: [char; 3] = ['+', '-', '='];
     let (who, actions) = clause.split_at(clause.find(OPERATORS).unwrap_or(clause.len()));
-    let class = |letter| "ugoa".find(letter).map(|index| [0o4700, 0o2070, 0o1007, 0o7777][index]);
+    let class = |letter| "ugo".find(letter).map(|index| [0o4700, 0o2070, 0o1007][index]);
     let scope = match who {
-        "" => 0o7777,
+        "" | "a" => 0o7777,
         _ => who.chars().try_fold(0, |scope, letter| Some(scope | class(letter)?))?,
     };
     let masked = if who.is_empty() { umask() } else { 0 };

@@ -75,7 +75,8 @@ impl<'a> Archive<'a> {
 
     fn unreadable(&self, why: Failure) -> Failure {
         Failure::new(format!(
-            "Failed to find handler for \"{}\". Make sure the required command to extract the file is installed.\n{}",
+            "Failed to find handler for \"{}\". Make sure the required command to extract the file is installed.\n\
+             Unable to list files in the archive: {}",
             self.path.to_text(),
             why.message()
         ))
@@ -138,6 +139,9 @@ impl<'a> Archive<'a> {
 
     fn compare_zip(&self, attributes: &Attributes) -> Result<Comparison> {
         let list = |options: &[&str]| {
+            if self.host.program("unzip").is_none() {
+                return Err(self.unreadable(Failure::new("Unable to find required 'unzip' binary in the path.")));
+            }
             let output = self.host.tool("unzip").and_then(|unzip| unzip.args(options).arg(&self.path).succeed());
             output.map(|output| output.stdout).map_err(|why| self.unreadable(why))
         };

@@ -15,6 +15,7 @@ pub(crate) struct Copy {
     /// What to copy. A directory that ends in `/` stands for what is inside it.
     src: Option<HostPath>,
     /// Text to write, in place of `src`.
+    #[arg(no_log)]
     _content: Option<Json>,
     /// Where to put it. A final `/` makes the directory.
     dest: HostPath,
@@ -158,7 +159,7 @@ impl<'a> Job<'a, '_> {
         if into_directory && !args.dest.is_dir() {
             self.plan.change(|writer| args.directories().make_directories(writer, &args.dest));
         }
-        let replaced = self.file(source, &checksum, name.unwrap_or("dynamically generated"), &dest, mode)?;
+        let replaced = self.file(source, &checksum, name.unwrap_or(dest.as_str()), &dest, mode)?;
         if replaced && args.remote_src {
             host.set("md5sum", args.src.as_ref().map(|source| Algorithm::Md5.of_file(source)).transpose()?);
         } else if replaced {

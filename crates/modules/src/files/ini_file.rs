@@ -89,7 +89,8 @@ impl Module for IniFile {
         if self.state == Presence::Present && self.modify_inactive_option && lines.iter().any(is_bare_comment) {
             fall_back!("a comment that holds only the option's name");
         }
-        let message = self.edit(&mut lines);
+        let unedited = lines.clone();
+let message = Some(self.edit(&mut lines)).filter(|_| lines != unedited).unwrap_or("OK");
         let new = lines.concat();
         host.set("path", &self.path);
         if new == old {

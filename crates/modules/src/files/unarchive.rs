@@ -56,6 +56,10 @@ impl Module for Unarchive {
         if !self.dest.is_dir() {
             bail!("dest '{}' must be an existing dir", self.dest);
         }
+        if self.dest.is_relative() {
+            let absolute = std::path::absolute(&self.dest).at("find", &self.dest)?.to_text();
+            host.warn(format!("Relative destination path '{}' was resolved to absolute path '{absolute}'.", self.dest));
+        }
         let (path, scratch) = self.obtain(host)?;
         let mut start = Vec::new();
         fs::File::open(&path).and_then(|file| file.take(TAR_MAGIC_END).read_to_end(&mut start)).at("read", &path)?;

@@ -16,7 +16,7 @@ pub(crate) struct AptRepository {
     state: Presence,
     /// The name of a new source's file, without `.list`; made from its URL when omitted.
     filename: Option<String>,
-    /// The mode of a new file.
+    /// The mode of the file that the line goes into.
     mode: Option<Json>,
     /// Refresh the package lists after a change, and undo the change if that fails.
     #[arg(default = "true", alias = "update-cache")]
@@ -94,7 +94,8 @@ impl AptRepository {
             return fs::remove_file(path).at("remove", path);
         }
         fs::create_dir_all(LIST_DIRECTORY).at("create", Path::new(LIST_DIRECTORY))?;
-        let mode = (!path.exists()).then(|| self.mode.clone().unwrap_or(0o644.into()));
+        let given = self.mode.clone().filter(|_| self.state == Presence::Present);
+        let mode = given.or_else(|| (!path.exists()).then(|| 0o644.into()));
         writer
             .write(
                 &disk::resolve(path),

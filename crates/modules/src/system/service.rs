@@ -53,7 +53,7 @@ pub(super) fn starts_at_boot(name: &str) -> bool {
     links.into_iter().any(|link| link.starts_with('S') && link.get(3..) == Some(name))
 }
 
-pub(super) fn script_command<'a>(host: &'a Host, name: &str) -> Command<'a> {
+fn script_command<'a>(host: &'a Host, name: &str) -> Command<'a> {
     host.tool("service").map_or_else(|_| host.command(Path::new("/etc/init.d").join(name)), |service| service.arg(name))
 }
 
@@ -89,7 +89,8 @@ impl Service {
         if let Some(enabled) = self.enabled {
             host.set("enabled", enabled);
             if enabled != starts_at_boot(name) {
-                plan.change(move |writer| set_boot(writer, name, enabled));
+                let Ok(tool) = host.tool("update-rc.d") else { fall_back!("init scripts without update-rc.d") };
+                plan.change(move |_| set_boot(tool, name, enabled));
             }
         }
         let Some(state) = self.state else { return Ok(()) };
@@ -130,13 +131,9 @@ fn is_in_process_list(pattern: &str) -> bool {
         .any(|line| line.replace('\0', " ").contains(pattern))
 }
 
-fn set_boot(writer: &Writer, name: &str, enabled: bool) -> Result<()> {
-    let (tool, prepare, switch) = match writer.tool("update-rc.d") {
-        Ok(tool) => (tool, [name, "defaults"], if enabled { "enable" } else { "disable" }),
-        Err(_) => (writer.tool("chkconfig")?, ["--add", name], if enabled { "on" } else { "off" }),
-    };
+fn set_boot(tool: Command, name: &str, enabled: bool) -> Result<()> {
     if enabled {
-        tool.clone().args(prepare).succeed()?;
+        tool.clone().args([name, "defaults"]).succeed()?;
     }
-    tool.args([name, switch]).succeed().map(drop)
+    tool.args([name, if enabled { "enable" } else { "disable" }]).succeed().map(drop)
 }

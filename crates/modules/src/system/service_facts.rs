@@ -9,8 +9,8 @@ impl Module for ServiceFacts {
     const GIVES_FACTS: bool = true;
 
     fn plan<'a>(&'a self, host: &'a Host, _: &mut Plan<'a>) -> Result<()> {
-        if host.program("rc-status").or(host.program("initctl")).is_some() {
-            return Err(Failure::unsupported("listing OpenRC or Upstart services"));
+        if let Some(program) = ["rc-status", "initctl", "chkconfig"].into_iter().find(|name| host.program(name).is_some()) {
+            fall_back!("listing services on a host that has {program}");
         }
         let mut services = scripts(host)?;
         if booted_with_systemd(host) {
@@ -37,15 +37,6 @@ fn unit(name: &str, state: &str, status: &str) -> Json {
 
 fn scripts(host: &Host) -> Result<Map> {
     let entry = |name: &str, running| json!({"name": name, "state": activity(running), "source": "sysv"});
-    if let Ok(chkconfig) = host.tool("chkconfig") {
-        let listed = |line: &str| {
-            let name = line.split_whitespace().next().filter(|_| line.contains("3:o"))?;
-            let mut entry = entry(name, super::service::script_command(host, name).arg("status").run().ok()?.ok());
-            entry["status"] = if line.contains("3:on") { "enabled" } else { "disabled" }.into();
-            Some((name.to_owned(), entry))
-        };
-        return Ok(chkconfig.run()?.stdout.lines().filter_map(listed).collect());
-    }
     let Ok(service) = host.tool("service") else { return Ok(Map::new()) };
     let listed = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
         ["[", mark @ ("+" | "-"), "]", name] => Some((name.to_owned(), entry(name, mark == "+"))),

@@ -166,8 +166,7 @@ impl User {
         if password.contains([':', '\n']) {
             bail!("The password hash may not hold a colon or a line break"; "name" => &*self.name);
         }
-        let hash = password.trim_start_matches(['!', '*']);
-        if !hash.is_empty() && !hash.contains('$') {
+        if !matches!(password.as_str(), "" | "*" | "!" | "*************") && !looks_hashed(password) {
             host.warn(
                 "The input password appears not to have been hashed. \
                  The 'password' argument must be encrypted for this module to work properly.",
@@ -344,4 +343,18 @@ fn pair(flag: &str, value: Option<impl ToString>) -> Vec<String> {
 fn date(day: i64) -> String {
     let stamp = jiff::Timestamp::from_second(day.saturating_mul(86400)).unwrap_or(jiff::Timestamp::MAX);
     if day < 0 { String::new() } else { stamp.strftime("%Y-%m-%d").to_string() }
+}
+
+/// Whether `password` has the form of crypt(3), `$method$...$digest`.
+fn looks_hashed(password: &str) -> bool {
+    let [_, method, .., digest] = password.split('$').collect::<Vec<_>>()[..] else { return false };
+    let length = match method {
+        "1" => 22,
+        "5" | "y" => 43,
+        "6" => 86,
+        _ => digest.len(),
+    };
+    !password.contains(['*', '!'])
+        && digest.len() == length
+        && digest.chars().all(|letter| letter.is_ascii_alphanumeric() || "./=".contains(letter))
 }
