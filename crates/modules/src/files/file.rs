@@ -117,8 +117,10 @@ impl File {
                 fall_back!("a hard link to a directory or to a symbolic link, or in place of one")
             }
             (Some(State::Hard), Some(source)) if **source == **path => fall_back!("a hard link to itself"),
-            (Some(State::Link | State::Hard | State::Touch), _) if path.as_str().ends_with('/') && !path.is_dir() => fall_back!("a path that ends in a slash, for what is no directory"),
-(None, Some(_)) if path.is_dir() => fall_back!("src for a directory, without a state"),
+            (Some(State::Link | State::Hard | State::Touch), _) if path.as_str().ends_with('/') && !path.is_dir() => {
+                fall_back!("a path that ends in a slash, for what is no directory")
+            }
+            (None, Some(_)) if path.is_dir() => fall_back!("src for a directory, without a state"),
             _ => Ok(()),
         }
     }

@@ -90,7 +90,7 @@ impl Module for IniFile {
             fall_back!("a comment that holds only the option's name");
         }
         let unedited = lines.clone();
-let message = Some(self.edit(&mut lines)).filter(|_| lines != unedited).unwrap_or("OK");
+        let message = Some(self.edit(&mut lines)).filter(|_| lines != unedited).unwrap_or("OK");
         let new = lines.concat();
         host.set("path", &self.path);
         if new == old {

@@ -9,7 +9,9 @@ impl Module for ServiceFacts {
     const GIVES_FACTS: bool = true;
 
     fn plan<'a>(&'a self, host: &'a Host, _: &mut Plan<'a>) -> Result<()> {
-        if let Some(program) = ["rc-status", "initctl", "chkconfig"].into_iter().find(|name| host.program(name).is_some()) {
+        if let Some(program) =
+            ["rc-status", "initctl", "chkconfig"].into_iter().find(|name| host.program(name).is_some())
+        {
             fall_back!("listing services on a host that has {program}");
         }
         let mut services = scripts(host)?;
