@@ -67,8 +67,12 @@ pub(super) fn config(
 /// Only a certificate that OpenSSL would refuse too is a failure. Old ciphers and odd certificates go to Python.
 pub(super) fn handshake_failure(error: &std::io::Error) -> Failure {
     use CertificateError::{ExpiredContext, NotValidForNameContext, NotValidYetContext, UnknownIssuer};
+    let mut reason = error.to_string();
     let is_refused = match error.get_ref().and_then(|inner| inner.downcast_ref()) {
-        Some(rustls::Error::InvalidCertificate(NotValidForNameContext { presented, .. })) => !presented.is_empty(),
+        Some(rustls::Error::InvalidCertificate(NotValidForNameContext { presented, .. })) => {
+            reason = format!("Hostname mismatch, {reason}");
+            !presented.is_empty()
+        }
         Some(rustls::Error::InvalidCertificate(why)) => {
             matches!(why, UnknownIssuer | ExpiredContext { .. } | NotValidYetContext { .. })
         }
@@ -76,7 +80,7 @@ pub(super) fn handshake_failure(error: &std::io::Error) -> Failure {
     };
     if is_refused {
         Failure::new(format!(
-            "Request failed: <urlopen error [SSL: CERTIFICATE_VERIFY_FAILED] certificate verify failed: {error}>"
+            "Request failed: <urlopen error [SSL: CERTIFICATE_VERIFY_FAILED] certificate verify failed: {reason}>"
         ))
     } else {
         Failure::unsupported(format!("this server's TLS ({error})"))

@@ -4,7 +4,7 @@ use super::http::{self, Answer, Body, Client, Redirects, Request};
 use super::url::{Url, form_escape, unescape};
 use crate::disk::{self, Algorithm, Attributes, WriteOptions};
 use crate::prelude::*;
-use crate::text::{python_json, python_str};
+use crate::text::{non_empty, python_json, python_str};
 
 choices!(Format { Form = "form-urlencoded", Json = "json", Raw = "raw", Multipart = "form-multipart" });
 
@@ -101,7 +101,25 @@ impl Module for Uri {
     }
 }
 
+/// A server may echo a password as a key, where the masking of values does not look.
+fn mask_keys(value: &mut Json, password: &str) {
+    match value {
+        Json::Array(items) => items.iter_mut().for_each(|item| mask_keys(item, password)),
+        Json::Object(members) => {
+            for (key, mut member) in std::mem::take(members) {
+                mask_keys(&mut member, password);
+                let whole = (key == password).then(|| "VALUE_SPECIFIED_IN_NO_LOG_PARAMETER".into());
+                members.insert(whole.unwrap_or_else(|| key.replace(password, "********")), member);
+            }
+        }
+        _ => {}
+    }
+}
+
 fn form(body: &Json) -> Result<String> {
+    if body.as_array().is_some_and(|items| items.iter().any(|item| item.get(2).is_some())) {
+        bail!("failed to parse body as form_urlencoded: too many values to unpack (expected 2)");
+    }
     let pair = |item: &Json| Some((python_str(item.get(0)?), item.get(1)?.clone()));
     let pairs: Option<Vec<(String, Json)>> = match body {
         Json::Object(members) => Some(members.clone().into_iter().collect()),
@@ -252,6 +270,9 @@ impl Uri {
         let text = decode(&content, &kind);
         if let Some(parsed) = serde_json::from_str(&text).ok().filter(|_| is_json) {
             result["json"] = parsed;
+            if let Some(password) = non_empty(&self.url_password) {
+                mask_keys(&mut result["json"], password);
+            }
         }
         if self.return_content {
             result["content"] = text.into();
