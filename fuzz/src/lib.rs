@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use callsheet_config::{Config, Surroundings};
+use callsheet_config::{Config, Environment};
 use callsheet_inventory::{Inventory, Options};
 use callsheet_value::{Dialect, Dict, Str, Trust};
 use callsheet_yaml::Loader;
@@ -16,7 +16,7 @@ static CONFIG: LazyLock<Arc<Config>> = LazyLock::new(|| {
         ("CALLSHEET_MAX_RANGE_HOSTS", "200"),
     ];
     let variables = settings.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
-    Arc::new(Config::read(Surroundings { variables, directory: FOLDER.path().to_owned() }).unwrap())
+    Arc::new(Config::read(Environment { variables, directory: FOLDER.path().to_owned() }).unwrap())
 });
 
 pub fn trusted(text: &str) -> Str {
@@ -27,6 +27,6 @@ pub fn ini_inventory(content: &[u8]) -> Option<Inventory> {
     std::fs::write(FOLDER.path().join("hosts"), content).unwrap();
     let (config, dialect) = (CONFIG.clone(), Dialect::Classic);
     let loader = Arc::new(Loader::new(Arc::default(), dialect));
-    Inventory::load(&["hosts".into()], &Options { loader, config, dialect, extra_vars: Dict::new(), foreign: None })
+    Inventory::load(&["hosts".into()], &Options { loader, config, dialect, extra_vars: Dict::new(), python: None })
         .ok()
 }

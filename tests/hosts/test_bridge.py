@@ -123,6 +123,24 @@ class Bridge(ProjectTest):
         self.tasks("answer: {}", rewrite, "{answer: {}, register: r}", "assert: {that: r.n == 2}")
         self.play(CALLSHEET_PYTHON="none")
 
+    def test_a_module_takes_and_gives_any_bytes_but_not_endless_output(self):
+        module = """
+            import json, sys
+            from ansible.module_utils.basic import AnsibleModule
+            text = AnsibleModule({"text": {}}).params["text"]
+            while text == "flood":
+                sys.stdout.write("x" * 4096)
+            print(json.dumps({"code": ord(text), "text": text}))
+        """
+        self.write("library/echo.py", module)
+        self.tasks(
+            "{command: printf '\\377', register: byte}",
+            "{echo: {text: '{{ byte.stdout }}'}, register: r}",
+            "assert: {that: [r.code == 56575, r.text == byte.stdout]}",
+            "{echo: {text: flood}, register: r, failed_when: \"'CALLSHEET_MAX_REPLY_MB' not in r.msg\"}",
+        )
+        self.play(CALLSHEET_MAX_REPLY_MB="1")
+
     def test_python_has_cleaned_up_when_the_run_ends(self):
         self.write("library/mine.py", MODULE)
         self.tasks("mine: {}")

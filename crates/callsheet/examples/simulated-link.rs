@@ -7,7 +7,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use callsheet_config::{Config, Surroundings};
+use callsheet_config::{Config, Environment};
 use callsheet_connection::{Endpoint, Link, LinkError, Login, RawOutput, Request};
 use callsheet_engine::{Engine, Options, Parts, STACK_BYTES, Unattended};
 use callsheet_events::Sink;
@@ -52,7 +52,7 @@ impl Link for Recorded {
 
 fn run(link: Recorded, inventory: &str, playbook: &str) -> Result<(), Diagnostic> {
     let directory = std::env::current_dir().unwrap_or_default();
-    let config = Arc::new(Config::read(Surroundings { variables: std::env::vars().collect(), directory })?);
+    let config = Arc::new(Config::read(Environment { variables: std::env::vars().collect(), directory })?);
     let dialect = Dialect::Modern;
     let loader = Arc::new(Loader::new(Arc::new(Keyring::new()), dialect));
     let catalog = Arc::new(Catalog::new(Places::default(), loader.clone(), callsheet_engine::native));

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use callsheet_config::keys;
 use callsheet_engine::{Halt, Options};
 use callsheet_playbook::Playbook;
 use callsheet_report::{Tone, Tree};
@@ -56,13 +57,14 @@ pub fn run(flags: &Flags) -> Exit {
 
 fn run_with(setup: &Setup, flags: &Flags) -> Exit {
     let config = &setup.config;
-    let folder = absolute(flags.playbook_dir.clone().or(config.path("PLAYBOOK_DIR")).unwrap_or_default());
+    let folder = absolute(flags.playbook_dir.clone().or(config.path(keys::PLAYBOOK_DIR)).unwrap_or_default());
     setup.catalog.add_playbook_folder(&folder);
     let chosen = config
-        .text("DEFAULT_STDOUT_CALLBACK")
-        .filter(|_| config.flag("DEFAULT_LOAD_CALLBACK_PLUGINS") && config.is_set("DEFAULT_STDOUT_CALLBACK"));
+        .text(keys::DEFAULT_STDOUT_CALLBACK)
+        .filter(|_| config.flag(keys::DEFAULT_LOAD_CALLBACK_PLUGINS) && config.is_set(keys::DEFAULT_STDOUT_CALLBACK));
     let callback = if flags.one_line { "oneline".into() } else { chosen.unwrap_or_else(|| "minimal".into()) };
-    let mut sinks = output::sinks(setup, &callback, flags.running.check, config.flag("DEFAULT_LOAD_CALLBACK_PLUGINS"))?;
+    let mut sinks =
+        output::sinks(setup, &callback, flags.running.check, config.flag(keys::DEFAULT_LOAD_CALLBACK_PLUGINS))?;
     if let Some(folder) = &flags.tree {
         sinks.push(Box::new(Tree::new(folder.clone(), setup.notices.clone())));
     }
@@ -98,8 +100,8 @@ fn run_with(setup: &Setup, flags: &Flags) -> Exit {
 }
 
 fn task(setup: &Setup, flags: &Flags) -> Result<Dict, Failure> {
-    let module = flags.module_name.clone().or(setup.config.text("DEFAULT_MODULE_NAME")).unwrap_or_default();
-    let args = flags.args.clone().or(setup.config.text("DEFAULT_MODULE_ARGS")).unwrap_or_default();
+    let module = flags.module_name.clone().or(setup.config.text(keys::DEFAULT_MODULE_NAME)).unwrap_or_default();
+    let args = flags.args.clone().or(setup.config.text(keys::DEFAULT_MODULE_ARGS)).unwrap_or_default();
     let short = module.rsplit('.').next().unwrap_or_default();
     if args.is_empty() && matches!(short, "command" | "shell" | "raw" | "script") {
         let mix_up = if flags.pattern.ends_with(".yml") { " (did you mean to run ansible-playbook?)" } else { "" };

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::mpsc::{Sender, channel};
 
+use callsheet_config::keys;
 use callsheet_engine::Options;
 use callsheet_events::{Event, Sink};
 use callsheet_playbook::Playbook;
@@ -77,11 +78,10 @@ fn controller(setup: &Setup) -> Dict {
     let whose = |program: &Path| {
         format!("{} ({})", program.display(), if link::is_ours(program) { "callsheet" } else { "Ansible" })
     };
-    let ssh = config.text("ssh.ssh_executable").and_then(|ssh| std::process::Command::new(ssh).arg("-V").output().ok());
-    let changed = callsheet_config::settings()
-        .iter()
-        .map(|setting| setting.name)
-        .filter(|name| config.get(name).is_some() && config.is_set(name));
+    let ssh =
+        config.text(keys::ssh::SSH_EXECUTABLE).and_then(|ssh| std::process::Command::new(ssh).arg("-V").output().ok());
+    let changed =
+        callsheet_config::settings().iter().filter(|setting| config.is_set(setting.key)).map(|setting| setting.name);
     dict! {
         "callsheet" => env!("CARGO_PKG_VERSION"),
         "dialect" => dialect.name(),

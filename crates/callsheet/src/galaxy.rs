@@ -5,6 +5,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use callsheet_config::keys;
 use callsheet_source::{Diagnostic, reason};
 use callsheet_value::{Dict, Value, dict, json};
 use clap::Args;
@@ -81,7 +82,7 @@ fn roles(setup: &Setup) -> Installed {
     };
     setup
         .config
-        .paths("DEFAULT_ROLES_PATH")
+        .paths(keys::DEFAULT_ROLES_PATH)
         .iter()
         .filter(|folder| folder.is_dir())
         .map(|folder| (folder.clone(), within(folder)))

@@ -4,7 +4,7 @@ use std::fs::OpenOptions;
 use std::io::{IsTerminal, Write};
 use std::os::unix::fs::OpenOptionsExt;
 
-use callsheet_config::Config;
+use callsheet_config::{Config, Key, keys};
 use callsheet_events::Sink;
 use callsheet_python::{Callbacks, SharedOutput};
 use callsheet_report::{
@@ -17,13 +17,29 @@ use callsheet_value::Value;
 
 use crate::setup::Setup;
 
+const COLOURS: [(Tone, Key<String>); 13] = [
+    (Tone::Ok, keys::COLOR_OK),
+    (Tone::Changed, keys::COLOR_CHANGED),
+    (Tone::Skip, keys::COLOR_SKIP),
+    (Tone::Error, keys::COLOR_ERROR),
+    (Tone::Unreachable, keys::COLOR_UNREACHABLE),
+    (Tone::Warn, keys::COLOR_WARN),
+    (Tone::Deprecate, keys::COLOR_DEPRECATE),
+    (Tone::Debug, keys::COLOR_DEBUG),
+    (Tone::Verbose, keys::COLOR_VERBOSE),
+    (Tone::Included, keys::COLOR_INCLUDED),
+    (Tone::DiffAdd, keys::COLOR_DIFF_ADD),
+    (Tone::DiffRemove, keys::COLOR_DIFF_REMOVE),
+    (Tone::DiffLines, keys::COLOR_DIFF_LINES),
+];
+
 pub fn notices(config: &Config, verbosity: u8) -> Notices {
-    let coloured =
-        config.flag("ANSIBLE_FORCE_COLOR") || std::io::stdout().is_terminal() && !config.flag("ANSIBLE_NOCOLOR");
+    let coloured = config.flag(keys::ANSIBLE_FORCE_COLOR)
+        || std::io::stdout().is_terminal() && !config.flag(keys::ANSIBLE_NOCOLOR);
     let colours =
-        Tone::SETTINGS.iter().filter(|_| coloured).filter_map(|(tone, setting)| Some((*tone, config.text(setting)?)));
+        COLOURS.iter().filter(|_| coloured).filter_map(|(tone, setting)| Some((*tone, config.text(*setting)?)));
     let width = rustix::termios::tcgetwinsize(std::io::stdout()).map_or(0, |size| usize::from(size.ws_col));
-    let log = config.path("DEFAULT_LOG_PATH").map(|path| {
+    let log = config.path(keys::DEFAULT_LOG_PATH).map(|path| {
         let opened = OpenOptions::new().append(true).create(true).open(&path);
         opened.map_err(|error| {
             Diagnostic::new(format!("log file at {} is not writeable: {}", path.display(), reason(&error)))
@@ -34,12 +50,12 @@ pub fn notices(config: &Config, verbosity: u8) -> Notices {
     let user = std::env::var("USER").unwrap_or_default();
     let screen =
         Screen::new(Palette::new(colours), width.saturating_sub(1).max(79), log.map(|file| (file, user.as_str())));
-    let log_verbosity = config.int("LOG_VERBOSITY").unwrap_or(0).clamp(0, 9) as u8;
+    let log_verbosity = config.int(keys::LOG_VERBOSITY).unwrap_or(0).clamp(0, 9) as u8;
     let notices = Notices {
         screen,
         verbosity,
         log_verbosity,
-        deprecations: config.flag("DEPRECATION_WARNINGS"),
+        deprecations: config.flag(keys::DEPRECATION_WARNINGS),
         hides_warnings: false,
     };
     problem.iter().for_each(|problem| notices.warning(problem));
@@ -70,36 +86,34 @@ fn variable(name: &str) -> Option<String> {
 
 fn text_options(setup: &Setup, short: &str, check: bool) -> TextOptions {
     let config = &setup.config;
-    let is_yaml = short == "yaml" || config.text("default.result_format").as_deref() == Some("yaml");
+    let is_yaml = short == "yaml" || config.text(keys::default::RESULT_FORMAT).as_deref() == Some("yaml");
     let style = Style {
         format: if is_yaml { Format::Yaml } else { Format::Json },
-        pretty: config.value("default.pretty_results").as_bool_like(),
+        pretty: config.value(keys::default::PRETTY_RESULTS).as_bool_like(),
         indentation: if short == "yaml" {
             2
         } else {
-            config.get("default.result_indentation").and_then(|it| it.as_int()).unwrap_or(4).clamp(2, 9) as usize
+            config.int(keys::default::RESULT_INDENTATION).unwrap_or(4).clamp(2, 9) as usize
         },
-        yaml_width: match config.get("default.result_yaml_line_width").and_then(Value::as_str) {
+        yaml_width: match config.text(keys::default::RESULT_YAML_LINE_WIDTH).as_deref() {
             Some("no-break") => Some(-1),
             Some("terminal-width") => Some(setup.notices.screen.columns as i32),
             _ => None,
         },
         verbosity: setup.verbosity,
-        diff_context: config.int("DIFF_CONTEXT").unwrap_or(3).max(0) as usize,
+        diff_context: config.int(keys::DIFF_CONTEXT).unwrap_or(3).max(0) as usize,
     };
     TextOptions {
         style,
-        hide_ok: !config.flag("default.display_ok_hosts"),
-        hide_skipped: !config.flag("default.display_skipped_hosts"),
-        hide_included: config
-            .get("default.display_included_hosts")
-            .is_some_and(|shown| shown.as_bool_like() == Some(false)),
-        failures_to_stderr: config.flag("default.display_failed_stderr"),
-        check_mode_markers: config.flag("default.check_mode_markers"),
-        custom_stats: config.flag("default.show_custom_stats"),
-        per_host_start: config.flag("default.show_per_host_start"),
-        path_on_failure: config.flag("default.show_task_path_on_failure"),
-        task_args: config.flag("DISPLAY_ARGS_TO_STDOUT"),
+        hide_ok: !config.flag(keys::default::DISPLAY_OK_HOSTS),
+        hide_skipped: !config.flag(keys::default::DISPLAY_SKIPPED_HOSTS),
+        hide_included: !config.flag(keys::default::DISPLAY_INCLUDED_HOSTS),
+        failures_to_stderr: config.flag(keys::default::DISPLAY_FAILED_STDERR),
+        check_mode_markers: config.flag(keys::default::CHECK_MODE_MARKERS),
+        custom_stats: config.flag(keys::default::SHOW_CUSTOM_STATS),
+        per_host_start: config.flag(keys::default::SHOW_PER_HOST_START),
+        path_on_failure: config.flag(keys::default::SHOW_TASK_PATH_ON_FAILURE),
+        task_args: config.flag(keys::DISPLAY_ARGS_TO_STDOUT),
         check,
     }
 }
@@ -125,10 +139,11 @@ fn main_sink(setup: &Setup, name: &str, check: bool) -> Option<Box<dyn Sink>> {
 /// Unless it is forced, the folded view yields to a pipe, a log, `-v` and any choice of callback.
 fn folds(setup: &Setup, name: &str) -> bool {
     let (config, is_terminal) = (&setup.config, std::io::stdout().is_terminal());
-    let is_chosen = ["DEFAULT_STDOUT_CALLBACK", "CALLBACKS_ENABLED", "DEFAULT_LOG_PATH", "SHOW_CUSTOM_STATS"]
-        .iter()
-        .any(|setting| config.is_set(setting));
-    match config.text("CALLSHEET_VIEW").as_deref() {
+    let is_chosen = config.is_set(keys::DEFAULT_STDOUT_CALLBACK)
+        || config.is_set(keys::CALLBACKS_ENABLED)
+        || config.is_set(keys::DEFAULT_LOG_PATH)
+        || config.is_set(keys::SHOW_CUSTOM_STATS);
+    match config.text(keys::CALLSHEET_VIEW).as_deref() {
         Some("auto") => is_terminal && name == "default" && setup.verbosity == 0 && !is_chosen,
         view => view == Some("folded"),
     }
@@ -136,7 +151,7 @@ fn folds(setup: &Setup, name: &str) -> bool {
 
 /// Whether a playbook run has our own view, to which more can be added than to Ansible's text.
 pub fn is_folded(setup: &Setup) -> bool {
-    folds(setup, &setup.config.text("DEFAULT_STDOUT_CALLBACK").unwrap_or_default())
+    folds(setup, &setup.config.text(keys::DEFAULT_STDOUT_CALLBACK).unwrap_or_default())
 }
 
 fn folded_sink(setup: &Setup, name: &str) -> Option<Box<dyn Sink>> {
@@ -196,7 +211,7 @@ pub fn sinks(setup: &Setup, name: &str, check: bool, others: bool) -> Result<Vec
     }
     sinks.push(Box::new(setup.notices.clone()));
     let mut foreign = Vec::new();
-    for name in setup.config.list("CALLBACKS_ENABLED").into_iter().filter(|_| others) {
+    for name in setup.config.list(keys::CALLBACKS_ENABLED).into_iter().filter(|_| others) {
         match extra_sink(setup, &name) {
             Some(sink) => sinks.push(sink),
             None if main_sink(setup, &name, check).is_some() => {}
@@ -210,7 +225,7 @@ pub fn sinks(setup: &Setup, name: &str, check: bool, others: bool) -> Result<Vec
         foreign,
         others,
     )?));
-    if let Some(path) = setup.config.path("CALLSHEET_EVENTS") {
+    if let Some(path) = setup.config.path(keys::CALLSHEET_EVENTS) {
         let file = OpenOptions::new().append(true).create(true).mode(0o600).open(&path);
         sinks.push(Box::new(EventLines(file.map_err(|error| {
             Diagnostic::new(format!("cannot write events to {}: {}", path.display(), reason(&error)))

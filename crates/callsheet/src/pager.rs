@@ -3,7 +3,7 @@
 use std::io::{IsTerminal, Write};
 use std::process::{Command, Stdio};
 
-use callsheet_config::Config;
+use callsheet_config::{Config, keys};
 
 /// A reader that has left, as `head` does, is no error.
 pub fn print(text: &str) {
@@ -13,7 +13,7 @@ pub fn print(text: &str) {
 
 /// Shows text in the user's pager if there is a terminal, and otherwise prints it, ending its last line.
 pub fn page(text: &str, config: &Config) {
-    let pager = config.text("PAGER").filter(|pager| !pager.is_empty() && std::io::stdout().is_terminal());
+    let pager = config.text(keys::PAGER).filter(|pager| !pager.is_empty() && std::io::stdout().is_terminal());
     let paged = pager.and_then(|pager| {
         let mut shell = Command::new("/bin/sh");
         shell.args(["-c", &pager]).env("LESS", std::env::var_os("LESS").unwrap_or_else(|| "FRSX".into()));

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use callsheet_config::{Key, keys};
 use callsheet_engine::{Engine, Options};
 use callsheet_events::Event;
 use callsheet_journal::Timeline;
@@ -60,7 +61,7 @@ pub struct Flags {
 pub fn run(flags: &Flags) -> Exit {
     let mut config = run::config(&flags.running)?;
     if flags.force_handlers {
-        config.set("DEFAULT_FORCE_HANDLERS", true);
+        config.set(keys::DEFAULT_FORCE_HANDLERS, true);
     }
     let setup = Setup::new(config, &flags.running.general, &flags.running.vault)?;
     setup.python.add_command_line(&cliargs::of_running(&flags.running, &setup.config));
@@ -68,7 +69,7 @@ pub fn run(flags: &Flags) -> Exit {
     setup.conclude(exit.map_err(|failure| if flags.syntax_check { failure.located(setup.dialect) } else { failure }))
 }
 
-pub fn tags(setup: &Setup, setting: &str, given: &[String]) -> Vec<String> {
+pub fn tags(setup: &Setup, setting: Key<Vec<String>>, given: &[String]) -> Vec<String> {
     let all = setup.config.list(setting).into_iter().chain(given.iter().cloned());
     let split = all.flat_map(|tags| tags.split(',').map(|tag| tag.trim().to_owned()).collect::<Vec<_>>());
     split.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
@@ -81,8 +82,8 @@ fn run_with(setup: &Setup, flags: &Flags) -> Exit {
         path.parent().into_iter().for_each(|folder| setup.catalog.add_playbook_folder(folder));
     }
     let options = Options {
-        tags: tags(setup, "TAGS_RUN", &flags.tags),
-        skip_tags: tags(setup, "TAGS_SKIP", &flags.skip_tags),
+        tags: tags(setup, keys::TAGS_RUN, &flags.tags),
+        skip_tags: tags(setup, keys::TAGS_SKIP, &flags.skip_tags),
         start_at_task: flags.start_at_task.clone(),
         step: flags.step,
         stream: flags.stream,
@@ -96,7 +97,7 @@ fn run_with(setup: &Setup, flags: &Flags) -> Exit {
         "step" => flags.step,
     });
     let callback =
-        setup.config.text("DEFAULT_STDOUT_CALLBACK").filter(|_| !only_lists).unwrap_or_else(|| "default".into());
+        setup.config.text(keys::DEFAULT_STDOUT_CALLBACK).filter(|_| !only_lists).unwrap_or_else(|| "default".into());
     let mut sinks = output::sinks(setup, &callback, flags.running.check, !only_lists)?;
     let profile = flags.profile.then(Profile::default);
     sinks.extend(profile.clone().map(|profile| Box::new(profile) as _));
@@ -150,7 +151,7 @@ fn variable_costs(engine: &Engine) -> Vec<Cost> {
 /// What `-v` says before the first play.
 fn introduce(setup: &Setup, engine: &Engine) {
     let file = setup.config.file().map(|file| format!("Using {} as config file", file.display()));
-    let stream = if setup.config.flag("VERBOSE_TO_STDERR") { Stream::Err } else { Stream::Out };
+    let stream = if setup.config.flag(keys::VERBOSE_TO_STDERR) { Stream::Err } else { Stream::Out };
     setup
         .notices
         .screen

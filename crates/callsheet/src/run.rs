@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock, Weak};
 
-use callsheet_config::Config;
+use callsheet_config::{Config, keys};
 use callsheet_engine::{CachePlugin, Console, Ending, Engine, Options, Parts};
 use callsheet_events::{Event, Sink};
 use callsheet_playbook::{Project, Settings};
@@ -28,25 +28,27 @@ pub fn config(flags: &Running) -> Result<Config, Failure> {
         .iter()
         .flat_map(|folders| folders.split(':'))
         .map(PathBuf::from)
-        .chain(config.paths("DEFAULT_MODULE_PATH"));
+        .chain(config.paths(keys::DEFAULT_MODULE_PATH));
     let modules = Value::list(modules.map(|folder| path(&folder)));
-    let overrides: [(&[&'static str], Value); 13] = [
-        (&["CALLSHEET_SSH"], connection.ssh_client.as_deref().into()),
-        (&["DEFAULT_FORKS"], flags.forks.into()),
-        (&["DEFAULT_MODULE_PATH"], if flags.module_path.is_empty() { Value::None } else { modules }),
-        (&["ssh.private_key_file"], connection.private_key.as_ref().map(path).into()),
-        (&["ssh.remote_user"], connection.user.as_deref().into()),
-        (&["DEFAULT_TRANSPORT"], connection.connection.as_deref().into()),
-        (&["ssh.timeout"], connection.timeout.into()),
-        (&["ssh.ssh_common_args"], connection.ssh_common_args.as_deref().into()),
-        (&["ssh.ssh_extra_args"], connection.ssh_extra_args.as_deref().into()),
-        (&["DEFAULT_BECOME"], connection.becomes.then_some(true).into()),
-        (&["DEFAULT_BECOME_METHOD"], connection.become_method.as_deref().into()),
-        (&["DEFAULT_BECOME_USER", "sudo.become_user", "su.become_user"], connection.become_user.as_deref().into()),
-        (&["DIFF_ALWAYS"], flags.diff.then_some(true).into()),
+    let overrides = [
+        (keys::CALLSHEET_SSH.untyped(), connection.ssh_client.as_deref().into()),
+        (keys::DEFAULT_FORKS.untyped(), flags.forks.into()),
+        (keys::DEFAULT_MODULE_PATH.untyped(), if flags.module_path.is_empty() { Value::None } else { modules }),
+        (keys::ssh::PRIVATE_KEY_FILE.untyped(), connection.private_key.as_ref().map(path).into()),
+        (keys::ssh::REMOTE_USER.untyped(), connection.user.as_deref().into()),
+        (keys::DEFAULT_TRANSPORT.untyped(), connection.connection.as_deref().into()),
+        (keys::ssh::TIMEOUT.untyped(), connection.timeout.into()),
+        (keys::ssh::SSH_COMMON_ARGS.untyped(), connection.ssh_common_args.as_deref().into()),
+        (keys::ssh::SSH_EXTRA_ARGS.untyped(), connection.ssh_extra_args.as_deref().into()),
+        (keys::DEFAULT_BECOME.untyped(), connection.becomes.then_some(true).into()),
+        (keys::DEFAULT_BECOME_METHOD.untyped(), connection.become_method.as_deref().into()),
+        (keys::DEFAULT_BECOME_USER.untyped(), connection.become_user.as_deref().into()),
+        (keys::sudo::BECOME_USER.untyped(), connection.become_user.as_deref().into()),
+        (keys::su::BECOME_USER.untyped(), connection.become_user.as_deref().into()),
+        (keys::DIFF_ALWAYS.untyped(), flags.diff.then_some(true).into()),
     ];
-    for (names, value) in overrides.into_iter().filter(|(_, value)| !value.is_none()) {
-        names.iter().for_each(|name| config.set(name, value.clone()));
+    for (key, value) in overrides.into_iter().filter(|(_, value)| !value.is_none()) {
+        config.set(key, value);
     }
     Ok(config)
 }
@@ -57,17 +59,17 @@ pub fn passwords(setup: &Setup, flags: &Running) -> Result<[Option<String>; 2], 
     let from = |file: &Option<PathBuf>, setting| {
         file.clone().or(config.path(setting)).map(|file| setup.password_from(&file)).transpose()
     };
-    let asks = connection.ask_pass || config.flag("DEFAULT_ASK_PASS");
+    let asks = connection.ask_pass || config.flag(keys::DEFAULT_ASK_PASS);
     let login = if asks {
         console::ask("SSH password: ", false)
     } else {
-        from(&connection.connection_password_file, "CONNECTION_PASSWORD_FILE")?
+        from(&connection.connection_password_file, keys::CONNECTION_PASSWORD_FILE)?
     };
-    let escalation = if connection.ask_become_pass || config.flag("DEFAULT_BECOME_ASK_PASS") {
-        let method = if config.flag("AGNOSTIC_BECOME_PROMPT") {
+    let escalation = if connection.ask_become_pass || config.flag(keys::DEFAULT_BECOME_ASK_PASS) {
+        let method = if config.flag(keys::AGNOSTIC_BECOME_PROMPT) {
             "BECOME".into()
         } else {
-            config.text("DEFAULT_BECOME_METHOD").unwrap_or_default().to_uppercase()
+            config.text(keys::DEFAULT_BECOME_METHOD).unwrap_or_default().to_uppercase()
         };
         let typed = console::ask(
             &format!("{method} password{}: ", if asks { "[defaults to SSH password]" } else { "" }),
@@ -75,7 +77,7 @@ pub fn passwords(setup: &Setup, flags: &Running) -> Result<[Option<String>; 2], 
         );
         typed.filter(|typed| !typed.is_empty()).or(login.clone().filter(|_| asks))
     } else {
-        from(&connection.become_password_file, "BECOME_PASSWORD_FILE")?
+        from(&connection.become_password_file, keys::BECOME_PASSWORD_FILE)?
     };
     let passwords = [login, escalation].map(|password| password.filter(|password| !password.is_empty()));
     passwords.iter().flatten().for_each(|password| setup.loader.keyring().remember(password));
@@ -109,7 +111,7 @@ pub fn assemble(
     let config = &setup.config;
     options.extra_vars = setup.extra_vars(&flags.hosts)?;
     let inventory = setup.inventory(&flags.hosts, &options.extra_vars)?;
-    if inventory.hosts().is_empty() && config.flag("LOCALHOST_WARNING") {
+    if inventory.hosts().is_empty() && config.flag(keys::LOCALHOST_WARNING) {
         setup.notices.warning(&Diagnostic::new("provided hosts list is empty, only localhost is available. Note that the implicit localhost does not match 'all'"));
     }
     if let Some(limit) = flags.hosts.limit.as_ref().filter(|limit| !limit.is_empty()) {
@@ -125,14 +127,15 @@ pub fn assemble(
         options.limit = Some(limit.clone());
     }
     options.inventory_sources = inventory.sources().to_vec();
-    (options.check, options.diff, options.verbosity) = (flags.check, config.flag("DIFF_ALWAYS"), setup.verbosity);
+    (options.check, options.diff, options.verbosity) = (flags.check, config.flag(keys::DIFF_ALWAYS), setup.verbosity);
     let settings = Settings {
-        roles_path: config.paths("DEFAULT_ROLES_PATH"),
-        merge: config.text("DEFAULT_HASH_BEHAVIOUR").as_deref() == Some("merge"),
-        private_role_vars: config.flag("DEFAULT_PRIVATE_ROLE_VARS"),
-        public_includes: config.is_set("DEFAULT_PRIVATE_ROLE_VARS") && !config.flag("DEFAULT_PRIVATE_ROLE_VARS"),
-        strict_includes: config.flag("INVALID_TASK_ATTRIBUTE_FAILED"),
-        most_depth: config.int("CALLSHEET_MAX_INCLUDE_DEPTH").unwrap_or(0).max(1) as usize,
+        roles_path: config.paths(keys::DEFAULT_ROLES_PATH),
+        merge: config.text(keys::DEFAULT_HASH_BEHAVIOUR).as_deref() == Some("merge"),
+        private_role_vars: config.flag(keys::DEFAULT_PRIVATE_ROLE_VARS),
+        public_includes: config.is_set(keys::DEFAULT_PRIVATE_ROLE_VARS)
+            && !config.flag(keys::DEFAULT_PRIVATE_ROLE_VARS),
+        strict_includes: config.flag(keys::INVALID_TASK_ATTRIBUTE_FAILED),
+        most_depth: config.int(keys::CALLSHEET_MAX_INCLUDE_DEPTH).unwrap_or(0).max(1) as usize,
     };
     let hearer = Arc::<OnceLock<_>>::default();
     let engine = Engine::new(Parts {
@@ -157,22 +160,22 @@ pub fn assemble(
 
 /// Its remarks become events of the engine, which is made after it.
 fn transport(config: &Config, engine: Arc<OnceLock<Weak<Engine>>>) -> Transport {
-    let client = config.text("CALLSHEET_SSH").filter(|_| config.is_set("CALLSHEET_SSH"));
+    let client = config.text(keys::CALLSHEET_SSH).filter(|_| config.is_set(keys::CALLSHEET_SSH));
     Transport::new(callsheet_transport::Options {
         client: client.map(|name| if name == "builtin" { Client::Builtin } else { Client::Openssh }),
         listener: Some(Listener::new(move |verbosity, text| {
             engine.get().and_then(Weak::upgrade).inspect(|engine| engine.emit(&Event::Noted { verbosity, text }));
         })),
-        become_same_user: config.flag("BECOME_ALLOW_SAME_USER"),
-        shortcuts: config.flag("CALLSHEET_SHORTCUTS"),
-        raw_terminal: config.flag("ssh.use_tty"),
-        largest_reply: (config.int("CALLSHEET_MAX_REPLY_MB").unwrap_or(0).clamp(1, 1 << 20) as usize) << 20,
+        become_same_user: config.flag(keys::BECOME_ALLOW_SAME_USER),
+        shortcuts: config.flag(keys::CALLSHEET_SHORTCUTS),
+        raw_terminal: config.flag(keys::ssh::USE_TTY),
+        largest_reply: (config.int(keys::CALLSHEET_MAX_REPLY_MB).unwrap_or(0).clamp(1, 1 << 20) as usize) << 20,
         ..Default::default()
     })
 }
 
 fn foreign_cache(setup: &Setup) -> Result<Option<Arc<dyn CachePlugin>>, Diagnostic> {
-    let plugin = setup.config.text("CACHE_PLUGIN").unwrap_or_default();
+    let plugin = setup.config.text(keys::CACHE_PLUGIN).unwrap_or_default();
     if matches!(short_name(&plugin), "memory" | "jsonfile") {
         return Ok(None);
     }
@@ -196,13 +199,13 @@ pub fn exit_code(ending: &Ending) -> u8 {
 /// Lists the hosts to try again, where `retry_files_enabled` asks for it.
 pub fn write_retry_file(setup: &Setup, playbook: &Path, ending: &Ending) {
     let hosts: String = ending.failed.union(&ending.unreachable).map(|host| format!("{host}\n")).collect();
-    if hosts.is_empty() || !setup.config.flag("RETRY_FILES_ENABLED") {
+    if hosts.is_empty() || !setup.config.flag(keys::RETRY_FILES_ENABLED) {
         return;
     }
     let beside = playbook.with_extension("retry");
     let file = setup
         .config
-        .path("RETRY_FILES_SAVE_PATH")
+        .path(keys::RETRY_FILES_SAVE_PATH)
         .map_or(beside.clone(), |folder| folder.join(beside.file_name().unwrap_or_default()));
     let folder = file.parent().unwrap_or(Path::new("."));
     let written = std::fs::create_dir_all(folder).and_then(|()| {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use callsheet_config::{Config, Surroundings};
+use callsheet_config::{Config, Environment, keys};
 use callsheet_inventory::Inventory;
 use callsheet_playbook::{combine, parse_pairs};
 use callsheet_python::Python;
@@ -28,16 +28,16 @@ pub struct Setup {
 }
 
 /// Where settings come from, with `--dialect` in force.
-pub fn surroundings(general: &flags::General) -> Surroundings {
-    let mut around = Surroundings::of_process();
-    around.variables.extend(general.dialect.clone().map(|dialect| ("CALLSHEET_DIALECT".to_owned(), dialect)));
-    around
+pub fn environment(general: &flags::General) -> Environment {
+    let mut environment = Environment::of_process();
+    environment.variables.extend(general.dialect.clone().map(|dialect| ("CALLSHEET_DIALECT".to_owned(), dialect)));
+    environment
 }
 
 /// The settings, unless one of them is refused.
 pub fn config(general: &flags::General) -> Result<Config, Failure> {
     let config =
-        Config::read(surroundings(general)).map_err(|error| Failure::new(crate::failure::BAD_OPTIONS, error))?;
+        Config::read(environment(general)).map_err(|error| Failure::new(crate::failure::BAD_OPTIONS, error))?;
     match config.refusals().first() {
         Some(refusal) => Err(Failure::new(crate::failure::BAD_OPTIONS, refusal.clone())),
         None => Ok(config),
@@ -46,13 +46,17 @@ pub fn config(general: &flags::General) -> Result<Config, Failure> {
 
 /// The vault passwords that the settings and flags name, asking where they say to.
 pub fn keyring(config: &Config, flags: &flags::Vault, notices: &Notices) -> Result<Keyring, Failure> {
-    let default_id = config.text("DEFAULT_VAULT_IDENTITY").unwrap_or_default();
-    let mut sources = [config.list("DEFAULT_VAULT_IDENTITY_LIST"), flags.vault_id.clone()].concat();
-    let files = flags.vault_password_file.iter().cloned().chain(config.text("DEFAULT_VAULT_PASSWORD_FILE"));
+    let default_id = config.text(keys::DEFAULT_VAULT_IDENTITY).unwrap_or_default();
+    let mut sources = [config.list(keys::DEFAULT_VAULT_IDENTITY_LIST), flags.vault_id.clone()].concat();
+    let files = flags
+        .vault_password_file
+        .iter()
+        .cloned()
+        .chain(config.path(keys::DEFAULT_VAULT_PASSWORD_FILE).map(callsheet_bytes::from_os));
     sources.extend(files.map(|file| format!("{default_id}@{file}")));
-    let asks = flags.ask_vault_password || config.flag("DEFAULT_ASK_VAULT_PASS");
+    let asks = flags.ask_vault_password || config.flag(keys::DEFAULT_ASK_VAULT_PASS);
     let mut keyring = Keyring::new();
-    keyring.match_ids = config.flag("DEFAULT_VAULT_ID_MATCH");
+    keyring.match_ids = config.flag(keys::DEFAULT_VAULT_ID_MATCH);
     let prompted = |id: &str, prompt: &str| Key::new(id, console::ask(prompt, false).unwrap_or_default().trim());
     let mut last_failure = None;
     for (id, source) in sources.iter().map(|source| split_vault_id(source)) {
@@ -113,29 +117,29 @@ impl Setup {
         let verbosity = if general.verbose > 0 {
             general.verbose
         } else {
-            config.int("DEFAULT_VERBOSITY").unwrap_or(0).clamp(0, 6) as u8
+            config.int(keys::DEFAULT_VERBOSITY).unwrap_or(0).clamp(0, 6) as u8
         };
         let notices = output::notices(&config, verbosity);
         config.warnings().iter().for_each(|warning| notices.warning(warning));
         let (dialect, _) = callsheet_config::dialect(&config);
         let limit = |name| config.int(name).unwrap_or(0).max(1);
         Limits {
-            depth: limit("CALLSHEET_MAX_YAML_DEPTH") as usize,
-            aliased_values: limit("CALLSHEET_MAX_YAML_ALIASES") as u64,
+            depth: limit(keys::CALLSHEET_MAX_YAML_DEPTH) as usize,
+            aliased_values: limit(keys::CALLSHEET_MAX_YAML_ALIASES) as u64,
         }
         .apply();
-        let duplicates = match config.text("DUPLICATE_YAML_DICT_KEY").as_deref() {
+        let duplicates = match config.text(keys::DUPLICATE_YAML_DICT_KEY).as_deref() {
             Some("error") => DuplicateKeys::Error,
             Some("ignore") => DuplicateKeys::Ignore,
             _ => DuplicateKeys::Warn,
         };
         let loader = Arc::new(
             Loader::new(keyring(&config, &notices)?, dialect)
-                .with_shortcuts(config.flag("CALLSHEET_SHORTCUTS"))
+                .with_shortcuts(config.flag(keys::CALLSHEET_SHORTCUTS))
                 .with_duplicate_keys(duplicates),
         );
         let catalog = Catalog::new(places(&config), loader.clone(), callsheet_engine::native);
-        let catalog = catalog.ignoring(config.list("MODULE_IGNORE_EXTS"));
+        let catalog = catalog.ignoring(config.list(keys::MODULE_IGNORE_EXTS));
         let catalog = Arc::new(catalog.rejecting(rejected_modules(&config, &loader)?));
         let config = Arc::new(config);
         let python = Python::new(config.clone(), catalog.clone(), loader.keyring().clone(), dialect, verbosity);
@@ -159,7 +163,7 @@ impl Setup {
     }
 
     pub fn extra_vars(&self, flags: &flags::Hosts) -> Result<Dict, Failure> {
-        let merge = self.config.text("DEFAULT_HASH_BEHAVIOUR").as_deref() == Some("merge");
+        let merge = self.config.text(keys::DEFAULT_HASH_BEHAVIOUR).as_deref() == Some("merge");
         let mut all = Dict::new();
         for given in flags.extra_vars.iter().filter(|given| !given.is_empty()) {
             let invalid = |diagnostic| Failure::new(crate::failure::INVALID, diagnostic);
@@ -188,7 +192,7 @@ impl Setup {
 
     pub fn inventory(&self, flags: &flags::Hosts, extra_vars: &Dict) -> Result<Inventory, Failure> {
         let configured =
-            || self.config.paths("DEFAULT_HOST_LIST").iter().map(|path| path.display().to_string()).collect();
+            || self.config.paths(keys::DEFAULT_HOST_LIST).iter().map(|path| path.display().to_string()).collect();
         let sources: Vec<String> = if flags.inventory.is_empty() { configured() } else { flags.inventory.clone() };
         self.python.add_command_line(&crate::cliargs::of_hosts(flags, &self.config));
         let options = callsheet_inventory::Options {
@@ -222,7 +226,7 @@ impl Setup {
 
 /// The modules that the site's `plugin_filters_cfg` forbids.
 fn rejected_modules(config: &Config, loader: &Loader) -> Result<Vec<String>, Diagnostic> {
-    let file = config.path("PLUGIN_FILTERS_CFG").unwrap_or_else(|| "/etc/ansible/plugin_filters.yml".into());
+    let file = config.path(keys::PLUGIN_FILTERS_CFG).unwrap_or_else(|| "/etc/ansible/plugin_filters.yml".into());
     let filters = if file.exists() { loader.load(&file)? } else { Value::None };
     let listed = filters.as_dict().and_then(|filters| filters.get("module_rejectlist")?.as_list());
     let rejected: Vec<_> = listed.unwrap_or_default().iter().map(Value::to_text).collect();
@@ -237,19 +241,25 @@ fn rejected_modules(config: &Config, loader: &Loader) -> Result<Vec<String>, Dia
 }
 
 fn places(config: &Config) -> Places {
-    let kinds = ["action", "cache", "callback", "connection", "filter", "inventory", "lookup", "test", "vars"];
-    let settings = kinds.map(|kind| (kind, format!("DEFAULT_{}_PLUGIN_PATH", kind.to_uppercase())));
-    let others = [
-        ("modules", "DEFAULT_MODULE_PATH"),
-        ("module_utils", "DEFAULT_MODULE_UTILS_PATH"),
-        ("become", "BECOME_PLUGIN_PATH"),
+    let settings = [
+        ("action", keys::DEFAULT_ACTION_PLUGIN_PATH),
+        ("cache", keys::DEFAULT_CACHE_PLUGIN_PATH),
+        ("callback", keys::DEFAULT_CALLBACK_PLUGIN_PATH),
+        ("connection", keys::DEFAULT_CONNECTION_PLUGIN_PATH),
+        ("filter", keys::DEFAULT_FILTER_PLUGIN_PATH),
+        ("inventory", keys::DEFAULT_INVENTORY_PLUGIN_PATH),
+        ("lookup", keys::DEFAULT_LOOKUP_PLUGIN_PATH),
+        ("test", keys::DEFAULT_TEST_PLUGIN_PATH),
+        ("vars", keys::DEFAULT_VARS_PLUGIN_PATH),
+        ("modules", keys::DEFAULT_MODULE_PATH),
+        ("module_utils", keys::DEFAULT_MODULE_UTILS_PATH),
+        ("become", keys::BECOME_PLUGIN_PATH),
     ];
-    let settings = settings.iter().map(|(kind, setting)| (*kind, setting.as_str())).chain(others);
     let packages: Option<&PathBuf> = callsheet_config::installed(config).map(|installed| &installed.site_packages);
-    let mut collections = config.paths("COLLECTIONS_PATHS");
-    collections.extend(packages.filter(|_| config.flag("COLLECTIONS_SCAN_SYS_PATH")).cloned());
+    let mut collections = config.paths(keys::COLLECTIONS_PATHS);
+    collections.extend(packages.filter(|_| config.flag(keys::COLLECTIONS_SCAN_SYS_PATH)).cloned());
     Places {
-        plugins: settings.map(|(kind, setting)| (kind.to_owned(), config.paths(setting))).collect(),
+        plugins: settings.into_iter().map(|(kind, setting)| (kind.to_owned(), config.paths(setting))).collect(),
         collections,
         core: packages.map(|packages| packages.join("ansible")),
     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use callsheet_config::keys;
 use callsheet_events::{Event, Sink, TaskInfo};
 use callsheet_report::{Stream, Tone};
 use callsheet_value::Str;
@@ -29,12 +30,12 @@ struct Stragglers(Arc<Mutex<Running>>);
 pub fn watch(setup: &Setup) -> Option<Box<dyn Sink>> {
     // The folded view's own progress says as much.
     if std::io::IsTerminal::is_terminal(&std::io::stdout())
-        && !setup.config.is_set("CALLSHEET_SLOW_SECONDS")
+        && !setup.config.is_set(keys::CALLSHEET_SLOW_SECONDS)
         && crate::output::is_folded(setup)
     {
         return None;
     }
-    let patience = setup.config.int("CALLSHEET_SLOW_SECONDS").filter(|seconds| *seconds > 0)? as u64;
+    let patience = setup.config.int(keys::CALLSHEET_SLOW_SECONDS).filter(|seconds| *seconds > 0)? as u64;
     let (running, screen) = (Arc::<Mutex<Running>>::default(), setup.notices.screen.clone());
     let (watched, mut masks) = (running.clone(), callsheet_report::Masked::new((), setup.loader.keyring().clone()));
     let watcher = move || {

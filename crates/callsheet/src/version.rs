@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use callsheet_config::Config;
+use callsheet_config::{Config, keys};
 use callsheet_engine::Engine;
 use callsheet_value::Value;
 
@@ -40,12 +40,12 @@ pub fn show(called: &str) -> Exit {
     lines.extend([
         dialect_line(&config),
         format!("config file = {}", path(config.file())),
-        format!("configured module search path = {}", Value::list(paths("DEFAULT_MODULE_PATH")).repr()),
+        format!("configured module search path = {}", Value::list(paths(keys::DEFAULT_MODULE_PATH)).repr()),
         format!(
             "ansible python module location = {}",
             path(installed.map(|it| it.site_packages.join("ansible")).as_deref())
         ),
-        format!("ansible collection location = {}", paths("COLLECTIONS_PATHS").join(":")),
+        format!("ansible collection location = {}", paths(keys::COLLECTIONS_PATHS).join(":")),
         format!("executable location = {}", path(std::env::current_exe().ok().as_deref())),
         format!("python = {}", path(callsheet_config::python(&config).as_deref())),
     ]);

@@ -5,7 +5,7 @@ use std::path::Path;
 use callsheet_source::{Diagnostic, Result, Span};
 use callsheet_value::{Str, Trust, Value};
 
-use crate::{Kind, Setting, Surroundings};
+use crate::{Environment, Kind, Setting};
 
 /// A setting as it was written.
 pub struct Written<'a> {
@@ -26,11 +26,16 @@ fn without_note(text: &str) -> &str {
 }
 
 impl Written<'_> {
-    pub fn convert(&self, setting: &Setting, around: &Surroundings, warnings: &mut Vec<Diagnostic>) -> Result<Value> {
+    pub fn convert(
+        &self,
+        setting: &Setting,
+        environment: &Environment,
+        warnings: &mut Vec<Diagnostic>,
+    ) -> Result<Value> {
         let file = self.span.map(Span::path);
         let trusted = |text: &str| Value::Str(Str::new(text, Trust::Trusted, self.span));
         let path =
-            |text: &str| trusted(&around.resolve(text, file.as_deref().and_then(Path::parent)).to_string_lossy());
+            |text: &str| trusted(&environment.resolve(text, file.as_deref().and_then(Path::parent)).to_string_lossy());
         let text = if self.span.is_some() { unquote(self.text) } else { self.text };
         let items = |separator| self.text.split(separator).map(str::trim).filter(|item| !item.is_empty());
         let number = || unquote(without_note(text)).replace('_', "").parse::<f64>().ok();

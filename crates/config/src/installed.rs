@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use callsheet_value::Dialect;
 
-use crate::{Surroundings, Version};
+use crate::{Environment, Version};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Installed {
@@ -45,22 +45,24 @@ fn beside_this_program() -> Option<PathBuf> {
 }
 
 /// `named` is `CALLSHEET_PYTHON`.
-pub fn find(named: Option<&str>, around: &Surroundings) -> Found {
+pub fn find(named: Option<&str>, environment: &Environment) -> Found {
     let (python, script) = match named.filter(|named| !["", "none"].contains(named)) {
-        Some(path) if path.contains('/') => (Some(around.resolve(path, None)), None),
-        Some(name) => (on_path(name, around).next().or_else(|| Some(name.into())), None),
+        Some(path) if path.contains('/') => (Some(environment.resolve(path, None)), None),
+        Some(name) => (on_path(name, environment).next().or_else(|| Some(name.into())), None),
         None => {
-            match on_path("ansible-playbook", around).find_map(|script| Some((python_of(&script, around)?, script))) {
+            match on_path("ansible-playbook", environment)
+                .find_map(|script| Some((python_of(&script, environment)?, script)))
+            {
                 Some((python, script)) => (Some(python), script.canonicalize().ok()),
-                None => (beside_this_program().or_else(|| on_path("python3", around).next()), None),
+                None => (beside_this_program().or_else(|| on_path("python3", environment).next()), None),
             }
         }
     };
-    let named_folders = around.variable("PYTHONPATH").into_iter().flat_map(std::env::split_paths);
+    let named_folders = environment.variable("PYTHONPATH").into_iter().flat_map(std::env::split_paths);
     let prefixes = [&script, &python].into_iter().flatten().filter_map(|program| program.ancestors().nth(2));
     let mut prefixes: Vec<_> = prefixes.map(Path::to_owned).collect();
     if prefixes.last().is_some_and(|prefix| !prefix.join("pyvenv.cfg").exists()) {
-        prefixes.insert(prefixes.len() - 1, around.resolve("~/.local", None));
+        prefixes.insert(prefixes.len() - 1, environment.resolve("~/.local", None));
     }
     let minor = python.as_deref().and_then(minor_version);
     let installed =
@@ -68,20 +70,21 @@ pub fn find(named: Option<&str>, around: &Surroundings) -> Found {
     Found { python: python.filter(|_| named != Some("none")), installed }
 }
 
-fn on_path<'a>(name: &'a str, around: &'a Surroundings) -> impl Iterator<Item = PathBuf> + 'a {
+fn on_path<'a>(name: &'a str, environment: &'a Environment) -> impl Iterator<Item = PathBuf> + 'a {
     let is_program =
         |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
-    std::env::split_paths(around.variable("PATH").unwrap_or_default())
-        .map(move |folder| around.directory.join(behind_pyenv(folder, around)).join(name))
+    std::env::split_paths(environment.variable("PATH").unwrap_or_default())
+        .map(move |folder| environment.directory.join(behind_pyenv(folder, environment)).join(name))
         .filter(is_program)
 }
 
 /// pyenv's shims are shell scripts that stand for the programs of its chosen version.
-fn behind_pyenv(folder: PathBuf, around: &Surroundings) -> PathBuf {
+fn behind_pyenv(folder: PathBuf, environment: &Environment) -> PathBuf {
     let chosen = || {
         let root = folder.parent().filter(|_| folder.ends_with("shims"))?;
-        let mut files = around.directory.ancestors().map(|up| up.join(".python-version")).chain([root.join("version")]);
-        let versions = around.variable("PYENV_VERSION").map(str::to_owned);
+        let mut files =
+            environment.directory.ancestors().map(|up| up.join(".python-version")).chain([root.join("version")]);
+        let versions = environment.variable("PYENV_VERSION").map(str::to_owned);
         let versions = versions.or_else(|| files.find_map(|file| fs::read_to_string(file).ok()))?;
         Some(root.join("versions").join(versions.split([':', '\n', ' ']).next()?).join("bin"))
             .filter(|bin| bin.is_dir())
@@ -90,7 +93,7 @@ fn behind_pyenv(folder: PathBuf, around: &Surroundings) -> PathBuf {
 }
 
 /// The interpreter in a script's first lines. Our own links have none, being a binary.
-fn python_of(script: &Path, around: &Surroundings) -> Option<PathBuf> {
+fn python_of(script: &Path, environment: &Environment) -> Option<PathBuf> {
     let mut start = Vec::new();
     fs::File::open(script).ok()?.take(1024).read_to_end(&mut start).ok()?;
     let start = String::from_utf8_lossy(start.strip_prefix(b"#!")?);
@@ -100,7 +103,7 @@ fn python_of(script: &Path, around: &Surroundings) -> Option<PathBuf> {
     }
     let is_python = |word: &&str| word.rsplit('/').next().is_some_and(|name| name.contains("python"));
     let python = start.lines().next()?.split_whitespace().find(is_python)?;
-    if python.contains('/') { Some(python.into()) } else { on_path(python, around).next() }
+    if python.contains('/') { Some(python.into()) } else { on_path(python, environment).next() }
 }
 
 /// The 11 of a name such as `python3.11`.

@@ -1,13 +1,25 @@
 //! Settings: Ansible's, from `ansible.cfg` and `ANSIBLE_*`, and our own, all from one table.
+//!
+//! Each row of `settings.txt` is a [`Setting`], and has a typed [`Key`] in [`keys`]. [`Config::read`] resolves them all
+//! once, from the [`Environment`] and the file, so that reading one is an index into a list. [`installed`] finds the
+//! user's ansible-core, whose [`Version`] decides the [`dialect`].
+//!
+//! ```
+//! use callsheet_config::{Config, Environment, keys};
+//!
+//! let variables = [("ANSIBLE_SSH_TIMEOUT".into(), "7".into())].into();
+//! let config = Config::read(Environment { variables, ..Environment::default() }).unwrap();
+//! assert_eq!(config.int(keys::ssh::TIMEOUT), Some(7));
+//! ```
 
 mod convert;
+mod environment;
 mod ini;
 mod installed;
-mod surroundings;
+pub mod keys;
 mod table;
 mod version;
 
-use std::collections::HashMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -16,9 +28,10 @@ use callsheet_source::{Diagnostic, Result, Span};
 use callsheet_value::{Dialect, Value};
 
 use convert::Written;
+pub use environment::Environment;
 use ini::Ini;
 pub use installed::Installed;
-pub use surroundings::Surroundings;
+pub use keys::Key;
 pub use table::{Kind, Setting, Support, settings};
 pub use version::Version;
 
@@ -44,10 +57,11 @@ impl fmt::Display for Origin {
 
 #[derive(Clone, Debug)]
 pub struct Config {
-    around: Surroundings,
+    environment: Environment,
     file: Option<PathBuf>,
     ini: Ini,
-    values: HashMap<&'static str, (Value, Origin)>,
+    /// By the keys' indices.
+    values: Vec<(Value, Origin)>,
     warnings: Vec<Diagnostic>,
     refusals: Vec<Diagnostic>,
     found: OnceLock<installed::Found>,
@@ -56,7 +70,7 @@ pub struct Config {
 impl Config {
     /// The settings of this process. One that would change a result, and that we don't honour, is an error.
     pub fn load() -> Result<Self> {
-        let config = Self::read(Surroundings::of_process())?;
+        let config = Self::read(Environment::of_process())?;
         match config.refusals.first() {
             Some(refusal) => Err(refusal.clone()),
             None => Ok(config),
@@ -64,39 +78,40 @@ impl Config {
     }
 
     /// Reads settings without acting on [`Config::refusals`], for a caller that only shows them.
-    pub fn read(around: Surroundings) -> Result<Self> {
+    pub fn read(environment: Environment) -> Result<Self> {
         let mut warnings = Vec::new();
-        let file = around.find_file(&mut warnings);
+        let file = environment.find_file(&mut warnings);
         let ini = file.as_ref().map(|file| Ini::read(file, &mut warnings)).transpose()?.unwrap_or_default();
-        let (values, refusals, found) = Default::default();
-        let mut config = Self { around, file, ini, values, warnings, refusals, found };
+        let values = vec![(Value::None, Origin::Default); keys::NAMES.len()];
+        let mut config =
+            Self { environment, file, ini, values, warnings, refusals: Vec::new(), found: OnceLock::new() };
         // Ours choose the dialect, which chooses among the other rows; many defaults lie under ANSIBLE_HOME.
         let comes_first = |setting: &&Setting| setting.name.starts_with("CALLSHEET_") || setting.name == "ANSIBLE_HOME";
         settings().iter().filter(comes_first).try_for_each(|setting| config.resolve(setting))?;
         let (dialect, _) = dialect(&config);
-        for setting in settings().iter().filter(|setting| !comes_first(setting)) {
-            if setting.is_in(dialect) {
-                config.resolve(setting)?;
-            } else if !config.values.contains_key(setting.name) {
-                config.values.insert(setting.name, (config.default_of(setting)?, Origin::Default));
-            }
+        // A setting that only the other dialect has keeps its default.
+        for setting in settings().iter().filter(|setting| !setting.is_in(dialect)) {
+            config.values[setting.key.index].0 = config.default_of(setting)?;
         }
-        let file = config.file.as_ref().map(|file| file.to_string_lossy().into_owned());
-        config.values.insert("CONFIG_FILE", (file.into(), Origin::Default));
+        for setting in settings().iter().filter(|setting| !comes_first(setting) && setting.is_in(dialect)) {
+            config.resolve(setting)?;
+        }
+        let file = config.file.as_ref().map(callsheet_bytes::from_os);
+        config.values[keys::CONFIG_FILE.index].0 = file.into();
         config.warnings.dedup();
         Ok(config)
     }
 
     pub fn default_of(&self, setting: &Setting) -> Result<Value> {
         let Some(default) = setting.default else { return Ok(Value::None) };
-        let home = self.get("ANSIBLE_HOME").and_then(Value::as_str).unwrap_or_default();
+        let home = self.values[keys::ANSIBLE_HOME.index].0.as_str().unwrap_or_default();
         let written = Written { text: &default.replace("{home}", home), under: setting.name, span: None };
-        written.convert(setting, &self.around, &mut Vec::new())
+        written.convert(setting, &self.environment, &mut Vec::new())
     }
 
     fn resolve(&mut self, setting: &'static Setting) -> Result<()> {
         let in_environment = setting.environment.iter().rev().find_map(|under| {
-            Some((Written { text: self.around.variable(under)?, under, span: None }, Origin::Environment(under)))
+            Some((Written { text: self.environment.variable(under)?, under, span: None }, Origin::Environment(under)))
         });
         let in_file = setting.keys.iter().rev().find_map(|(section, under)| {
             let entry = self.ini.get(section, under)?;
@@ -104,12 +119,12 @@ impl Config {
         });
         let default = self.default_of(setting)?;
         let Some((written, origin)) = in_environment.or(in_file) else {
-            self.values.insert(setting.name, (default, Origin::Default));
+            self.values[setting.key.index] = (default, Origin::Default);
             return Ok(());
         };
         let value = match written.under {
             "NO_COLOR" => Value::Bool(!["", "0"].contains(&written.text)),
-            _ => written.convert(setting, &self.around, &mut self.warnings)?,
+            _ => written.convert(setting, &self.environment, &mut self.warnings)?,
         };
         let about = |what| Diagnostic::new(format!("`{}` {what}", written.under)).at(written.span);
         match setting.support {
@@ -122,62 +137,53 @@ impl Config {
                     .hint("remove the setting, or run this project with Ansible"),
             ),
         }
-        self.values.insert(setting.name, (value, origin));
+        self.values[setting.key.index] = (value, origin);
         Ok(())
     }
 
-    /// A setting's value, or `None` if there is no such setting. For names that the user wrote.
-    pub fn get(&self, name: &str) -> Option<&Value> {
-        self.values.get(name).map(|(value, _)| value)
+    pub fn value<T>(&self, key: Key<T>) -> Value {
+        self.values[key.index].0.clone()
     }
 
-    fn known(&self, name: &str) -> &(Value, Origin) {
-        static UNSET: (Value, Origin) = (Value::None, Origin::Default);
-        debug_assert!(self.values.contains_key(name), "{name} is not in settings.txt");
-        self.values.get(name).unwrap_or(&UNSET)
+    pub fn origin<T>(&self, key: Key<T>) -> &Origin {
+        &self.values[key.index].1
     }
 
-    pub fn value(&self, name: &str) -> Value {
-        self.known(name).0.clone()
+    pub fn is_set<T>(&self, key: Key<T>) -> bool {
+        *self.origin(key) != Origin::Default
     }
 
-    pub fn origin(&self, name: &str) -> &Origin {
-        &self.known(name).1
+    pub fn flag(&self, key: Key<bool>) -> bool {
+        matches!(self.values[key.index].0, Value::Bool(true))
     }
 
-    pub fn is_set(&self, name: &str) -> bool {
-        *self.origin(name) != Origin::Default
+    pub fn int(&self, key: Key<i64>) -> Option<i64> {
+        self.values[key.index].0.as_int()
     }
 
-    pub fn flag(&self, name: &str) -> bool {
-        matches!(self.known(name).0, Value::Bool(true))
+    pub fn text(&self, key: Key<String>) -> Option<String> {
+        self.values[key.index].0.as_str().map(str::to_owned)
     }
 
-    pub fn int(&self, name: &str) -> Option<i64> {
-        self.known(name).0.as_int()
+    pub fn list(&self, key: Key<Vec<String>>) -> Vec<String> {
+        self.items(key).map(str::to_owned).collect()
     }
 
-    pub fn text(&self, name: &str) -> Option<String> {
-        self.known(name).0.as_str().map(str::to_owned)
+    pub fn path(&self, key: Key<PathBuf>) -> Option<PathBuf> {
+        self.values[key.index].0.as_str().map(callsheet_bytes::to_path)
     }
 
-    pub fn list(&self, name: &str) -> Vec<String> {
-        let value = &self.known(name).0;
-        let items = value.one_or_many();
-        items.iter().filter_map(Value::as_str).map(str::to_owned).collect()
+    pub fn paths(&self, key: Key<Vec<PathBuf>>) -> Vec<PathBuf> {
+        self.items(key).map(callsheet_bytes::to_path).collect()
     }
 
-    pub fn path(&self, name: &str) -> Option<PathBuf> {
-        self.text(name).map(PathBuf::from)
-    }
-
-    pub fn paths(&self, name: &str) -> Vec<PathBuf> {
-        self.list(name).into_iter().map(PathBuf::from).collect()
+    fn items<T>(&self, key: Key<Vec<T>>) -> impl Iterator<Item = &str> {
+        self.values[key.index].0.one_or_many().iter().filter_map(Value::as_str)
     }
 
     /// Overrides a setting with what a flag gave.
-    pub fn set(&mut self, name: &'static str, value: impl Into<Value>) {
-        self.values.insert(name, (value.into(), Origin::CommandLine));
+    pub fn set<T>(&mut self, key: Key<T>, value: impl Into<Value>) {
+        self.values[key.index] = (value.into(), Origin::CommandLine);
     }
 
     pub fn file(&self) -> Option<&Path> {
@@ -206,12 +212,12 @@ impl Config {
         unknown
     }
 
-    pub fn surroundings(&self) -> &Surroundings {
-        &self.around
+    pub fn environment(&self) -> &Environment {
+        &self.environment
     }
 
     fn found(&self) -> &installed::Found {
-        self.found.get_or_init(|| installed::find(self.text("CALLSHEET_PYTHON").as_deref(), &self.around))
+        self.found.get_or_init(|| installed::find(self.text(keys::CALLSHEET_PYTHON).as_deref(), &self.environment))
     }
 }
 
@@ -223,9 +229,9 @@ fn is_built_in(setting: &Setting, value: &Value) -> bool {
 
 /// The dialect, and a few words on why it was chosen.
 pub fn dialect(config: &Config) -> (Dialect, String) {
-    let named = config.text("CALLSHEET_DIALECT").unwrap_or_default();
+    let named = config.text(keys::CALLSHEET_DIALECT).unwrap_or_default();
     if let Some(dialect) = [Dialect::Classic, Dialect::Modern].into_iter().find(|dialect| dialect.name() == named) {
-        let why = match config.origin("CALLSHEET_DIALECT") {
+        let why = match config.origin(keys::CALLSHEET_DIALECT) {
             Origin::File(span) => format!("set in {span}"),
             _ => "set by CALLSHEET_DIALECT".to_owned(),
         };

@@ -4,6 +4,8 @@ use std::sync::LazyLock;
 
 use callsheet_value::Dialect;
 
+use crate::Key;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Bool,
@@ -28,10 +30,10 @@ pub enum Support {
     Refused,
 }
 
-#[derive(Debug)]
 pub struct Setting {
     /// Ansible's name, or `plugin.option`.
     pub name: &'static str,
+    pub key: Key,
     /// The one dialect that has it in this form.
     pub dialect: Option<Dialect>,
     pub kind: Kind,
@@ -73,6 +75,7 @@ impl Setting {
         };
         Some(Self {
             name,
+            key: Key::named(name)?,
             dialect: [Dialect::Classic, Dialect::Modern].into_iter().find(|known| known.name() == dialect),
             kind: Kind::NAMES.iter().find(|(_, name)| *name == kind)?.0,
             default: (!default.is_empty()).then(|| default.trim_matches('\'')),

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
-use callsheet_config::Config;
+use callsheet_config::{Config, keys};
 use callsheet_connection::{Link, Login};
 use callsheet_events::{Event, Sink};
 use callsheet_inventory::Inventory;
@@ -132,18 +132,18 @@ pub struct Engine {
 
 fn templating(config: &Config, dialect: Dialect) -> Settings {
     let mut settings = Settings::new(dialect);
-    settings.jinja2_native = config.flag("DEFAULT_JINJA2_NATIVE");
-    settings.allow_broken_conditionals = config.flag("ALLOW_BROKEN_CONDITIONALS");
-    settings.jinja2_extensions = config.list("DEFAULT_JINJA2_EXTENSIONS");
-    settings.allow_embedded_templates = config.flag("ALLOW_EMBEDDED_TEMPLATES");
-    settings.memo = config.flag("CALLSHEET_MEMO") && config.flag("CALLSHEET_SHORTCUTS");
+    settings.jinja2_native = config.flag(keys::DEFAULT_JINJA2_NATIVE);
+    settings.allow_broken_conditionals = config.flag(keys::ALLOW_BROKEN_CONDITIONALS);
+    settings.jinja2_extensions = config.list(keys::DEFAULT_JINJA2_EXTENSIONS);
+    settings.allow_embedded_templates = config.flag(keys::ALLOW_EMBEDDED_TEMPLATES);
+    settings.memo = config.flag(keys::CALLSHEET_MEMO) && config.flag(keys::CALLSHEET_SHORTCUTS);
     let limit = |name| config.int(name).unwrap_or(0).max(1) as usize;
     settings.limits = Limits {
-        recursion: limit("CALLSHEET_MAX_TEMPLATE_DEPTH").min(DEEPEST_TEMPLATE),
-        items: limit("CALLSHEET_MAX_LIST_ITEMS"),
-        text: limit("CALLSHEET_MAX_TEXT_MB").saturating_mul(1 << 20),
+        recursion: limit(keys::CALLSHEET_MAX_TEMPLATE_DEPTH).min(DEEPEST_TEMPLATE),
+        items: limit(keys::CALLSHEET_MAX_LIST_ITEMS),
+        text: limit(keys::CALLSHEET_MAX_TEXT_MB).saturating_mul(1 << 20),
     };
-    callsheet_regex::set_backtrack_limit(limit("CALLSHEET_MAX_REGEX_STEPS"));
+    callsheet_regex::set_backtrack_limit(limit(keys::CALLSHEET_MAX_REGEX_STEPS));
     settings
 }
 
@@ -156,7 +156,7 @@ impl Engine {
         let settings = templating(&config, dialect);
         let installed = callsheet_config::installed(&config).map(|installed| installed.version.as_str());
         let rules = Rules::of(dialect, settings.jinja2_native).for_installed(installed);
-        let forks = config.int("DEFAULT_FORKS").filter(|_| config.is_set("DEFAULT_FORKS"));
+        let forks = config.int(keys::DEFAULT_FORKS).filter(|_| config.is_set(keys::DEFAULT_FORKS));
         let chosen_forks = forks.map(|forks| forks.max(1) as usize);
         let forks = chosen_forks.unwrap_or(SLOT_COUNT);
         let cache = FactCache::configured(&config, &rules, cache)?;
@@ -166,8 +166,8 @@ impl Engine {
             templar: Templar::new(settings, Arc::new(Outside(engine.clone()))),
             defaults: ConnectionDefaults::new(&config, &options),
             run_state: Mutex::new(RunState::new(&options)),
-            takes_shortcuts: config.flag("CALLSHEET_SHORTCUTS"),
-            files: Files::new(config.flag("CALLSHEET_SHORTCUTS")),
+            takes_shortcuts: config.flag(keys::CALLSHEET_SHORTCUTS),
+            files: Files::new(config.flag(keys::CALLSHEET_SHORTCUTS)),
             config,
             options,
             project,

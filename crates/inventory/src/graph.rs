@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
-use callsheet_config::Config;
+use callsheet_config::{Config, keys};
 use callsheet_source::{Diagnostic, Result};
 use callsheet_value::{Dict, Str, Value, dict};
 use indexmap::IndexSet;
@@ -100,7 +100,7 @@ impl Graph {
         let python = callsheet_config::python(config).unwrap_or_else(|| "/usr/bin/python3".into());
         let local =
             dict! { "ansible_python_interpreter" => crate::path_value(&python), "ansible_connection" => "local" };
-        let odd_characters = config.text("TRANSFORM_INVALID_GROUP_CHARS").unwrap_or_default();
+        let odd_characters = config.text(keys::TRANSFORM_INVALID_GROUP_CHARS).unwrap_or_default();
         let mut graph = Self {
             hosts: vec![Host { name: "localhost".into(), listed: false, groups: Vec::new(), variables: vec![local] }],
             order: Vec::new(),
@@ -110,7 +110,7 @@ impl Graph {
             listed_localhost: None,
             implicit_name: Arc::default(),
             origin: no_origin(),
-            merges_dicts: config.text("DEFAULT_HASH_BEHAVIOUR").as_deref() == Some("merge"),
+            merges_dicts: config.text(keys::DEFAULT_HASH_BEHAVIOUR).as_deref() == Some("merge"),
             replaces_odd_characters: matches!(odd_characters.as_str(), "always" | "silently"),
             warns_of_odd_characters: matches!(odd_characters.as_str(), "always" | "never"),
             changes: 0,

@@ -87,10 +87,10 @@ impl Inventory {
         options: &Options,
         cached_facts: Option<Arc<CachedFacts>>,
     ) -> Result<Self> {
-        let around = options.config.surroundings();
-        let absolute = |source: &String| match source.contains(',') && !around.directory.join(source).exists() {
+        let environment = options.config.environment();
+        let absolute = |source: &String| match source.contains(',') && !environment.directory.join(source).exists() {
             true => source.clone(),
-            false => around.resolve(source, None).to_string_lossy().into_owned(),
+            false => environment.resolve(source, None).to_string_lossy().into_owned(),
         };
         let mut inventory = Self {
             options: Arc::new(options.clone()),

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use callsheet_config::keys;
 use callsheet_regex::{Regex, fnmatch};
 use callsheet_source::{Diagnostic, Result, read_text};
 use indexmap::IndexSet;
@@ -36,18 +37,18 @@ impl Inventory {
     pub fn limit(&self, pattern: &str) -> Result<Selection> {
         let mut terms = Vec::new();
         // A colon or blank in a lone file's name is part of it.
-        let around = self.options.config.surroundings();
-        let is_one_file = pattern.strip_prefix('@').is_some_and(|file| around.directory.join(file).is_file());
+        let environment = self.options.config.environment();
+        let is_one_file = pattern.strip_prefix('@').is_some_and(|file| environment.directory.join(file).is_file());
         for term in if is_one_file { vec![pattern] } else { self.terms(pattern) } {
             match term.strip_prefix('@') {
-                Some(file) if around.directory.join(file).is_dir() => {
+                Some(file) if environment.directory.join(file).is_dir() => {
                     return Err(Diagnostic::new(format!(
                         "{file} is a folder, and what --limit names with `@` must be a file"
                     )));
                 }
                 Some(file) => {
                     let text =
-                        read_text(around.directory.join(file)).map_err(|error| error.note("named by --limit"))?;
+                        read_text(environment.directory.join(file)).map_err(|error| error.note("named by --limit"))?;
                     terms.extend(text.lines().map(str::trim).filter(|line| !line.is_empty()).map(str::to_owned));
                     // An empty file must not come to mean `all`.
                     terms.push(String::new());
@@ -92,7 +93,7 @@ impl Inventory {
 
     /// `None` unless the term is a node set that names some host.
     fn in_node_set(&self, term: &str, unmatched: &mut Vec<String>) -> Option<Vec<HostId>> {
-        let limit = self.options.config.int("CALLSHEET_MAX_RANGE_HOSTS").unwrap_or_default().max(1) as usize;
+        let limit = self.options.config.int(keys::CALLSHEET_MAX_RANGE_HOSTS).unwrap_or_default().max(1) as usize;
         let names = node_set::expand(term, limit)?;
         let hosts: Vec<_> = names.iter().filter_map(|name| self.graph.find(name)).collect();
         if hosts.is_empty() {
@@ -125,7 +126,7 @@ impl Inventory {
         for term in terms.iter().filter_map(|term| term.strip_prefix('!')) {
             excluded.extend(self.matches(term, &mut unmatched)?);
         }
-        match (self.options.config.text("HOST_PATTERN_MISMATCH").as_deref(), unmatched.first()) {
+        match (self.options.config.text(keys::HOST_PATTERN_MISMATCH).as_deref(), unmatched.first()) {
             (Some("error"), Some(term)) => {
                 let names = self.graph.groups.iter().map(|group| group.name.as_str());
                 let names = names.chain(self.hosts().iter().map(|host| self.name(*host).as_str()));

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
-use callsheet_config::Config;
+use callsheet_config::{Config, keys};
 use callsheet_source::Result;
 use callsheet_value::{Dict, Str, Value};
 use parking_lot::Mutex;
@@ -33,10 +33,10 @@ enum Files {
 
 impl Files {
     fn of(config: &Config) -> Self {
-        if !config.list("VARIABLE_PLUGINS_ENABLED").iter().any(|name| name.ends_with("host_group_vars")) {
+        if !config.list(keys::VARIABLE_PLUGINS_ENABLED).iter().any(|name| name.ends_with("host_group_vars")) {
             return Self::Never;
         }
-        match (config.text("host_group_vars.stage").as_deref(), config.text("RUN_VARS_PLUGINS").as_deref()) {
+        match (config.text(keys::host_group_vars::STAGE).as_deref(), config.text(keys::RUN_VARS_PLUGINS).as_deref()) {
             (Some("inventory"), _) | (None, Some("start")) => Self::WithSource,
             _ => Self::OnDemand,
         }
@@ -153,7 +153,7 @@ impl Inventory {
         self.variables.get_or_init(|| {
             let config = &self.options.config;
             Arc::new(Cache {
-                precedence: config.list("VARIABLE_PRECEDENCE").iter().filter_map(|name| step(name)).collect(),
+                precedence: config.list(keys::VARIABLE_PRECEDENCE).iter().filter_map(|name| step(name)).collect(),
                 files: Files::of(config),
                 hosts: vec![OnceLock::new(); self.graph.hosts.len()],
                 has_variables: vec![OnceLock::new(); self.graph.groups.len()],

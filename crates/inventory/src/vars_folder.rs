@@ -6,6 +6,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+use callsheet_config::keys;
 use callsheet_source::{Diagnostic, Result, reason};
 use callsheet_value::{Dict, Value};
 use parking_lot::Mutex;
@@ -96,7 +97,7 @@ impl VarsFolder {
         if let Some(known) = self.loaded.lock().get(&key) {
             return Ok(known.clone());
         }
-        let extensions = options.config.list("YAML_FILENAME_EXTENSIONS");
+        let extensions = options.config.list(keys::YAML_FILENAME_EXTENSIONS);
         let extensions: Vec<_> = extensions.iter().map(|extension| extension.trim_start_matches('.')).collect();
         let candidates =
             [name.to_owned()].into_iter().chain(extensions.iter().map(|ending| format!("{name}.{ending}")));

@@ -1,7 +1,7 @@
 use std::fs;
 use std::sync::Arc;
 
-use callsheet_config::{Config, Surroundings};
+use callsheet_config::{Config, Environment};
 use callsheet_inventory::{HostId, Inventory, Options, Owner, parse_address};
 use callsheet_value::{Dialect, Dict, dict};
 use callsheet_yaml::Loader;
@@ -15,7 +15,7 @@ fn load(files: &[(&str, &str)]) -> (Inventory, TempDir) {
         fs::write(folder.path().join(name), content).unwrap();
     }
     let variables = [("HOME".to_owned(), folder.path().display().to_string())].into();
-    let config = Arc::new(Config::read(Surroundings { variables, directory: folder.path().to_owned() }).unwrap());
+    let config = Arc::new(Config::read(Environment { variables, directory: folder.path().to_owned() }).unwrap());
     let loader = Arc::new(Loader::new(Arc::default(), Dialect::Classic));
     let options = Options { loader, config, dialect: Dialect::Classic, extra_vars: Dict::new(), python: None };
     let sources: Vec<_> = files.iter().map(|(name, _)| name.to_string()).filter(|name| !name.contains('/')).collect();

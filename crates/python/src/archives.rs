@@ -81,15 +81,15 @@ impl Python {
 
     /// The name covers all that decides where files are looked for.
     fn place_of(&self, plugin: &Plugin, source: &[u8]) -> Option<PathBuf> {
-        let surroundings = self.config.surroundings();
+        let environment = self.config.environment();
         let tells = |name: &str| name.starts_with("ANSIBLE_") || name.starts_with("PYTHON");
-        let mut settings: Vec<_> = surroundings.variables.iter().filter(|(name, _)| tells(name)).collect();
+        let mut settings: Vec<_> = environment.variables.iter().filter(|(name, _)| tells(name)).collect();
         settings.sort();
         let folders = [self.catalog.folders("module_utils"), self.catalog.collection_roots()];
         let python = callsheet_config::python(&self.config).filter(|_| self.shortcuts)?;
         let inputs = (python, &plugin.name, &plugin.file, self.config.file(), settings, folders, SOURCES);
         let name = Sha1::new().chain_update(format!("{inputs:?}")).chain_update(source).finalize();
-        Some(surroundings.cache_folder()?.join("packed").join(hex::encode(name)))
+        Some(environment.cache_folder()?.join("packed").join(hex::encode(name)))
     }
 }
 

@@ -19,7 +19,7 @@ mod worker;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, OnceLock, Weak};
 
-use callsheet_config::Config;
+use callsheet_config::{Config, keys};
 use callsheet_engine::{Bridge, Call, Engine, Reply, StartedPlay};
 use callsheet_search::{Catalog, Resolved};
 use callsheet_source::Diagnostic;
@@ -69,7 +69,7 @@ impl Python {
         verbosity: u8,
     ) -> Arc<Self> {
         Arc::new(Self {
-            shortcuts: config.flag("CALLSHEET_SHORTCUTS"),
+            shortcuts: config.flag(keys::CALLSHEET_SHORTCUTS),
             command_line: Mutex::new(dict! { "verbosity" => i64::from(verbosity) }),
             config,
             catalog,

@@ -4,7 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use callsheet_config::Version;
+use callsheet_config::{Version, keys};
 use callsheet_connection::{Content, LinkError};
 use callsheet_engine::{Call, Reply, blocking};
 use callsheet_protocol::{External, Offer, Program, Style, shell_quote};
@@ -120,23 +120,22 @@ impl Python {
         let mut internal = dict! {
             "_ansible_check_mode" => call.mode.check,
             "_ansible_diff" => call.mode.diff,
-            "_ansible_no_log" => call.mode.no_log || self.config.flag("DEFAULT_NO_TARGET_SYSLOG"),
+            "_ansible_no_log" => call.mode.no_log || self.config.flag(keys::DEFAULT_NO_TARGET_SYSLOG),
             "_ansible_debug" => false,
             "_ansible_verbosity" => i64::from(self.verbosity),
             "_ansible_version" => module.version.clone().unwrap_or_else(|| callsheet_engine::Engine::ansible_version(self.dialect)),
             "_ansible_module_name" => name,
             "_ansible_syslog_facility" => variable("ansible_syslog_facility", "LOG_USER".into())?,
-            "_ansible_selinux_special_fs" => self.config.value("DEFAULT_SELINUX_SPECIAL_FS"),
-            "_ansible_shell_executable" => variable("ansible_shell_executable", self.config.value("DEFAULT_EXECUTABLE"))?,
+            "_ansible_selinux_special_fs" => self.config.value(keys::DEFAULT_SELINUX_SPECIAL_FS),
+            "_ansible_shell_executable" => variable("ansible_shell_executable", self.config.value(keys::DEFAULT_EXECUTABLE))?,
             "_ansible_keep_remote_files" => false,
-            "_ansible_remote_tmp" => variable("ansible_remote_tmp", self.config.value("sh.remote_tmp"))?,
+            "_ansible_remote_tmp" => variable("ansible_remote_tmp", self.config.value(keys::sh::REMOTE_TMP))?,
             "_ansible_socket" => Value::None,
             "_ansible_tmpdir" => Value::None,
         };
         // Earlier lines of ansible-core always report it, and refuse the argument.
         let version = module.version.as_deref().and_then(Version::parse);
-        if version >= Some(Version::new(2, 21, 0)) && self.config.get("INJECT_INVOCATION").is_some_and(Value::is_truthy)
-        {
+        if version >= Some(Version::new(2, 21, 0)) && self.config.flag(keys::INJECT_INVOCATION) {
             internal.insert("_ansible_inject_invocation", true);
         }
         Ok(internal)
@@ -157,13 +156,13 @@ impl Python {
             return Ok((words, Vec::new()));
         }
         let chosen = variable("ansible_python_interpreter")?
-            .unwrap_or_else(|| self.config.value("INTERPRETER_PYTHON"))
+            .unwrap_or_else(|| self.config.value(keys::INTERPRETER_PYTHON))
             .to_text();
         if !chosen.starts_with("auto") {
             return Ok((chosen.split_whitespace().map(str::to_owned).collect(), Vec::new()));
         }
         let fallback = variable("ansible_interpreter_python_fallback")?
-            .unwrap_or_else(|| self.config.value("INTERPRETER_PYTHON_FALLBACK"));
+            .unwrap_or_else(|| self.config.value(keys::INTERPRETER_PYTHON_FALLBACK));
         Ok((Vec::new(), fallback.as_list().unwrap_or_default().iter().map(Value::to_text).collect()))
     }
 }

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use callsheet_bytes::from_os;
+use callsheet_config::keys;
 use callsheet_engine::CachePlugin;
 use callsheet_inventory::{Inventory, InventoryChanges, PythonPlugins};
 use callsheet_source::Result;
@@ -52,7 +53,8 @@ impl PythonPlugins for Python {
 
     fn has_vars_plugins(&self) -> bool {
         let is_native = |plugin: &String| plugin.ends_with("host_group_vars");
-        !self.catalog.local("vars").is_empty() || !self.config.list("VARIABLE_PLUGINS_ENABLED").iter().all(is_native)
+        !self.catalog.local("vars").is_empty()
+            || !self.config.list(keys::VARIABLE_PLUGINS_ENABLED).iter().all(is_native)
     }
 
     fn variables(&self, folder: &Path, name: &str, is_host: bool, snapshot: Dict) -> Result<String> {

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use callsheet_config::keys;
 use callsheet_engine::blocking;
 use callsheet_source::Diagnostic;
 use callsheet_templar::{Error, ErrorKind as Kind};
@@ -39,7 +40,7 @@ pub(crate) fn no_questions(question: &str, _: &Dict) -> Result<Value, Error> {
 impl Python {
     pub(crate) fn plugin_limit(&self) -> Option<Duration> {
         self.config
-            .int("CALLSHEET_PLUGIN_TIMEOUT")
+            .int(keys::CALLSHEET_PLUGIN_TIMEOUT)
             .filter(|seconds| *seconds > 0)
             .map(|seconds| Duration::from_secs(seconds as u64))
     }
@@ -70,7 +71,7 @@ impl Python {
         let paths = |paths: &[PathBuf]| Value::list(paths.iter().map(callsheet_bytes::from_os));
         let project = dict! {
             "homes" => paths(&worker.homes),
-            "modules" => paths(&self.config.paths("DEFAULT_MODULE_PATH")),
+            "modules" => paths(&self.config.paths(keys::DEFAULT_MODULE_PATH)),
             "command_line" => self.command_line.lock().clone(),
         };
         tracing::debug!(pid = worker.pid.map(|pid| pid.as_raw_nonzero().get()), why, "forked a Python worker");

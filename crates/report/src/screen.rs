@@ -38,25 +38,6 @@ pub enum Tone {
     DiffLines,
 }
 
-impl Tone {
-    /// Each with the setting that names its colour.
-    pub const SETTINGS: [(Self, &str); 13] = [
-        (Self::Ok, "COLOR_OK"),
-        (Self::Changed, "COLOR_CHANGED"),
-        (Self::Skip, "COLOR_SKIP"),
-        (Self::Error, "COLOR_ERROR"),
-        (Self::Unreachable, "COLOR_UNREACHABLE"),
-        (Self::Warn, "COLOR_WARN"),
-        (Self::Deprecate, "COLOR_DEPRECATE"),
-        (Self::Debug, "COLOR_DEBUG"),
-        (Self::Verbose, "COLOR_VERBOSE"),
-        (Self::Included, "COLOR_INCLUDED"),
-        (Self::DiffAdd, "COLOR_DIFF_ADD"),
-        (Self::DiffRemove, "COLOR_DIFF_REMOVE"),
-        (Self::DiffLines, "COLOR_DIFF_LINES"),
-    ];
-}
-
 impl From<Status> for Tone {
     fn from(status: Status) -> Self {
         match status {

@@ -95,12 +95,12 @@ enum Action {
 }
 
 fn read(common: &Common) -> Result<Config, Failure> {
-    let mut around = setup::surroundings(&common.general);
+    let mut environment = setup::environment(&common.general);
     if let Some(file) = &common.config {
         read_text(file).map_err(|error| Failure::new(BAD_OPTIONS, error))?;
-        around.variables.insert("ANSIBLE_CONFIG".into(), file.to_string_lossy().into_owned());
+        environment.variables.insert("ANSIBLE_CONFIG".into(), file.to_string_lossy().into_owned());
     }
-    Config::read(around).map_err(|error| Failure::new(BAD_OPTIONS, error))
+    Config::read(environment).map_err(|error| Failure::new(BAD_OPTIONS, error))
 }
 
 pub fn run(flags: &Flags) -> Exit {
@@ -168,8 +168,7 @@ fn unknown_keys(config: &Config) -> Vec<Diagnostic> {
 
 fn unknown_variables(config: &Config) -> Vec<Diagnostic> {
     let known = || settings().iter().flat_map(|setting| setting.environment.iter().copied()).chain(["ANSIBLE_CONFIG"]);
-    let mut names: Vec<_> =
-        config.surroundings().variables.keys().filter(|name| name.starts_with("ANSIBLE_")).collect();
+    let mut names: Vec<_> = config.environment().variables.keys().filter(|name| name.starts_with("ANSIBLE_")).collect();
     names.retain(|name| !known().any(|known| known == *name));
     names.sort();
     names

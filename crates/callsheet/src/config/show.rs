@@ -56,7 +56,7 @@ impl Chosen {
     /// `dump`, for people.
     pub fn values_as_text(&self, config: &Config) -> String {
         let line = |setting: &&Setting| {
-            format!("{}({}) = {}\n", option_name(setting), origin(config, setting), config.value(setting.name))
+            format!("{}({}) = {}\n", option_name(setting), origin(config, setting), config.value(setting.key))
         };
         let mut text: String = self.base.iter().flatten().map(line).collect();
         if self.base.is_some() {
@@ -77,7 +77,7 @@ impl Chosen {
     /// `dump`, for programs.
     pub fn values(&self, config: &Config) -> Value {
         let entry = |setting: &&Setting| -> Value {
-            dict! { "name" => option_name(setting), "origin" => origin(config, setting), "value" => config.value(setting.name) }.into()
+            dict! { "name" => option_name(setting), "origin" => origin(config, setting), "value" => config.value(setting.key) }.into()
         };
         let mut entries: Vec<Value> = self.base.iter().flatten().map(entry).collect();
         entries.extend(self.base.as_ref().map(|_| dict! { "GALAXY_SERVERS" => Dict::new() }.into()));
@@ -147,11 +147,11 @@ impl Chosen {
 }
 
 fn origin(config: &Config, setting: &Setting) -> String {
-    if setting.name == "CONFIG_FILE" { String::new() } else { config.origin(setting.name).to_string() }
+    if setting.name == "CONFIG_FILE" { String::new() } else { config.origin(setting.key).to_string() }
 }
 
 pub fn is_changed(config: &Config, setting: &Setting) -> bool {
-    setting.name == "CONFIG_FILE" || *config.origin(setting.name) != Origin::Default
+    setting.name == "CONFIG_FILE" || *config.origin(setting.key) != Origin::Default
 }
 
 fn type_name(setting: &Setting) -> &'static str {

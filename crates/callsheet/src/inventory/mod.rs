@@ -4,6 +4,7 @@ mod export;
 
 use std::path::PathBuf;
 
+use callsheet_config::keys;
 use callsheet_inventory::Inventory;
 use callsheet_search::absolute;
 use callsheet_source::{Diagnostic, reason};
@@ -76,7 +77,7 @@ pub fn run(flags: &Flags) -> Exit {
 }
 
 fn run_with(setup: &Setup, flags: &Flags) -> Exit {
-    let folder = absolute(flags.playbook_dir.clone().or(setup.config.path("PLAYBOOK_DIR")).unwrap_or_default());
+    let folder = absolute(flags.playbook_dir.clone().or(setup.config.path(keys::PLAYBOOK_DIR)).unwrap_or_default());
     setup.catalog.add_playbook_folder(&folder);
     let extra_vars = setup.extra_vars(&flags.hosts)?;
     let mut inventory = setup.inventory(&flags.hosts, &extra_vars)?;
@@ -98,10 +99,10 @@ fn describe(setup: &Setup, flags: &Flags, inventory: &Inventory, extra_vars: &Di
     for term in allowed.unmatched {
         setup.notices.warning(&Diagnostic::new(format!("Could not match supplied host pattern, ignoring: {term}")));
     }
-    let keeps_group_variables = flags.export || setup.config.flag("INVENTORY_EXPORT");
+    let keeps_group_variables = flags.export || setup.config.flag(keys::INVENTORY_EXPORT);
     // Where facts are not variables, Ansible still defines this one.
     let mut extra_vars = extra_vars.clone();
-    if !setup.config.flag("INJECT_FACTS_AS_VARS") && !extra_vars.contains("ansible_local") {
+    if !setup.config.flag(keys::INJECT_FACTS_AS_VARS) && !extra_vars.contains("ansible_local") {
         extra_vars.insert("ansible_local", Dict::new());
     }
     let export = Export {

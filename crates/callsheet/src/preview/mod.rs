@@ -7,7 +7,7 @@ mod rendering;
 use std::path::Path;
 use std::sync::Arc;
 
-use callsheet_config::{Config, Surroundings};
+use callsheet_config::{Config, Environment, keys};
 use callsheet_engine::Offline;
 use callsheet_report::{Secrets, Tone, node_set};
 use callsheet_source::{Diagnostic, reason};
@@ -76,11 +76,11 @@ fn side(
 ) -> Result<Rendering, Failure> {
     let checkout = revision.map(Checkout::of).transpose()?;
     let moved = |given: &String| checkout.as_ref().map_or(given.clone(), |checkout| checkout.inward(given));
-    let mut around: Surroundings = here.config.surroundings().clone();
-    let home = around.directory.clone();
+    let mut environment: Environment = here.config.environment().clone();
+    let home = environment.directory.clone();
     if let Some(checkout) = &checkout {
-        around.directory.clone_from(&checkout.directory);
-        around
+        environment.directory.clone_from(&checkout.directory);
+        environment
             .variables
             .iter_mut()
             .filter(|(name, _)| name.starts_with("ANSIBLE_"))
@@ -91,12 +91,17 @@ fn side(
     running.hosts.extra_vars = flags.running.hosts.extra_vars.iter().map(moved).collect();
     running.hosts.limit.clone_from(&flags.running.hosts.limit);
     // Names on the command line are relative to the current folder.
-    enter(&around.directory)?;
+    enter(&environment.directory)?;
     let render = || {
-        let mut config = Config::read(around)?;
+        let mut config = Config::read(environment)?;
         // Both sides see the facts of today, and behave as one version of Ansible.
-        config.set("CALLSHEET_DIALECT", here.dialect.name());
-        for name in ["CACHE_PLUGIN", "jsonfile._uri", "jsonfile._prefix", "jsonfile._timeout"] {
+        config.set(keys::CALLSHEET_DIALECT, here.dialect.name());
+        for name in [
+            keys::CACHE_PLUGIN.untyped(),
+            keys::jsonfile::URI.untyped(),
+            keys::jsonfile::PREFIX.untyped(),
+            keys::jsonfile::TIMEOUT.untyped(),
+        ] {
             config.set(name, here.config.value(name));
         }
         let playbooks: Vec<_> = flags.playbook.iter().map(moved).collect();

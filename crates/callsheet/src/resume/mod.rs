@@ -4,7 +4,7 @@ mod wording;
 
 use std::path::{Path, PathBuf};
 
-use callsheet_config::Config;
+use callsheet_config::{Config, keys};
 use callsheet_engine::Engine;
 use callsheet_events::Event;
 use callsheet_journal::{Answers, Folder, Journal, KeySources, Resume, Settings, Subject, Timeline};
@@ -38,25 +38,27 @@ pub struct Resuming {
 }
 
 pub fn folder(config: &Config) -> Folder {
-    let usual = || config.surroundings().state_folder().unwrap_or_else(|| PathBuf::from(".callsheet"));
-    Folder::within(&config.path("CALLSHEET_JOURNAL_DIR").unwrap_or_else(usual))
+    let usual = || config.environment().state_folder().unwrap_or_else(|| PathBuf::from(".callsheet"));
+    Folder::within(&config.path(keys::CALLSHEET_JOURNAL_DIR).unwrap_or_else(usual))
 }
 
 pub fn key_sources(setup: &Setup) -> Result<KeySources, Diagnostic> {
-    let variable = |name: &str| setup.config.surroundings().variables.get(name).map(|it| callsheet_bytes::to_path(it));
+    let variable = |name: &str| setup.config.environment().variables.get(name).map(|it| callsheet_bytes::to_path(it));
     let runtime_folder = || {
         let usual = || format!("/run/user/{}", rustix::process::geteuid().as_raw()).into();
         variable("XDG_RUNTIME_DIR").unwrap_or_else(usual)
     };
     let mut forbidden = Vec::from_iter(variable("HOME"));
     forbidden.extend(folder(&setup.config).path().parent().map(Path::to_owned));
-    setup.config.list("CALLSHEET_JOURNAL_KEYS").iter().try_fold(KeySources::default(), |keys, name| match name.trim() {
-        "vault" => Ok(keys.with_vault(setup.loader.keyring().clone())),
-        "keyring" => Ok(keys.with_kernel()),
-        "runtime" => Ok(keys.with_runtime_folder(&runtime_folder(), &forbidden)),
-        "none" => Ok(keys),
-        other => Err(Diagnostic::new(format!("`{other}` in journal_keys is no source of keys"))
-            .hint("list any of vault, keyring and runtime, or say none")),
+    setup.config.list(keys::CALLSHEET_JOURNAL_KEYS).iter().try_fold(KeySources::default(), |keys, name| {
+        match name.trim() {
+            "vault" => Ok(keys.with_vault(setup.loader.keyring().clone())),
+            "keyring" => Ok(keys.with_kernel()),
+            "runtime" => Ok(keys.with_runtime_folder(&runtime_folder(), &forbidden)),
+            "none" => Ok(keys),
+            other => Err(Diagnostic::new(format!("`{other}` in journal_keys is no source of keys"))
+                .hint("list any of vault, keyring and runtime, or say none")),
+        }
     })
 }
 
@@ -65,9 +67,9 @@ fn settings(setup: &Setup) -> Result<Settings, Diagnostic> {
     Ok(Settings {
         folder: folder(&setup.config),
         keys: key_sources(setup)?,
-        keep_runs: number("CALLSHEET_JOURNAL_KEEP").max(1) as usize,
-        resume_days: number("CALLSHEET_JOURNAL_RESUME_DAYS").clamp(0, MOST_DAYS) as u32,
-        report_days: number("CALLSHEET_JOURNAL_REPORT_DAYS").clamp(0, MOST_DAYS) as u32,
+        keep_runs: number(keys::CALLSHEET_JOURNAL_KEEP).max(1) as usize,
+        resume_days: number(keys::CALLSHEET_JOURNAL_RESUME_DAYS).clamp(0, MOST_DAYS) as u32,
+        report_days: number(keys::CALLSHEET_JOURNAL_REPORT_DAYS).clamp(0, MOST_DAYS) as u32,
     })
 }
 
@@ -100,7 +102,7 @@ pub fn start(
 ) -> Result<Option<Journal>, Diagnostic> {
     let needed_by = flags.resume.as_ref().map(|_| "--resume");
     let needed_by = needed_by.or(flags.run_pending_handlers.then_some("--run-pending-handlers"));
-    if !setup.config.flag("CALLSHEET_JOURNAL") {
+    if !setup.config.flag(keys::CALLSHEET_JOURNAL) {
         let Some(flag) = needed_by else { return Ok(None) };
         return Err(Diagnostic::new(format!("{flag} needs the journal, which is turned off"))
             .hint("see CALLSHEET_JOURNAL, or `journal` under [callsheet] in ansible.cfg"));

@@ -7,6 +7,7 @@ mod strings;
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
+use callsheet_config::keys;
 use callsheet_report::{Stream, Tone};
 use callsheet_source::{Diagnostic, reason};
 use callsheet_yaml::vault::{Keyring, Opened, is_encrypted};
@@ -165,7 +166,7 @@ fn open<'a>(path: &Path, keyring: &'a Keyring) -> Result<Opened<'a>, Diagnostic>
 }
 
 fn editor(passwords: &Passwords) -> String {
-    passwords.config.text("EDITOR").unwrap_or_default()
+    passwords.config.text(keys::EDITOR).unwrap_or_default()
 }
 
 fn create(flags: &Sealing, skip_tty_check: bool, passwords: &Passwords) -> Result<(), Failure> {
@@ -234,12 +235,14 @@ fn rekey(flags: &Sealing, new: &flags::Vault, passwords: &Passwords) -> Result<(
     let opened = paths.iter().map(|path| open(path, &keyring)).collect::<Result<Vec<_>, _>>()?;
     // The settings name the old passwords. They are candidates for the new one only when one is chosen by id.
     let mut config = passwords.config.clone();
-    config.set("DEFAULT_VAULT_PASSWORD_FILE", None::<String>);
-    config.set("DEFAULT_ASK_VAULT_PASS", false);
+    config.set(keys::DEFAULT_VAULT_PASSWORD_FILE, None::<String>);
+    config.set(keys::DEFAULT_ASK_VAULT_PASS, false);
     let names_a_source = !new.vault_id.is_empty() || !new.vault_password_file.is_empty();
-    if flags.encrypt_vault_id.is_none() && (names_a_source || config.text("DEFAULT_VAULT_ENCRYPT_IDENTITY").is_none()) {
-        config.set("DEFAULT_VAULT_IDENTITY_LIST", None::<String>);
-        config.set("DEFAULT_VAULT_ENCRYPT_IDENTITY", None::<String>);
+    if flags.encrypt_vault_id.is_none()
+        && (names_a_source || config.text(keys::DEFAULT_VAULT_ENCRYPT_IDENTITY).is_none())
+    {
+        config.set(keys::DEFAULT_VAULT_IDENTITY_LIST, None::<String>);
+        config.set(keys::DEFAULT_VAULT_ENCRYPT_IDENTITY, None::<String>);
     }
     let key =
         Passwords { config, notices: passwords.notices.clone() }.sealing_key(new, flags.encrypt_vault_id.as_deref())?;

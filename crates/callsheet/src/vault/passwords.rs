@@ -1,6 +1,6 @@
 //! The passwords of one vault command. A new one is asked for twice.
 
-use callsheet_config::Config;
+use callsheet_config::{Config, keys};
 use callsheet_report::Notices;
 use callsheet_source::Diagnostic;
 use callsheet_yaml::vault::{self, Key, Keyring, split_vault_id};
@@ -30,12 +30,12 @@ impl Passwords {
             vault_password_file: flags.vault_password_file.clone(),
         };
         let mut config = self.config.clone();
-        config.set("DEFAULT_ASK_VAULT_PASS", false);
+        config.set(keys::DEFAULT_ASK_VAULT_PASS, false);
         let mut keyring = setup::keyring(&config, &stored, &self.notices)?;
         for vault_id in &typed {
             keyring.add(self.ask(split_vault_id(vault_id).0, purpose)?);
         }
-        if flags.ask_vault_password || self.config.flag("DEFAULT_ASK_VAULT_PASS") || keyring.keys().is_empty() {
+        if flags.ask_vault_password || self.config.flag(keys::DEFAULT_ASK_VAULT_PASS) || keyring.keys().is_empty() {
             keyring.add(self.ask(None, purpose)?);
         }
         Ok(keyring)
@@ -46,7 +46,7 @@ impl Passwords {
         let label = id.map(|id| format!(" ({id})")).unwrap_or_default();
         let ask = |lead: &str| console::ask(&format!("{lead}Vault password{label}: "), false).unwrap_or_default();
         let password = ask(if purpose == Purpose::Seal { "New " } else { "" });
-        let default_id = self.config.text("DEFAULT_VAULT_IDENTITY").unwrap_or_default();
+        let default_id = self.config.text(keys::DEFAULT_VAULT_IDENTITY).unwrap_or_default();
         let key = Key::new(id.unwrap_or(&default_id), password.trim())?;
         if purpose == Purpose::Seal && ask("Confirm New ") != password {
             return Err(Diagnostic::new("Passwords do not match").into());
@@ -58,7 +58,7 @@ impl Passwords {
     pub fn sealing_key(&self, flags: &flags::Vault, wanted: Option<&str>) -> Result<Key, Failure> {
         let keyring = self.keyring(flags, Purpose::Seal)?;
         let ids = keyring.keys().iter().map(|key| key.id.as_str()).collect::<Vec<_>>().join(", ");
-        let configured = self.config.text("DEFAULT_VAULT_ENCRYPT_IDENTITY");
+        let configured = self.config.text(keys::DEFAULT_VAULT_ENCRYPT_IDENTITY);
         match (wanted.or(configured.as_deref()), keyring.keys()) {
             (None, [only]) => Ok(only.clone()),
             (None, _) => Err(Failure::options(format!(
@@ -72,7 +72,7 @@ impl Passwords {
     }
 
     pub fn seal(&self, plaintext: &[u8], key: &Key, id: Option<&str>) -> Result<String, Diagnostic> {
-        let salt = self.config.text("VAULT_ENCRYPT_SALT").filter(|salt| !salt.is_empty());
+        let salt = self.config.text(keys::VAULT_ENCRYPT_SALT).filter(|salt| !salt.is_empty());
         vault::encrypt(plaintext, key.password(), id, salt.as_deref().map(str::as_bytes))
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
+use callsheet_config::keys;
 use callsheet_connection::{Content, Login, Request};
 use callsheet_engine::{Begun, Engine, Offline, Operation, Options, Recorder, Reply, Unattended};
 use callsheet_events::{Event, Sink, TaskInfo};
@@ -32,7 +33,7 @@ pub(super) fn prepare(
 ) -> Result<(Setup, Arc<Engine>, Vec<Playbook>), Failure> {
     let mut config = run::config(&flags.running)?;
     if flags.force_handlers {
-        config.set("DEFAULT_FORCE_HANDLERS", true);
+        config.set(keys::DEFAULT_FORCE_HANDLERS, true);
     }
     let mut setup = first.with_config(config)?;
     setup.notices.hides_warnings = sink.is_some();
@@ -41,8 +42,8 @@ pub(super) fn prepare(
         path.parent().into_iter().for_each(|folder| setup.catalog.add_playbook_folder(folder));
     }
     let options = Options {
-        tags: playbook::tags(&setup, "TAGS_RUN", &flags.tags),
-        skip_tags: playbook::tags(&setup, "TAGS_SKIP", &flags.skip_tags),
+        tags: playbook::tags(&setup, keys::TAGS_RUN, &flags.tags),
+        skip_tags: playbook::tags(&setup, keys::TAGS_SKIP, &flags.skip_tags),
         start_at_task: flags.start_at_task.clone(),
         ..options
     };

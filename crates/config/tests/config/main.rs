@@ -4,14 +4,14 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use callsheet_config::{Config, Origin, Surroundings, dialect, installed, python};
+use callsheet_config::{Config, Environment, Origin, dialect, installed, keys, python};
 use callsheet_source::Result;
 use callsheet_value::Dialect;
 
 fn read_in(folder: &Path, variables: &[(&str, &str)]) -> Result<Config> {
     let given = variables.iter().map(|(name, value)| (name.to_string(), value.to_string()));
     let variables = [("HOME".to_owned(), "/home/me".to_owned())].into_iter().chain(given).collect();
-    Config::read(Surroundings { variables, directory: folder.to_owned() })
+    Config::read(Environment { variables, directory: folder.to_owned() })
 }
 
 fn read(file: impl AsRef<[u8]>, variables: &[(&str, &str)]) -> Result<Config> {
@@ -30,7 +30,7 @@ fn a_file_as_people_write_it_gives_its_value() {
         "[ defaults ]\nremote_user = me\n  forks = 17\n",
         "[DEFAULT]\nforks = 17\n[defaults]\ntimeout = 3\n",
     ] {
-        assert_eq!(read(file, &[]).unwrap().int("DEFAULT_FORKS"), Some(17), "{file}");
+        assert_eq!(read(file, &[]).unwrap().int(keys::DEFAULT_FORKS), Some(17), "{file}");
     }
 }
 
@@ -53,14 +53,17 @@ fn the_environment_beats_the_file_and_paths_start_from_it() {
     let file = "[defaults]\ntimeout = 3\nforks = 4\nroles_path = a/../roles:~/r:$X/y\n[ssh_connection]\ntimeout = 5";
     let config = read(file, &[("ANSIBLE_FORKS", "8"), ("X", "/x"), ("ANSIBLE_HOME", "/h")]).unwrap();
     assert_eq!(
-        (config.int("DEFAULT_FORKS"), config.origin("DEFAULT_FORKS")),
+        (config.int(keys::DEFAULT_FORKS), config.origin(keys::DEFAULT_FORKS)),
         (Some(8), &Origin::Environment("ANSIBLE_FORKS"))
     );
-    assert_eq!((config.int("DEFAULT_TIMEOUT"), config.int("ssh.timeout")), (Some(3), Some(5)));
+    assert_eq!((config.int(keys::DEFAULT_TIMEOUT), config.int(keys::ssh::TIMEOUT)), (Some(3), Some(5)));
     let beside = config.file().unwrap().with_file_name("roles");
-    assert_eq!(config.paths("DEFAULT_ROLES_PATH"), [beside, "/home/me/r".into(), "/x/y".into()]);
-    assert_eq!(config.list("COLLECTIONS_PATHS"), ["/h/collections", "/usr/share/ansible/collections"]);
-    assert!(!config.is_set("HOST_KEY_CHECKING") && config.flag("HOST_KEY_CHECKING"));
+    assert_eq!(config.paths(keys::DEFAULT_ROLES_PATH), [beside, "/home/me/r".into(), "/x/y".into()]);
+    assert_eq!(
+        config.paths(keys::COLLECTIONS_PATHS),
+        ["/h/collections", "/usr/share/ansible/collections"].map(Path::new)
+    );
+    assert!(!config.is_set(keys::HOST_KEY_CHECKING) && config.flag(keys::HOST_KEY_CHECKING));
 }
 
 #[test]
@@ -81,8 +84,8 @@ fn a_file_in_a_world_writable_folder_must_be_named() {
     fs::write(folder.path().join("ansible.cfg"), "[defaults]\nforks = 17").unwrap();
     fs::set_permissions(folder.path(), PermissionsExt::from_mode(0o777)).unwrap();
     let config = read_in(folder.path(), &[]).unwrap();
-    assert!(config.int("DEFAULT_FORKS") != Some(17) && config.warnings()[0].message.contains("world writable"));
-    assert_eq!(read_in(folder.path(), &[("ANSIBLE_CONFIG", ".")]).unwrap().int("DEFAULT_FORKS"), Some(17));
+    assert!(config.int(keys::DEFAULT_FORKS) != Some(17) && config.warnings()[0].message.contains("world writable"));
+    assert_eq!(read_in(folder.path(), &[("ANSIBLE_CONFIG", ".")]).unwrap().int(keys::DEFAULT_FORKS), Some(17));
 }
 
 #[test]
@@ -102,7 +105,7 @@ fn the_dialect_is_that_of_the_installed_ansible() {
     let config = read_in(folder.path(), &[("PATH", "ours:venv/bin")]).unwrap();
     assert_eq!((dialect(&config).0, python(&config)), (Dialect::Modern, Some(interpreter)));
     assert_eq!(installed(&config).unwrap().version, "2.19.0rc1");
-    assert!(!config.list("INVENTORY_IGNORE_EXTS").contains(&".ini".to_owned()));
+    assert!(!config.list(keys::INVENTORY_IGNORE_EXTS).contains(&".ini".to_owned()));
     let config =
         read_in(folder.path(), &[("PATH", "venv/bin"), ("CALLSHEET_DIALECT", "classic"), ("CALLSHEET_PYTHON", "none")])
             .unwrap();

@@ -1,5 +1,6 @@
 //! `gather_facts`: which modules find a host's facts, and how their results add up.
 
+use callsheet_config::keys;
 use callsheet_search::Found;
 use callsheet_source::Diagnostic;
 use callsheet_templar::Error;
@@ -56,7 +57,7 @@ fn run_each(call: &Call<'_>, names: &[String], args: &Args) -> Result<Reply, Err
 fn modules(call: &Call<'_>) -> Result<Vec<String>, Error> {
     let mut names = match call.scope.variable("ansible_facts_modules")? {
         Some(names) => Args(dict! { "names" => names }).texts("names"),
-        None => call.engine().config.list("FACTS_MODULES"),
+        None => call.engine().config.list(keys::FACTS_MODULES),
     };
     let Some(smart) = names.iter().position(|name| name == "smart") else { return Ok(names) };
     let Some(system) = call.scope.variable("ansible_network_os")?.filter(Value::is_truthy) else {

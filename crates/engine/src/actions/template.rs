@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::SystemTime;
 
+use callsheet_config::keys;
 use callsheet_templar::{Error, Scope, TemplateOptions};
 use callsheet_value::{Dict, Moment, Str, Trust, Value, dict};
 
@@ -95,7 +96,7 @@ pub(crate) fn template_variables(
         "template_run_date" => moment(&local(SystemTime::now())),
     };
     if !engine.rules.managed_is_a_variable || scope.stored(&"ansible_managed".into()).is_none() {
-        let mut managed = engine.config.text("DEFAULT_MANAGED_STR").unwrap_or_default();
+        let mut managed = engine.config.text(keys::DEFAULT_MANAGED_STR).unwrap_or_default();
         if managed.contains(['{', '%']) {
             // A file's name stays text, even if it looks like a template or a date format.
             managed = managed

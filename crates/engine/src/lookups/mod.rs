@@ -151,7 +151,7 @@ impl Plugins for Outside {
     fn deprecate(&self, message: &str) {
         // Ansible's own switch for the checks that 2.18 took from later versions.
         let checks = |engine: &Arc<Engine>| {
-            !engine.config.surroundings().variables.contains_key("_ANSIBLE_DISABLE_BACKPORTED_INSPECTIONS")
+            !engine.config.environment().variables.contains_key("_ANSIBLE_DISABLE_BACKPORTED_INSPECTIONS")
         };
         self.0.upgrade().into_iter().filter(checks).for_each(|engine| engine.deprecate(message));
     }

@@ -42,7 +42,8 @@ pub(super) fn config(query: Query<'_>) -> Result<Vec<Value>, Error> {
     }
     for option in query.names()? {
         let name = format!("{prefix}{option}");
-        let configured = || Some((config.get(&name)?.clone(), config.origin(&name).to_string()));
+        let configured =
+            || callsheet_config::Key::named(&name).map(|key| (config.value(key), config.origin(key).to_string()));
         let found = plugin_variable(&query, &name)?.or_else(configured);
         let missing = match prefix.is_empty() && option.contains(char::is_lowercase) {
             true => format!("Unable to find setting {name}. Invalid setting name: they are written in capitals"),

@@ -30,7 +30,7 @@ fn add_settings(query: &mut Query<'_>) -> Result<(), Error> {
     for (option, ending, key) in SETTINGS {
         if query.options.get(option).is_none() {
             let name = format!("ansible_lookup_url_{ending}");
-            let written = config.surroundings().variable(&name.to_uppercase()).or(config.raw("url_lookup", key));
+            let written = config.environment().variable(&name.to_uppercase()).or(config.raw("url_lookup", key));
             let value = query.scope.variable(&name)?.or(written.map(Value::from));
             query.options.0.extend(value.map(|value| (option, value)));
         }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use callsheet_config::keys;
 use callsheet_events::{Event, Status, TaskInfo};
 use callsheet_playbook::Task;
 use callsheet_source::Diagnostic;
@@ -181,7 +182,7 @@ fn notify(
              listening handlers list"
         );
         let missing = Diagnostic::new(message).at(by.span).suggest(notification, known.iter().map(String::as_str));
-        if batch.engine.config.flag("ERROR_ON_MISSING_HANDLER") {
+        if batch.engine.config.flag(keys::ERROR_ON_MISSING_HANDLER) {
             return Err(missing);
         }
         batch.engine.warn(missing);

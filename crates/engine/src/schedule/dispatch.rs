@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use callsheet_config::keys;
 use callsheet_events::Event;
 use callsheet_playbook::{Keyword, Task, is_identifier};
 use callsheet_source::Diagnostic;
@@ -83,7 +84,7 @@ fn run_task(
     check_register(task)?;
     let policy = policy(batch, &step, &scope)?;
     drop(scope);
-    if task.context.values(Keyword::Notify).next().is_some() && engine.config.flag("ERROR_ON_MISSING_HANDLER") {
+    if task.context.values(Keyword::Notify).next().is_some() && engine.config.flag(keys::ERROR_ON_MISSING_HANDLER) {
         step.handlers = Some(batch.known_handlers());
     }
     if let Some(handler) = handler.filter(|_| policy.once) {
@@ -125,7 +126,7 @@ fn policy(batch: &Batch, step: &Step, scope: &Scope) -> Result<TaskPolicy, Diagn
     let run_once = flag(scope, context, Keyword::RunOnce)? == Some(true);
     let once = bypasses || holds_back(engine, scope, context, Keyword::RunOnce)? == Some(true);
     let fatal = holds_back(engine, scope, context, Keyword::AnyErrorsFatal)?
-        .unwrap_or_else(|| engine.config.flag("ANY_ERRORS_FATAL"));
+        .unwrap_or_else(|| engine.config.flag(keys::ANY_ERRORS_FATAL));
     let throttle = number(scope, "throttle", keyword(scope, context, Keyword::Throttle)?.as_ref())?;
     let throttle = throttle.filter(|it| *it >= 1.0).map_or(engine.width, |it| engine.width.min(it as usize));
     if batch.is_lockstep() {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use callsheet_config::keys;
 use callsheet_events::{Event, PlayInfo};
 use callsheet_inventory::HostId;
 use callsheet_playbook::{Keyword, Play, Playbook, Prompt};
@@ -205,14 +206,14 @@ impl Engine {
                 .transpose()
         };
         let strategy =
-            text(scope, play.strategy.as_ref())?.or(self.config.text("DEFAULT_STRATEGY")).unwrap_or_default();
-        let setting = self.config.text("DEFAULT_GATHERING").unwrap_or_default();
+            text(scope, play.strategy.as_ref())?.or(self.config.text(keys::DEFAULT_STRATEGY)).unwrap_or_default();
+        let setting = self.config.text(keys::DEFAULT_GATHERING).unwrap_or_default();
         let gathers = switch("gather_facts", &play.gather_facts)?.unwrap_or(setting != "explicit")
             && Compiler { engine: self, variables }.selects(&play.gathering)?;
         Ok(PlayPolicy {
             strategy: Strategy::named(&strategy).map_err(|error| error.at(play.head.span))?,
             force_handlers: switch("force_handlers", &play.force_handlers)?
-                .unwrap_or(self.config.flag("DEFAULT_FORCE_HANDLERS")),
+                .unwrap_or(self.config.flag(keys::DEFAULT_FORCE_HANDLERS)),
             gathering: match (gathers, setting.as_str()) {
                 (false, _) => Gathering::Never,
                 (true, "smart") => Gathering::IfUnknown,

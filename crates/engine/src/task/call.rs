@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use callsheet_config::keys;
 use callsheet_connection::{Content, Endpoint, LinkError, Login, Request};
 use callsheet_events::{Delegate, Outcome, TaskInfo};
 use callsheet_inventory::HostId;
@@ -131,7 +132,7 @@ impl Call<'_> {
 
     pub(crate) fn async_folder(&self) -> Result<String, Error> {
         let named = self.target.scope.variable("ansible_async_dir")?.map(|folder| folder.to_text());
-        Ok(named.or_else(|| self.engine().config.text("sh.async_dir")).unwrap_or_default())
+        Ok(named.or_else(|| self.engine().config.text(keys::sh::ASYNC_DIR)).unwrap_or_default())
     }
 
     /// A request to run a program with this task's mode, environment and time limit.
@@ -175,7 +176,7 @@ impl Call<'_> {
             return Ok(Plan::Python(format!("the plugin `{plugin}`")));
         }
         let sets_label = || ["seuser", "serole", "setype", "selevel"].iter().any(|option| is_set(&args, option));
-        if sets_label() && self.engine().config.is_set("DEFAULT_SELINUX_SPECIAL_FS") {
+        if sets_label() && self.engine().config.is_set(keys::DEFAULT_SELINUX_SPECIAL_FS) {
             return Ok(Plan::Python("the setting `special_context_filesystems`".into()));
         }
         args.insert("_dialect", self.engine().dialect.name());

@@ -2,12 +2,12 @@
 
 use std::sync::{Arc, LazyLock, OnceLock};
 
-use callsheet_config::Config;
+use callsheet_config::{Config, Key, keys};
 use callsheet_connection::{Endpoint, Escalation, Login, Password, Ssh};
 use callsheet_playbook::Keyword;
 use callsheet_source::short_name;
 use callsheet_templar::{Error, Scope};
-use callsheet_value::{Dict, Str, Value, dict};
+use callsheet_value::{Dialect, Dict, Str, Value, dict};
 
 use super::step::{invalid, keyword};
 use super::{Step, flag};
@@ -50,42 +50,46 @@ pub(crate) struct Route {
     pub foreign: Option<String>,
 }
 
+/// The plugin's own setting, unless only the general one was given.
+fn either<T, U>(config: &Config, own: Key<T>, general: Key<U>) -> Value {
+    if config.is_set(own) || !config.is_set(general) { config.value(own) } else { config.value(general) }
+}
+
 impl ConnectionDefaults {
     pub fn new(config: &Config, options: &Options) -> Self {
-        // The plugin's own setting, unless only the general one was given.
-        let either = |own, general| {
-            if config.is_set(own) || !config.is_set(general) { config.value(own) } else { config.value(general) }
-        };
         let text = |value: Value| (!value.is_none()).then(|| value.to_text());
         let chosen = |name| config.text(name).filter(|_| config.is_set(name));
         let ssh = Ssh {
             host: String::new(),
-            port: either("ssh.port", "DEFAULT_REMOTE_PORT").as_int().and_then(|port| port.try_into().ok()),
-            user: text(either("ssh.remote_user", "DEFAULT_REMOTE_USER")),
-            password: options.password.clone().or(config.text("ssh.password")).map(Password),
-            password_prompt: config.text("ssh.sshpass_prompt"),
-            private_key_file: text(either("ssh.private_key_file", "DEFAULT_PRIVATE_KEY_FILE")),
-            host_key_checking: either("ssh.host_key_checking", "HOST_KEY_CHECKING").is_truthy(),
-            timeout_seconds: either("ssh.timeout", "DEFAULT_TIMEOUT").as_int().unwrap_or(10).max(0) as u32,
-            retries: config.int("ssh.reconnection_retries").unwrap_or(0).max(0) as u32,
-            executable: config.text("ssh.ssh_executable").unwrap_or_default(),
-            args: chosen("ssh.ssh_args"),
-            common_args: config.text("ssh.ssh_common_args").unwrap_or_default(),
-            extra_args: config.text("ssh.ssh_extra_args").unwrap_or_default(),
-            control_path: config.text("ssh.control_path"),
-            control_path_dir: config.text("ssh.control_path_dir"),
-            remote_tmp: chosen("sh.remote_tmp"),
-            agent_path: config.text("CALLSHEET_AGENT_PATH"),
+            port: either(config, keys::ssh::PORT, keys::DEFAULT_REMOTE_PORT)
+                .as_int()
+                .and_then(|port| port.try_into().ok()),
+            user: text(either(config, keys::ssh::REMOTE_USER, keys::DEFAULT_REMOTE_USER)),
+            password: options.password.clone().or(config.text(keys::ssh::PASSWORD)).map(Password),
+            password_prompt: config.text(keys::ssh::SSHPASS_PROMPT),
+            private_key_file: text(either(config, keys::ssh::PRIVATE_KEY_FILE, keys::DEFAULT_PRIVATE_KEY_FILE)),
+            host_key_checking: either(config, keys::ssh::HOST_KEY_CHECKING, keys::HOST_KEY_CHECKING).is_truthy(),
+            timeout_seconds: either(config, keys::ssh::TIMEOUT, keys::DEFAULT_TIMEOUT).as_int().unwrap_or(10).max(0)
+                as u32,
+            retries: config.int(keys::ssh::RECONNECTION_RETRIES).unwrap_or(0).max(0) as u32,
+            executable: config.text(keys::ssh::SSH_EXECUTABLE).unwrap_or_default(),
+            args: chosen(keys::ssh::SSH_ARGS),
+            common_args: config.text(keys::ssh::SSH_COMMON_ARGS).unwrap_or_default(),
+            extra_args: config.text(keys::ssh::SSH_EXTRA_ARGS).unwrap_or_default(),
+            control_path: config.text(keys::ssh::CONTROL_PATH),
+            control_path_dir: config.text(keys::ssh::CONTROL_PATH_DIR),
+            remote_tmp: chosen(keys::sh::REMOTE_TMP),
+            agent_path: config.text(keys::CALLSHEET_AGENT_PATH),
         };
-        let connection = config.text("DEFAULT_TRANSPORT").unwrap_or_default();
+        let connection = config.text(keys::DEFAULT_TRANSPORT).unwrap_or_default();
         let mut variables = dict! {
             "ansible_connection" => connection.as_str(),
-            "ansible_shell_executable" => config.value("DEFAULT_EXECUTABLE"),
-            "ansible_module_compression" => config.value("DEFAULT_MODULE_COMPRESSION"),
+            "ansible_shell_executable" => config.value(keys::DEFAULT_EXECUTABLE),
+            "ansible_module_compression" => config.value(keys::DEFAULT_MODULE_COMPRESSION),
         };
         for (names, value) in [
             (["ansible_timeout", "ansible_ssh_timeout"], ssh.timeout_seconds.into()),
-            (["ansible_pipelining", "ansible_ssh_pipelining"], config.value("ANSIBLE_PIPELINING")),
+            (["ansible_pipelining", "ansible_ssh_pipelining"], config.value(keys::ANSIBLE_PIPELINING)),
             (["ansible_user", "ansible_ssh_user"], Value::from(ssh.user.as_deref())),
             (["ansible_port", "ansible_ssh_port"], ssh.port.map(u32::from).into()),
             (["ansible_private_key_file", "ansible_ssh_private_key_file"], ssh.private_key_file.as_deref().into()),
@@ -94,15 +98,15 @@ impl ConnectionDefaults {
         }
         Self {
             variables,
-            no_log: config.flag("DEFAULT_NO_LOG"),
-            log_verbosity: config.get("LOG_VERBOSITY").and_then(Value::as_int).unwrap_or(0),
-            injects_invocation: config.get("INJECT_INVOCATION").is_some_and(Value::is_truthy),
-            raw_terminal: config.flag("ssh.use_tty"),
-            task_timeout: config.int("TASK_TIMEOUT").unwrap_or(0).max(0) as u64,
+            no_log: config.flag(keys::DEFAULT_NO_LOG),
+            log_verbosity: config.int(keys::LOG_VERBOSITY).unwrap_or(0),
+            injects_invocation: config.flag(keys::INJECT_INVOCATION),
+            raw_terminal: config.flag(keys::ssh::USE_TTY),
+            task_timeout: config.int(keys::TASK_TIMEOUT).unwrap_or(0).max(0) as u64,
             connection,
             ssh,
-            escalates: config.flag("DEFAULT_BECOME"),
-            become_method: config.text("DEFAULT_BECOME_METHOD").unwrap_or_default(),
+            escalates: config.flag(keys::DEFAULT_BECOME),
+            become_method: config.text(keys::DEFAULT_BECOME_METHOD).unwrap_or_default(),
             become_password: options.become_password.clone(),
         }
     }
@@ -185,7 +189,7 @@ impl Target {
                 text(names!("become_method"), Keyword::BecomeMethod)?.unwrap_or_else(|| defaults.become_method.clone());
             let changes_folder = short_name(&method) == "sudo"
                 && self.value(names!("sudo_chdir"))?.is_some()
-                && step.engine.config.get("sudo.sudo_chdir").is_some();
+                && step.engine.dialect == Dialect::Modern;
             if !matches!(short_name(&method), "sudo" | "su") || shadowed("become", &method) || changes_folder {
                 foreign = Some(method.clone());
             }
@@ -199,8 +203,7 @@ impl Target {
         let is_given = |names| Ok::<_, Error>(self.value(names)?.is_some_and(|value| value.is_truthy()));
         let terminal = if step.task.native() == Some("raw") { self.flag(names!("ssh_use_tty"))? } else { None };
         Ok(is_given(names!("ssh_pkcs11_provider"))?
-            || step.engine.config.get("ssh.private_key").is_some()
-                && is_given(names!("ssh_private_key", "private_key"))?
+            || step.engine.dialect == Dialect::Modern && is_given(names!("ssh_private_key", "private_key"))?
             || terminal.is_some_and(|wanted| wanted != step.engine.defaults.raw_terminal))
     }
 
@@ -263,28 +266,27 @@ impl Target {
                 names!("sudo_pass", "become_pass", "become_password"),
             ]
         };
-        let setting = |option: &str| {
-            let names = [
-                format!("{}.{option}", if is_su { "su" } else { "sudo" }),
-                format!("DEFAULT_{}", option.to_uppercase()),
-            ];
-            names
-                .iter()
-                .find(|name| config.get(name).is_some() && config.is_set(name))
-                .and_then(|name| config.text(name))
+        let setting = |[su, sudo]: [Key<String>; 2], general: Option<Key<String>>| {
+            let keys = [Some(if is_su { su } else { sudo }), general];
+            config.text(keys.into_iter().flatten().find(|key| config.is_set(*key))?)
         };
         Ok(Escalation {
             method: method.to_owned(),
-            user: text(user, Keyword::BecomeUser)?.or_else(|| setting("become_user")).unwrap_or_else(|| "root".into()),
+            user: text(user, Keyword::BecomeUser)?
+                .or_else(|| setting([keys::su::BECOME_USER, keys::sudo::BECOME_USER], Some(keys::DEFAULT_BECOME_USER)))
+                .unwrap_or_else(|| "root".into()),
             password: (self
                 .text(password)?
                 .or_else(|| step.engine.defaults.become_password.clone())
-                .or_else(|| setting("become_pass")))
+                .or_else(|| setting([keys::su::BECOME_PASS, keys::sudo::BECOME_PASS], None)))
             .filter(|password| !password.is_empty())
             .map(Password),
-            executable: text(executable, Keyword::BecomeExe)?.or_else(|| setting("become_exe")),
-            flags: text(flags, Keyword::BecomeFlags)?.or_else(|| setting("become_flags")),
-            shell: self.text(names!("shell_executable"))?.or_else(|| config.text("DEFAULT_EXECUTABLE")),
+            executable: text(executable, Keyword::BecomeExe)?
+                .or_else(|| setting([keys::su::BECOME_EXE, keys::sudo::BECOME_EXE], Some(keys::DEFAULT_BECOME_EXE))),
+            flags: text(flags, Keyword::BecomeFlags)?.or_else(|| {
+                setting([keys::su::BECOME_FLAGS, keys::sudo::BECOME_FLAGS], Some(keys::DEFAULT_BECOME_FLAGS))
+            }),
+            shell: self.text(names!("shell_executable"))?.or_else(|| config.text(keys::DEFAULT_EXECUTABLE)),
         })
     }
 }

@@ -1,5 +1,6 @@
 //! From a reply to a verdict: `changed_when`, `failed_when`, `until`, and the facts that it brings.
 
+use callsheet_config::keys;
 use callsheet_events::Event;
 use callsheet_inventory::HostId;
 use callsheet_source::Diagnostic;
@@ -232,7 +233,7 @@ impl Call<'_> {
     }
 
     fn pass_on_warnings(&self, result: &Dict) {
-        let is_shown = |_: &_| !self.mode.no_log && self.engine().config.flag("ACTION_WARNINGS");
+        let is_shown = |_: &_| !self.mode.no_log && self.engine().config.flag(keys::ACTION_WARNINGS);
         let listed = |key| result.get(key).and_then(Value::as_list).filter(is_shown).unwrap_or_default();
         let text = |entry: &Value| entry.as_dict().and_then(|entry| entry.get("msg")).unwrap_or(entry).to_text();
         listed("warnings").iter().for_each(|warning| self.engine().warn(Diagnostic::new(text(warning))));

@@ -1,5 +1,6 @@
 //! What variables add to a native module's arguments, and how a result reports the arguments.
 
+use callsheet_config::keys;
 use callsheet_modules::{Kind, OptionSpec};
 use callsheet_search::Found;
 use callsheet_templar::Error;
@@ -11,7 +12,7 @@ impl Call<'_> {
     /// The shell that runs command lines on the target, unless it is the usual one.
     pub(crate) fn chosen_shell(&self) -> Result<Option<Value>, Error> {
         let named = self.target.scope.variable("ansible_shell_executable")?.filter(Value::is_truthy);
-        let shell = named.unwrap_or_else(|| self.engine().config.value("DEFAULT_EXECUTABLE"));
+        let shell = named.unwrap_or_else(|| self.engine().config.value(keys::DEFAULT_EXECUTABLE));
         Ok(Some(shell).filter(|shell| shell.is_truthy() && shell.as_str() != Some("/bin/sh")))
     }
 
@@ -24,16 +25,16 @@ impl Call<'_> {
         let (option, chosen) = match module {
             "setup" | "pip" => {
                 let named = scope.variable("ansible_python_interpreter")?;
-                ("_python", named.or_else(|| Some(self.engine().config.value("INTERPRETER_PYTHON"))))
+                ("_python", named.or_else(|| Some(self.engine().config.value(keys::INTERPRETER_PYTHON))))
             }
             "shell" if !is_set(args, "executable") => ("executable", self.chosen_shell()?),
             "command" if is_set(args, "_uses_shell") && !is_set(args, "executable") => {
                 ("executable", self.chosen_shell()?)
             }
             "script" => ("_shell", self.chosen_shell()?),
-            "copy" | "assemble" if self.mode.diff && self.engine().config.is_set("MAX_FILE_SIZE_FOR_DIFF") => (
+            "copy" | "assemble" if self.mode.diff && self.engine().config.is_set(keys::MAX_FILE_SIZE_FOR_DIFF) => (
                 "_largest_diff",
-                self.engine().config.int("MAX_FILE_SIZE_FOR_DIFF").map(|bytes| bytes.max(0).to_string().into()),
+                self.engine().config.int(keys::MAX_FILE_SIZE_FOR_DIFF).map(|bytes| bytes.max(0).to_string().into()),
             ),
             "package" if is_open() => ("use", scope.variable("ansible_package_use")?.or(fact("pkg_mgr")?)),
             "service" if is_open() => ("use", fact("service_mgr")?),

@@ -1,5 +1,6 @@
 //! Waits for an `async` job that a task has started.
 
+use callsheet_config::keys;
 use callsheet_events::Event;
 use callsheet_protocol::Program;
 use callsheet_templar::Error;
@@ -10,7 +11,7 @@ use super::{Call, Reply, is_set, number};
 impl Call<'_> {
     fn poll_seconds(&self) -> Result<f64, Error> {
         let given = number(&self.scope, "poll", self.task().poll.as_ref())?;
-        Ok(given.unwrap_or_else(|| self.engine().config.int("DEFAULT_POLL_INTERVAL").unwrap_or(15) as f64))
+        Ok(given.unwrap_or_else(|| self.engine().config.int(keys::DEFAULT_POLL_INTERVAL).unwrap_or(15) as f64))
     }
 
     /// The end of the `async` job that a reply says has started, unless `poll` is 0.

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
+use callsheet_config::keys;
 use callsheet_events::Delegate;
 use callsheet_inventory::HostId;
 use callsheet_playbook::{Keyword, parse_pairs};
@@ -181,7 +182,7 @@ impl Step {
                 .iter()
                 .filter(|_| !group.contains('.'))
                 .map(|collection| format!("{collection}.{group}"));
-            let checks = self.engine.config.flag("VALIDATE_ACTION_GROUP_METADATA");
+            let checks = self.engine.config.flag(keys::VALIDATE_ACTION_GROUP_METADATA);
             let mut found = in_collections.chain([group.to_owned()]).map(|group| catalog.action_group(&group, checks));
             let members = found.find(|members| !members.is_empty());
             catalog.take_warnings().into_iter().for_each(|warning| self.engine.warn(warning));

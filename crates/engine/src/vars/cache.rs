@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use callsheet_config::Config;
+use callsheet_config::{Config, keys};
 use callsheet_inventory::CachedFacts;
 use callsheet_source::{Diagnostic, Result, reason, short_name};
 use callsheet_value::{Dialect, Dict, Trust, Value, dict, json};
@@ -40,16 +40,16 @@ impl FactCache {
         rules: &Rules,
         foreign: Option<Arc<dyn CachePlugin>>,
     ) -> Result<Option<Arc<dyn CachePlugin>>> {
-        let plugin = config.text("CACHE_PLUGIN").unwrap_or_default();
+        let plugin = config.text(keys::CACHE_PLUGIN).unwrap_or_default();
         match short_name(&plugin) {
             "memory" => Ok(None),
             "jsonfile" => {
                 let missing =
                     || Diagnostic::new("the jsonfile fact cache needs a folder").hint("set fact_caching_connection");
                 Ok(Some(Arc::new(Self {
-                    folder: config.path("jsonfile._uri").ok_or_else(missing)?,
-                    prefix: config.text("jsonfile._prefix").unwrap_or_default(),
-                    expiry_seconds: config.int("jsonfile._timeout").unwrap_or(0).max(0) as u64,
+                    folder: config.path(keys::jsonfile::URI).ok_or_else(missing)?,
+                    prefix: config.text(keys::jsonfile::PREFIX).unwrap_or_default(),
+                    expiry_seconds: config.int(keys::jsonfile::TIMEOUT).unwrap_or(0).max(0) as u64,
                     wrapped: rules.cache_wraps_facts,
                 })))
             }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use callsheet_config::Config;
+use callsheet_config::{Config, keys};
 use callsheet_inventory::{HostId, Inventory};
 use callsheet_playbook::combine;
 use callsheet_source::{Result, Span};
@@ -59,9 +59,9 @@ impl World {
             extra: options.extra_vars.clone(),
             magic: run_variables(config, options, rules, forks),
             folder: PathBuf::new(),
-            merge: config.text("DEFAULT_HASH_BEHAVIOUR").as_deref() == Some("merge"),
-            inject: config.flag("INJECT_FACTS_AS_VARS"),
-            vars_folders: match config.text("PLAYBOOK_VARS_ROOT").as_deref() {
+            merge: config.text(keys::DEFAULT_HASH_BEHAVIOUR).as_deref() == Some("merge"),
+            inject: config.flag(keys::INJECT_FACTS_AS_VARS),
+            vars_folders: match config.text(keys::PLAYBOOK_VARS_ROOT).as_deref() {
                 Some("all") => usize::MAX,
                 Some("bottom") => 1,
                 _ => 0,

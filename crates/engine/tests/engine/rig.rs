@@ -3,7 +3,7 @@ use std::path::Path;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use callsheet_config::{Config, Surroundings};
+use callsheet_config::{Config, Environment};
 use callsheet_connection::{Endpoint, Link, LinkError, Login, RawOutput, Request};
 use callsheet_engine::{Ending, Engine, Options, Parts, STACK_BYTES, Unattended};
 use callsheet_events::{Event, Sink, Tally};
@@ -102,7 +102,7 @@ impl Run {
         let name = if dialect == Dialect::Modern { "modern" } else { "classic" };
         let variables = [("CALLSHEET_DIALECT", name), ("CALLSHEET_PYTHON", "none"), ("HOME", folder.to_str().unwrap())];
         let variables = variables.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
-        let config = Arc::new(Config::read(Surroundings { variables, directory: folder.to_owned() }).unwrap());
+        let config = Arc::new(Config::read(Environment { variables, directory: folder.to_owned() }).unwrap());
         let loader = Arc::new(Loader::new(Arc::new(Keyring::new()), dialect));
         let catalog = Arc::new(Catalog::new(Places::default(), loader.clone(), callsheet_engine::native));
         let reading = callsheet_inventory::Options {

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use callsheet_config::keys;
 use callsheet_source::{Diagnostic, Result};
 use callsheet_templar::{Error, Function, Kind, Looked, Plugins, Scope, Settings, Templar, is_native};
 use callsheet_value::{Dict, Str, Trust, Value, dict};
@@ -74,7 +75,8 @@ fn read_natively(inventory: &mut Inventory, path: &Path, plugins: Arc<dyn Plugin
     let shared = inventory.options.clone();
     let options = shared.loader.load(path)?.as_dict().cloned().unwrap_or_default();
     let rules = Rules { strict: flag(&options, "strict", false), options };
-    if inventory.cached_facts.is_none() && shared.config.text("CACHE_PLUGIN").is_some_and(|it| !it.ends_with("memory"))
+    if inventory.cached_facts.is_none()
+        && shared.config.text(keys::CACHE_PLUGIN).is_some_and(|it| !it.ends_with("memory"))
     {
         inventory.graph.warnings.add(Diagnostic::new(format!("{} can't read cached facts", path.display())));
     }
@@ -85,10 +87,10 @@ fn read_natively(inventory: &mut Inventory, path: &Path, plugins: Arc<dyn Plugin
     if !flag(&rules.options, "use_vars_plugins", false) {
         before.source_folders.clear();
     }
-    let uses_extra_vars = flag(&rules.options, "use_extra_vars", shared.config.flag("constructed.use_extra_vars"));
+    let uses_extra_vars = flag(&rules.options, "use_extra_vars", shared.config.flag(keys::constructed::USE_EXTRA_VARS));
     let extra_vars = if uses_extra_vars { shared.extra_vars.clone() } else { Dict::new() };
     let settings =
-        Settings { jinja2_native: shared.config.flag("DEFAULT_JINJA2_NATIVE"), ..Settings::new(shared.dialect) };
+        Settings { jinja2_native: shared.config.flag(keys::DEFAULT_JINJA2_NATIVE), ..Settings::new(shared.dialect) };
     let templar = Templar::new(settings, plugins);
     let graph = inventory.edit();
     for &host in before.hosts() {

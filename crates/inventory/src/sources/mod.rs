@@ -8,6 +8,7 @@ mod tree;
 
 use std::path::Path;
 
+use callsheet_config::keys;
 use callsheet_regex::Regex;
 use callsheet_source::{Diagnostic, Result, short_name};
 use callsheet_value::dict;
@@ -38,11 +39,11 @@ pub fn read_all(inventory: &mut Inventory) -> Result<()> {
     graph.origin = no_origin();
     graph.reconcile();
     let config = &inventory.options.config;
-    if !any_read && config.flag("INVENTORY_UNPARSED_IS_FAILED") {
+    if !any_read && config.flag(keys::INVENTORY_UNPARSED_IS_FAILED) {
         let error = Diagnostic::new("No inventory was parsed, please check your configuration and options.");
         return Err(inventory.take_warnings().iter().fold(error, |error, warning| error.note(&warning.message)));
     }
-    if !any_read && config.flag("INVENTORY_UNPARSED_WARNING") {
+    if !any_read && config.flag(keys::INVENTORY_UNPARSED_WARNING) {
         inventory.graph.warnings.add(Diagnostic::new("No inventory was parsed, only implicit localhost is available"));
     }
     Ok(())
@@ -61,7 +62,7 @@ fn read(inventory: &mut Inventory, source: &str) -> Result<bool> {
     };
     let Err(mut problem) = outcome else { return Ok(true) };
     problem.message = format!("Unable to parse {source} as an inventory source: {}", problem.message);
-    if inventory.is_incomplete || inventory.options.config.flag("INVENTORY_ANY_UNPARSED_IS_FAILED") {
+    if inventory.is_incomplete || inventory.options.config.flag(keys::INVENTORY_ANY_UNPARSED_IS_FAILED) {
         return Err(problem);
     }
     inventory.graph.warnings.add(problem);
@@ -72,8 +73,8 @@ fn read_folder(inventory: &mut Inventory, folder: &Path) -> Result<bool> {
     const STRAY_ENDINGS: [&str; 9] =
         [".old", ".rpmsave", ".rpmnew", ".dpkg-old", ".dpkg-dist", ".dpkg-new", ".save", "#", "README"];
     let config = inventory.options.config.clone();
-    let endings = config.list("INVENTORY_IGNORE_EXTS");
-    let patterns = config.list("INVENTORY_IGNORE_PATTERNS").iter().map(|pattern| Regex::new(pattern)).collect();
+    let endings = config.list(keys::INVENTORY_IGNORE_EXTS);
+    let patterns = config.list(keys::INVENTORY_IGNORE_PATTERNS).iter().map(|pattern| Regex::new(pattern)).collect();
     let patterns: Vec<_> =
         Result::map_err(patterns, |error| Diagnostic::new(format!("invalid inventory_ignore_patterns: {error}")))?;
     let mut any_read = false;
@@ -101,7 +102,7 @@ fn read_one(inventory: &mut Inventory, source: &str) -> Result<Result<()>> {
     let folder = path.parent().filter(|_| path.exists()).map(path_value);
     inventory.edit().origin = dict! { "inventory_file" => source, "inventory_dir" => folder };
     let mut complaints = Vec::new();
-    for plugin in inventory.options.config.list("INVENTORY_ENABLED") {
+    for plugin in inventory.options.config.list(keys::INVENTORY_ENABLED) {
         let plugin = short_name(&plugin);
         let named = if plugin == "auto" { named_plugin(inventory, path) } else { None };
         if let Some(named) = named.as_ref().filter(|named| !is_native(named) && inventory.options.python.is_none()) {
@@ -152,7 +153,7 @@ fn named_plugin(inventory: &Inventory, path: &Path) -> Option<String> {
 fn attempt(inventory: &mut Inventory, plugin: &str, source: &str) -> Result<bool> {
     let (path, options) = (Path::new(source), inventory.options.clone());
     let is_list = source.contains(',') && !path.exists();
-    let is_yaml = path.extension().is_none() || has_extension(path, &options.config.list("yaml.yaml_extensions"));
+    let is_yaml = path.extension().is_none() || has_extension(path, &options.config.list(keys::yaml::YAML_EXTENSIONS));
     match plugin {
         "host_list" | "advanced_host_list" if is_list => read_list(inventory, source, plugin != "host_list")?,
         "script" if script::is_program(path) => script::run(inventory, path)?,
@@ -204,7 +205,7 @@ fn read_list(inventory: &mut Inventory, list: &str, with_ranges: bool) -> Result
 /// Adds the hosts of an entry such as `node[1:4]:2222`.
 fn add_hosts(inventory: &mut Inventory, entry: &str) -> Result<Vec<HostId>> {
     let (pattern, port) = parse_with_ranges(entry).unwrap_or((entry, None));
-    let limit = inventory.options.config.int("CALLSHEET_MAX_RANGE_HOSTS").unwrap_or_default();
+    let limit = inventory.options.config.int(keys::CALLSHEET_MAX_RANGE_HOSTS).unwrap_or_default();
     let Some(names) = expand_ranges(pattern, limit.max(1) as usize)? else {
         inventory.is_incomplete = true;
         let problem = format!("invalid host range in `{pattern}`: it names more hosts than the limit of {limit}");

@@ -6,6 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+use callsheet_config::keys;
 use callsheet_source::{Diagnostic, Result, decode, reason};
 use callsheet_value::{Dict, Value, dict};
 use indexmap::IndexSet;
@@ -33,13 +34,13 @@ pub fn run(inventory: &mut Inventory, script: &Path) -> Result<()> {
 fn ask(script: &Path, arguments: &[&str], options: &Options, warnings: &Warnings) -> Result<Value> {
     let call = format!("{} {}", script.display(), arguments.join(" "));
     let mut command = Command::new(script);
-    command.args(arguments).current_dir(&options.config.surroundings().directory).stdin(Stdio::inherit());
+    command.args(arguments).current_dir(&options.config.environment().directory).stdin(Stdio::inherit());
     let output = command.output().map_err(|error| Diagnostic::new(format!("cannot run {call}: {}", reason(&error))))?;
     let (printed, complaints) = (decode(output.stdout), decode(output.stderr));
     if !output.status.success() {
         return Err(Diagnostic::new(format!("{call} failed ({}): {}", output.status, complaints.trim())));
     }
-    if !complaints.trim().is_empty() && options.config.flag("script.always_show_stderr") {
+    if !complaints.trim().is_empty() && options.config.flag(keys::script::ALWAYS_SHOW_STDERR) {
         warnings.add(Diagnostic::new(format!("{}: {}", script.display(), complaints.trim())));
     }
     if printed.trim().is_empty() { Ok(Value::None) } else { options.loader.load_json(script, &printed) }

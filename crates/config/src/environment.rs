@@ -8,12 +8,12 @@ use callsheet_bytes::from_os;
 use callsheet_source::{Diagnostic, expand_home, expand_variables};
 
 #[derive(Clone, Debug, Default)]
-pub struct Surroundings {
+pub struct Environment {
     pub variables: HashMap<String, String>,
     pub directory: PathBuf,
 }
 
-impl Surroundings {
+impl Environment {
     pub fn of_process() -> Self {
         Self {
             variables: std::env::vars_os().map(|(name, value)| (from_os(name), from_os(value))).collect(),
