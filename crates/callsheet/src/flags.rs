@@ -115,7 +115,7 @@ pub struct Running {
     /// Show how files change
     #[arg(short = 'D', long)]
     pub diff: bool,
-    /// How many tasks may be in flight; 256 by default
+    /// How many hosts may work at once; by default five for what can disturb a service, and 256 for the rest
     #[arg(short, long, value_parser = clap::value_parser!(u32).range(1..))]
     pub forks: Option<u32>,
     /// More folders of modules, separated by colons

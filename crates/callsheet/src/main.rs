@@ -6,6 +6,7 @@ mod check;
 mod cliargs;
 mod config;
 mod console;
+mod debug_log;
 mod doctor;
 mod explain;
 mod failure;
@@ -105,7 +106,9 @@ fn start() -> u8 {
     if let Some(subcommand) = subcommand {
         args.insert(1, subcommand.into());
     }
-    let exit = if args.iter().take_while(|arg| *arg != "--").any(|arg| arg == "--version") {
+    let exit = if let Err(error) = debug_log::start() {
+        Err(error.into())
+    } else if args.iter().take_while(|arg| *arg != "--").any(|arg| arg == "--version") {
         version::show(&called)
     } else {
         let command = Cli::command().mut_subcommands(|command| command.infer_long_args(true).args_override_self(true));

@@ -27,7 +27,7 @@ pub fn dialect_line(config: &Config) -> String {
 
 pub fn show(called: &str) -> Exit {
     let config = setup::config(&flags::General::default())?;
-    let core = Engine::ansible_version(callsheet_config::dialect(&config).0);
+    let core = Engine::ansible_version(&config, callsheet_config::dialect(&config).0);
     let path = |path: Option<&Path>| path.map_or("None".into(), |path| path.display().to_string());
     let paths = |setting| config.paths(setting).iter().map(|path| path.display().to_string()).collect::<Vec<_>>();
     let own = format!("callsheet {}", env!("CARGO_PKG_VERSION"));

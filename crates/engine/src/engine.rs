@@ -154,7 +154,7 @@ impl Engine {
             options.tags.push("all".into());
         }
         let settings = templating(&config, dialect);
-        let installed = callsheet_config::installed(&config).map(|installed| installed.version.as_str());
+        let installed = callsheet_config::installed(&config).map(|installed| installed.number);
         let rules = Rules::of(dialect, settings.jinja2_native).for_installed(installed);
         let forks = config.int(keys::DEFAULT_FORKS).filter(|_| config.is_set(keys::DEFAULT_FORKS));
         let chosen_forks = forks.map(|forks| forks.max(1) as usize);
@@ -224,9 +224,10 @@ impl Engine {
         self.bridge().is_some_and(|bridge| bridge.function(kind, name).is_some())
     }
 
-    /// The version of ansible-core that a dialect stands for.
-    pub fn ansible_version(dialect: Dialect) -> String {
-        Rules::of(dialect, false).version.map(|part| part.to_string()).join(".")
+    /// The version of ansible-core that a run says it is.
+    pub fn ansible_version(config: &Config, dialect: Dialect) -> String {
+        let installed = callsheet_config::installed(config).map(|installed| installed.number);
+        Rules::of(dialect, false).for_installed(installed).version.to_string()
     }
 
     pub fn loading(&self) -> Loading<'_> {

@@ -1,5 +1,9 @@
 //! Runs plays: variables, scheduling, task stages, lookups and the controller's half of actions.
-//! It reaches hosts through [`Link`](callsheet_connection::Link) and Python through [`Bridge`], and prints nothing.
+//!
+//! An [`Engine`] is made from [`Parts`], and runs playbooks. For each host and item of a task it makes a [`Call`], and
+//! gets a [`Reply`]. It reaches hosts through a [`Link`](callsheet_connection::Link) and Python through a [`Bridge`],
+//! tells a [`Recorder`] of whatever has side effects, and reports to a [`Sink`](callsheet_events::Sink). It prints
+//! nothing. ARCHITECTURE.md follows one task through the modules.
 
 mod actions;
 mod bridge;

@@ -38,10 +38,9 @@ pub(crate) fn is_unknown(result: &Dict) -> bool {
 }
 
 impl Engine {
-    /// Fails for a lookup that does more than read the project. `native` is its short name, if it is ours.
-    pub(crate) fn allow_lookup(&self, name: &str, native: Option<&str>) -> Result<()> {
-        let acts = native.is_none_or(|short| matches!(short, "lines" | "password" | "pipe" | "url"));
-        if acts && self.options.offline.is_some_and(|offline| !offline.runs_lookups) {
+    /// Fails for a lookup that does more than read the project, unless the user has asked for those.
+    pub(crate) fn allow_acting_lookup(&self, name: &str) -> Result<()> {
+        if self.options.offline.is_some_and(|offline| !offline.runs_lookups) {
             let refusal = Diagnostic::new(format!("the lookup `{name}` runs only with --run-lookups"));
             // A template may hide the error.
             self.warn(refusal.clone());

@@ -1,9 +1,11 @@
 //! Where the dialects differ, outside templating.
 
+use callsheet_config::Version;
 use callsheet_value::Dialect;
 
 pub(crate) struct Rules {
-    pub version: [i64; 3],
+    /// What `ansible_version` says.
+    pub version: Version,
     /// `set_fact` reads the text `yes`, `no`, `true` and `false` as booleans.
     pub facts_read_booleans: bool,
     /// Text that a template gave may be used as an expression or rendered again, unless it is marked unsafe.
@@ -16,6 +18,8 @@ pub(crate) struct Rules {
     pub managed_is_a_variable: bool,
     /// `group_by` turns spaces into dashes.
     pub group_names_lose_spaces: bool,
+    /// `add_host` and `group_by` learn that they changed something too late to notify, unless `changed_when` says so.
+    pub inventory_changes_are_late: bool,
     /// The fact cache's files have a prefix and a wrapper.
     pub cache_wraps_facts: bool,
     /// A failure to render is reported with `changed: false`.
@@ -70,13 +74,14 @@ impl Rules {
     pub fn of(dialect: Dialect, jinja2_native: bool) -> Self {
         let classic = dialect == Dialect::Classic;
         Self {
-            version: if classic { [2, 18, 19] } else { [2, 21, 5] },
+            version: if classic { Version::new(2, 18, 19) } else { Version::new(2, 21, 5) },
             facts_read_booleans: classic && !jinja2_native,
             results_are_trusted: classic,
             debug_shows_loop_var: classic,
             undefined_placeholder: classic.then_some("VARIABLE IS NOT DEFINED!"),
             managed_is_a_variable: !classic,
             group_names_lose_spaces: classic,
+            inventory_changes_are_late: classic,
             cache_wraps_facts: !classic,
             errors_say_unchanged: !classic,
             template_lookup_converts: classic,
@@ -104,9 +109,12 @@ impl Rules {
         }
     }
 
-    /// Without what is newer than the installed ansible-core, if that is of the modern dialect too.
-    pub fn for_installed(mut self, installed: Option<&str>) -> Self {
-        let before_2_21 = installed.is_some_and(|version| version.starts_with("2.19.") || version.starts_with("2.20."));
+    /// Takes the installed ansible-core's version, and leaves out what is newer, if that is of the same dialect.
+    pub fn for_installed(mut self, installed: Option<Version>) -> Self {
+        if let Some(version) = installed.filter(|version| version.dialect() == self.version.dialect()) {
+            self.version = version;
+        }
+        let before_2_21 = self.version.dialect() == Dialect::Modern && self.version < Version::new(2, 21, 0);
         self.results_always_say_failed &= !before_2_21;
         self.role_files_are_rescuable &= !before_2_21;
         self.bad_labels_fail |= before_2_21;

@@ -6,7 +6,7 @@ use callsheet_jinja::call::{Builtin, Convert, Items, Raw, Text, Unforced};
 use callsheet_jinja::methods::sort_stably;
 use callsheet_jinja::operators::Operator;
 use callsheet_jinja::{Context, Result, access, bail, builtins};
-use callsheet_value::{List, Shape, Undefined, Value};
+use callsheet_value::{Error, ErrorKind, List, Shape, Undefined, Value};
 
 use crate::selecting::Path;
 
@@ -205,7 +205,7 @@ fn batch(context: &dyn Context, items: Items, size: i64, filler: Option<Unforced
 
 fn slice(context: &dyn Context, items: Items, count: i64, filler: Option<Unforced>) -> Result<List> {
     if count == 0 {
-        bail!("integer division or modulo by zero");
+        return Err(Error::new("integer division or modulo by zero").with_kind(ErrorKind::ZeroDivision));
     }
     let count = count.max(0) as usize;
     context.limits().check_items(count)?;

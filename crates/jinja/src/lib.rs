@@ -1,5 +1,8 @@
-//! Jinja with Python's values. It knows nothing of hosts or files: a [`Context`] gives it names and
-//! filters, and a loader gives it other templates.
+//! Jinja with Python's values.
+//!
+//! A [`Template`] is compiled once, for a [`Syntax`]. A [`Run`] renders it. It knows nothing of hosts or files: a
+//! [`Context`] gives it names and filters, and a loader gives it other templates. [`Joining`] says how the printed
+//! pieces become one value, which is where Ansible's versions differ.
 
 pub mod access;
 mod ast;

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use callsheet_value::{Error, Moment, Shape, Value};
+use callsheet_value::{Error, ErrorKind, Moment, Shape, Value};
 use num_bigint::BigInt;
 use num_integer::Integer;
 use num_traits::{Signed, ToPrimitive, Zero};
@@ -102,7 +102,9 @@ impl Operator {
             Self::Subtract => a - b,
             Self::Multiply if a.bits() + b.bits() > MAX_BITS => return Err(too_large()),
             Self::Multiply => a * b,
-            Self::FloorDivide | Self::Modulo if b.is_zero() => bail!("integer division or modulo by zero"),
+            Self::FloorDivide | Self::Modulo if b.is_zero() => {
+                return Err(Error::new("integer division or modulo by zero").with_kind(ErrorKind::ZeroDivision));
+            }
             Self::FloorDivide => a.div_floor(&b),
             Self::Modulo => a.mod_floor(&b),
             Self::Power if !b.is_negative() => {
@@ -124,7 +126,9 @@ impl Operator {
             Self::Add => a + b,
             Self::Subtract => a - b,
             Self::Multiply => a * b,
-            Self::Divide | Self::FloorDivide | Self::Modulo if b == 0.0 => bail!("division by zero"),
+            Self::Divide | Self::FloorDivide | Self::Modulo if b == 0.0 => {
+                return Err(Error::new("division by zero").with_kind(ErrorKind::ZeroDivision));
+            }
             Self::Divide => a / b,
             Self::FloorDivide => ((a - remainder().unwrap_or(0.0)) / b).round().copysign(a / b),
             Self::Modulo => remainder().unwrap_or(0f64.copysign(b)),

@@ -63,7 +63,10 @@ impl Output {
             _ if value.downcast::<Range>().is_some() => shallow(value)?,
             _ => settle(value)?,
         };
-        printed.write_text(&mut self.text);
+        match printed {
+            Value::Bytes(bytes) => self.text.push_str(&callsheet_bytes::decode(&bytes)),
+            _ => printed.write_text(&mut self.text),
+        }
         Ok(())
     }
 

@@ -1,4 +1,8 @@
 //! Plays, roles and tasks as loaded: immutable, with their positions, and with inherited keywords worked out.
+//!
+//! A [`Loading`] reads a [`Playbook`], or what a dynamic include names, from a [`Project`]. Each [`Play`] is a tree of
+//! [`Node`]s: blocks, roles and tasks. Imports are already resolved in it. A [`Task`] holds its own keywords, and a
+//! [`Context`] with all that its play, roles and blocks hand down.
 
 mod arguments;
 mod context;

@@ -129,21 +129,19 @@ impl Loading<'_> {
         let context = Arc::new(context);
 
         self.roles.clear();
-        let mut main = Vec::new();
         if let Some((key, _)) = entry.entry("roles").filter(|(_, roles)| !roles.is_none() && roles.as_list().is_none())
         {
             let error = Diagnostic::new("A malformed role declaration was encountered.").at(key.span());
             return Err(error.hint("`roles` takes a list").into());
         }
-        for role in listed(entry.get("roles")) {
-            main.push(self.listed_role(&role, &context)?);
-        }
-        let own_handlers = self.section(entry, "handlers", &Arc::new(of_handlers))?;
-        self.handlers.extend(handler_groups(&own_handlers));
+        let (mut main, mut handlers) = self.listed_roles(&listed(entry.get("roles")), &context)?;
+        handlers.extend(handler_groups(&self.section(entry, "handlers", &Arc::new(of_handlers))?));
+        // Ansible loads the sections in this order, which decides between the variables and handlers of imported roles.
         let mut before = Vec::from_iter(self.play_validation(entry, file, &context)?);
         before.extend(self.section(entry, "pre_tasks", &context)?);
-        main.extend(self.section(entry, "tasks", &context)?);
         let after = self.section(entry, "post_tasks", &context)?;
+        main.extend(self.section(entry, "tasks", &context)?);
+        handlers.append(&mut self.handlers);
         Ok(Arc::new(Play {
             prompts: listed(entry.get("vars_prompt")).iter().map(prompt).collect::<Result<_>>()?,
             serial: field("serial"),
@@ -154,7 +152,7 @@ impl Loading<'_> {
             gather_facts: field("gather_facts"),
             gathering: self.gathering(entry, &context)?,
             sections: [before, main, after],
-            handlers: std::mem::take(&mut self.handlers),
+            handlers,
             roles: std::mem::take(&mut self.roles),
             head,
             context,

@@ -9,7 +9,7 @@ use callsheet_value::{Dict, Str, Value, dict};
 
 use crate::context::{given, listed, vars_of};
 use crate::load::Loaded;
-use crate::model::handler_groups;
+use crate::model::{HandlerGroup, handler_groups};
 use crate::tasks::included_context;
 use crate::{Context, Fault, LoadError, Loading, Node, RoleBody, Task, combine, keywords};
 
@@ -112,10 +112,21 @@ impl Entry {
 }
 
 impl Loading<'_> {
-    /// An entry of a play's `roles`.
-    pub(crate) fn listed_role(&mut self, entry: &Value, context: &Context) -> Loaded<Node> {
-        let definition = self.define(Entry::listed(entry)?, context, None, &mut Vec::new());
-        self.enter(definition.map_err(|error| error.at(entry.span()))?, context)
+    /// A play's `roles`, and their handlers. They come before the roles that any task imports, their own tasks too.
+    pub(crate) fn listed_roles(
+        &mut self,
+        entries: &[Value],
+        context: &Context,
+    ) -> Loaded<(Vec<Node>, Vec<HandlerGroup>)> {
+        let (mut nodes, mut handlers) = (Vec::new(), Vec::new());
+        for entry in entries {
+            let definition = self.define(Entry::listed(entry)?, context, None, &mut Vec::new());
+            let body = self.body(definition.map_err(|error| error.at(entry.span()))?, context, &[], &mut handlers)?;
+            self.roles.push(body.role.clone());
+            nodes.push(Node::Role(body));
+        }
+        self.roles.sort_by_key(|role| role.definition.entry.options.is_some());
+        Ok((nodes, handlers))
     }
 
     pub(crate) fn import_role(&mut self, entry: &Dict, args: &Dict, context: &Context) -> Loaded<Node> {
@@ -144,15 +155,13 @@ impl Loading<'_> {
         let entry = Entry { name, vars, options: Some(options), ..Entry::default() };
         let beside = context.role.as_ref().map(|role| role.definition.path.as_path());
         let definition = self.define(entry, context, beside, &mut Vec::new())?;
-        self.enter(definition, context)
-    }
-
-    fn enter(&mut self, definition: Arc<RoleDefinition>, context: &Context) -> Loaded<Node> {
-        let includers = match (&context.role, &definition.entry.options) {
-            (Some(outer), Some(_)) => [outer.definition.clone()].into_iter().chain(outer.includers.clone()).collect(),
-            _ => Vec::new(),
-        };
-        self.body(definition, context, &includers, true)
+        let outer = context.role.iter().flat_map(|outer| [&outer.definition].into_iter().chain(&outer.includers));
+        let mut handlers = Vec::new();
+        let body = self.body(definition, context, &outer.cloned().collect::<Vec<_>>(), &mut handlers)?;
+        // After the roles that it imports, so its variables beat theirs.
+        self.roles.push(body.role.clone());
+        self.handlers.extend(handlers);
+        Ok(Node::Role(body))
     }
 
     fn define(
@@ -219,8 +228,8 @@ impl Loading<'_> {
         definition: Arc<RoleDefinition>,
         outer: &Context,
         includers: &[Arc<RoleDefinition>],
-        named: bool,
-    ) -> Loaded<Node> {
+        handlers: &mut Vec<HandlerGroup>,
+    ) -> Loaded<Arc<RoleBody>> {
         let mut parents: Vec<_> = outer.role.iter().flat_map(|role| role.lineage()).cloned().collect();
         parents.reverse();
         let needed = definition.dependencies.iter().map(|role| &role.shown_defaults);
@@ -237,9 +246,6 @@ impl Loading<'_> {
             definition: definition.clone(),
             parents,
         });
-        if named {
-            self.roles.push(role.clone());
-        }
         let mut context = outer.under(&definition.entry.keywords)?;
         self.descend(&mut context)?;
         context.role = Some(role.clone());
@@ -250,16 +256,17 @@ impl Loading<'_> {
         context.collections = role_collections(definition.collection.as_ref(), &definition.meta, outer);
         let context = Arc::new(context);
 
-        let dependencies =
-            definition.dependencies.iter().map(|needed| self.body(needed.clone(), &context, includers, false));
+        let dependencies = definition
+            .dependencies
+            .iter()
+            .map(|needed| self.body(needed.clone(), &context, includers, handlers).map(Node::Role));
         let dependencies = dependencies.collect::<Loaded<_>>()?;
         let mut tasks = Vec::from_iter(self.validation(&definition, &context)?);
         tasks.extend(self.role_tasks(&definition, "tasks", &context)?);
         let mut of_handlers = Context::clone(&context);
         of_handlers.handlers = true;
-        let handlers = self.role_tasks(&definition, "handlers", &Arc::new(of_handlers))?;
-        self.handlers.extend(handler_groups(&handlers));
-        Ok(Node::Role(Arc::new(RoleBody { role, dependencies, tasks })))
+        handlers.extend(handler_groups(&self.role_tasks(&definition, "handlers", &Arc::new(of_handlers))?));
+        Ok(Arc::new(RoleBody { role, dependencies, tasks }))
     }
 
     fn role_tasks(&mut self, role: &RoleDefinition, part: &str, context: &Arc<Context>) -> Loaded<Vec<Node>> {

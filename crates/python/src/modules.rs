@@ -123,7 +123,7 @@ impl Python {
             "_ansible_no_log" => call.mode.no_log || self.config.flag(keys::DEFAULT_NO_TARGET_SYSLOG),
             "_ansible_debug" => false,
             "_ansible_verbosity" => i64::from(self.verbosity),
-            "_ansible_version" => module.version.clone().unwrap_or_else(|| callsheet_engine::Engine::ansible_version(self.dialect)),
+            "_ansible_version" => module.version.clone().unwrap_or_else(|| callsheet_engine::Engine::ansible_version(&self.config, self.dialect)),
             "_ansible_module_name" => name,
             "_ansible_syslog_facility" => variable("ansible_syslog_facility", "LOG_USER".into())?,
             "_ansible_selinux_special_fs" => self.config.value(keys::DEFAULT_SELINUX_SPECIAL_FS),

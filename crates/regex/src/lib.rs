@@ -1,4 +1,6 @@
 //! Python's `re` and `fnmatch`. Positions are in bytes.
+//!
+//! A [`Regex`] is a Python pattern, translated to the syntax of `fancy-regex` and run with a limit on backtracking.
 
 mod fnmatch;
 mod replacement;

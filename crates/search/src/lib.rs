@@ -1,4 +1,7 @@
 //! Where Ansible looks for files, collections and plugins. Nothing here runs what it finds.
+//!
+//! The [`Catalog`] knows the [`Places`] to look in, and turns a task's action into a [`Resolved`]: native, or a
+//! [`Plugin`] for Python. A [`FileSearch`] finds a task's `src` along its search path.
 
 mod catalog;
 mod collections;

@@ -1,4 +1,8 @@
 //! Where things were written, and what to tell the user when they are wrong.
+//!
+//! A file is registered once as a [`SourceId`]. A [`Span`] is a line and column in one, small enough for every string
+//! to carry. A [`Diagnostic`] is a message with a span, notes and a hint; other crates render it. [`FileStamp`] tells
+//! whether a file must be read again.
 
 mod diagnostic;
 mod names;

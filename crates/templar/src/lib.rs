@@ -1,4 +1,8 @@
 //! Ansible's variables and templates: lazy values, `hostvars`, lookups, conditions and each dialect's typing.
+//!
+//! One [`Templar`] serves a run, and holds the compiled templates and the memo. A [`Scope`] joins it to one host's
+//! [`Variables`], and to the other [`Hosts`]; all rendering starts from a scope. Variables are stored unrendered, and
+//! rendered when they are read. Lookups and Python's filters are reached through [`Plugins`].
 
 mod compile;
 mod condition;

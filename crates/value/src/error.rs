@@ -13,6 +13,7 @@ pub enum ErrorKind {
     /// A lookup failed.
     Lookup,
     Syntax,
+    ZeroDivision,
     /// A variable needs itself, or a limit was reached. Nothing catches these.
     Limit,
     Other,

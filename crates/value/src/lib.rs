@@ -1,4 +1,8 @@
-//! Python's values, frozen and shared: cloning one copies a pointer.
+//! Python's values, immutable and shared: cloning one copies a pointer.
+//!
+//! A [`Value`] is a scalar, a [`Str`], a [`List`], a [`Dict`], or an [`Object`] such as `hostvars` that answers key by
+//! key. A string carries its [`Trust`], which decides whether it may be rendered, and where it was written. Each
+//! container keeps a summary of what it [`Holds`], so that a large table with no template in it is never walked twice.
 
 mod compare;
 mod dialect;

@@ -1,4 +1,7 @@
-//! YAML 1.1 as PyYAML reads and writes it, with positions, and Ansible's vaults.
+//! YAML 1.1 as PyYAML reads and writes it, with positions.
+//!
+//! [`load_yaml`] and [`dump`] work on text. A [`Loader`] reads the project's files: it opens vaults, marks text as
+//! trusted, and keeps each file's value until the file changes.
 
 mod compose;
 mod dump;

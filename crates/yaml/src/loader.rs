@@ -112,7 +112,7 @@ impl Loader {
     pub fn bytes(&self, path: &Path) -> Result<Vec<u8>> {
         let (bytes, secret) = self.open(path)?;
         if secret {
-            self.keyring.remember(&callsheet_bytes::decode(&bytes));
+            self.keyring.remember_bytes(&bytes);
         }
         Ok(bytes)
     }

@@ -80,3 +80,10 @@ fn check_knows_a_role_of_variables_alone_and_an_option_that_may_be_omitted() {
         cs check -i a, play.yml | tail -1"#;
     assert_eq!(printed(script), "error 0, warning 1, dialect 0, python 0\n");
 }
+
+#[test]
+fn the_debug_log_names_tasks_and_not_their_arguments() {
+    let script = "export CALLSHEET_LOG=debug; play a, '{name: greet, command: echo hunter2}'
+        grep -c 'DEBUG.*starting a task.*greet' said; grep -c hunter2 said || true";
+    assert_eq!(printed(script), "1\n0\n");
+}

@@ -35,6 +35,8 @@ enum Reads {
     /// What a task on a host cannot change: variables, the inventory, chance.
     Controller,
     Files,
+    /// It writes the file that it reads, if that is missing.
+    FilesThatItWrites,
     /// It runs a program or uses the network.
     Service,
 }
@@ -56,7 +58,7 @@ const LOOKUPS: &[(&str, Reads, Lookup)] = &[
     ("lines", Reads::Service, surroundings::lines),
     ("list", Reads::Nothing, |query| Ok(query.terms.to_vec())),
     ("nested", Reads::Nothing, collections::nested),
-    ("password", Reads::Files, password::password),
+    ("password", Reads::FilesThatItWrites, password::password),
     ("pipe", Reads::Service, surroundings::pipe),
     ("random_choice", Reads::Controller, random_choice),
     ("sequence", Reads::Nothing, sequence::sequence),
@@ -99,8 +101,10 @@ pub(crate) fn run(
             .filter(|short| !engine.project.catalog.local("lookup").contains_key(*short)),
     };
     let native = LOOKUPS.iter().find(|(known, ..)| Some(*known) == short);
-    engine.allow_lookup(name, native.map(|(short, ..)| *short))?;
     let reads = native.map_or(Reads::Service, |(_, reads, _)| *reads);
+    if reads > Reads::Files {
+        engine.allow_acting_lookup(name)?;
+    }
     if reads >= Reads::Files {
         scope.require_turn()?;
     }

@@ -7,7 +7,7 @@ use callsheet_events::{Delegate, Event, Outcome, Status};
 use callsheet_inventory::HostId;
 use callsheet_playbook::Keyword;
 use callsheet_source::Diagnostic;
-use callsheet_templar::{Error, Scope};
+use callsheet_templar::{Error, ErrorKind, Scope};
 use callsheet_value::{Dict, Str, Trust, Value, dict};
 
 use super::connection::Target;
@@ -147,7 +147,8 @@ impl Step {
 
     pub(super) fn aborted(&self, error: Error) -> Reply {
         // Ansible has no error of its own for this, and reports Python's.
-        let exception = error.message().ends_with("by zero").then(|| format!("ZeroDivisionError: {}", error.message()));
+        let exception =
+            (error.kind() == ErrorKind::ZeroDivision).then(|| format!("ZeroDivisionError: {}", error.message()));
         let mut reply = Reply::explained(error.at(self.task.span).into_diagnostic());
         reply.result.extend(exception.map(|exception| ("exception", exception)));
         reply.result.extend(self.engine.rules.errors_say_unchanged.then_some(("changed", false)));
@@ -242,8 +243,14 @@ impl Step {
     pub(super) fn ended(&self, mut reply: Reply, delegate: Option<Delegate>, scope: &Scope) -> Ended {
         let context = &self.task.context;
         let mut notify = Vec::new();
+        let is_too_late = self.engine.rules.inventory_changes_are_late
+            && self.task.changed_when.is_empty()
+            && self.task.looping.is_none()
+            && reply.effects.iter().any(|effect| matches!(effect, Effect::AddHost { .. } | Effect::Join { .. }));
         // If any item of a loop changes, every item that ran notifies.
-        if reply.status() == Status::Changed || reply.status() == Status::Ok && self.task.looping.is_some() {
+        if reply.status() == Status::Changed && !is_too_late
+            || reply.status() == Status::Ok && self.task.looping.is_some()
+        {
             match self.notifications(scope) {
                 Ok(names) => notify = names,
                 Err(error) => reply = self.aborted(error),

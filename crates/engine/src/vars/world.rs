@@ -143,7 +143,7 @@ impl World {
 }
 
 fn run_variables(config: &Config, options: &Options, rules: &Rules, forks: usize) -> Dict {
-    let [major, minor, revision] = rules.version;
+    let [major, minor, revision] = [rules.version.major, rules.version.minor, rules.version.patch].map(i64::from);
     let full = format!("{major}.{minor}.{revision}");
     let path = |path: &Path| callsheet_bytes::from_os(path);
     let texts = |texts: &[String]| Value::list(texts.iter().map(String::as_str));

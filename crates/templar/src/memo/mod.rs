@@ -2,6 +2,13 @@
 //!
 //! Each template has a decision tree: at each node a read to make, and below it a branch for each
 //! value that the read has given. What was read of other hosts is checked for the whole tree first.
+//!
+//! Why a shared result is right: a render is a deterministic function of what it reads, and which name it reads next
+//! depends only on what it has read so far. If another scope gives the same value at each read on a path, a render
+//! there would follow that path to that result. Every other input is ruled out:
+//! - A clock, a file, a lookup or an impure plugin calls `reads_outside`, and the renders in progress are not kept.
+//! - A write to a name that was read under `hostvars`, or a change to the inventory, empties the tree.
+//! - A new filter or test empties every tree.
 
 mod flight;
 mod writes;

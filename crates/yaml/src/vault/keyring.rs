@@ -12,6 +12,8 @@ use parking_lot::RwLock;
 use super::envelope::{Envelope, wrong_password};
 use super::{DEFAULT_ID, Key};
 
+const LONGEST_BINARY_SECRET: usize = 64 * 1024;
+
 #[derive(Default)]
 pub struct Keyring {
     keys: Vec<Key>,
@@ -51,7 +53,7 @@ impl Keyring {
     /// Decrypts with whichever password fits, and remembers the plaintext.
     pub fn decrypt(&self, vault: &[u8]) -> Result<Vec<u8>> {
         let plaintext = self.open(vault)?.plaintext;
-        self.remember(&decode(&plaintext));
+        self.remember_bytes(&plaintext);
         Ok(plaintext)
     }
 
@@ -89,6 +91,13 @@ impl Keyring {
         let secret = secret.trim();
         if !secret.is_empty() && !self.secrets.read().contains(secret) {
             self.secrets.write().insert(secret.into());
+        }
+    }
+
+    /// Remembers text of any size, and binary data the size of a key. Nobody prints an archive, and it is slow to look for.
+    pub fn remember_bytes(&self, secret: &[u8]) {
+        if secret.len() <= LONGEST_BINARY_SECRET || str::from_utf8(secret).is_ok() {
+            self.remember(&decode(secret));
         }
     }
 
