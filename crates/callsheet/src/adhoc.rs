@@ -35,6 +35,9 @@ pub struct Flags {
     /// One line for each host
     #[arg(short, long)]
     one_line: bool,
+    /// Fold equal output, and show the other hosts' as differences from the most common
+    #[arg(long, conflicts_with = "one_line")]
+    diff_hosts: bool,
     /// Also write each host's result to a file in this folder
     #[arg(short, long, value_name = "FOLDER")]
     tree: Option<PathBuf>,
@@ -63,8 +66,7 @@ fn run_with(setup: &Setup, flags: &Flags) -> Exit {
         .text(keys::DEFAULT_STDOUT_CALLBACK)
         .filter(|_| config.flag(keys::DEFAULT_LOAD_CALLBACK_PLUGINS) && config.is_set(keys::DEFAULT_STDOUT_CALLBACK));
     let callback = if flags.one_line { "oneline".into() } else { chosen.unwrap_or_else(|| "minimal".into()) };
-    let mut sinks =
-        output::sinks(setup, &callback, flags.running.check, config.flag(keys::DEFAULT_LOAD_CALLBACK_PLUGINS))?;
+    let mut sinks = output::adhoc_sinks(setup, &callback, flags.running.check, flags.diff_hosts)?;
     if let Some(folder) = &flags.tree {
         sinks.push(Box::new(Tree::new(folder.clone(), setup.notices.clone())));
     }
@@ -110,11 +112,15 @@ fn task(setup: &Setup, flags: &Flags) -> Result<Dict, Failure> {
     if short == "import_playbook" {
         return Err(Failure::options("'import_playbook' is not a valid action for ad-hoc commands"));
     }
-    let as_json = args.starts_with('{').then(|| json::parse(&args, Trust::Trusted).ok()).flatten();
-    let mut task = dict! { module => as_json.unwrap_or_else(|| Str::new(args, Trust::Trusted, None).into()) };
+    let mut task = dict! { module => arguments(Str::new(args, Trust::Trusted, None)) };
     task.extend(flags.task_timeout.map(|seconds| ("timeout", seconds)));
     if let Some(seconds) = flags.background {
         task.extend([("async", Some(seconds)), ("poll", flags.poll)]);
     }
     Ok(task)
+}
+
+/// A module's arguments as they are typed: JSON, or else key=value.
+pub fn arguments(typed: Str) -> Value {
+    typed.starts_with('{').then(|| json::parse(&typed, Trust::Trusted).ok()).flatten().unwrap_or_else(|| typed.into())
 }

@@ -5,8 +5,12 @@ use std::io::{IsTerminal, Read, Write};
 use std::os::fd::AsFd;
 use std::sync::{Arc, Mutex};
 
+use callsheet_engine::Explanation;
 use callsheet_report::Screen;
+use callsheet_yaml::vault::Keyring;
 use rustix::termios::{LocalModes, OptionalActions, Termios, tcgetattr, tcsetattr};
+
+use crate::explanation;
 
 /// The terminal and its settings while echo is off, so that an interrupt can put them back.
 static SILENCED: Mutex<Option<(std::fs::File, Termios)>> = Mutex::new(None);
@@ -46,7 +50,10 @@ pub fn ask(prompt: &str, echo: bool) -> Option<String> {
     (!line.is_empty()).then(|| String::from_utf8_lossy(&line).trim_end_matches(['\r', '\n']).to_owned())
 }
 
-pub struct Terminal(pub Arc<Screen>);
+pub struct Terminal {
+    pub screen: Arc<Screen>,
+    pub keyring: Arc<Keyring>,
+}
 
 impl callsheet_engine::Console for Terminal {
     fn is_interactive(&self) -> bool {
@@ -54,11 +61,15 @@ impl callsheet_engine::Console for Terminal {
     }
 
     fn ask(&self, prompt: &str, echo: bool) -> Option<String> {
-        self.0.flush();
+        self.screen.flush();
         ask(prompt, echo)
     }
 
+    fn describe(&self, explanation: &Explanation) -> String {
+        explanation::shown(&explanation::masked(&explanation::fields(explanation).into(), &self.keyring))
+    }
+
     fn is_gone(&self) -> bool {
-        self.0.is_closed()
+        self.screen.is_closed()
     }
 }

@@ -2,21 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use callsheet_engine::{Engine, Explanation, Options, Standpoint};
+use callsheet_engine::{Engine, Options, Standpoint};
 use callsheet_playbook::Playbook;
-use callsheet_report::{Secrets, Tone, node_set};
+use callsheet_report::{Tone, node_set};
 use callsheet_search::absolute;
-use callsheet_source::{Diagnostic, Span};
+use callsheet_source::Diagnostic;
 use callsheet_value::{Dict, Value, dict, json};
 use clap::Args;
 
+use crate::explanation::{fields, masked, outcome, shown};
 use crate::failure::{Exit, Failure};
 use crate::flags::Running;
 use crate::setup::Setup;
 use crate::{playbook, run};
-
-/// Longer values are cut in the tree; `--json` has them whole.
-const WIDEST: usize = 100;
 
 #[derive(Args)]
 pub struct Flags {
@@ -59,6 +57,8 @@ fn run_with(setup: &Setup, flags: &Flags) -> Exit {
     let (host, name) =
         (flags.subject.first().filter(|_| flags.subject.len() > 1), &flags.subject[flags.subject.len() - 1]);
     let (standpoint, hosts) = standpoint(&engine, &playbook, flags, host)?;
+    let is_defined =
+        host.map_or(&hosts[..], std::slice::from_ref).iter().any(|host| engine.defines(&standpoint, host, name));
     let answer: Value = match host {
         Some(host) => fields(&engine.explain(&standpoint, host, name, true)?).into(),
         None => {
@@ -76,27 +76,20 @@ fn run_with(setup: &Setup, flags: &Flags) -> Exit {
             }))
         }
     };
-    let answer = setup.masked(&without_short_secrets(&answer, &Secrets::new(setup.loader.keyring().clone())));
+    let answer = masked(&answer, setup.loader.keyring());
     let text = if flags.json {
         json::dump(&answer, &json::Options { indent: Some(2), ..Default::default() })
     } else {
         shown(&answer)
     };
     setup.notices.screen.line(Tone::Plain, &text);
-    Ok(0)
-}
-
-/// A short secret is looked for in values alone: in a name or a path it is more likely an ordinary word.
-fn without_short_secrets(answer: &Value, secrets: &Secrets) -> Value {
-    let field = |(key, member): (&Value, &Value)| match key.as_str() {
-        Some("value" | "written" | "error" | "dead_ends") => (key.clone(), secrets.masked_value(member)),
-        _ => (key.clone(), without_short_secrets(member, secrets)),
-    };
-    match answer {
-        Value::Dict(fields) => fields.iter().map(field).collect::<Dict>().into(),
-        Value::List(items) => Value::list(items.iter().map(|item| without_short_secrets(item, secrets))),
-        other => other.clone(),
+    if flags.playbook.is_none() && !flags.json && !is_defined {
+        setup
+            .notices
+            .screen
+            .line(Tone::Plain, "hint: if a play or a role defines it, name the playbook with --playbook");
     }
+    Ok(0)
 }
 
 fn is_listed(engine: &Engine) -> bool {
@@ -128,64 +121,4 @@ fn standpoint(
             .hint("see them with `callsheet playbook --list-hosts --list-tasks`"),
     };
     Err(error.into())
-}
-
-fn outcome(explanation: &Explanation) -> Dict {
-    match &explanation.value {
-        Ok(value) => dict! { "value" => value, "type" => value.type_name() },
-        Err(error) => dict! { "error" => error.as_str() },
-    }
-}
-
-fn fields(explanation: &Explanation) -> Dict {
-    let definition = |(span, value): &(Option<Span>, Value)| dict! { "place" => span.map(|span| span.to_string()), "written" => value };
-    let mut fields = dict! { "name" => explanation.name.as_str() }.merged(&outcome(explanation), false);
-    fields.insert("definitions", Value::list(explanation.definitions.iter().map(definition)));
-    fields.insert("dead_ends", Value::list(explanation.dead_ends.iter().map(String::as_str)));
-    fields.insert("reads", Value::list(explanation.reads.iter().map(self::fields)));
-    fields
-}
-
-fn brief(value: &Value) -> String {
-    let text = value.repr();
-    text.char_indices().nth(WIDEST).map_or(text.clone(), |(cut, _)| format!("{} ...", &text[..cut]))
-}
-
-fn member<'a>(fields: &'a Value, key: &str) -> &'a Value {
-    fields.as_dict().and_then(|fields| fields.get(key)).unwrap_or(&Value::None)
-}
-
-fn verdict(fields: &Value) -> String {
-    match member(fields, "error") {
-        Value::None => format!("= {}  ({})", brief(member(fields, "value")), member(fields, "type")),
-        error => format!("fails: {error}"),
-    }
-}
-
-fn shown(answer: &Value) -> String {
-    let Some(groups) = answer.as_list() else { return tree(answer, "", true) };
-    groups
-        .iter()
-        .map(|group| format!("{} ({}) {}\n", member(group, "hosts"), member(group, "count"), verdict(group)))
-        .collect()
-}
-
-fn tree(fields: &Value, indent: &str, is_root: bool) -> String {
-    let list = |key| member(fields, key).as_list().unwrap_or_default();
-    let mut text = format!("{} {}\n", member(fields, "name"), verdict(fields));
-    for (rank, definition) in list("definitions").iter().enumerate().take(if is_root { usize::MAX } else { 1 }) {
-        let (place, written) = (member(definition, "place"), member(definition, "written"));
-        let place = if place.is_none() { "the run itself".into() } else { place.to_text() };
-        let as_written = if rank == 0 && written == member(fields, "value") {
-            String::new()
-        } else {
-            format!(": {}", brief(written))
-        };
-        text += &format!("{indent}  {} {place}{as_written}\n", if rank == 0 { "from" } else { "over" });
-    }
-    text.extend(list("dead_ends").iter().map(|dead_end| format!("{indent}  ! {dead_end}\n")));
-    text.extend(
-        list("reads").iter().map(|read| format!("{indent}  - {}", tree(read, &format!("{indent}    "), false))),
-    );
-    text
 }

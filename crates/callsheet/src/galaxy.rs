@@ -1,12 +1,9 @@
 //! `callsheet galaxy`: lists what is installed, and leaves everything else to the user's `ansible-galaxy`.
 
 use std::collections::BTreeMap;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use callsheet_config::keys;
-use callsheet_source::{Diagnostic, reason};
 use callsheet_value::{Dict, Value, dict, json};
 use clap::Args;
 
@@ -34,7 +31,10 @@ pub fn run(flags: &Flags) -> Exit {
         ["list"] | ["role", "list"] => (false, false),
         ["collection", "list"] => (true, false),
         ["collection", "list", "--format=json"] | ["collection", "list", "--format", "json"] => (true, true),
-        _ => return hand_over(callsheet_config::python(&config), &flags.arguments),
+        _ => {
+            let missing = "callsheet only lists roles and collections";
+            return link::run_ansibles(&config, "ansible-galaxy", &flags.arguments, missing);
+        }
     };
     let setup = Setup::without_secrets(config, &general)?;
     match (of_collections, as_json) {
@@ -120,18 +120,4 @@ fn tables(installed: &Installed) -> impl Iterator<Item = String> {
         let rows: String = found.iter().map(|(name, version)| format!("\n{name:width$} {version:other$}")).collect();
         format!("\n# {}\n{head}{rows}", folder.display())
     })
-}
-
-fn hand_over(python: Option<PathBuf>, arguments: &[String]) -> Exit {
-    let beside_python =
-        python.map(|python| python.with_file_name("ansible-galaxy")).filter(|program| program.is_file());
-    let Some(real) = beside_python.into_iter().chain(link::on_path("ansible-galaxy")).find(|it| !link::is_ours(it))
-    else {
-        let error = Diagnostic::new("callsheet only lists roles and collections; anything else needs ansible-galaxy");
-        return Err(error
-            .hint("install it with `pipx install ansible-core`, or `pip install 'callsheet[ansible]'`")
-            .into());
-    };
-    let error = Command::new(&real).args(arguments).exec();
-    Err(Diagnostic::new(format!("could not run {}: {}", real.display(), reason(&error))).into())
 }

@@ -1,14 +1,31 @@
 //! `callsheet link`: Ansible's names for this program, made and removed without touching a real Ansible.
 
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
+use callsheet_config::Config;
 use callsheet_source::{Diagnostic, reason};
 use clap::Args;
 
 use crate::failure::Exit;
 
-/// `ansible-doc`, `ansible-pull`, `ansible-console` and `ansible-galaxy` stay Ansible's own.
-pub const NAMES: [&str; 5] = ["ansible", "ansible-playbook", "ansible-inventory", "ansible-vault", "ansible-config"];
+/// `ansible-galaxy` stays Ansible's own.
+pub const NAMES: [&str; 8] = [
+    "ansible",
+    "ansible-config",
+    "ansible-console",
+    "ansible-doc",
+    "ansible-inventory",
+    "ansible-playbook",
+    "ansible-pull",
+    "ansible-vault",
+];
+
+/// The command that one of Ansible's names stands for.
+pub fn subcommand(called: &str) -> Option<&str> {
+    if called == "ansible" { Some("adhoc") } else { called.strip_prefix("ansible-") }
+}
 
 #[derive(Args)]
 pub struct Flags {
@@ -30,6 +47,17 @@ pub fn is_ours(path: &Path) -> bool {
     let is_named = |target: PathBuf| target.file_name().is_some_and(|name| name == "callsheet");
     path.read_link().is_ok_and(is_named)
         || path.is_symlink() && path.canonicalize().ok() == std::env::current_exe().ok()
+}
+
+/// Becomes Ansible's own program of this name. `missing` is the error if there is none.
+pub fn run_ansibles(config: &Config, name: &str, arguments: &[String], missing: &str) -> Exit {
+    let beside_python = callsheet_config::python(config).map(|python| python.with_file_name(name));
+    let Some(real) = beside_python.into_iter().chain(on_path(name)).find(|it| it.is_file() && !is_ours(it)) else {
+        let hint = "install it with `pipx install ansible-core`, or `pip install 'callsheet[ansible]'`";
+        return Err(Diagnostic::new(format!("{missing}; anything else needs {name}")).hint(hint).into());
+    };
+    let error = Command::new(&real).args(arguments).exec();
+    Err(Diagnostic::new(format!("could not run {}: {}", real.display(), reason(&error))).into())
 }
 
 pub fn run(flags: &Flags) -> Exit {

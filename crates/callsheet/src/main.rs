@@ -4,11 +4,14 @@ mod adhoc;
 mod allocator;
 mod check;
 mod cliargs;
+mod completion;
 mod config;
 mod console;
 mod debug_log;
+mod doc;
 mod doctor;
 mod explain;
+mod explanation;
 mod failure;
 mod flags;
 mod galaxy;
@@ -20,9 +23,13 @@ mod output;
 mod pager;
 mod playbook;
 mod preview;
+mod pull;
+mod repl;
 mod report;
 mod resume;
+mod retry;
 mod run;
+mod sarif;
 mod setup;
 mod signals;
 mod stragglers;
@@ -52,6 +59,12 @@ enum Command {
     Playbook(playbook::Flags),
     /// Run one task on some hosts, as ansible does
     Adhoc(adhoc::Flags),
+    /// Run tasks on some hosts as they are typed, as ansible-console does
+    Console(repl::Flags),
+    /// Check a repository out and run its playbook on this machine, as ansible-pull does
+    Pull(pull::Flags),
+    /// Describe a native module or filter; anything else goes to ansible-doc
+    Doc(doc::Flags),
     /// Show hosts, groups and their variables, as ansible-inventory does
     Inventory(inventory::Flags),
     /// Encrypt, edit and decrypt secrets, as ansible-vault does
@@ -83,6 +96,9 @@ impl Command {
         match self {
             Self::Playbook(flags) => playbook::run(&flags),
             Self::Adhoc(flags) => adhoc::run(&flags),
+            Self::Console(flags) => repl::run(&flags),
+            Self::Pull(flags) => pull::run(&flags),
+            Self::Doc(flags) => doc::run(&flags),
             Self::Inventory(flags) => inventory::run(&flags),
             Self::Vault(flags) => vault::run(&flags),
             Self::Config(flags) => config::run(&flags),
@@ -100,10 +116,10 @@ impl Command {
 }
 
 fn start() -> u8 {
+    completion::answer_if_asked(Cli::command);
     let mut args: Vec<OsString> = std::env::args_os().collect();
     let called = args.first().and_then(|path| Path::new(path).file_name()?.to_str()).unwrap_or("callsheet").to_owned();
-    let subcommand = if called == "ansible" { Some("adhoc") } else { called.strip_prefix("ansible-") };
-    if let Some(subcommand) = subcommand {
+    if let Some(subcommand) = link::subcommand(&called) {
         args.insert(1, subcommand.into());
     }
     let exit = if let Err(error) = debug_log::start() {

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use callsheet_source::{Diagnostic, reason};
 use clap::Args;
-use clap_complete::Shell;
+use clap_complete::env::{Bash, EnvCompleter, Fish, Zsh};
 
 use crate::failure::Exit;
+use crate::{completion, link};
 
 #[derive(Args)]
 pub struct Flags {
@@ -14,18 +15,21 @@ pub struct Flags {
     share: PathBuf,
 }
 
-pub fn run(flags: &Flags, mut command: clap::Command) -> Exit {
-    let mut write = || {
+pub fn run(flags: &Flags, command: clap::Command) -> Exit {
+    let write = || {
         let folder = |path: &str| std::fs::create_dir_all(flags.share.join(path)).map(|()| flags.share.join(path));
         clap_mangen::generate_to(command.clone().disable_help_subcommand(true), folder("man/man1")?)?;
-        for (shell, place, name) in [
-            (Shell::Bash, "bash-completion/completions", "callsheet"),
-            (Shell::Zsh, "zsh/vendor-completions", "_callsheet"),
-            (Shell::Fish, "fish/vendor_completions.d", "callsheet.fish"),
-        ] {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut command, "callsheet", &mut script);
-            std::fs::write(folder(place)?.join(name), script)?;
+        for name in link::NAMES.into_iter().chain(["callsheet"]) {
+            let shells: [(&dyn EnvCompleter, _, _); 3] = [
+                (&Bash, "bash-completion/completions", name.to_owned()),
+                (&Zsh, "zsh/vendor-completions", format!("_{name}")),
+                (&Fish, "fish/vendor_completions.d", format!("{name}.fish")),
+            ];
+            for (shell, place, file) in shells {
+                let mut script = Vec::new();
+                shell.write_registration(completion::VARIABLE, name, name, "callsheet", &mut script)?;
+                std::fs::write(folder(place)?.join(file), script)?;
+            }
         }
         Ok(0)
     };

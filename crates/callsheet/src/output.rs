@@ -8,8 +8,8 @@ use callsheet_config::{Config, Key, keys};
 use callsheet_events::Sink;
 use callsheet_python::{Callbacks, SharedOutput};
 use callsheet_report::{
-    Awx, Brevity, Brief, EventLines, Folded, Format, JsonDocument, Junit, JunitOptions, Notices, Palette, Screen,
-    SortOrder, Style, TaskTimes, Text, TextOptions, Timer, Tone,
+    Awx, Brevity, Brief, EventLines, Folded, FoldedBrief, Format, JsonDocument, Junit, JunitOptions, Notices, Palette,
+    Screen, SortOrder, Style, TaskTimes, Text, TextOptions, Timer, Tone,
 };
 use callsheet_search::{absolute, expand_home};
 use callsheet_source::{Diagnostic, reason};
@@ -194,6 +194,19 @@ fn extra_sink(setup: &Setup, name: &str) -> Option<Box<dyn Sink>> {
         }
         _ => return None,
     })
+}
+
+/// As [`sinks`], for `adhoc` and `console`. On a terminal, hosts with equal output are shown together.
+pub fn adhoc_sinks(setup: &Setup, name: &str, check: bool, compares: bool) -> Result<Vec<Box<dyn Sink>>, Diagnostic> {
+    let mut sinks = sinks(setup, name, check, setup.config.flag(keys::DEFAULT_LOAD_CALLBACK_PLUGINS))?;
+    if compares && name != "minimal" {
+        return Err(Diagnostic::new(format!("--diff-hosts can't be used with the callback `{name}`")));
+    }
+    if name == "minimal" && (compares || folds(setup, "default")) {
+        let (screen, style) = (setup.notices.screen.clone(), text_options(setup, name, check).style);
+        sinks[0] = Box::new(FoldedBrief::new(Brief { screen, style, brevity: Brevity::Minimal }, compares));
+    }
+    Ok(sinks)
 }
 
 /// The sink for standard output that `name` stands for and, with `others`, those that the settings turn on.

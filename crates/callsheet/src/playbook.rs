@@ -15,7 +15,7 @@ use crate::cliargs::{self, texts};
 use crate::failure::{self, Exit, Failure};
 use crate::flags::Running;
 use crate::setup::Setup;
-use crate::{listing, output, resume, run};
+use crate::{listing, output, resume, retry, run};
 
 #[derive(Args)]
 pub struct Flags {
@@ -108,6 +108,7 @@ fn run_with(setup: &Setup, flags: &Flags) -> Exit {
         engine.templar.measure_variables();
     }
     let playbooks = flags.playbook.iter().map(|name| load(&engine, name)).collect::<Result<Vec<_>, _>>()?;
+    engine.warn_of_unknown_tags(&playbooks, only_lists);
     if only_lists {
         for (name, playbook) in flags.playbook.iter().zip(&playbooks) {
             listing::show(&engine, &setup.notices.screen, flags, name, playbook)?;
@@ -135,6 +136,11 @@ fn run_with(setup: &Setup, flags: &Flags) -> Exit {
     let used = setup.python.used();
     if !used.is_empty() {
         engine.emit(&Event::Noted { verbosity: 0, text: &format!("Not native, and so slower: {}", used.join(", ")) });
+    }
+    if matches!(exit, Ok(0)) {
+        engine.warn_of_unknown_tags(&playbooks, true);
+    } else if exit.is_ok() && flags.resuming.resume.is_none() {
+        retry::show_command(setup, &engine);
     }
     engine.note_time_waited_for_slots(began.elapsed());
     profile.inspect(|profile| profile.show(&setup.notices.screen, variable_costs(&engine)));
@@ -170,7 +176,7 @@ pub fn load(engine: &Engine, name: &str) -> Result<Playbook, Failure> {
 fn run_all(setup: &Setup, engine: &Arc<Engine>, playbooks: &[Playbook]) -> Exit {
     for playbook in playbooks {
         engine.run(playbook)?;
-        run::write_retry_file(setup, &playbook.path, &engine.ending());
+        retry::write_file(setup, &playbook.path, &engine.ending());
         let code = run::exit_code(&engine.recap());
         if code != 0 {
             return Ok(code);

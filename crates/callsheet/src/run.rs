@@ -1,6 +1,6 @@
 //! From flags to an engine, and from its ending to an exit code.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock, Weak};
 
 use callsheet_config::{Config, keys};
@@ -97,7 +97,13 @@ pub fn engine(
         sinks.extend(crate::stragglers::watch(setup));
     }
     let sink = Box::new(Masked::new(sinks, setup.loader.keyring().clone()));
-    assemble(setup, flags, options, sink, Box::new(Terminal(setup.notices.screen.clone())))
+    assemble(
+        setup,
+        flags,
+        options,
+        sink,
+        Box::new(Terminal { screen: setup.notices.screen.clone(), keyring: setup.loader.keyring().clone() }),
+    )
 }
 
 /// `sink` gets the events as they are, secrets and all.
@@ -193,33 +199,5 @@ pub fn exit_code(ending: &Ending) -> u8 {
         (false, _) => failure::UNREACHABLE,
         (_, false) => failure::HOSTS_FAILED,
         _ => 0,
-    }
-}
-
-/// Lists the hosts to try again, where `retry_files_enabled` asks for it.
-pub fn write_retry_file(setup: &Setup, playbook: &Path, ending: &Ending) {
-    let hosts: String = ending.failed.union(&ending.unreachable).map(|host| format!("{host}\n")).collect();
-    if hosts.is_empty() || !setup.config.flag(keys::RETRY_FILES_ENABLED) {
-        return;
-    }
-    let beside = playbook.with_extension("retry");
-    let file = setup
-        .config
-        .path(keys::RETRY_FILES_SAVE_PATH)
-        .map_or(beside.clone(), |folder| folder.join(beside.file_name().unwrap_or_default()));
-    let folder = file.parent().unwrap_or(Path::new("."));
-    let written = std::fs::create_dir_all(folder).and_then(|()| {
-        let draft = tempfile::NamedTempFile::new_in(folder)?;
-        std::fs::write(draft.path(), hosts)?;
-        draft.persist(&file).map_err(|failure| failure.error)
-    });
-    match written {
-        Ok(_) => setup
-            .notices
-            .screen
-            .line(callsheet_report::Tone::Plain, &format!("\tto retry, use: --limit @{}", file.display())),
-        Err(error) => setup
-            .notices
-            .warning(&Diagnostic::new(format!("Could not create retry file '{}': {error}", file.display()))),
     }
 }

@@ -139,7 +139,8 @@ impl Setup {
                 .with_duplicate_keys(duplicates),
         );
         let catalog = Catalog::new(places(&config), loader.clone(), callsheet_engine::native);
-        let catalog = catalog.ignoring(config.list(keys::MODULE_IGNORE_EXTS));
+        let catalog =
+            catalog.suggesting(callsheet_engine::native_names).ignoring(config.list(keys::MODULE_IGNORE_EXTS));
         let catalog = Arc::new(catalog.rejecting(rejected_modules(&config, &loader)?));
         let config = Arc::new(config);
         let python = Python::new(config.clone(), catalog.clone(), loader.keyring().clone(), dialect, verbosity);

@@ -24,7 +24,7 @@ use crate::schedule::RunState;
 use crate::slots::{SLOT_COUNT, Slot, Slots};
 use crate::task::ConnectionDefaults;
 use crate::vars::{CachePlugin, FactCache, World};
-use crate::{Bridge, Offline, Recorder, offline};
+use crate::{Bridge, Explanation, Offline, Recorder, offline};
 
 /// Tasks in flight, unless the user sets `forks`. Only five of them hold a slot: see [`Slots`].
 const DEFAULT_WIDTH: usize = 256;
@@ -62,6 +62,11 @@ pub trait Console: Send + Sync {
 
     /// A line of input, or `None` at its end.
     fn ask(&self, prompt: &str, echo: bool) -> Option<String>;
+
+    /// What the debugger shows for `explain`.
+    fn describe(&self, _: &Explanation) -> String {
+        String::new()
+    }
 
     /// Whether nobody reads the output any more, as after `| head`.
     fn is_gone(&self) -> bool {

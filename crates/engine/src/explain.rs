@@ -12,7 +12,7 @@ use crate::Engine;
 use crate::vars::{Layers, TaskVars};
 
 /// A place in a play from which variables are seen.
-pub struct Standpoint(Arc<Layers>);
+pub struct Standpoint(pub(crate) Arc<Layers>);
 
 pub struct Explanation {
     pub name: String,
@@ -63,6 +63,11 @@ impl Engine {
             (written, Err(error)) => Some((name, written, Some(error.message().to_owned()))),
         };
         Ok(variables.names().into_iter().filter(|name| !is_given(name)).filter_map(described).collect())
+    }
+
+    pub fn defines(&self, Standpoint(layers): &Standpoint, host: &str, name: &str) -> bool {
+        let host = layers.world.inventory.host(host).map(|id| layers.world.host(id));
+        layers.variables(self, host).is_ok_and(|variables| variables.get(&name.into()).is_some())
     }
 
     /// Whether anything is known of the host's facts.

@@ -190,11 +190,17 @@ pub fn item(value: &Value, key: &Value, context: &dyn Context) -> Result<Value> 
 pub fn missing(value: &Value, key: &Value, context: &dyn Context) -> Value {
     let (kind, name) = (value.type_name(), key.repr());
     let owner = if value.is_none() { "None".into() } else { format!("{kind} object") };
-    Undefined::because(match context.rules().jinja_wording {
+    let message = match context.rules().jinja_wording {
         true if key.as_str().is_some() => format!("'{owner}' has no attribute {name}"),
         true => format!("{owner} has no element {name}"),
         false => format!("object of type '{kind}' has no attribute {name}"),
-    })
+    };
+    if let Value::Object(object) = value
+        && let Some((host, lacks_facts)) = object.host_without(key)
+    {
+        return Undefined::of_host(message, host, lacks_facts);
+    }
+    Undefined::because(message)
 }
 
 /// Python's `value[start:stop:step]`.

@@ -12,6 +12,8 @@ use crate::{Context, Result, bail};
 pub struct Builtin {
     /// Its name, then its aliases.
     pub names: &'static [&'static str],
+    /// As a call is written, with the defaults.
+    pub parameters: &'static [&'static str],
     pub run: fn(&mut Call) -> Result<Value>,
 }
 
@@ -22,6 +24,7 @@ macro_rules! builtins {
     ($($($name:literal)|+ => $function:ident $(::$more:ident)* ($($parameter:ident $(= $default:expr)?),*),)*) => {
         &[$($crate::call::Builtin {
             names: &[$($name),+],
+            parameters: &[$(concat!(stringify!($parameter) $(, "=", stringify!($default))?)),*],
             run: |call| {
                 let function = $function $(::$more)*;
                 $(let $parameter = $crate::call::Argument::take(

@@ -37,7 +37,7 @@ use callsheet_protocol::{Channel, Declined, ModuleCall};
 
 pub use disk::close_for_running;
 use failure::Result;
-pub use reference::reference;
+pub use reference::{page, reference};
 pub use registry::{all, find};
 pub use spec::{Kind, OptionSpec, SlotUse, Spec};
 

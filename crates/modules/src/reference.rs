@@ -29,7 +29,19 @@ fn section(spec: &Spec) -> String {
     text + &rows
 }
 
-fn row(option: &OptionSpec) -> String {
+/// What `callsheet doc` prints.
+pub fn page(spec: &Spec) -> String {
+    let described = |option: &OptionSpec| {
+        let default =
+            option.default.filter(|it| !it.is_empty()).map(|it| format!(", default {it}")).unwrap_or_default();
+        let mark = if option.required { '=' } else { '-' };
+        format!("\n{mark} {} ({}{default})\n    {}\n", option.name, option.kind.name(), meaning(option))
+    };
+    let options: String = spec.options.iter().filter(|option| !option.name.starts_with('_')).map(described).collect();
+    format!("> MODULE {} (native)\n\n  {}\n\nOPTIONS (= is required):\n{options}", spec.full_name, spec.summary)
+}
+
+fn meaning(option: &OptionSpec) -> String {
     let mut meaning = option.doc.to_owned();
     for (label, words) in [("One of", option.choices), ("Also spelled", option.aliases)] {
         if !words.is_empty() {
@@ -42,12 +54,16 @@ fn row(option: &OptionSpec) -> String {
     if option.kind == Kind::NotNative {
         meaning += " Not native: the task goes to Python.";
     }
+    meaning
+}
+
+fn row(option: &OptionSpec) -> String {
     let default = match option.default {
         _ if option.required => "required".to_owned(),
         Some("") | None => String::new(),
         Some(value) => code(&[value]),
     };
-    format!("| `{}` | {} | {default} | {} |\n", option.name, option.kind.name(), meaning.replace('|', "\\|"))
+    format!("| `{}` | {} | {default} | {} |\n", option.name, option.kind.name(), meaning(option).replace('|', "\\|"))
 }
 
 fn code(words: &[&str]) -> String {

@@ -81,6 +81,12 @@ pub(crate) fn vars_of(entry: &Dict) -> Result<Dict> {
     }
 }
 
+const DEBUGGERS: [&str; 5] = ["always", "never", "on_failed", "on_skipped", "on_unreachable"];
+
+fn is_unknown_debugger(name: &callsheet_value::Str) -> bool {
+    !name.has_braces() && !name.is_empty() && !DEBUGGERS.contains(&name.as_str())
+}
+
 impl Context {
     pub(crate) fn of(play: Arc<PlayHead>) -> Self {
         Self { play, ..Self::default() }
@@ -101,6 +107,10 @@ impl Context {
         for (key, value) in entry.iter() {
             let name = key.as_str().unwrap_or_default();
             match (name, Keyword::named(name)) {
+                (_, Some(Keyword::Debugger)) if value.as_text().is_some_and(is_unknown_debugger) => {
+                    let error = Diagnostic::new(format!("'{value}' is not a valid value for debugger"));
+                    return Err(error.at(key.span()).hint(format!("use one of {}", DEBUGGERS.join(", "))));
+                }
                 // A null cancels the outer value.
                 (_, Some(keyword)) => inner.set(keyword, value.clone()),
                 ("when", _) => inner.when.extend(listed(Some(value))),
@@ -115,11 +125,6 @@ impl Context {
                 ("collections", _) if !value.is_none() => {
                     let own = self.role.as_ref().and_then(|role| role.definition.collection.clone());
                     inner.collections = own.into_iter().chain(listed(Some(value)).iter().map(Value::to_text)).collect();
-                }
-                ("debugger", _) if !value.is_none() && value.as_str() != Some("never") => {
-                    return Err(Diagnostic::new("callsheet has no task debugger")
-                        .at(key.span())
-                        .hint("remove `debugger`, or set it to `never`"));
                 }
                 _ => {}
             }

@@ -31,6 +31,7 @@ nearest_wins! {
     BecomeUser "become_user",
     CheckMode "check_mode",
     Connection "connection",
+    Debugger "debugger",
     DelegateFacts "delegate_facts",
     DelegateTo "delegate_to",
     Diff "diff",
@@ -113,4 +114,9 @@ impl Level {
 /// Every keyword of any level.
 pub fn keyword_names() -> impl Iterator<Item = &'static str> {
     [PLAY, ROLE, BLOCK, HANDLER].into_iter().flat_map(Level::names)
+}
+
+/// Whether it belongs beside a task's module. `name` and `port` are left out: they are likelier meant as options.
+pub fn is_task_keyword(name: &str) -> bool {
+    (TASK.takes(name) || name.starts_with("with_")) && !matches!(name, "name" | "port")
 }

@@ -16,7 +16,7 @@ mod splitter;
 mod tasks;
 
 pub use context::{Context, combine, is_identifier};
-pub use keywords::{Keyword, keyword_names};
+pub use keywords::{Keyword, is_task_keyword, keyword_names};
 pub use load::{Fault, LoadError, Loading, Project, Renderer, Settings};
 pub use model::{Block, HandlerGroup, Loop, Node, Play, PlayHead, Playbook, Prompt, RoleBody, Task, walk_tasks};
 pub use roles::{Role, RoleDefinition};

@@ -78,11 +78,13 @@ pub struct Loading<'a> {
     /// The handlers of the roles met so far.
     pub handlers: Vec<HandlerGroup>,
     pub warnings: Vec<Diagnostic>,
+    /// If this is set, a task whose module is unknown is loaded without one, and its error is kept here.
+    pub unknown_modules: Option<Vec<Diagnostic>>,
 }
 
 impl<'a> Loading<'a> {
     pub fn new(project: &'a Project, renderer: &'a dyn Renderer, roles: Vec<Arc<Role>>) -> Self {
-        Self { project, renderer, roles, handlers: Vec::new(), warnings: Vec::new() }
+        Self { project, renderer, roles, handlers: Vec::new(), warnings: Vec::new(), unknown_modules: None }
     }
 
     pub(crate) fn render(&self, value: &Value, context: &Context) -> Loaded<Value> {

@@ -98,7 +98,7 @@ pub struct RoleBody {
     pub tasks: Vec<Node>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Task {
     /// Differs between any two tasks loaded by one process.
     pub id: u64,
@@ -130,7 +130,7 @@ pub struct Task {
     pub search_path: Arc<[PathBuf]>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Loop {
     pub items: Value,
     /// The `x` of `with_x`.

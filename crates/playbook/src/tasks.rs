@@ -139,7 +139,14 @@ impl Loading<'_> {
                 let is_removed = self.project.catalog.plugin("modules", &written.action, &context.collections).is_err();
                 let diagnostic = error.at(written.action.span()).highlighting(written.action.as_str());
                 if is_removed { LoadError::missing(diagnostic) } else { diagnostic.into() }
-            })?;
+            });
+        let resolved = match (resolved, &mut self.unknown_modules) {
+            (Err(error), Some(unknown)) => {
+                unknown.push(error.diagnostic);
+                None
+            }
+            (resolved, _) => resolved?,
+        };
         let span = entry.keys().find_map(Value::span).or(outer.play.span);
         let field = |key| given(entry, key).cloned();
         static IDS: AtomicU64 = AtomicU64::new(1);

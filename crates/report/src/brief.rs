@@ -20,7 +20,7 @@ pub struct Brief {
 }
 
 impl Brief {
-    fn line(&self, outcome: &Outcome) -> String {
+    pub(crate) fn line(&self, outcome: &Outcome) -> String {
         let (host, result) = (&outcome.host, &outcome.result);
         let text = |key| result.get(key).filter(|value| !value.is_none()).map(Value::to_text).unwrap_or_default();
         let state = match outcome.status {

@@ -147,6 +147,7 @@ impl<S: Sink> Sink for Masked<S> {
                 let warning = self.diagnostic(warning);
                 self.inner.emit(&Event::Warning(&warning));
             }
+            Event::Said(text) => self.inner.emit(&Event::Said(&self.text(text))),
             Event::Deprecation(text) => self.inner.emit(&Event::Deprecation(&self.text(text))),
             Event::Noted { verbosity, text } => self.inner.emit(&Event::Noted { verbosity, text: &self.text(text) }),
             _ => self.inner.emit(event),

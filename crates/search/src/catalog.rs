@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use callsheet_source::{Diagnostic, Result};
+use callsheet_source::{Diagnostic, Result, closest};
 
 use callsheet_yaml::Loader;
 use parking_lot::{Mutex, RwLock};
@@ -56,6 +56,7 @@ type Asked = (String, Vec<String>);
 pub struct Catalog {
     pub(crate) loader: Arc<Loader>,
     natives: Natives,
+    native_names: fn() -> Vec<&'static str>,
     configured: HashMap<String, Vec<PathBuf>>,
     pub(crate) collections: Collections,
     /// Modules and actions that no task may name.
@@ -82,6 +83,7 @@ impl Catalog {
         Self {
             loader,
             natives,
+            native_names: Vec::new,
             configured: places.plugins,
             collections: Collections::new(places.collections, places.core),
             homes: RwLock::default(),
@@ -317,11 +319,39 @@ impl Catalog {
         }
     }
 
+    /// The modules that have this collection's prefix, or none.
+    fn module_names(&self, collection: &str) -> Vec<String> {
+        let mut files = HashMap::new();
+        let is_core = matches!(collection, "" | "ansible.builtin" | "ansible.legacy");
+        let directory = match is_core {
+            true => self.collections.core().map(|core| core.join("modules")),
+            false => self.collection_folder(collection).map(|directory| directory.join("plugins/modules")),
+        };
+        directory.inspect(|directory| list_plugins(directory, &|_| true, 0, &mut files));
+        if is_core {
+            files.extend((*self.local("modules")).clone());
+        }
+        let natives = (self.native_names)().into_iter().filter(|name| {
+            is_core || (self.natives)(name).is_some_and(|(_, full)| split(&full).is_some_and(|it| it.0 == collection))
+        });
+        natives.map(str::to_owned).chain(files.into_keys()).collect()
+    }
+
+    /// For suggesting a native module where a name is misspelt.
+    pub fn suggesting(mut self, native_names: fn() -> Vec<&'static str>) -> Self {
+        self.native_names = native_names;
+        self
+    }
+
     fn unknown(&self, name: &str) -> Diagnostic {
         let error = Diagnostic::new(format!(
             "couldn't resolve module/action '{name}'. This often indicates a misspelling, missing collection, or \
              incorrect module path."
         ));
+        let (collection, short) = split(name).unwrap_or(("", name));
+        if let Some(meant) = closest(short, self.module_names(collection).iter().map(String::as_str)) {
+            return error.hint(format!("did you mean `{}{meant}`?", &name[..name.len() - short.len()]));
+        }
         match split(name) {
             Some((collection, _))
                 if !collection.starts_with("ansible.") && self.collection_folder(collection).is_none() =>

@@ -94,6 +94,13 @@ impl Object for VariablesView {
         if self.0.0.owner.is_some() { "HostVarsVars" } else { "dict" }
     }
 
+    fn host_without(&self, missing: &Value) -> Option<(callsheet_value::Str, bool)> {
+        // Only a hint depends on it, so the memo need not know of this read.
+        let has_facts = || self.0.0.variables.get(&"ansible_facts".into()).is_some_and(|facts| facts.is_truthy());
+        let is_fact = missing.as_str().is_some_and(|name| name.starts_with("ansible_"));
+        Some((self.0.0.owner.clone()?, is_fact && !has_facts()))
+    }
+
     fn shape(&self) -> Shape {
         Shape::Mapping
     }

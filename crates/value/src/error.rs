@@ -128,6 +128,7 @@ pub struct Undefined {
 enum Cause {
     Absent,
     Name(Str),
+    OfHost { host: Str, lacks_facts: bool },
     NoElse,
     Failed(Error),
 }
@@ -139,6 +140,11 @@ impl Undefined {
 
     pub fn variable(name: &Str) -> Value {
         Self { message: ["'", name, "' is undefined"].concat(), cause: Cause::Name(name.clone()) }.into()
+    }
+
+    /// A name that is missing under `hostvars[host]`.
+    pub fn of_host(message: String, host: Str, lacks_facts: bool) -> Value {
+        Self { message, cause: Cause::OfHost { host, lacks_facts } }.into()
     }
 
     /// What `a if false` gives. It prints as nothing, and is false and empty.
@@ -165,6 +171,13 @@ impl Undefined {
         match &self.cause {
             Cause::Failed(error) => error.clone(),
             Cause::Absent | Cause::NoElse => Error::undefined(&self.message),
+            Cause::OfHost { host, lacks_facts: false } => {
+                Error::undefined(&self.message).explain(|it| it.note(format!("among the variables of the host {host}")))
+            }
+            Cause::OfHost { host, lacks_facts: true } => Error::undefined(&self.message).explain(|it| {
+                it.note(format!("the facts of the host {host} were never gathered"))
+                    .hint("gather them in an earlier play, within --limit too, or turn the fact cache on")
+            }),
             Cause::Name(name) => {
                 let mut error = Error::undefined(&self.message).explain(|it| it.highlighting(name.as_str()));
                 error.0.missing = Some(name.clone());

@@ -60,6 +60,11 @@ pub trait Object: Any + Debug + Send + Sync {
         Ok(self.item(key)?.is_some())
     }
 
+    /// Whose variables it shows, and whether `missing` looks like a fact of a host that has none.
+    fn host_without(&self, _missing: &Value) -> Option<(crate::Str, bool)> {
+        None
+    }
+
     /// `self.name`
     fn attribute(&self, _name: &str) -> Option<Value> {
         None

@@ -20,7 +20,7 @@ pub(super) fn of(task: &Task) -> impl Iterator<Item = &Value> {
 }
 
 /// The expression without what stands in brackets or quotes.
-fn outline(expression: &str) -> String {
+pub(super) fn outline(expression: &str) -> String {
     let (mut depth, mut quote) = (0, None);
     let outside = |c: &char| {
         match (quote, *c) {

@@ -140,10 +140,14 @@ impl Survey {
             return;
         }
         let mut loading = Loading::new(&engine.project, engine, play.roles.clone());
+        loading.unknown_modules = Some(Vec::new());
         let loaded = match task.native() {
             Some("include_role") => loading.include_role(task, &task.args, &Dict::new()).map(|role| vec![role]),
             _ => loading.include_tasks(task, &task.args, &Dict::new()).map(|(_, nodes)| nodes),
         };
+        // An include that is guarded may use what only some sites have.
+        let level = if task.context.when.is_empty() { Level::Error } else { Level::Warning };
+        findings.extend(loading.unknown_modules.take().into_iter().flatten().map(|unknown| (level, unknown)));
         match loaded {
             Ok(mut nodes) => {
                 loading.roles.iter().for_each(|role| self.add_role(engine, role));

@@ -1,6 +1,8 @@
 //! A task's options, files, handlers and templates.
 
-use callsheet_engine::{Engine, options_of, templates_in};
+use std::collections::HashSet;
+
+use callsheet_engine::{Engine, options_of, templates_in, with_option_hint};
 use callsheet_playbook::{Keyword, Task};
 use callsheet_search::{Catalog, Found};
 use callsheet_source::Diagnostic;
@@ -19,17 +21,21 @@ struct Check<'a> {
     survey: &'a Survey,
     task: &'a Task,
     findings: &'a mut Findings,
+    read: &'a mut HashSet<String>,
 }
 
-pub(super) fn check(engine: &Engine, survey: &Survey, findings: &mut Findings) {
+/// Gives the names of the variables that the tasks read.
+pub(super) fn check(engine: &Engine, survey: &Survey, findings: &mut Findings) -> HashSet<String> {
+    let mut read = HashSet::new();
     for task in &survey.tasks {
-        let mut check = Check { engine, survey, task, findings };
+        let mut check = Check { engine, survey, task, findings, read: &mut read };
         check.action();
         check.source_file();
         check.notifications();
         check.templates();
         conditions::check(engine.dialect, survey, task, findings);
     }
+    read
 }
 
 impl Check<'_> {
@@ -53,7 +59,7 @@ impl Check<'_> {
                         .get_any(key)
                         .is_some_and(|value| !is_literal(value) && value.to_text().contains("omit"));
                     let level = if may_be_omitted { Level::Warning } else { Level::Error };
-                    self.report(level, unknown.suggest(&key.to_text(), known.iter().copied()));
+                    self.report(level, with_option_hint(unknown, &key.to_text(), known.iter().copied()));
                 }
             }
             Some((Found::Foreign { .. }, name)) => self.report(
@@ -158,6 +164,7 @@ impl Check<'_> {
                 }
             }
         }
+        self.read.extend(uses.variables.iter().map(ToString::to_string));
         let guards = |name: &Str| matches!(name.as_str(), "default" | "d" | "defined" | "undefined" | "mandatory");
         let is_guarded = uses.filters.iter().chain(&uses.tests).any(guards)
             || self.task.context.when.iter().any(|when| when.to_text().contains("defined"));

@@ -83,6 +83,8 @@ impl Check<'_> {
             sides.map(|(engine, standpoint)| engine.project_variables(standpoint, host).unwrap_or_default());
         for (name, old, old_problem) in &classic {
             let Some((_, new, new_problem)) = modern.iter().find(|(other, ..)| other == name) else { continue };
+            // A weaker definition may have lent the name its place.
+            let in_force = || sides[0].0.explain(sides[0].1, host, name, true).ok()?.definitions.first()?.0;
             let message = match (old_problem, new_problem) {
                 (Some(problem), Some(_)) => {
                     self.unrendered(name, old, problem);
@@ -102,7 +104,7 @@ impl Check<'_> {
                     continue;
                 }
             };
-            self.findings.push((Level::Dialect, Diagnostic::new(message).at(name.span())));
+            self.findings.push((Level::Dialect, Diagnostic::new(message).at(in_force()).at(name.span())));
         }
     }
 

@@ -8,6 +8,8 @@ use tempfile::TempDir;
 
 pub(super) struct Checkout {
     _holder: TempDir,
+    /// What stands for `/`.
+    root: PathBuf,
     /// The top of the working tree, and of this copy.
     real: PathBuf,
     copy: PathBuf,
@@ -30,6 +32,19 @@ fn git(folder: &Path, index: Option<&Path>, arguments: &[&str]) -> Result<String
     Ok(String::from_utf8_lossy(&output.stdout).trim_end_matches('\n').to_owned())
 }
 
+/// Makes the directories down to `real` under `root`, with links to all else that each holds. A relative path that
+/// leaves the repository, such as an inventory's in ansible.cfg, then leads to the same files from the copy.
+fn mirror(root: &Path, real: &Path) -> std::io::Result<PathBuf> {
+    let within = |path: &Path| root.join(path.strip_prefix("/").unwrap_or(path));
+    std::fs::create_dir_all(within(real))?;
+    for entry in real.ancestors().skip(1).filter_map(|above| above.read_dir().ok()).flatten().flatten() {
+        if !real.starts_with(entry.path()) {
+            std::os::unix::fs::symlink(entry.path(), within(&entry.path()))?;
+        }
+    }
+    Ok(within(real))
+}
+
 impl Checkout {
     pub fn of(revision: &str) -> Result<Self, Diagnostic> {
         let failed =
@@ -42,7 +57,8 @@ impl Checkout {
         let holder =
             tempfile::Builder::new().prefix("callsheet-preview-").permissions(private).tempdir().map_err(failed)?;
         let top = holder.path().canonicalize().map_err(failed)?;
-        let (index, copy) = (top.join("index"), top.join("tree"));
+        let (index, root) = (top.join("index"), top.join("root"));
+        let copy = mirror(&root, &real).map_err(failed)?;
         git(&real, Some(&index), &["read-tree", &tree])?;
         git(&real, Some(&index), &["checkout-index", "--all", &format!("--prefix={}/", copy.display())])?;
         let listed = git(&real, Some(&index), &["ls-files", "--stage", "-z"])?;
@@ -64,7 +80,7 @@ impl Checkout {
         if !directory.is_dir() {
             return Err(Diagnostic::new(format!("the revision {revision} does not have the current folder")));
         }
-        Ok(Self { _holder: holder, real, copy, directory, submodules })
+        Ok(Self { _holder: holder, root, real, copy, directory, submodules })
     }
 
     /// A name from the command line, as the copy must read it. It may start with `@`.
@@ -80,8 +96,8 @@ impl Checkout {
         }
     }
 
-    /// The copy's path, and the one that it stands for.
-    pub fn roots(&self) -> (String, String) {
-        (self.copy.display().to_string(), self.real.display().to_string())
+    /// What the copy's paths start with, and the real ones do not.
+    pub fn root(&self) -> String {
+        self.root.display().to_string()
     }
 }

@@ -66,7 +66,7 @@ struct Comparer<'a> {
 impl Rendering {
     /// Without the temporary folder's name, which would make a difference of every path.
     fn placed(&self, text: &str) -> String {
-        self.roots.as_ref().map_or_else(|| text.to_owned(), |(copy, real)| text.replace(copy, real))
+        self.root.as_ref().map_or_else(|| text.to_owned(), |root| text.replace(root, ""))
     }
 
     fn subjects<'a>(&self, share: &'a Share) -> BTreeMap<Subject, &'a Subject> {

@@ -8,11 +8,15 @@ use std::path::Path;
 use std::sync::Arc;
 
 use callsheet_config::{Config, Environment, keys};
-use callsheet_engine::Offline;
+use callsheet_engine::Options;
+use callsheet_playbook::Playbook;
 use callsheet_report::{Secrets, Tone, node_set};
+use callsheet_search::absolute;
 use callsheet_source::{Diagnostic, reason};
+use callsheet_value::dict;
 use clap::Args;
 use serde_json::json;
+use tempfile::TempDir;
 
 use self::checkout::Checkout;
 use self::compare::{Comparison, Kind};
@@ -20,6 +24,7 @@ use self::rendering::Rendering;
 use crate::failure::{Exit, Failure};
 use crate::flags::Running;
 use crate::setup::Setup;
+use crate::{playbook, run};
 
 #[derive(Args)]
 pub struct Flags {
@@ -34,6 +39,15 @@ pub struct Flags {
     /// The inventory before, where -i is the one after
     #[arg(long, value_name = "INVENTORY")]
     from_inventory: Vec<String>,
+    /// Only tasks with these tags
+    #[arg(short, long)]
+    tags: Vec<String>,
+    /// No tasks with these tags
+    #[arg(long, value_name = "TAGS")]
+    skip_tags: Vec<String>,
+    /// Log in and gather facts first, in place of the cached ones
+    #[arg(long)]
+    gather_facts: bool,
     /// Let lookups run commands, use the network and write files
     #[arg(long)]
     run_lookups: bool,
@@ -46,12 +60,14 @@ pub struct Flags {
 
 pub fn run(flags: &Flags) -> Exit {
     flags.running.within_setup(|setup| {
+        let gathered = flags.gather_facts.then(|| gather_facts(setup, &flags.running)).transpose()?;
+        let with_facts = gathered.as_ref().map_or(setup, |(setup, _)| setup);
         let secrets = Arc::new(Secrets::new(setup.loader.keyring().clone()));
         let from = flags.from.as_deref().or((flags.from_inventory.is_empty()).then_some("HEAD"));
         let inventory = &flags.running.hosts.inventory;
         let earlier = if flags.from_inventory.is_empty() { inventory } else { &flags.from_inventory };
-        let before = side(setup, flags, from, earlier, &secrets)?;
-        let after = side(setup, flags, flags.to.as_deref(), inventory, &secrets)?;
+        let before = side(with_facts, flags, from, earlier, &secrets)?;
+        let after = side(with_facts, flags, flags.to.as_deref(), inventory, &secrets)?;
         let comparison = compare::compare(&before, &after, &secrets);
         if flags.json {
             setup.notices.screen.line(Tone::Plain, &format!("{:#}", fields(&comparison)));
@@ -60,6 +76,23 @@ pub fn run(flags: &Flags) -> Exit {
         }
         Ok(0)
     })
+}
+
+/// Gives settings whose fact cache is a temporary one, with the facts in it. The project's own is left alone.
+fn gather_facts(here: &Setup, running: &Running) -> Result<(Setup, TempDir), Failure> {
+    let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+    let cache = tempfile::Builder::new().prefix("callsheet-facts-").permissions(private).tempdir();
+    let cache = cache.map_err(|error| Diagnostic::new(format!("cannot keep the facts: {}", reason(&error))))?;
+    let mut config = run::config(running)?;
+    config.set(keys::CACHE_PLUGIN, "jsonfile");
+    config.set(keys::jsonfile::URI, callsheet_bytes::from_os(cache.path()));
+    let setup = here.with_config(config)?;
+    let engine = run::engine(&setup, running, Options::default(), vec![Box::new(here.notices.clone())], true)?;
+    let play = engine.loading().lone_play(&dict! { "hosts" => "all", "gather_facts" => true }, &absolute("."))?;
+    let ran = engine.run(&Playbook { path: "preview".into(), plays: vec![play] });
+    engine.link.close();
+    ran?;
+    Ok((setup, cache))
 }
 
 fn enter(folder: &Path) -> Result<(), Diagnostic> {
@@ -105,8 +138,13 @@ fn side(
             config.set(name, here.config.value(name));
         }
         let playbooks: Vec<_> = flags.playbook.iter().map(moved).collect();
-        let offline = Offline { runs_lookups: flags.run_lookups };
-        Rendering::of(&here.with_config(config)?, &running, &playbooks, offline, secrets)
+        let setup = here.with_config(config)?;
+        let options = Options {
+            tags: playbook::tags(&setup, keys::TAGS_RUN, &flags.tags),
+            skip_tags: playbook::tags(&setup, keys::TAGS_SKIP, &flags.skip_tags),
+            ..Options::offline(flags.run_lookups)
+        };
+        Rendering::of(&setup, &running, &playbooks, options, secrets)
     };
     let rendering = render();
     enter(&home)?;
@@ -117,7 +155,7 @@ fn side(
         )
     })?;
     if let Some(checkout) = &checkout {
-        rendering.roots = Some(checkout.roots());
+        rendering.root = Some(checkout.root());
         rendering
             .remarks
             .extend(checkout.submodules.iter().map(|path| format!("the submodule {path} is taken as it is now")));

@@ -42,8 +42,8 @@ pub(super) struct Rendering {
     pub hosts: BTreeMap<Str, Share>,
     /// What could not be known, of no host in particular.
     pub remarks: BTreeSet<String>,
-    /// A temporary folder, and the one that it stands for.
-    pub roots: Option<(String, String)>,
+    /// A temporary directory that stands for `/`.
+    pub root: Option<String>,
     /// By checksum, so that a file which all hosts get is held once.
     contents: HashMap<String, Value>,
 }
@@ -59,7 +59,7 @@ impl Rendering {
         setup: &Setup,
         running: &Running,
         names: &[String],
-        offline: Offline,
+        options: Options,
         secrets: &Arc<Secrets>,
     ) -> Result<Self, Failure> {
         names
@@ -67,7 +67,6 @@ impl Rendering {
             .map(absolute)
             .for_each(|path| path.parent().into_iter().for_each(|it| setup.catalog.add_playbook_folder(it)));
         let listener = Listener { rendering: Arc::default(), secrets: secrets.clone() };
-        let options = Options { offline: Some(offline), ..Options::default() };
         let engine = run::engine(setup, running, options, vec![Box::new(listener.clone())], false)?;
         engine.set_recorder(Arc::new(listener.clone()));
         let hosts = engine.inventory().host_names();

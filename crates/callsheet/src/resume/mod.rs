@@ -25,7 +25,7 @@ const MOST_DAYS: i64 = 36_500;
 pub struct Resuming {
     /// Go on with the last unfinished run of these playbooks, inventory, limit and tags, or with RUN
     #[arg(long, value_name = "RUN", num_args = 0..=1, require_equals = true, default_missing_value = "")]
-    resume: Option<String>,
+    pub resume: Option<String>,
     /// Run again the tasks that cannot be replayed, or any task by its name
     #[arg(long, value_name = "TASK", num_args = 0..=1, require_equals = true, default_missing_value = "", requires = "resume")]
     rerun: Vec<String>,

@@ -93,13 +93,6 @@ fn a_vault_value_shows_only_where_a_debug_task_asks() {
 }
 
 #[test]
-fn the_task_debugger_is_refused_before_anything_runs() {
-    let script = "play a, '{shell: echo >ran}, {debug: {}, debugger: on_failed}' || echo $?; test ! -e ran
-        grep -o 'no task debugger' said";
-    assert_eq!(printed(script), "4\nno task debugger\n");
-}
-
-#[test]
 fn a_copy_between_unprivileged_users_keeps_the_mode() {
     let script = r#""$ROOT/tools/fleet" up fleet 1 --net 138 >/dev/null; trap '"$ROOT/tools/fleet" down fleet' EXIT
         on_host() { ssh -F fleet/ssh_config node001 "$1"; }
@@ -113,7 +106,7 @@ fn a_copy_between_unprivileged_users_keeps_the_mode() {
 #[test]
 fn a_strategy_plugin_is_refused_before_anything_runs() {
     let script =
-        "play a, '{shell: echo >ran}' 'strategy: debug' || echo $?; test ! -e ran; grep -c 'no .debug. strategy' said";
+        "play a, '{shell: echo >ran}' 'strategy: ours' || echo $?; test ! -e ran; grep -c 'no .ours. strategy' said";
     assert_eq!(printed(script), "1\n1\n");
 }
 

@@ -2,9 +2,13 @@
 
 mod architecture;
 mod bytes;
+mod check;
+mod commands;
 mod data;
+mod debugger;
 mod departures;
 mod differences;
+mod errors;
 mod forks;
 mod offline;
 mod runs;

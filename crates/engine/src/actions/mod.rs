@@ -44,7 +44,7 @@ pub(crate) fn plan(call: &Call<'_>) -> Result<Plan, Error> {
         && let Some(key) = call.args.keys().find(|key| !options.split(' ').any(|known| key.as_str() == Some(known)))
     {
         let error = Diagnostic::new(format!("Invalid options for {}: {key}", call.task().action)).at(key.span());
-        return Err(error.suggest(&key.to_text(), options.split(' ')).into());
+        return Err(with_option_hint(error, &key.to_text(), options.split(' ')).into());
     }
     if matches!(spec.work, Work::Connection(_))
         && let Some(plugin) = call.foreign_plugin()?
@@ -80,4 +80,42 @@ pub fn options_of(name: &str) -> Option<Vec<&'static str>> {
     let options =
         callsheet_modules::find(module)?.options.iter().flat_map(|option| option.aliases.iter().chain([&option.name]));
     Some(options.chain(own).copied().collect())
+}
+
+/// The names of the native actions and modules.
+pub fn native_names() -> Vec<&'static str> {
+    table::names().chain(callsheet_modules::all().iter().map(|spec| spec.name)).collect()
+}
+
+/// The values that a native module's option takes. Empty if it takes any.
+pub fn choices_of(module: &str, option: &str) -> &'static [&'static str] {
+    let options = callsheet_modules::find(module).into_iter().flat_map(|spec| &spec.options);
+    let mut named = options.filter(|spec| spec.name == option || spec.aliases.contains(&option));
+    named.next().map(|spec| spec.choices).unwrap_or_default()
+}
+
+/// Adds what an unknown option is likely to have been meant as.
+pub fn with_option_hint<'a>(error: Diagnostic, option: &str, known: impl IntoIterator<Item = &'a str>) -> Diagnostic {
+    match callsheet_playbook::is_task_keyword(option) {
+        true => error.hint(format!("`{option}` is a keyword of the task: indent it as far as the module's name")),
+        false => error.suggest(option, known),
+    }
+}
+
+/// Explains a module's failure, if a keyword of the task stands among its options.
+pub(crate) fn misplaced_keyword(task: &callsheet_playbook::Task) -> Option<Diagnostic> {
+    let known = options_of(task.native()?)?;
+    let is_misplaced = |name: &str| callsheet_playbook::is_task_keyword(name) && !known.contains(&name);
+    let key = task.args.keys().find(|key| key.as_str().is_some_and(is_misplaced))?;
+    let error = Diagnostic::new(format!("`{}` has no option `{key}`", task.action)).at(key.span());
+    Some(with_option_hint(error.highlighting(key.to_text()), &key.to_text(), known))
+}
+
+/// A native module's page for a terminal. `None` for an action that has no module of its name.
+pub fn describe_module(name: &str) -> Option<String> {
+    let spec = callsheet_modules::find(name)?;
+    let mut own = options_of(name).unwrap_or_default();
+    own.retain(|own| !spec.options.iter().any(|option| option.name == *own || option.aliases.contains(own)));
+    let more = if own.is_empty() { String::new() } else { format!("\nRead on the controller: {}\n", own.join(", ")) };
+    Some(callsheet_modules::page(spec) + &more)
 }

@@ -135,3 +135,7 @@ impl ActionSpec {
 pub(crate) fn bypasses_host_loop(action: &Resolved) -> bool {
     ActionSpec::of(action).runs_once || Catalog::runs_once(action)
 }
+
+pub(super) fn names() -> impl Iterator<Item = &'static str> {
+    ACTIONS.iter().map(|spec| spec.name)
+}

@@ -33,13 +33,11 @@ pub(super) enum Strategy {
 impl Strategy {
     pub fn named(name: &str) -> Result<Self, Diagnostic> {
         match name.rsplit('.').next().unwrap_or(name).trim_start_matches("mitogen_") {
-            "linear" | "mitogen" => Ok(Self::Linear),
+            "linear" | "debug" | "mitogen" => Ok(Self::Linear),
             "free" => Ok(Self::Free),
             "host_pinned" => Ok(Self::HostPinned),
-            _ => {
-                Err(Diagnostic::new(format!("callsheet has no `{name}` strategy"))
-                    .hint("use linear, free or host_pinned"))
-            }
+            _ => Err(Diagnostic::new(format!("callsheet has no `{name}` strategy"))
+                .hint("use linear, free, host_pinned or debug")),
         }
     }
 }
@@ -48,6 +46,8 @@ impl Strategy {
 #[derive(Clone, Copy)]
 pub(super) struct PlayPolicy {
     pub strategy: Strategy,
+    /// Whether any failure opens the debugger.
+    pub debugs_failures: bool,
     pub force_handlers: bool,
     pub gathering: Gathering,
     pub max_fail_percentage: Option<f64>,
@@ -280,6 +280,8 @@ impl BatchState {
     fn deliver_notifications(&mut self, batch: &Batch, host: HostIndex) {
         for notification in std::mem::take(&mut self.hosts[host].notifications) {
             batch.engine.emit(&Event::Notified { handler: &notification, host: &batch.names[host] });
+            // A role that was included since the notification may have a stronger handler of that name.
+            self.handlers.resolve(&batch.engine, &self.variables);
             let meant = self.handlers.meant_by(&notification);
             self.change_notified(host, |notified| notified.extend(meant));
         }

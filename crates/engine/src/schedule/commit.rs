@@ -92,7 +92,7 @@ pub(super) fn results(
                 outcomes.failed.push(host);
                 is_rescued = !report.ignored && fail(batch, host, &everyone, &mut outcomes);
                 if is_rescued {
-                    writes.set_failure(id, task, info, report.failure.take().unwrap_or_default());
+                    writes.set_failure(id, task, info, report.result.take().unwrap_or_default());
                 }
             }
             Status::Unreachable => {

@@ -11,6 +11,7 @@ use callsheet_value::Value;
 
 use super::batch::{Batch, HostIndex};
 use super::commit::{self, HostOutcomes, TaskPolicy};
+use super::debugger::Debugger;
 use super::halt::Halt;
 use super::program::Instruction;
 use super::{include, meta, recording};
@@ -83,6 +84,7 @@ fn run_task(
     }
     check_register(task)?;
     let policy = policy(batch, &step, &scope)?;
+    let trigger = Debugger::trigger(batch, &step, &scope);
     drop(scope);
     if task.context.values(Keyword::Notify).next().is_some() && engine.config.flag(keys::ERROR_ON_MISSING_HANDLER) {
         step.handlers = Some(batch.known_handlers());
@@ -99,8 +101,12 @@ fn run_task(
     let (info, may_notify) = (step.info.clone(), step.handler_titles.is_some());
     tracing::debug!(task = info.name, hosts = runners.len(), needs_slots = step.needs_slots, "starting a task");
     engine.emit(&Event::TaskStarted { task: &info, hosts: runners.len() });
-    let reports = run_on_hosts(batch, step, runners, policy.throttle)?;
+    let debugger = trigger.map(|trigger| Debugger::new(trigger, &mut step));
+    let mut reports = run_on_hosts(batch, step, runners, policy.throttle)?;
     engine.emit(&Event::TaskEnded(&info));
+    if let Some(debugger) = debugger {
+        runners.iter().zip(&mut reports).try_for_each(|(host, report)| debugger.offer(batch.ids[*host], report))?;
+    }
     if engine.is_interrupted() {
         return Err(Halt::Interrupted);
     }

@@ -10,6 +10,7 @@
 
 mod batch;
 mod commit;
+mod debugger;
 mod dispatch;
 mod halt;
 mod handlers;

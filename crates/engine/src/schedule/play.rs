@@ -212,6 +212,8 @@ impl Engine {
             && Compiler { engine: self, variables }.selects(&play.gathering)?;
         Ok(PlayPolicy {
             strategy: Strategy::named(&strategy).map_err(|error| error.at(play.head.span))?,
+            debugs_failures: callsheet_source::short_name(&strategy) == "debug"
+                || self.config.flag(keys::ENABLE_TASK_DEBUGGER),
             force_handlers: switch("force_handlers", &play.force_handlers)?
                 .unwrap_or(self.config.flag(keys::DEFAULT_FORCE_HANDLERS)),
             gathering: match (gathers, setting.as_str()) {

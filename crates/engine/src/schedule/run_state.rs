@@ -23,6 +23,8 @@ pub(crate) struct RunState {
     custom: BTreeMap<String, Dict>,
     /// `--start-at-task`, until it is found.
     pub seeking: Option<String>,
+    /// Those of `--tags` and `--skip-tags` need not be among them. Kept only if either is given.
+    pub tags_met: BTreeSet<String>,
     /// `--step`, until the user says to continue.
     pub stepping: bool,
 }
@@ -67,6 +69,11 @@ impl RunState {
 }
 
 impl Engine {
+    /// Lets every host take part in the next play, and starts the recap's figures again.
+    pub fn forget_failures(&self) {
+        *self.run_state.lock() = RunState::new(&self.options);
+    }
+
     /// Reports the figures so far.
     pub fn recap(&self) -> Ending {
         let (inventory, state) = (self.inventory(), self.run_state.lock());

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use callsheet_inventory::HostId;
-use callsheet_playbook::{Context, Play, Task, walk_tasks};
+use callsheet_playbook::{Context, Play, Playbook, Task, walk_tasks};
 use callsheet_search::Found;
 use callsheet_source::Diagnostic;
 use callsheet_templar::{Scope, is_template};
@@ -38,7 +38,41 @@ impl Engine {
         Ok(tags.into_iter().collect())
     }
 
+    fn named_tags(&self) -> impl Iterator<Item = &String> {
+        let special = ["all", "always", "never", "tagged", "untagged", ""];
+        self.options.tags.iter().chain(&self.options.skip_tags).filter(move |tag| !special.contains(&tag.as_str()))
+    }
+
+    /// Warns of each tag on the command line that no task has. Before the run it says nothing if includes or
+    /// templates may yet bring more.
+    pub fn warn_of_unknown_tags(&self, playbooks: &[Playbook], has_run: bool) {
+        if self.named_tags().next().is_none() {
+            return;
+        }
+        let (mut known, mut may_grow) = (self.run_state.lock().tags_met.clone(), false);
+        for nodes in playbooks.iter().flat_map(|playbook| &playbook.plays).flat_map(|play| &play.sections) {
+            walk_tasks(nodes, true, &mut |task| {
+                may_grow |= matches!(task.native(), Some("include_tasks" | "include_role"));
+                let tags = task.context.tags.iter().flat_map(|tag| tag.as_list().unwrap_or(std::slice::from_ref(tag)));
+                known.extend(tags.map(Value::to_text));
+            });
+        }
+        if !has_run && (may_grow || known.iter().any(|tag| tag.contains('{'))) {
+            return;
+        }
+        for tag in self.named_tags().filter(|tag| !known.contains(*tag)) {
+            let mut warning = Diagnostic::new(format!("no task has the tag `{tag}`"));
+            if may_grow {
+                warning = warning.note("the tasks of an include are seen only if the include itself is selected");
+            }
+            self.warn(warning.suggest(tag, known.iter().map(String::as_str)));
+        }
+    }
+
     pub(super) fn selects(&self, tags: &[String]) -> bool {
+        if self.named_tags().next().is_some() {
+            self.run_state.lock().tags_met.extend(tags.iter().cloned());
+        }
         let has = |tag: &str| tags.iter().any(|own| own == tag) || tags.is_empty() && tag == "untagged";
         let wanted = |tag: &String| match tag.as_str() {
             "all" if !has("never") => true,

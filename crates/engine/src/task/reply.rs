@@ -72,8 +72,8 @@ pub(crate) struct Report {
     pub status: Status,
     pub changed: bool,
     pub ignored: bool,
-    /// Kept only for a failure, which `rescue` may read.
-    pub failure: Option<Dict>,
+    /// Kept only for a failure, which `rescue` may read, and for the debugger.
+    pub result: Option<Dict>,
     pub registered: Dict,
     pub effects: Vec<Effect>,
     pub notify: Vec<String>,

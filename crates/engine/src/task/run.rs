@@ -44,7 +44,8 @@ impl Step {
         let name = world.inventory.name(host).clone();
         let scope =
             self.layers.scope(&self.engine, variables.clone()).for_task(name.clone(), self.written_name.clone());
-        Ok(Target { name, item: None, variables, scope, overlay: Dict::new(), slot: Arc::default() })
+        let scope = if self.assigned.is_empty() { scope } else { scope.with(self.assigned.clone()) };
+        Ok(Target { name, item: None, variables, scope, overlay: self.assigned.clone(), slot: Arc::default() })
     }
 
     pub fn run(&self, host: HostId) -> Result<Report, Diagnostic> {
@@ -104,6 +105,9 @@ impl Step {
             outcome.looped = !stands_alone && (self.engine.rules.errors_end_loops || !reply.had_errors);
             problems = of_items;
         }
+        if outcome.status == Status::Failed && problems.is_empty() {
+            problems.extend(crate::actions::misplaced_keyword(&self.task));
+        }
         let ends_run = outcome.status == Status::Changed
             && self.handlers.as_ref().is_some_and(|known| !notify.iter().all(|name| known.contains(name)));
         if !ends_run && !self.engine.is_interrupted() && !self.is_held(&outcome.host) {
@@ -120,7 +124,7 @@ impl Step {
             status,
             changed,
             ignored,
-            failure: status.is_bad().then_some(reply.result),
+            result: (status.is_bad() || self.keeps_result).then_some(reply.result),
             registered,
             effects: reply.effects,
             notify,

@@ -13,6 +13,7 @@ use callsheet_value::{Dict, Str, Value};
 use crate::vars::{Layers, PlayVars};
 use crate::{Engine, Position};
 
+#[derive(Clone)]
 pub(crate) struct Step {
     pub engine: Arc<Engine>,
     pub task: Arc<Task>,
@@ -22,6 +23,10 @@ pub(crate) struct Step {
     pub handlers: Option<Arc<foldhash::HashSet<String>>>,
     /// Whether so many hosts may run it at once that they must take slots.
     pub needs_slots: bool,
+    /// Whether the debugger may want the result, whatever its status.
+    pub keeps_result: bool,
+    /// What was assigned at the debugger's prompt. It beats every variable.
+    pub assigned: Dict,
     pub(super) written_name: Str,
     /// For the recorder.
     pub position: Position,
@@ -74,6 +79,8 @@ impl Step {
                 info,
                 handlers: None,
                 needs_slots: false,
+                keeps_result: false,
+                assigned: Dict::new(),
                 written_name,
                 position,
                 is_whole_handler: false,
