@@ -82,6 +82,11 @@ impl Attributes {
         Self { mode, ..self.clone() }
     }
 
+    pub fn changes_owner_of(&self, host: &Host, found: &fs::Metadata) -> bool {
+        let (uid, gid) = self.ids(host).unwrap_or_default();
+        uid.is_some_and(|uid| uid != found.uid()) || gid.is_some_and(|gid| gid != found.gid())
+    }
+
     /// The owner and group alone.
     pub fn ownership(&self) -> Self {
         Self { owner: self.owner.clone(), group: self.group.clone(), ..Self::default() }

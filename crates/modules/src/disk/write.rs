@@ -98,6 +98,11 @@ impl Staged {
             (_, Some(old)) => old.mode() & 0o7777,
             _ => 0o666 & !umask(),
         };
+        // A change of owner clears setuid, and setgid on what its group can run.
+        let own = file.as_file().metadata().at("read", &destination)?;
+        let before = old.as_ref().filter(|_| model.is_none()).unwrap_or(&own);
+        let cleared = if mode & 0o010 == 0 { 0o4000 } else { 0o6000 };
+        let mode = if attributes.changes_owner_of(writer, before) { mode & !cleared } else { mode };
         // The final mode is worked out first, so that the staged file is never more open than that.
         let mode = attributes.mode.as_ref().map_or(Ok(mode), |wanted| super::apply_mode(wanted, mode, false))?;
         let attributes = attributes.with_mode(Some(mode.into()));

@@ -160,6 +160,9 @@ impl<'a> Archive<'a> {
                 Some(found) if self.selection.keep_newer && found.is_file() && found.mtime() > member.modified => {
                     comparison.spared.push(member.name.to_owned());
                 }
+                Some(found) if found.is_file() && attributes.changes_owner_of(self.host, &found) => {
+                    comparison.differences += &format!("{}: has another owner\n", member.name);
+                }
                 Some(found) if member.is_at(&path, &found, attributes)? => {}
                 Some(_) => comparison.differences += &format!("{}: differs\n", member.name),
                 None => comparison.differences += &format!("{}: is missing\n", member.name),

@@ -148,6 +148,8 @@ impl<'a> Job<'a, '_> {
         if !args.force && (dest.exists() || (dest.is_symlink() && !args.follow && !args.remote_src)) {
             if args.remote_src {
                 host.set("msg", "file already exists");
+            } else {
+                host.set("dest", &args.dest);
             }
             return Ok(());
         }

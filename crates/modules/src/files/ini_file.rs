@@ -98,6 +98,9 @@ impl Module for IniFile {
             return self.attributes.converge(host, plan, &self.path.followed()).map(drop);
         }
         host.set_all(json!({"msg": message, "diff": file.diff(host, &new)}));
+        if self.backup && !file.exists && !host.check_mode() {
+            host.set("backup_file", "");
+        }
         file.write(plan, &new, &self.attributes, &WriteOptions::backup(self.backup))
     }
 }

@@ -22,6 +22,8 @@ pub(crate) struct Rules {
     pub file_always_diffs: bool,
     /// `assemble` predicts in check mode, instead of being skipped.
     pub assembles_in_check_mode: bool,
+    /// `user` fails for `append` without `groups`, instead of warning.
+    pub append_needs_groups: bool,
     /// `user` reports the groups that the account is in, not those that the task named.
     pub reports_memberships: bool,
     /// Copying a tree leaves the attributes of an existing directory alone if files go into or below it.
@@ -49,6 +51,7 @@ impl Rules {
             spares_filled_directories: modern,
             capitalizes_errors: modern,
             cannot_execute: modern.then_some("Error executing command."),
+            append_needs_groups: modern,
             reports_memberships: modern,
             assembles_in_check_mode: modern,
             command_failed: if modern {

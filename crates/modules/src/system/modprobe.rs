@@ -37,7 +37,10 @@ impl Module for Modprobe {
             let parameters = if wanted { split_words(&self.params)? } else { Vec::new() };
             let modprobe = host.tool("modprobe")?.flag("-r", !wanted).flag("--", self.name.starts_with('-'));
             let modprobe = modprobe.arg(&self.name).args(parameters);
-            let run = move |command: Command| command.succeed().map_err(|failure| failure.over(&object(known.clone())));
+            let run = move |command: Command| match command.run()? {
+                output if output.ok() => Ok(output),
+                output => Err(output.failure(&output.stderr).over(&object(known.clone()))),
+            };
             let (dry_run, predict) = (modprobe.clone().arg("-n"), run.clone());
             // An `install` rule may have run something else instead.
             plan.attempt(

@@ -113,6 +113,9 @@ impl Module for User {
     const SLOT: SlotUse = SlotUse::ToChange;
 
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
+        if self.append && self.groups.is_none() && host.rules.append_needs_groups {
+            bail!("append is True but all of the following are missing: groups");
+        }
         host.set_all(json!({"name": self.name, "state": self.state.to_string()}));
         let account = host.account(&self.name);
         if self.state == Presence::Absent {

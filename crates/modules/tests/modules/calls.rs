@@ -7,7 +7,7 @@ use std::{fs, thread};
 use callsheet_modules::{all, find, reference};
 use serde_json::{Value, json};
 
-use crate::support::{Controller, HELLO_SHA1, call, call_with};
+use crate::support::{Controller, HELLO_SHA1, call, call_with, sh};
 
 #[test]
 fn the_reference_page_is_current() {
@@ -167,4 +167,14 @@ fn a_new_folder_may_be_named_with_dots() {
         assert_eq!(call(folder.path(), "file", args)["changed"], true, "{name}");
     }
     assert_eq!(["a", "a/b", "c", "d", "."].map(mode), [0o751, 0o751, 0o751, 0o751, before]);
+}
+
+#[test]
+fn a_copy_for_another_owner_loses_setuid() {
+    let host = tempfile::tempdir().unwrap();
+    if sh(host.path(), "echo new >from; chmod 4755 from; echo old >to; id -u") != "0\n" {
+        return;
+    }
+    let copied = call(host.path(), "copy", json!({"src": "from", "dest": "to", "remote_src": true, "owner": "1"}));
+    assert_eq!(copied["mode"], "0755");
 }
