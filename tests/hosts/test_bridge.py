@@ -127,7 +127,8 @@ class Bridge(ProjectTest):
         module = """
             import json, sys
             from ansible.module_utils.basic import AnsibleModule
-            text = AnsibleModule({"text": {}}).params["text"]
+            # In a list, since AnsibleModule fails to log plain text that holds such a byte.
+            (text,) = AnsibleModule({"text": {"type": "list"}}).params["text"]
             while text == "flood":
                 sys.stdout.write("x" * 4096)
             print(json.dumps({"code": ord(text), "text": text}))
@@ -135,7 +136,7 @@ class Bridge(ProjectTest):
         self.write("library/echo.py", module)
         self.tasks(
             "{command: printf '\\377', register: byte}",
-            "{echo: {text: '{{ byte.stdout }}'}, register: r}",
+            "{echo: {text: ['{{ byte.stdout }}']}, register: r}",
             "assert: {that: [r.code == 56575, r.text == byte.stdout]}",
             "{echo: {text: flood}, register: r, failed_when: \"'CALLSHEET_MAX_REPLY_MB' not in r.msg\"}",
         )

@@ -163,7 +163,8 @@ fn connection_variables(call: &Call<'_>, keywords: &mut Dict) -> Result<Dict, Er
 
 /// A plugin's commands carry their own environment, and run in check mode too.
 fn native(call: &Call<'_>, module: &str, args: Dict) -> Result<Request, Error> {
-    let args = json::dump(&args.into(), &json::Options::default());
+    // A native module's JSON reader refuses the surrogates that stand for bytes in ASCII.
+    let args = json::dump(&args.into(), &json::Options { ensure_ascii: false, ..Default::default() });
     let mut plain = ModuleCall::new(Program::Native(module.into()), args);
     plain.directory = call.request(plain.program.clone(), &Dict::new())?.call.directory;
     Ok(Request { call: plain, contents: Vec::new(), download: None, timeout: None })
