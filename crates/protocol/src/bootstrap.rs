@@ -146,6 +146,18 @@ mod tests {
     }
 
     #[test]
+    fn a_session_that_ends_before_the_upload_leaves_no_file() {
+        let place = tempfile::tempdir().unwrap();
+        let build = Build { systems: "*".into(), name: "agent-1".into(), sum: "1 1".into(), can_compress: false };
+        let script = script(&[build], InstallDirs { agent_path: place.path().to_str(), ..InstallDirs::default() });
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        std::process::Command::new("sh").args(["-c", &script]).stdout(writer).status().unwrap();
+        let own = place.path().read_dir().unwrap().next().unwrap().unwrap().path();
+        assert_eq!(own.read_dir().unwrap().count(), 0);
+    }
+
+    #[test]
     fn paths_stay_text() {
         assert_eq!(expandable("~/a b/$USER/$(x)`y`\""), r#""$HOME/a b/$USER/\$(x)\`y\`\"""#);
     }

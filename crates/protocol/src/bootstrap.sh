@@ -11,7 +11,10 @@ cs_unpack() {
   $cs_packed && command -v "$1" >/dev/null || return 1;
   cs_report "$1" "$cs_name"; read -r cs_size; head -c "$cs_size" | { "$1" -dc >"$2"; cat >/dev/null; };
 };
+# If the session ends during an upload, the next report would kill the shell before it has tidied up.
+cs_abandon() { rm -rf "$cs_new"; exit 1; };
 cs_receive() {
+  trap cs_abandon HUP PIPE TERM;
   (umask 077; set -C; echo : >"$1") && chmod 700 "$1" && "$1" </dev/null || return 1;
   cs_unpack zstd "$1" || cs_unpack gzip "$1" || {
     cs_report plain "$cs_name"; read -r cs_size; head -c "$cs_size" | { cat >"$1"; cat >/dev/null; };

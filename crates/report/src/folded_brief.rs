@@ -8,12 +8,14 @@ use similar::TextDiff;
 
 use crate::{Brief, Tone, cause, diff, node_set};
 
+/// The status, the lines of `--diff`, and what follows the host's name.
+type Output = (Status, Vec<(Tone, String)>, String);
+
 pub struct FoldedBrief {
     brief: Brief,
     /// Whether all but the most common output are shown as differences from it.
     compares: bool,
-    /// By status, diff, and what follows the host's name.
-    hosts: BTreeMap<(Status, Vec<(Tone, String)>, String), Vec<Str>>,
+    hosts: BTreeMap<Output, Vec<Str>>,
 }
 
 impl FoldedBrief {

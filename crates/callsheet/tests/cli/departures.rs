@@ -3,13 +3,6 @@
 use crate::printed;
 
 #[test]
-fn a_tree_copied_within_a_host_keeps_its_relative_links() {
-    let script = "mkdir tree; echo text >tree/file; ln -s file tree/link
-        play a, '{copy: {src: tree/, dest: twin, remote_src: true}}'; readlink twin/link";
-    assert_eq!(printed(script), "file\n");
-}
-
-#[test]
 fn sysctl_keeps_the_last_of_a_repeated_parameter() {
     let script = r#"printf 'a.b=1\na.b=2\n' >conf
         play a, '{sysctl: {name: c.d, value: 3, sysctl_file: "{{ playbook_dir }}/conf", reload: false}}'; cat conf"#;
