@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-/// A folder of files named `callsheet-agent-ARCH`, where ARCH is what `uname -m` prints.
+/// A directory of files named `callsheet-agent-ARCH`, where ARCH is what `uname -m` prints.
 const PREBUILT: &str = "CALLSHEET_PREBUILT_AGENTS";
 
 fn main() -> Result<()> {
@@ -41,9 +41,9 @@ fn main() -> Result<()> {
 
 fn prebuilt() -> Result<Vec<(String, PathBuf)>> {
     println!("cargo::rerun-if-env-changed={PREBUILT}");
-    let Some(folder) = env::var_os(PREBUILT) else { return Ok(Vec::new()) };
-    println!("cargo::rerun-if-changed={}", folder.display());
-    let entries = fs::read_dir(&folder).map_err(|error| format!("{PREBUILT}: {error}; it must be an absolute path"))?;
+    let Some(dir) = env::var_os(PREBUILT) else { return Ok(Vec::new()) };
+    println!("cargo::rerun-if-changed={}", dir.display());
+    let entries = fs::read_dir(&dir).map_err(|error| format!("{PREBUILT}: {error}; it must be an absolute path"))?;
     let named = |path: PathBuf| Some((path.file_name()?.to_str()?.strip_prefix("callsheet-agent-")?.to_owned(), path));
     let mut agents: Vec<_> = entries.flatten().filter_map(|entry| named(entry.path())).collect();
     agents.sort();
@@ -53,8 +53,8 @@ fn prebuilt() -> Result<Vec<(String, PathBuf)>> {
 fn build(out: &Path, is_release: bool) -> Result<PathBuf> {
     let workspace = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("../..").canonicalize()?;
     let (target, profile) = (env::var("TARGET")?, if is_release { "agent" } else { "agent-dev" });
-    // Beside the outer build's folders, so that check, test and build share one.
-    let target_dir = out.ancestors().find(|folder| folder.join("CACHEDIR.TAG").exists()).unwrap_or(out).join("agent");
+    // Beside the outer build's directories, so that check, test and build share one.
+    let target_dir = out.ancestors().find(|dir| dir.join("CACHEDIR.TAG").exists()).unwrap_or(out).join("agent");
     let status = Command::new(env::var("CARGO")?)
         .args(["build", "--quiet", "--package", "callsheet-agent", "--profile", profile, "--target", &target])
         .current_dir(&workspace)

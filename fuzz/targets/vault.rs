@@ -1,7 +1,7 @@
 //! No envelope opens without a key, and none panics.
 #![no_main]
 
-use callsheet_yaml::vault::{Keyring, decrypt, is_encrypted};
+use callsheet_vault::{Keyring, decrypt, is_encrypted};
 
 libfuzzer_sys::fuzz_target!(|vault: &[u8]| {
     is_encrypted(vault);

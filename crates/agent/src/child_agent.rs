@@ -21,7 +21,8 @@ use crate::exchange::{Event, Exchange};
 /// What starts a child agent.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Launcher {
-    /// For when the shell's start-up files have changed. It needs no new login, which the play may have forbidden by now.
+    /// For when the shell's start-up files have changed. It needs no new login, which the play may have forbidden by
+    /// now.
     LoginShell,
     Become(Become),
 }

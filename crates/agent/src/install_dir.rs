@@ -1,4 +1,4 @@
-//! Tidies the folder that the agent was started from. Nothing here may stop a run, so errors are dropped.
+//! Tidies the directory that the agent was started from. Nothing here may stop a run, so errors are dropped.
 
 use std::fs;
 use std::path::Path;
@@ -38,7 +38,7 @@ fn remove_unused(directory: &Path, program: &Path) {
             let _ = fs::remove_file(entry.path());
         }
     }
-    // A module's archive and folder are fetched again when they are missing.
+    // A module's archive and directory are fetched again when they are missing.
     let modules = directory.join("modules");
     if is_older(&modules, UNUSED_AGENT) {
         let _ = fs::remove_dir_all(modules);

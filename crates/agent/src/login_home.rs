@@ -1,4 +1,5 @@
-//! `~` in the paths that Ansible's actions expand before the module runs, and so before the task's `environment` applies.
+//! `~` in the paths that Ansible's actions expand before the module runs, and so before the task's `environment`
+//! applies.
 
 use callsheet_protocol::{ModuleCall, Program};
 use serde_json::{Map, Value};

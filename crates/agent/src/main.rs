@@ -4,8 +4,8 @@
 //! exchange runs a call here (a native module, an `external` one, or one of the async `jobs`), or relays it to a
 //! `ChildAgent`: a copy of this program that sudo, su or the login shell started.
 //!
-//! Ansible starts a new shell and a new sudo for each task. An agent stays, so before each call `Freshness` checks that a
-//! new one would be no different.
+//! Ansible starts a new shell and a new sudo for each task. An agent stays, so before each call `Freshness` checks that
+//! a new one would be no different.
 
 mod child_agent;
 mod child_start;

@@ -69,7 +69,8 @@ impl Work for Batch {
 }
 
 pub fn serve(name: &str, sum: &str) -> io::Result<()> {
-    // In a session of our own, Ctrl-C can't kill us before we have stopped our commands. It fails if we lead one already.
+    // In a session of our own, Ctrl-C can't kill us before we have stopped our commands. It fails if we lead one
+    // already.
     let _ = rustix::process::setsid();
     let input = File::from(io::stdin().as_fd().try_clone_to_owned()?);
     let mut output = File::from(io::stdout().as_fd().try_clone_to_owned()?);

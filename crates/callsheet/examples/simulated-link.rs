@@ -2,7 +2,8 @@
 //!
 //!     simulated-link REPLIES INVENTORY PLAYBOOK
 //!
-//! `REPLIES` is a JSON list of `[module, text in its arguments, reply]`. In a reply, `@HOST@` becomes the host's own name.
+//! `REPLIES` is a JSON list of `[module, text in its arguments, reply]`. In a reply, `@HOST@` becomes the host's own
+//! name.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,14 +13,14 @@ use callsheet_connection::{Endpoint, Link, LinkError, Login, RawOutput, Request}
 use callsheet_engine::{Engine, Options, Parts, STACK_BYTES, Unattended};
 use callsheet_events::Sink;
 use callsheet_inventory::Inventory;
+use callsheet_output::{Masked, Palette, Screen, Text, TextOptions};
 use callsheet_playbook::{Project, Settings};
 use callsheet_protocol::Program;
-use callsheet_report::{Masked, Palette, Screen, Text, TextOptions};
 use callsheet_search::{Catalog, Places};
 use callsheet_source::Diagnostic;
 use callsheet_value::{Dialect, Dict};
+use callsheet_vault::Keyring;
 use callsheet_yaml::Loader;
-use callsheet_yaml::vault::Keyring;
 
 #[path = "../src/allocator.rs"]
 mod allocator;
@@ -65,7 +66,7 @@ fn run(link: Recorded, inventory: &str, playbook: &str) -> Result<(), Diagnostic
         private_role_vars: false,
         public_includes: false,
         strict_includes: true,
-        most_depth: 50,
+        max_depth: 50,
     };
     let screen = Screen::new(Palette::new([]), 79, None);
     let text = Box::new(Text::new(screen.clone(), TextOptions::default()));

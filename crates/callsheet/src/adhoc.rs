@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use callsheet_config::keys;
 use callsheet_engine::{Halt, Options};
+use callsheet_output::{Tone, Tree};
 use callsheet_playbook::Playbook;
-use callsheet_report::{Tone, Tree};
 use callsheet_search::absolute;
 use callsheet_source::Diagnostic;
 use callsheet_value::{Dict, Str, Trust, Value, dict, json};
@@ -38,10 +38,10 @@ pub struct Flags {
     /// Fold equal output, and show the other hosts' as differences from the most common
     #[arg(long, conflicts_with = "one_line")]
     diff_hosts: bool,
-    /// Also write each host's result to a file in this folder
+    /// Also write each host's result to a file in this directory
     #[arg(short, long, value_name = "FOLDER")]
     tree: Option<PathBuf>,
-    /// The folder that stands in for a playbook's, for roles and group_vars
+    /// The directory that stands in for a playbook's, for roles and group_vars
     #[arg(long, value_name = "FOLDER")]
     playbook_dir: Option<PathBuf>,
     /// Seconds after which the task is stopped
@@ -60,15 +60,15 @@ pub fn run(flags: &Flags) -> Exit {
 
 fn run_with(setup: &Setup, flags: &Flags) -> Exit {
     let config = &setup.config;
-    let folder = absolute(flags.playbook_dir.clone().or(config.path(keys::PLAYBOOK_DIR)).unwrap_or_default());
-    setup.catalog.add_playbook_folder(&folder);
+    let dir = absolute(flags.playbook_dir.clone().or(config.path(keys::PLAYBOOK_DIR)).unwrap_or_default());
+    setup.catalog.add_playbook_dir(&dir);
     let chosen = config
         .text(keys::DEFAULT_STDOUT_CALLBACK)
         .filter(|_| config.flag(keys::DEFAULT_LOAD_CALLBACK_PLUGINS) && config.is_set(keys::DEFAULT_STDOUT_CALLBACK));
     let callback = if flags.one_line { "oneline".into() } else { chosen.unwrap_or_else(|| "minimal".into()) };
     let mut sinks = output::adhoc_sinks(setup, &callback, flags.running.check, flags.diff_hosts)?;
-    if let Some(folder) = &flags.tree {
-        sinks.push(Box::new(Tree::new(folder.clone(), setup.notices.clone())));
+    if let Some(dir) = &flags.tree {
+        sinks.push(Box::new(Tree::new(dir.clone(), setup.notices.clone())));
     }
     let options = Options { stream: flags.stream, ..Options::default() };
     let engine = run::engine(setup, &flags.running, options, sinks, !flags.running.list_hosts)?;
@@ -76,7 +76,7 @@ fn run_with(setup: &Setup, flags: &Flags) -> Exit {
     if !flags.running.list_hosts {
         entry.insert("tasks", Value::list([task(setup, flags)?]));
     }
-    let play = engine.loading().lone_play(&entry, &folder)?;
+    let play = engine.loading().lone_play(&entry, &dir)?;
     let hosts = match engine.play_hosts(&play) {
         Err(Halt::Error(problem)) if flags.running.hosts.limit.is_none() => {
             engine.warn(problem);

@@ -6,8 +6,8 @@ use std::os::fd::AsFd;
 use std::sync::{Arc, Mutex};
 
 use callsheet_engine::Explanation;
-use callsheet_report::Screen;
-use callsheet_yaml::vault::Keyring;
+use callsheet_output::Screen;
+use callsheet_vault::Keyring;
 use rustix::termios::{LocalModes, OptionalActions, Termios, tcgetattr, tcsetattr};
 
 use crate::explanation;

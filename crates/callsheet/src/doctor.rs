@@ -66,7 +66,7 @@ fn run_with(setup: &Setup, flags: &Flags) -> Exit {
             setup
                 .notices
                 .screen
-                .line(callsheet_report::Tone::Plain, &format!("{host}: {}", about("problem").unwrap_or_else(ready)));
+                .line(callsheet_output::Tone::Plain, &format!("{host}: {}", about("problem").unwrap_or_else(ready)));
         }
     }
     Ok(if is_stopped { failure::HOSTS_FAILED } else { 0 })

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use callsheet_engine::{Engine, Options, Standpoint};
+use callsheet_engine::{Engine, Options, VariableContext};
+use callsheet_output::{Tone, node_set};
 use callsheet_playbook::Playbook;
-use callsheet_report::{Tone, node_set};
 use callsheet_search::absolute;
 use callsheet_source::Diagnostic;
 use callsheet_value::{Dict, Value, dict, json};
@@ -56,17 +56,17 @@ fn run_with(setup: &Setup, flags: &Flags) -> Exit {
     };
     let (host, name) =
         (flags.subject.first().filter(|_| flags.subject.len() > 1), &flags.subject[flags.subject.len() - 1]);
-    let (standpoint, hosts) = standpoint(&engine, &playbook, flags, host)?;
+    let (variable_context, hosts) = variable_context(&engine, &playbook, flags, host)?;
     let is_defined =
-        host.map_or(&hosts[..], std::slice::from_ref).iter().any(|host| engine.defines(&standpoint, host, name));
+        host.map_or(&hosts[..], std::slice::from_ref).iter().any(|host| engine.defines(&variable_context, host, name));
     let answer: Value = match host {
-        Some(host) => fields(&engine.explain(&standpoint, host, name, true)?).into(),
+        Some(host) => fields(&engine.explain(&variable_context, host, name, true)?).into(),
         None => {
             let mut by_value: BTreeMap<String, (Dict, Vec<&str>)> = BTreeMap::new();
             for host in hosts.iter().filter(|host| {
                 flags.playbook.is_some() || hosts.len() == 1 || *host != "localhost" || is_listed(&engine)
             }) {
-                let outcome = outcome(&engine.explain(&standpoint, host, name, false)?);
+                let outcome = outcome(&engine.explain(&variable_context, host, name, false)?);
                 by_value.entry(Value::from(outcome.clone()).repr()).or_insert((outcome, Vec::new())).1.push(host);
             }
             let mut groups: Vec<_> = by_value.into_values().collect();
@@ -96,20 +96,20 @@ fn is_listed(engine: &Engine) -> bool {
     engine.inventory().host_names().iter().any(|name| name.as_str() == Some("localhost"))
 }
 
-fn standpoint(
+fn variable_context(
     engine: &Engine,
     playbook: &Playbook,
     flags: &Flags,
     host: Option<&String>,
-) -> Result<(Standpoint, Vec<String>), Failure> {
+) -> Result<(VariableContext, Vec<String>), Failure> {
     for (index, play) in playbook.plays.iter().enumerate() {
         let hosts: Vec<_> = engine.play_hosts(play)?.1.iter().map(ToString::to_string).collect();
         let is_meant = match &flags.play {
             Some(wanted) => *wanted == (index + 1).to_string() || engine.play_name(play)?.as_ref() == Some(wanted),
             None => host.is_none_or(|host| hosts.contains(host)),
         };
-        if let (true, Some(standpoint)) = (is_meant, engine.standpoint(play, flags.role.as_deref())?) {
-            return Ok((standpoint, hosts));
+        if let (true, Some(variable_context)) = (is_meant, engine.variable_context(play, flags.role.as_deref())?) {
+            return Ok((variable_context, hosts));
         }
     }
     let names = engine.inventory().host_names();

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use callsheet_engine::Explanation;
-use callsheet_report::{Masked, Secrets};
+use callsheet_output::{Masked, Secrets};
 use callsheet_source::Span;
 use callsheet_value::{Dict, Value, dict};
-use callsheet_yaml::vault::Keyring;
+use callsheet_vault::Keyring;
 
 /// Longer values are cut in the tree; `--json` has them whole.
 const WIDEST: usize = 100;

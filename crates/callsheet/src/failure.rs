@@ -1,8 +1,8 @@
 //! How a command ends, with Ansible's exit codes.
 
 use callsheet_engine::Halt;
-use callsheet_playbook::{Fault, LoadError};
-use callsheet_report::explain;
+use callsheet_output::explain;
+use callsheet_playbook::{LoadError, LoadFailure};
 use callsheet_search::absolute;
 use callsheet_source::{Diagnostic, Span};
 use callsheet_value::Dialect;
@@ -63,7 +63,7 @@ impl From<Diagnostic> for Failure {
 
 impl From<LoadError> for Failure {
     fn from(error: LoadError) -> Self {
-        Self::new(if error.fault == Fault::Missing { ERROR } else { INVALID }, error.diagnostic)
+        Self::new(if error.fault == LoadFailure::Missing { ERROR } else { INVALID }, error.diagnostic)
     }
 }
 

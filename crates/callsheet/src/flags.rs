@@ -29,7 +29,7 @@ pub struct Vault {
 
 #[derive(Args, Default)]
 pub struct Hosts {
-    /// An inventory file or folder, or hosts separated by commas
+    /// An inventory file or directory, or hosts separated by commas
     #[arg(short, long, alias = "inventory-file")]
     pub inventory: Vec<String>,
     /// Only hosts that match this pattern too
@@ -118,7 +118,7 @@ pub struct Running {
     /// How many hosts may work at once; by default five for what can disturb a service, and 256 for the rest
     #[arg(short, long, value_parser = clap::value_parser!(u32).range(1..))]
     pub forks: Option<u32>,
-    /// More folders of modules, separated by colons
+    /// More directories of modules, separated by colons
     #[arg(short = 'M', long, value_name = "PATH")]
     pub module_path: Vec<String>,
     #[command(flatten)]

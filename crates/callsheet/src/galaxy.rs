@@ -20,7 +20,7 @@ pub struct Flags {
     arguments: Vec<String>,
 }
 
-/// By folder, each name with its version.
+/// By directory, each name with its version.
 type Installed = Vec<(PathBuf, BTreeMap<String, String>)>;
 
 pub fn run(flags: &Flags) -> Exit {
@@ -38,9 +38,9 @@ pub fn run(flags: &Flags) -> Exit {
     };
     let setup = Setup::without_secrets(config, &general)?;
     match (of_collections, as_json) {
-        (false, _) => roles(&setup).iter().for_each(|(folder, roles)| {
+        (false, _) => roles(&setup).iter().for_each(|(dir, roles)| {
             let lines: String = roles.iter().map(|(name, version)| format!("\n- {name}, {version}")).collect();
-            print(&format!("# {}{lines}", folder.display()));
+            print(&format!("# {}{lines}", dir.display()));
         }),
         (true, false) => tables(&collections(&setup)).for_each(|table| print(&table)),
         (true, true) => {
@@ -50,18 +50,16 @@ pub fn run(flags: &Flags) -> Exit {
                     .map(|(name, version)| (name.as_str(), dict! { "version" => version.as_str() }))
                     .collect::<Dict>()
             };
-            let all: Dict = collections(&setup)
-                .iter()
-                .map(|(folder, found)| (folder.display().to_string(), versions(found)))
-                .collect();
+            let all: Dict =
+                collections(&setup).iter().map(|(dir, found)| (dir.display().to_string(), versions(found))).collect();
             print(&json::dump(&all.into(), &json::Options::default()));
         }
     }
     Ok(0)
 }
 
-fn subfolders(folder: &Path) -> impl Iterator<Item = (String, PathBuf)> + use<> {
-    let entries = folder.read_dir().into_iter().flatten().flatten();
+fn subdirs(dir: &Path) -> impl Iterator<Item = (String, PathBuf)> + use<> {
+    let entries = dir.read_dir().into_iter().flatten().flatten();
     entries
         .map(|entry| (entry.file_name().to_string_lossy().into_owned(), entry.path()))
         .filter(|(_, path)| path.is_dir())
@@ -77,15 +75,15 @@ fn roles(setup: &Setup) -> Installed {
         field(setup, role.join("meta/.galaxy_install_info"), &["version"]).unwrap_or_else(|| "(unknown version)".into())
     };
     let is_role = |path: &Path| ["meta/main.yml", "meta/main.yaml"].iter().any(|meta| path.join(meta).is_file());
-    let within = |folder: &Path| {
-        subfolders(folder).filter(|(_, path)| is_role(path)).map(|(name, path)| (name, version(&path))).collect()
+    let within = |dir: &Path| {
+        subdirs(dir).filter(|(_, path)| is_role(path)).map(|(name, path)| (name, version(&path))).collect()
     };
     setup
         .config
         .paths(keys::DEFAULT_ROLES_PATH)
         .iter()
-        .filter(|folder| folder.is_dir())
-        .map(|folder| (folder.clone(), within(folder)))
+        .filter(|dir| dir.is_dir())
+        .map(|dir| (dir.clone(), within(dir)))
         .collect()
 }
 
@@ -96,9 +94,9 @@ fn collections(setup: &Setup) -> Installed {
     };
     let within = |root: PathBuf| {
         let top = if root.ends_with("ansible_collections") { root } else { root.join("ansible_collections") };
-        let spaces = subfolders(&top).filter(|(space, _)| !space.contains('.') && space != "__pycache__");
-        let found = spaces
-            .flat_map(|(space, path)| subfolders(&path).map(move |(name, path)| (format!("{space}.{name}"), path)));
+        let spaces = subdirs(&top).filter(|(space, _)| !space.contains('.') && space != "__pycache__");
+        let found =
+            spaces.flat_map(|(space, path)| subdirs(&path).map(move |(name, path)| (format!("{space}.{name}"), path)));
         let found: BTreeMap<_, _> = found
             .filter(|(name, _)| !name.ends_with("__pycache__"))
             .map(|(name, path)| (name, version(&path).unwrap_or_else(|| "*".into())))
@@ -110,14 +108,14 @@ fn collections(setup: &Setup) -> Installed {
     installed
 }
 
-/// A table for each folder, all with the same columns.
+/// A table for each directory, all with the same columns.
 fn tables(installed: &Installed) -> impl Iterator<Item = String> {
     let all = || installed.iter().flat_map(|(_, found)| found);
     let width = all().map(|(name, _)| name.len()).fold("Collection".len(), usize::max);
     let other = all().map(|(_, version)| version.len()).fold("Version".len(), usize::max);
     let head = format!("{:width$} {:other$}\n{:-<width$} {:-<other$}", "Collection", "Version", "", "");
-    installed.iter().map(move |(folder, found)| {
+    installed.iter().map(move |(dir, found)| {
         let rows: String = found.iter().map(|(name, version)| format!("\n{name:width$} {version:other$}")).collect();
-        format!("\n# {}\n{head}{rows}", folder.display())
+        format!("\n# {}\n{head}{rows}", dir.display())
     })
 }

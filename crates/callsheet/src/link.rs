@@ -29,8 +29,8 @@ pub fn subcommand(called: &str) -> Option<&str> {
 
 #[derive(Args)]
 pub struct Flags {
-    /// The folder for the links; put it before Ansible's in PATH
-    folder: PathBuf,
+    /// The directory for the links; put it before Ansible's in PATH
+    dir: PathBuf,
     /// Remove the links again
     #[arg(long)]
     undo: bool,
@@ -39,7 +39,7 @@ pub struct Flags {
 /// Every file of this name on the `PATH`, in order.
 pub fn on_path(name: &str) -> Vec<PathBuf> {
     let search = std::env::var_os("PATH").unwrap_or_default();
-    std::env::split_paths(&search).map(|folder| folder.join(name)).filter(|program| program.is_file()).collect()
+    std::env::split_paths(&search).map(|dir| dir.join(name)).filter(|program| program.is_file()).collect()
 }
 
 /// Whether it is a link to this program, or to another copy of it.
@@ -64,13 +64,13 @@ pub fn run(flags: &Flags) -> Exit {
     let failed = |path: &Path, error: std::io::Error| {
         Diagnostic::new(format!("could not change {}: {}", path.display(), reason(&error)))
     };
-    let links = NAMES.map(|name| flags.folder.join(name));
+    let links = NAMES.map(|name| flags.dir.join(name));
     if !flags.undo
         && let Some(taken) = links.iter().find(|link| link.symlink_metadata().is_ok() && !is_ours(link))
     {
         let error =
             Diagnostic::new(format!("{} exists, and is not a link to callsheet; nothing was changed", taken.display()));
-        return Err(error.hint("name a folder of its own, and put that before Ansible's in PATH").into());
+        return Err(error.hint("name a directory of its own, and put that before Ansible's in PATH").into());
     }
     for link in links.iter().filter(|link| is_ours(link)) {
         std::fs::remove_file(link).map_err(|error| failed(link, error))?;
@@ -78,20 +78,20 @@ pub fn run(flags: &Flags) -> Exit {
     if flags.undo {
         return Ok(0);
     }
-    let program = std::env::current_exe().map_err(|error| failed(&flags.folder, error))?;
-    std::fs::create_dir_all(&flags.folder).map_err(|error| failed(&flags.folder, error))?;
+    let program = std::env::current_exe().map_err(|error| failed(&flags.dir, error))?;
+    std::fs::create_dir_all(&flags.dir).map_err(|error| failed(&flags.dir, error))?;
     for link in &links {
         std::os::unix::fs::symlink(&program, link).map_err(|error| failed(link, error))?;
     }
-    let folder = callsheet_search::absolute(&flags.folder);
+    let dir = callsheet_search::absolute(&flags.dir);
     if on_path("ansible-playbook")
         .first()
         .and_then(|first| first.parent())
-        .is_none_or(|first| callsheet_search::absolute(first) != folder)
+        .is_none_or(|first| callsheet_search::absolute(first) != dir)
     {
         crate::output::print(&format!(
             "To switch, put it first in PATH:\n  export PATH={}:\"$PATH\"",
-            shlex::try_quote(&folder.to_string_lossy()).unwrap_or_default()
+            shlex::try_quote(&dir.to_string_lossy()).unwrap_or_default()
         ));
     }
     Ok(0)

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use callsheet_engine::Engine;
+use callsheet_output::{Screen, Tone};
 use callsheet_playbook::Playbook;
-use callsheet_report::{Screen, Tone};
 use callsheet_value::Value;
 
 use crate::failure::Failure;

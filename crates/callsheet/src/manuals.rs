@@ -11,14 +11,14 @@ use crate::{completion, link};
 
 #[derive(Args)]
 pub struct Flags {
-    /// A folder such as /usr/local/share, under which they go where man and each shell look
+    /// A directory such as /usr/local/share, under which they go where man and each shell look
     share: PathBuf,
 }
 
 pub fn run(flags: &Flags, command: clap::Command) -> Exit {
     let write = || {
-        let folder = |path: &str| std::fs::create_dir_all(flags.share.join(path)).map(|()| flags.share.join(path));
-        clap_mangen::generate_to(command.clone().disable_help_subcommand(true), folder("man/man1")?)?;
+        let dir = |path: &str| std::fs::create_dir_all(flags.share.join(path)).map(|()| flags.share.join(path));
+        clap_mangen::generate_to(command.clone().disable_help_subcommand(true), dir("man/man1")?)?;
         for name in link::NAMES.into_iter().chain(["callsheet"]) {
             let shells: [(&dyn EnvCompleter, _, _); 3] = [
                 (&Bash, "bash-completion/completions", name.to_owned()),
@@ -28,7 +28,7 @@ pub fn run(flags: &Flags, command: clap::Command) -> Exit {
             for (shell, place, file) in shells {
                 let mut script = Vec::new();
                 shell.write_registration(completion::VARIABLE, name, name, "callsheet", &mut script)?;
-                std::fs::write(folder(place)?.join(file), script)?;
+                std::fs::write(dir(place)?.join(file), script)?;
             }
         }
         Ok(0)

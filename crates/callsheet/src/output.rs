@@ -6,11 +6,11 @@ use std::os::unix::fs::OpenOptionsExt;
 
 use callsheet_config::{Config, Key, keys};
 use callsheet_events::Sink;
-use callsheet_python::{Callbacks, SharedOutput};
-use callsheet_report::{
+use callsheet_output::{
     Awx, Brevity, Brief, EventLines, Folded, FoldedBrief, Format, JsonDocument, Junit, JunitOptions, Notices, Palette,
     Screen, SortOrder, Style, TaskTimes, Text, TextOptions, Timer, Tone,
 };
+use callsheet_python::{Callbacks, SharedOutput};
 use callsheet_search::{absolute, expand_home};
 use callsheet_source::{Diagnostic, reason};
 use callsheet_value::Value;
@@ -181,7 +181,7 @@ fn extra_sink(setup: &Setup, name: &str) -> Option<Box<dyn Sink>> {
         }
         "junit" => {
             let options = JunitOptions {
-                folder: expand_home(&variable("JUNIT_OUTPUT_DIR").unwrap_or_else(|| "~/.ansible.log".into())),
+                dir: expand_home(&variable("JUNIT_OUTPUT_DIR").unwrap_or_else(|| "~/.ansible.log".into())),
                 class_is_file: is_on(variable("JUNIT_TASK_CLASS")) == Some(true),
                 relative_to: variable("JUNIT_TASK_RELATIVE_PATH").map(absolute),
                 fail_on_change: is_on(variable("JUNIT_FAIL_ON_CHANGE")) == Some(true),

@@ -6,8 +6,8 @@ use callsheet_config::{Key, keys};
 use callsheet_engine::{Engine, Options};
 use callsheet_events::Event;
 use callsheet_journal::Timeline;
+use callsheet_output::{Cost, Profile, Stream, Tone};
 use callsheet_playbook::Playbook;
-use callsheet_report::{Cost, Profile, Stream, Tone};
 use callsheet_search::absolute;
 use clap::Args;
 
@@ -79,7 +79,7 @@ fn run_with(setup: &Setup, flags: &Flags) -> Exit {
     let only_lists = flags.syntax_check || flags.list_tasks || flags.list_tags || flags.running.list_hosts;
     // Plugins beside a playbook serve its inventory and callbacks too.
     for path in flags.playbook.iter().map(absolute).filter(|path| path.is_file()) {
-        path.parent().into_iter().for_each(|folder| setup.catalog.add_playbook_folder(folder));
+        path.parent().into_iter().for_each(|dir| setup.catalog.add_playbook_dir(dir));
     }
     let options = Options {
         tags: tags(setup, keys::TAGS_RUN, &flags.tags),
@@ -176,7 +176,7 @@ pub fn load(engine: &Engine, name: &str) -> Result<Playbook, Failure> {
 fn run_all(setup: &Setup, engine: &Arc<Engine>, playbooks: &[Playbook]) -> Exit {
     for playbook in playbooks {
         engine.run(playbook)?;
-        retry::write_file(setup, &playbook.path, &engine.ending());
+        retry::write_file(setup, &playbook.path, &engine.run_outcome());
         let code = run::exit_code(&engine.recap());
         if code != 0 {
             return Ok(code);

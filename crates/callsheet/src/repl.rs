@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use callsheet_config::keys;
 use callsheet_engine::{Engine, Options};
+use callsheet_output::Tone;
 use callsheet_playbook::{Play, Playbook};
-use callsheet_report::Tone;
 use callsheet_search::absolute;
 use callsheet_source::Diagnostic;
 use callsheet_value::{Dict, Str, Trust, Value, dict};
@@ -57,7 +57,7 @@ pub fn run(flags: &Flags) -> Exit {
     flags.running.within_setup(|setup| {
         let config = &setup.config;
         let directory = absolute(flags.playbook_dir.clone().or(config.path(keys::PLAYBOOK_DIR)).unwrap_or_default());
-        setup.catalog.add_playbook_folder(&directory);
+        setup.catalog.add_playbook_dir(&directory);
         let sinks = output::adhoc_sinks(setup, "minimal", flags.running.check, false)?;
         let engine =
             run::engine(setup, &flags.running, Options { step: flags.step, ..Options::default() }, sinks, true)?;

@@ -3,8 +3,8 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use callsheet_journal::{Folder, Report, Run, project_root};
-use callsheet_report::Tone;
+use callsheet_journal::{Dir, Report, Run, project_root};
+use callsheet_output::Tone;
 use callsheet_source::{Diagnostic, reason};
 use clap::Args;
 
@@ -37,30 +37,30 @@ pub fn run(flags: &Flags) -> Exit {
     let has_password = vault.ask_vault_password || !vault.vault_id.is_empty() || !vault.vault_password_file.is_empty();
     let setup =
         if has_password { Setup::new(config, &general, vault) } else { Setup::without_secrets(config, &general) }?;
-    let folder = resume::folder(&setup.config);
-    folder.expire();
+    let dir = resume::dir(&setup.config);
+    dir.expire();
     setup.conclude(match &flags.run {
-        Some(name) => write(&setup, &folder, name, flags),
-        None => list(&setup, &folder, flags),
+        Some(name) => write(&setup, &dir, name, flags),
+        None => list(&setup, &dir, flags),
     })
 }
 
 /// This project's runs and the others', each with the newest first.
-fn runs(setup: &Setup, folder: &Folder, all: bool) -> (Vec<Run>, Vec<Run>) {
-    let read = |id: &String| folder.run(id).inspect_err(|error| setup.notices.warning(error)).ok().flatten();
+fn runs(setup: &Setup, dir: &Dir, all: bool) -> (Vec<Run>, Vec<Run>) {
+    let read = |id: &String| dir.run(id).inspect_err(|error| setup.notices.warning(error)).ok().flatten();
     let project = project_root().filter(|_| !all);
-    folder.ids().iter().filter_map(read).partition(|run| project.as_ref().is_none_or(|it| run.belongs_to(it)))
+    dir.ids().iter().filter_map(read).partition(|run| project.as_ref().is_none_or(|it| run.belongs_to(it)))
 }
 
-fn list(setup: &Setup, folder: &Folder, flags: &Flags) -> Exit {
-    let (runs, others) = runs(setup, folder, flags.all);
+fn list(setup: &Setup, dir: &Dir, flags: &Flags) -> Exit {
+    let (runs, others) = runs(setup, dir, flags.all);
     let screen = &setup.notices.screen;
     if flags.json {
         screen.line(Tone::Plain, &format!("{:#}", serde_json::Value::from_iter(runs.iter().map(Run::to_json))));
     } else if runs.is_empty() && !others.is_empty() {
         screen.line(Tone::Plain, "This project has no runs. Add --all to list those of other projects.");
     } else if runs.is_empty() {
-        screen.line(Tone::Plain, &format!("There are no runs in {}.", folder.path().display()));
+        screen.line(Tone::Plain, &format!("There are no runs in {}.", dir.path().display()));
     } else {
         screen.line(Tone::Plain, "RUN (UTC)            STATE        SECONDS  HOSTS CHANGED FAILED  PLAYBOOKS");
         runs.iter().for_each(|run| screen.line(Tone::Plain, &line(run)));
@@ -83,11 +83,11 @@ fn line(run: &Run) -> String {
     )
 }
 
-fn write(setup: &Setup, folder: &Folder, name: &str, flags: &Flags) -> Exit {
-    let last = (name == "last").then(|| runs(setup, folder, false));
+fn write(setup: &Setup, dir: &Dir, name: &str, flags: &Flags) -> Exit {
+    let last = (name == "last").then(|| runs(setup, dir, false));
     let last = last.and_then(|(own, others)| own.into_iter().chain(others).next());
-    let id = last.map_or_else(|| folder.find(name), |run| Ok(run.id))?;
-    let report = Report::read(folder, &id, &resume::key_sources(setup)?)?;
+    let id = last.map_or_else(|| dir.find(name), |run| Ok(run.id))?;
+    let report = Report::read(dir, &id, &resume::key_sources(setup)?)?;
     report.warnings.iter().for_each(|warning| setup.notices.warning(warning));
     let path = flags.output.clone().unwrap_or_else(|| format!("callsheet-{id}.html").into());
     if flags.json {

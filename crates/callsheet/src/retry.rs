@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use callsheet_config::keys;
-use callsheet_engine::{Ending, Engine};
-use callsheet_report::{Tone, node_set};
+use callsheet_engine::{Engine, RunOutcome};
+use callsheet_output::{Tone, node_set};
 use callsheet_source::Diagnostic;
 
 use crate::output;
@@ -12,7 +12,7 @@ use crate::setup::Setup;
 
 /// Under the folded view, prints this run's command with a `--limit` of the hosts that failed.
 pub fn show_command(setup: &Setup, engine: &Engine) {
-    let (ending, inventory) = (engine.ending(), engine.inventory());
+    let (ending, inventory) = (engine.run_outcome(), engine.inventory());
     let hosts: Vec<_> = ending.failed.union(&ending.unreachable).map(String::as_str).collect();
     if hosts.is_empty() || !output::is_folded(setup) {
         return;
@@ -40,7 +40,7 @@ pub fn show_command(setup: &Setup, engine: &Engine) {
 }
 
 /// Lists the hosts to try again, where `retry_files_enabled` asks for it.
-pub fn write_file(setup: &Setup, playbook: &Path, ending: &Ending) {
+pub fn write_file(setup: &Setup, playbook: &Path, ending: &RunOutcome) {
     let hosts: String = ending.failed.union(&ending.unreachable).map(|host| format!("{host}\n")).collect();
     if hosts.is_empty() || !setup.config.flag(keys::RETRY_FILES_ENABLED) {
         return;
@@ -49,10 +49,10 @@ pub fn write_file(setup: &Setup, playbook: &Path, ending: &Ending) {
     let file = setup
         .config
         .path(keys::RETRY_FILES_SAVE_PATH)
-        .map_or(beside.clone(), |folder| folder.join(beside.file_name().unwrap_or_default()));
-    let folder = file.parent().unwrap_or(Path::new("."));
-    let written = std::fs::create_dir_all(folder).and_then(|()| {
-        let draft = tempfile::NamedTempFile::new_in(folder)?;
+        .map_or(beside.clone(), |dir| dir.join(beside.file_name().unwrap_or_default()));
+    let dir = file.parent().unwrap_or(Path::new("."));
+    let written = std::fs::create_dir_all(dir).and_then(|()| {
+        let draft = tempfile::NamedTempFile::new_in(dir)?;
         std::fs::write(draft.path(), hosts)?;
         draft.persist(&file).map_err(|failure| failure.error)
     });

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock, Weak};
 
 use callsheet_config::{Config, keys};
-use callsheet_engine::{CachePlugin, Console, Ending, Engine, Options, Parts};
+use callsheet_engine::{CachePlugin, Console, Engine, Options, Parts, RunOutcome};
 use callsheet_events::{Event, Sink};
+use callsheet_output::Masked;
 use callsheet_playbook::{Project, Settings};
-use callsheet_report::Masked;
 use callsheet_search::{absolute, expand_home};
 use callsheet_source::{Diagnostic, short_name};
 use callsheet_transport::{Client, Listener, Transport};
@@ -26,10 +26,10 @@ pub fn config(flags: &Running) -> Result<Config, Failure> {
     let modules = flags
         .module_path
         .iter()
-        .flat_map(|folders| folders.split(':'))
+        .flat_map(|dirs| dirs.split(':'))
         .map(PathBuf::from)
         .chain(config.paths(keys::DEFAULT_MODULE_PATH));
-    let modules = Value::list(modules.map(|folder| path(&folder)));
+    let modules = Value::list(modules.map(|dir| path(&dir)));
     let overrides = [
         (keys::CALLSHEET_SSH.untyped(), connection.ssh_client.as_deref().into()),
         (keys::DEFAULT_FORKS.untyped(), flags.forks.into()),
@@ -141,7 +141,7 @@ pub fn assemble(
         public_includes: config.is_set(keys::DEFAULT_PRIVATE_ROLE_VARS)
             && !config.flag(keys::DEFAULT_PRIVATE_ROLE_VARS),
         strict_includes: config.flag(keys::INVALID_TASK_ATTRIBUTE_FAILED),
-        most_depth: config.int(keys::CALLSHEET_MAX_INCLUDE_DEPTH).unwrap_or(0).max(1) as usize,
+        max_depth: config.int(keys::CALLSHEET_MAX_INCLUDE_DEPTH).unwrap_or(0).max(1) as usize,
     };
     let hearer = Arc::<OnceLock<_>>::default();
     let engine = Engine::new(Parts {
@@ -193,7 +193,7 @@ pub fn no_hosts() -> Failure {
     Diagnostic::new("Specified inventory, host pattern and/or --limit leaves us with no hosts to target.").into()
 }
 
-pub fn exit_code(ending: &Ending) -> u8 {
+pub fn exit_code(ending: &RunOutcome) -> u8 {
     match (ending.unreachable.is_empty(), ending.failed.is_empty()) {
         _ if ending.exceeded_max_fail_percentage => failure::HOSTS_FAILED,
         (false, _) => failure::UNREACHABLE,

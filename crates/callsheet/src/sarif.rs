@@ -1,10 +1,9 @@
 //! `check`'s findings in SARIF 2.1.0.
 
+use callsheet_analysis::check::{Finding, Level};
 use callsheet_search::absolute;
 use callsheet_source::Span;
 use callsheet_value::{Dict, Value, dict};
-
-use crate::check::{Finding, Level};
 
 pub fn log(findings: &[Finding]) -> Value {
     let rules = Value::list(Level::ALL.map(|level| dict! { "id" => level.name() }));

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use callsheet_config::{Config, Environment, keys};
 use callsheet_inventory::Inventory;
+use callsheet_output::{Masked, Notices, Stream, Tone, explain};
 use callsheet_playbook::{combine, parse_pairs};
 use callsheet_python::Python;
-use callsheet_report::{Masked, Notices, Stream, Tone, explain};
 use callsheet_search::{Catalog, Places, absolute, expand_home};
 use callsheet_source::Diagnostic;
 use callsheet_value::{Dialect, Dict, Str, Trust, Value};
-use callsheet_yaml::vault::{Key, Keyring, split_vault_id};
+use callsheet_vault::{Key, Keyring, split_vault_id};
 use callsheet_yaml::{DuplicateKeys, Limits, Loader};
 
 use crate::failure::{Exit, Failure};

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use callsheet_config::keys;
 use callsheet_events::{Event, Sink, TaskInfo};
-use callsheet_report::{Stream, Tone};
+use callsheet_output::{Stream, Tone};
 use callsheet_value::Str;
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -37,7 +37,7 @@ pub fn watch(setup: &Setup) -> Option<Box<dyn Sink>> {
     }
     let patience = setup.config.int(keys::CALLSHEET_SLOW_SECONDS).filter(|seconds| *seconds > 0)? as u64;
     let (running, screen) = (Arc::<Mutex<Running>>::default(), setup.notices.screen.clone());
-    let (watched, mut masks) = (running.clone(), callsheet_report::Masked::new((), setup.loader.keyring().clone()));
+    let (watched, mut masks) = (running.clone(), callsheet_output::Masked::new((), setup.loader.keyring().clone()));
     let watcher = move || {
         loop {
             std::thread::sleep(Duration::from_secs(1));

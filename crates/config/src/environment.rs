@@ -1,4 +1,4 @@
-//! The environment and folder that settings are read in.
+//! The environment and directory that settings are read in.
 
 use std::collections::HashMap;
 use std::os::unix::fs::PermissionsExt;
@@ -26,17 +26,17 @@ impl Environment {
     }
 
     /// Where callsheet keeps what it can make again.
-    pub fn cache_folder(&self) -> Option<PathBuf> {
-        self.own_folder("XDG_CACHE_HOME", "~/.cache")
+    pub fn cache_dir(&self) -> Option<PathBuf> {
+        self.own_dir("XDG_CACHE_HOME", "~/.cache")
     }
 
     /// Where callsheet keeps what outlives a run.
-    pub fn state_folder(&self) -> Option<PathBuf> {
-        self.own_folder("XDG_STATE_HOME", "~/.local/state")
+    pub fn state_dir(&self) -> Option<PathBuf> {
+        self.own_dir("XDG_STATE_HOME", "~/.local/state")
     }
 
     /// A relative path counts as unset. Nothing for a user who has no home.
-    fn own_folder(&self, variable: &str, usual: &str) -> Option<PathBuf> {
+    fn own_dir(&self, variable: &str, usual: &str) -> Option<PathBuf> {
         let absolute = |path: &str| Some(Path::new(path).join("callsheet")).filter(|path| path.is_absolute());
         self.variable(variable)
             .and_then(absolute)
@@ -67,7 +67,7 @@ impl Environment {
             return Some(named);
         }
         let mut here = Some(self.directory.join("ansible.cfg")).filter(readable);
-        let open_to_all = self.directory.metadata().is_ok_and(|folder| folder.permissions().mode() & 0o002 != 0);
+        let open_to_all = self.directory.metadata().is_ok_and(|dir| dir.permissions().mode() & 0o002 != 0);
         if open_to_all && here.take().is_some() {
             let message = format!("ignoring ansible.cfg in {}, a world writable directory", self.directory.display());
             warnings.push(Diagnostic::new(message).hint("run `chmod o-w .`, or name the file in ANSIBLE_CONFIG"));

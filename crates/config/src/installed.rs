@@ -14,7 +14,7 @@ pub struct Installed {
     /// As it is written, such as `2.19.0rc1`.
     pub version: String,
     pub number: Version,
-    /// The folder that holds the `ansible` package.
+    /// The directory that holds the `ansible` package.
     pub site_packages: PathBuf,
 }
 
@@ -58,7 +58,7 @@ pub fn find(named: Option<&str>, environment: &Environment) -> Found {
             }
         }
     };
-    let named_folders = environment.variable("PYTHONPATH").into_iter().flat_map(std::env::split_paths);
+    let named_dirs = environment.variable("PYTHONPATH").into_iter().flat_map(std::env::split_paths);
     let prefixes = [&script, &python].into_iter().flatten().filter_map(|program| program.ancestors().nth(2));
     let mut prefixes: Vec<_> = prefixes.map(Path::to_owned).collect();
     if prefixes.last().is_some_and(|prefix| !prefix.join("pyvenv.cfg").exists()) {
@@ -66,7 +66,7 @@ pub fn find(named: Option<&str>, environment: &Environment) -> Found {
     }
     let minor = python.as_deref().and_then(minor_version);
     let installed =
-        named_folders.chain(prefixes.iter().flat_map(|prefix| package_folders(prefix, minor))).find_map(Installed::at);
+        named_dirs.chain(prefixes.iter().flat_map(|prefix| package_dirs(prefix, minor))).find_map(Installed::at);
     Found { python: python.filter(|_| named != Some("none")), installed }
 }
 
@@ -74,14 +74,14 @@ fn on_path<'a>(name: &'a str, environment: &'a Environment) -> impl Iterator<Ite
     let is_program =
         |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
     std::env::split_paths(environment.variable("PATH").unwrap_or_default())
-        .map(move |folder| environment.directory.join(behind_pyenv(folder, environment)).join(name))
+        .map(move |dir| environment.directory.join(behind_pyenv(dir, environment)).join(name))
         .filter(is_program)
 }
 
 /// pyenv's shims are shell scripts that stand for the programs of its chosen version.
-fn behind_pyenv(folder: PathBuf, environment: &Environment) -> PathBuf {
+fn behind_pyenv(dir: PathBuf, environment: &Environment) -> PathBuf {
     let chosen = || {
-        let root = folder.parent().filter(|_| folder.ends_with("shims"))?;
+        let root = dir.parent().filter(|_| dir.ends_with("shims"))?;
         let mut files =
             environment.directory.ancestors().map(|up| up.join(".python-version")).chain([root.join("version")]);
         let versions = environment.variable("PYENV_VERSION").map(str::to_owned);
@@ -89,7 +89,7 @@ fn behind_pyenv(folder: PathBuf, environment: &Environment) -> PathBuf {
         Some(root.join("versions").join(versions.split([':', '\n', ' ']).next()?).join("bin"))
             .filter(|bin| bin.is_dir())
     };
-    chosen().unwrap_or(folder)
+    chosen().unwrap_or(dir)
 }
 
 /// The interpreter in a script's first lines. Our own links have none, being a binary.
@@ -117,12 +117,12 @@ fn minor_version(python: &Path) -> Option<u32> {
 }
 
 /// Those that Python 3.`minor` reads, where several Pythons share a prefix. If that is unknown, the newest comes first.
-fn package_folders(prefix: &Path, minor: Option<u32>) -> Vec<PathBuf> {
+fn package_dirs(prefix: &Path, minor: Option<u32>) -> Vec<PathBuf> {
     let libraries = ["local/lib", "lib", "lib64"].into_iter().flat_map(|lib| fs::read_dir(prefix.join(lib))).flatten();
     let pythons = libraries.flatten().filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b"python3"));
     // Debian's own packages are in `python3`, for every version.
-    let is_read = |folder: &PathBuf| minor.is_none() || minor_in_name(folder).is_none_or(|own| Some(own) == minor);
+    let is_read = |dir: &PathBuf| minor.is_none() || minor_in_name(dir).is_none_or(|own| Some(own) == minor);
     let mut pythons: Vec<_> = pythons.map(|entry| entry.path()).filter(is_read).collect();
-    pythons.sort_by_key(|folder| std::cmp::Reverse(minor_in_name(folder)));
+    pythons.sort_by_key(|dir| std::cmp::Reverse(minor_in_name(dir)));
     pythons.iter().flat_map(|python| ["site-packages", "dist-packages"].map(|name| python.join(name))).collect()
 }

@@ -9,7 +9,8 @@ const HOOK_THRESHOLD: usize = 32;
 static BLOCKED_THREADS: AtomicUsize = AtomicUsize::new(0);
 static IDLE_HOOK: OnceLock<fn()> = OnceLock::new();
 
-/// Sets what a thread calls before it blocks among many others. The program uses it to release the thread's free memory.
+/// Sets what a thread calls before it blocks among many others. The program uses it to release the thread's free
+/// memory.
 pub fn set_idle_hook(hook: fn()) {
     IDLE_HOOK.get_or_init(|| hook);
 }

@@ -49,7 +49,7 @@ pub struct Ssh {
     pub control_path_dir: Option<String>,
     /// `remote_tmp`, when the user named one.
     pub remote_tmp: Option<String>,
-    /// A folder that allows execution, or an installed agent, when the user named one.
+    /// A directory that allows execution, or an installed agent, when the user named one.
     pub agent_path: Option<String>,
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use callsheet_search::Resolved;
-use callsheet_templar::{Error, Function, Kind, Looked, Scope};
+use callsheet_templar::{Error, Function, Kind, LookupResult, Scope};
 use callsheet_value::{Dict, Value};
 
 use crate::{Call, Reply, StartedPlay};
@@ -23,7 +23,8 @@ pub trait Bridge: Send + Sync {
     }
 
     /// `None` if there is no such lookup.
-    fn lookup(&self, name: &str, terms: &[Value], options: &Dict, scope: &Scope) -> Option<Result<Looked, Error>>;
+    fn lookup(&self, name: &str, terms: &[Value], options: &Dict, scope: &Scope)
+    -> Option<Result<LookupResult, Error>>;
 
     /// A filter or test of the project's or a collection's. Asked for every name, so it must not start Python in vain.
     fn function(&self, kind: Kind, name: &str) -> Option<Arc<dyn Function>>;

@@ -27,18 +27,18 @@ impl StartedPlay<'_> {
     /// The variables that a host has in this play, or with `None` those that need no host.
     pub fn scope(&self, host: Option<&str>) -> Result<Scope, Diagnostic> {
         let Self { engine, play, variables } = *self;
-        let layers = Layers::new(engine, variables.clone(), &play.context, [play.head.folder.clone()].into());
-        let Some(host) = host.and_then(|host| layers.world.inventory.host(host)) else {
+        let layers = Layers::new(engine, variables.clone(), &play.context, [play.head.dir.clone()].into());
+        let Some(host) = host.and_then(|host| layers.store.inventory.host(host)) else {
             return layers.hostless_scope(engine);
         };
-        Ok(layers.scope(engine, Arc::new(layers.variables(engine, Some(layers.world.host(host)))?)))
+        Ok(layers.scope(engine, Arc::new(layers.variables(engine, Some(layers.store.host(host)))?)))
     }
 }
 
 impl Engine {
     /// The tasks that start afterwards see the change.
     pub fn change_inventory<T>(&self, change: impl FnOnce(&mut Inventory) -> T) -> T {
-        let outcome = Arc::make_mut(&mut self.world.write()).change_inventory(change);
+        let outcome = Arc::make_mut(&mut self.store.write()).change_inventory(change);
         self.templar.new_epoch();
         outcome
     }

@@ -17,13 +17,13 @@ use callsheet_value::{Dialect, Dict, Str};
 use parking_lot::{Condvar, Mutex, RwLock};
 
 use crate::files::Files;
-use crate::lookups::Outside;
-use crate::pool::{Gate, Pool, blocking};
+use crate::lookups::EnginePlugins;
+use crate::pool::{Pool, Semaphore, blocking};
 use crate::rules::Rules;
 use crate::schedule::RunState;
 use crate::slots::{SLOT_COUNT, Slot, Slots};
 use crate::task::ConnectionDefaults;
-use crate::vars::{CachePlugin, FactCache, World};
+use crate::vars::{CachePlugin, FactCache, VariableStore};
 use crate::{Bridge, Explanation, Offline, Recorder, offline};
 
 /// Tasks in flight, unless the user sets `forks`. Only five of them hold a slot: see [`Slots`].
@@ -31,7 +31,7 @@ const DEFAULT_WIDTH: usize = 256;
 /// Of those, how many may be delegated to one machine.
 const DELEGATED_AT_ONCE: usize = 32;
 /// What a thread's stack can hold.
-const DEEPEST_TEMPLATE: usize = 1000;
+const MAX_TEMPLATE_DEPTH: usize = 1000;
 
 /// What the command line says beyond the settings that it overrides.
 #[derive(Default)]
@@ -122,13 +122,13 @@ pub struct Engine {
     pub(crate) defaults: ConnectionDefaults,
     pub(crate) pool: Pool,
     pub(crate) files: Files,
-    pub(crate) world: RwLock<Arc<World>>,
+    pub(crate) store: RwLock<Arc<VariableStore>>,
     pub(crate) run_state: Mutex<RunState>,
     bridge: OnceLock<Arc<dyn Bridge>>,
     recorder: OnceLock<Arc<dyn Recorder>>,
     sink: Mutex<Box<dyn Sink>>,
     warned: Mutex<HashSet<String>>,
-    machines: Mutex<HashMap<Arc<Login>, Arc<Gate>>>,
+    machines: Mutex<HashMap<Arc<Login>, Arc<Semaphore>>>,
     interrupted: Arc<AtomicBool>,
     /// The recorder has stopped the run, and only looks ahead.
     pub(crate) is_unseen: AtomicBool,
@@ -144,7 +144,7 @@ fn templating(config: &Config, dialect: Dialect) -> Settings {
     settings.memo = config.flag(keys::CALLSHEET_MEMO) && config.flag(keys::CALLSHEET_SHORTCUTS);
     let limit = |name| config.int(name).unwrap_or(0).max(1) as usize;
     settings.limits = Limits {
-        recursion: limit(keys::CALLSHEET_MAX_TEMPLATE_DEPTH).min(DEEPEST_TEMPLATE),
+        recursion: limit(keys::CALLSHEET_MAX_TEMPLATE_DEPTH).min(MAX_TEMPLATE_DEPTH),
         items: limit(keys::CALLSHEET_MAX_LIST_ITEMS),
         text: limit(keys::CALLSHEET_MAX_TEXT_MB).saturating_mul(1 << 20),
     };
@@ -166,9 +166,9 @@ impl Engine {
         let forks = chosen_forks.unwrap_or(SLOT_COUNT);
         let cache = FactCache::configured(&config, &rules, cache)?;
         let cache = cache.map(|cache| if options.offline.is_some() { offline::read_only(cache) } else { cache });
-        let world = World::new(inventory, &config, &options, &rules, forks, cache);
+        let store = VariableStore::new(inventory, &config, &options, &rules, forks, cache);
         Ok(Arc::new_cyclic(|engine: &Weak<Self>| Self {
-            templar: Templar::new(settings, Arc::new(Outside(engine.clone()))),
+            templar: Templar::new(settings, Arc::new(EnginePlugins(engine.clone()))),
             defaults: ConnectionDefaults::new(&config, &options),
             run_state: Mutex::new(RunState::new(&options)),
             takes_shortcuts: config.flag(keys::CALLSHEET_SHORTCUTS),
@@ -185,7 +185,7 @@ impl Engine {
             slots: chosen_forks.is_none().then(Arc::default),
             logged_in: RwLock::default(),
             pool: Pool::new(),
-            world: RwLock::new(Arc::new(world)),
+            store: RwLock::new(Arc::new(store)),
             bridge: OnceLock::new(),
             recorder: OnceLock::new(),
             sink: Mutex::new(sink),
@@ -239,20 +239,20 @@ impl Engine {
         Loading::new(&self.project, self, Vec::new())
     }
 
-    pub(crate) fn world(&self) -> Arc<World> {
-        self.world.read().clone()
+    pub(crate) fn store(&self) -> Arc<VariableStore> {
+        self.store.read().clone()
     }
 
     pub fn inventory(&self) -> Arc<Inventory> {
-        self.world().inventory.clone()
+        self.store().inventory.clone()
     }
 
     /// A host's variables as `hostvars` shows them, unrendered.
-    pub fn host_scope(&self, host: &str, folder: &Path) -> Option<Scope> {
-        let (taken, world) = (self.templar.now(), self.world());
-        let variables = world.host(world.inventory.host(host)?);
+    pub fn host_scope(&self, host: &str, dir: &Path) -> Option<Scope> {
+        let (taken, store) = (self.templar.now(), self.store());
+        let variables = store.host(store.inventory.host(host)?);
         Some(
-            Scope::new(self.templar.clone(), Arc::new(variables), Some(world.everyone()), [folder.to_owned()].into())
+            Scope::new(self.templar.clone(), Arc::new(variables), Some(store.hostvars()), [dir.to_owned()].into())
                 .as_of(taken),
         )
     }
@@ -332,8 +332,12 @@ impl Engine {
         if self.slots.is_none() {
             return run();
         }
-        let gate =
-            self.machines.lock().entry(login.clone()).or_insert_with(|| Arc::new(Gate::new(DELEGATED_AT_ONCE))).clone();
+        let gate = self
+            .machines
+            .lock()
+            .entry(login.clone())
+            .or_insert_with(|| Arc::new(Semaphore::new(DELEGATED_AT_ONCE)))
+            .clone();
         gate.pass(run)
     }
 }

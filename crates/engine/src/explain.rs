@@ -12,7 +12,7 @@ use crate::Engine;
 use crate::vars::{Layers, TaskVars};
 
 /// A place in a play from which variables are seen.
-pub struct Standpoint(pub(crate) Arc<Layers>);
+pub struct VariableContext(pub(crate) Arc<Layers>);
 
 pub struct Explanation {
     pub name: String,
@@ -26,7 +26,7 @@ pub struct Explanation {
 
 impl Engine {
     /// `None` if the play has no such role.
-    pub fn standpoint(&self, play: &Play, role: Option<&str>) -> Result<Option<Standpoint>, Diagnostic> {
+    pub fn variable_context(&self, play: &Play, role: Option<&str>) -> Result<Option<VariableContext>, Diagnostic> {
         let (variables, _) = self.open(play, &Dict::new())?;
         let mut task = role.is_none().then_some(&play.gathering);
         for section in &play.sections {
@@ -37,22 +37,22 @@ impl Engine {
                 task = task.or(is_of_role.then_some(found));
             });
         }
-        Ok(task.map(|task| Standpoint(Layers::new(self, variables, &task.outer, task.search_path.clone()))))
+        Ok(task.map(|task| VariableContext(Layers::new(self, variables, &task.outer, task.search_path.clone()))))
     }
 
     /// Every variable that the project gives a host: rendered, or else as written and with the reason.
     pub fn project_variables(
         &self,
-        Standpoint(layers): &Standpoint,
+        VariableContext(layers): &VariableContext,
         host: &str,
     ) -> Result<Vec<(Str, Value, Option<String>)>, Diagnostic> {
-        let Some(id) = layers.world.inventory.host(host) else { return Ok(Vec::new()) };
-        let (variables, learned) =
-            (Arc::new(layers.variables(self, Some(layers.world.host(id)))?), layers.world.learned(id));
+        let Some(id) = layers.store.inventory.host(host) else { return Ok(Vec::new()) };
+        let (variables, runtime_vars) =
+            (Arc::new(layers.variables(self, Some(layers.store.host(id)))?), layers.store.runtime_vars(id));
         let scope = layers.scope(self, variables.clone());
         // What a run gives has no place in a file.
         let is_given = |name: &Str| {
-            learned.facts.injected.contains(name)
+            runtime_vars.facts.injected.contains(name)
                 || ["environment", "groups", "hostvars", "omit", "play_hosts", "role_names", "vars"]
                     .contains(&name.as_str())
                 || (name.starts_with("ansible_") || name.starts_with("inventory_")) && variables.origin(name).is_none()
@@ -65,28 +65,28 @@ impl Engine {
         Ok(variables.names().into_iter().filter(|name| !is_given(name)).filter_map(described).collect())
     }
 
-    pub fn defines(&self, Standpoint(layers): &Standpoint, host: &str, name: &str) -> bool {
-        let host = layers.world.inventory.host(host).map(|id| layers.world.host(id));
+    pub fn defines(&self, VariableContext(layers): &VariableContext, host: &str, name: &str) -> bool {
+        let host = layers.store.inventory.host(host).map(|id| layers.store.host(id));
         layers.variables(self, host).is_ok_and(|variables| variables.get(&name.into()).is_some())
     }
 
     /// Whether anything is known of the host's facts.
     pub fn has_facts(&self, host: &str) -> bool {
-        let world = self.world();
-        world.inventory.host(host).is_some_and(|id| !world.learned(id).facts.raw.is_empty())
+        let store = self.store();
+        store.inventory.host(host).is_some_and(|id| !store.runtime_vars(id).facts.raw.is_empty())
     }
 
     /// Without `in_depth`, only the value is worked out.
     pub fn explain(
         &self,
-        Standpoint(layers): &Standpoint,
+        VariableContext(layers): &VariableContext,
         host: &str,
         name: &str,
         in_depth: bool,
     ) -> Result<Explanation, Diagnostic> {
         let id =
-            layers.world.inventory.host(host).ok_or_else(|| Diagnostic::new(format!("there is no host `{host}`")))?;
-        let variables = Arc::new(layers.variables(self, Some(layers.world.host(id)))?);
+            layers.store.inventory.host(host).ok_or_else(|| Diagnostic::new(format!("there is no host `{host}`")))?;
+        let variables = Arc::new(layers.variables(self, Some(layers.store.host(id)))?);
         let mut inquiry =
             Inquiry { engine: self, scope: layers.scope(self, variables.clone()), variables, seen: HashSet::new() };
         Ok(inquiry.about(name, in_depth))
@@ -139,7 +139,7 @@ impl Inquiry<'_> {
     /// The inventory merges its groups' variables, so it is asked for those one by one.
     fn definitions(&self, name: &str) -> Vec<(Option<Span>, Value)> {
         let Some(host) = &self.variables.host else { return Vec::new() };
-        let inventory = &host.world.inventory;
+        let inventory = &host.store.inventory;
         let (merged, mut of_inventory) =
             (inventory.layers(host.id).unwrap_or_default(), inventory.definitions(host.id, name).unwrap_or_default());
         let mut found = Vec::new();

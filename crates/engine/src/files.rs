@@ -12,7 +12,8 @@ use callsheet_search::FileSearch;
 use callsheet_source::{Diagnostic, FileStamp, Result, SourceId, decode_template, reason};
 use callsheet_templar::Scope;
 use callsheet_value::{Str, Trust, Value};
-use callsheet_yaml::{Loader, vault};
+use callsheet_vault as vault;
+use callsheet_yaml::Loader;
 use parking_lot::Mutex;
 use sha1::{Digest, Sha1};
 

@@ -25,11 +25,11 @@ pub use actions::{choices_of, describe_module, native, native_names, options_of,
 pub use bridge::Bridge;
 pub use callback_hooks::StartedPlay;
 pub use engine::{Console, Engine, Options, Parts, Unattended};
-pub use explain::{Explanation, Standpoint, templates_in};
+pub use explain::{Explanation, VariableContext, templates_in};
 pub use lookups::lookup_names;
 pub use offline::Offline;
 pub use pool::{STACK_BYTES, blocking};
 pub use recorder::{Begun, BlockFrame, HandlerFrame, Judgement, Operation, Position, Recorder};
-pub use schedule::{Ending, Halt, Listing};
+pub use schedule::{Halt, Listing, RunOutcome};
 pub use task::{Call, Mode, Reply};
 pub use vars::{CachePlugin, cached_facts};

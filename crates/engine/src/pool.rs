@@ -14,28 +14,28 @@ use parking_lot::{Condvar, Mutex};
 /// Templates, includes and roles all recurse. Only the pages that are touched cost memory.
 pub const STACK_BYTES: usize = 64 << 20;
 /// Below this much work, waking a second thread costs more than it saves.
-const WORTH_SHARING: Duration = Duration::from_micros(200);
+const MIN_PARALLEL_WORK: Duration = Duration::from_micros(200);
 
 pub(crate) struct Pool {
-    crew: Arc<Crew>,
+    workers: Arc<Workers>,
 }
 
-struct Crew {
+struct Workers {
     cores: usize,
-    calls: Mutex<Calls>,
-    called: Condvar,
+    queue: Mutex<Queue>,
+    has_work: Condvar,
 }
 
 #[derive(Default)]
-struct Calls {
-    waiting: VecDeque<Arc<Round>>,
+struct Queue {
+    waiting: VecDeque<Arc<JobSet>>,
     idle: usize,
     closed: bool,
 }
 
 /// The jobs of one `map`.
-struct Round {
-    crew: Arc<Crew>,
+struct JobSet {
+    workers: Arc<Workers>,
     job: Box<dyn Fn(usize) + Send + Sync>,
     count: usize,
     limit: usize,
@@ -48,24 +48,24 @@ struct Round {
 }
 
 thread_local! {
-    static CURRENT: RefCell<Option<Arc<Round>>> = const { RefCell::new(None) };
+    static CURRENT: RefCell<Option<Arc<JobSet>>> = const { RefCell::new(None) };
 }
 
 /// Runs something that waits rather than computes, while another thread takes this one's core.
 pub fn blocking<T>(wait: impl FnOnce() -> T) -> T {
-    let Some(round) = CURRENT.take() else { return wait() };
-    round.computing.fetch_sub(1, Relaxed);
-    round.recruit();
+    let Some(jobs) = CURRENT.take() else { return wait() };
+    jobs.computing.fetch_sub(1, Relaxed);
+    jobs.add_worker();
     let value = wait();
-    round.computing.fetch_add(1, Relaxed);
-    CURRENT.set(Some(round));
+    jobs.computing.fetch_add(1, Relaxed);
+    CURRENT.set(Some(jobs));
     value
 }
 
 impl Pool {
     pub fn new() -> Self {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        Self { crew: Arc::new(Crew { cores, calls: Mutex::default(), called: Condvar::new() }) }
+        Self { workers: Arc::new(Workers { cores, queue: Mutex::default(), has_work: Condvar::new() }) }
     }
 
     /// Runs `job` for each number below `count`, starting them in order, at most `limit` at once.
@@ -80,8 +80,8 @@ impl Pool {
         }
         let slots: Arc<[Mutex<Option<T>>]> = (0..count).map(|_| Mutex::new(None)).collect();
         let filled = slots.clone();
-        let round = Arc::new(Round {
-            crew: self.crew.clone(),
+        let jobs = Arc::new(JobSet {
+            workers: self.workers.clone(),
             job: Box::new(move |index| *filled[index].lock() = Some(job(index))),
             count,
             limit,
@@ -91,9 +91,9 @@ impl Pool {
             all_left: Condvar::new(),
             panic: Mutex::new(None),
         });
-        round.work(true);
-        round.all_left.wait_while(&mut round.joined.lock(), |joined| *joined > 0);
-        if let Some(panic) = round.panic.lock().take() {
+        jobs.work(true);
+        jobs.all_left.wait_while(&mut jobs.joined.lock(), |joined| *joined > 0);
+        if let Some(panic) = jobs.panic.lock().take() {
             resume_unwind(panic);
         }
         slots.iter().filter_map(|slot| slot.lock().take()).collect()
@@ -102,36 +102,36 @@ impl Pool {
 
 impl Drop for Pool {
     fn drop(&mut self) {
-        self.crew.calls.lock().closed = true;
-        self.crew.called.notify_all();
+        self.workers.queue.lock().closed = true;
+        self.workers.has_work.notify_all();
     }
 }
 
-impl Round {
-    fn recruit(self: &Arc<Self>) {
-        if self.computing.load(Relaxed) >= self.crew.cores || self.next.load(Relaxed) >= self.count {
+impl JobSet {
+    fn add_worker(self: &Arc<Self>) {
+        if self.computing.load(Relaxed) >= self.workers.cores || self.next.load(Relaxed) >= self.count {
             return;
         }
         let mut joined = self.joined.lock();
-        if *joined < self.limit && self.crew.call(self) {
+        if *joined < self.limit && self.workers.call(self) {
             *joined += 1;
             self.computing.fetch_add(1, Relaxed);
         }
     }
 
-    /// The thread that asked for the round stays to its end, so that no job is left over.
+    /// The thread that asked for the jobs stays to its end, so that no job is left over.
     fn work(self: &Arc<Self>, owner: bool) {
         let outer = CURRENT.replace(Some(self.clone()));
         let began = Instant::now();
         let mut shared = !owner;
-        while owner || self.computing.load(Relaxed) <= self.crew.cores + 1 {
+        while owner || self.computing.load(Relaxed) <= self.workers.cores + 1 {
             let index = self.next.fetch_add(1, Relaxed);
             if index >= self.count {
                 break;
             }
-            shared = shared || began.elapsed() > WORTH_SHARING;
+            shared = shared || began.elapsed() > MIN_PARALLEL_WORK;
             if shared {
-                self.recruit();
+                self.add_worker();
             }
             if let Err(panic) = catch_unwind(AssertUnwindSafe(|| (self.job)(index))) {
                 *self.panic.lock() = Some(panic);
@@ -146,47 +146,47 @@ impl Round {
             self.all_left.notify_all();
         }
         drop(joined);
-        self.recruit();
+        self.add_worker();
     }
 }
 
-impl Crew {
-    /// Sends a thread to the round; false if none can be had.
-    fn call(self: &Arc<Self>, round: &Arc<Round>) -> bool {
-        let mut calls = self.calls.lock();
-        if calls.idle <= calls.waiting.len() {
-            let crew = self.clone();
-            if std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || crew.serve()).is_err() {
+impl Workers {
+    /// Sends a thread to the jobs; false if none can be had.
+    fn call(self: &Arc<Self>, jobs: &Arc<JobSet>) -> bool {
+        let mut queue = self.queue.lock();
+        if queue.idle <= queue.waiting.len() {
+            let workers = self.clone();
+            if std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || workers.serve()).is_err() {
                 return false;
             }
-            calls.idle += 1;
+            queue.idle += 1;
         }
-        calls.waiting.push_back(round.clone());
-        self.called.notify_one();
+        queue.waiting.push_back(jobs.clone());
+        self.has_work.notify_one();
         true
     }
 
     fn serve(&self) {
-        let mut calls = self.calls.lock();
-        while !calls.closed {
-            let Some(round) = calls.waiting.pop_front() else {
-                while_blocked(|| self.called.wait(&mut calls));
+        let mut queue = self.queue.lock();
+        while !queue.closed {
+            let Some(jobs) = queue.waiting.pop_front() else {
+                while_blocked(|| self.has_work.wait(&mut queue));
                 continue;
             };
-            calls.idle -= 1;
-            parking_lot::MutexGuard::unlocked(&mut calls, move || round.work(false));
-            calls.idle += 1;
+            queue.idle -= 1;
+            parking_lot::MutexGuard::unlocked(&mut queue, move || jobs.work(false));
+            queue.idle += 1;
         }
     }
 }
 
 /// Lets so many through at once.
-pub(crate) struct Gate {
+pub(crate) struct Semaphore {
     free: Mutex<usize>,
     freed: Condvar,
 }
 
-impl Gate {
+impl Semaphore {
     pub fn new(width: usize) -> Self {
         Self { free: Mutex::new(width), freed: Condvar::new() }
     }

@@ -64,7 +64,8 @@ pub(crate) struct Rules {
     pub bad_labels_fail: bool,
     /// A host goes straight past a role that it has run, rather than waiting at each of its tasks.
     pub repeated_roles_are_jumped: bool,
-    /// `any_errors_fatal` and `ignore_errors` are scheduled by as written, so that any template turns them on. Mended in 2.21.
+    /// `any_errors_fatal` and `ignore_errors` are scheduled by as written, so that any template turns them on. Mended
+    /// in 2.21.
     pub fatal_is_not_rendered: bool,
     /// A registered result always has `failed`, and has `skipped` only if it was. New in 2.21.
     pub results_always_say_failed: bool,

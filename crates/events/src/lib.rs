@@ -160,7 +160,7 @@ pub struct Outcome {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tally {
+pub struct HostStats {
     pub ok: u64,
     pub changed: u64,
     pub unreachable: u64,
@@ -172,7 +172,7 @@ pub struct Tally {
 
 #[derive(Clone, Debug, Default)]
 pub struct Recap {
-    pub hosts: BTreeMap<String, Tally>,
+    pub hosts: BTreeMap<String, HostStats>,
     /// From `set_stats`, by host; `_run` holds those of the whole run.
     pub custom: BTreeMap<String, Dict>,
     pub check: bool,

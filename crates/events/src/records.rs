@@ -3,9 +3,9 @@
 use callsheet_source::{Diagnostic, Span};
 use callsheet_value::{Dict, Value, dict};
 
-use crate::{Event, Outcome, Tally, TaskInfo};
+use crate::{Event, HostStats, Outcome, TaskInfo};
 
-impl Tally {
+impl HostStats {
     /// The counts under the names that Ansible's statistics have.
     pub fn summary(&self) -> Dict {
         let counts = [

@@ -8,7 +8,7 @@ use callsheet_bytes::{decode, encode};
 use callsheet_jinja::call::{Builtin, Text};
 use callsheet_jinja::{Context, Kind, Result, bail, builtins};
 use callsheet_value::{Error, Str, Value, Vaulted};
-use callsheet_yaml::vault;
+use callsheet_vault as vault;
 use md5::{Digest, Md5};
 
 use crate::random::entropy;

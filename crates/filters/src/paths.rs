@@ -41,7 +41,7 @@ pub(crate) const TESTS: &[Builtin] = builtins![
 
 const MAX_LINKS: usize = 40;
 
-/// The folder, without its last separators unless it is the root, and the name.
+/// The directory, without its last separators unless it is the root, and the name.
 fn halves<'a>(path: &'a str, separators: &[char]) -> (&'a str, &'a str) {
     let (head, tail) = path.split_at(path.rfind(separators).map_or(0, |at| at + 1));
     (Some(head.trim_end_matches(separators)).filter(|head| !head.is_empty()).unwrap_or(head), tail)
@@ -164,16 +164,16 @@ fn glob(context: &dyn Context, pattern: Str) -> Result<List> {
     let mut found = vec![String::new()];
     for piece in pattern.split_inclusive('/') {
         let part = piece.trim_end_matches('/');
-        let matching = |folder: &String| -> Vec<String> {
+        let matching = |dir: &String| -> Vec<String> {
             if !part.contains(['*', '?', '[']) {
-                return vec![format!("{folder}{piece}")];
+                return vec![format!("{dir}{piece}")];
             }
-            let entries = Path::new(".").join(to_path(folder)).read_dir().into_iter().flatten().flatten();
+            let entries = Path::new(".").join(to_path(dir)).read_dir().into_iter().flatten().flatten();
             let names = entries.map(|entry| from_os(entry.file_name()));
             let names = names.filter(|name| {
                 callsheet_regex::fnmatch(part, name) && (part.starts_with('.') || !name.starts_with('.'))
             });
-            names.map(|name| format!("{folder}{name}{}", &piece[part.len()..])).collect()
+            names.map(|name| format!("{dir}{name}{}", &piece[part.len()..])).collect()
         };
         found = found.iter().flat_map(matching).collect();
     }
@@ -253,6 +253,6 @@ fn is_mount(context: &dyn Context, path: Str) -> Result<bool> {
 fn is_vaulted(context: &dyn Context, path: Str) -> Result<bool> {
     let mut start = Vec::new();
     let read = std::fs::File::open(outside(context, &path)?).and_then(|file| file.take(64).read_to_end(&mut start));
-    read.map(|_| callsheet_yaml::vault::is_encrypted(&start))
+    read.map(|_| callsheet_vault::is_encrypted(&start))
         .map_err(|error| Error::new(format!("cannot read {path}: {error}")))
 }

@@ -1,8 +1,8 @@
 //! Hosts, groups and their variables.
 //!
 //! [`Inventory::load`] reads each source into a `Graph` of hosts, groups and the variables that the sources define. All
-//! else is derived on demand and dropped at any change: the `Structure` (each group's members, each host's ancestors) and
-//! a host's variables, which are a few shared layers that include each `VarsFolder`'s files. A pattern gives a
+//! else is derived on demand and dropped at any change: the `Structure` (each group's members, each host's ancestors)
+//! and a host's variables, which are a few shared layers that include each `VarsDir`'s files. A pattern gives a
 //! [`Selection`] of [`HostId`]s. Plugins that are not native are reached through [`PythonPlugins`].
 
 mod address;
@@ -13,7 +13,7 @@ mod python;
 mod sources;
 mod structure;
 mod variables;
-mod vars_folder;
+mod vars_dir;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -30,7 +30,7 @@ pub use pattern::Selection;
 pub use python::{InventoryChanges, PythonPlugins};
 use structure::Structure;
 pub use variables::{Definition, Owner};
-use vars_folder::VarsFolder;
+use vars_dir::VarsDir;
 
 /// A host's facts from earlier runs.
 pub type CachedFacts = dyn Fn(&str) -> Option<Dict> + Send + Sync;
@@ -51,8 +51,8 @@ pub struct Inventory {
     cached_facts: Option<Arc<CachedFacts>>,
     sources: Arc<[String]>,
     graph: Graph,
-    source_folders: Vec<Arc<VarsFolder>>,
-    playbook_folders: Vec<Arc<VarsFolder>>,
+    source_dirs: Vec<Arc<VarsDir>>,
+    playbook_vars_dirs: Vec<Arc<VarsDir>>,
     /// What tasks changed, to do again after a refresh.
     additions: Vec<Arc<Addition>>,
     /// Set when a source that Ansible would have read fails here. Going on without it would be a different run.
@@ -97,8 +97,8 @@ impl Inventory {
             cached_facts,
             sources: sources.iter().filter(|source| !source.is_empty()).map(absolute).collect(),
             graph: Graph::new(&options.config),
-            source_folders: Vec::new(),
-            playbook_folders: Vec::new(),
+            source_dirs: Vec::new(),
+            playbook_vars_dirs: Vec::new(),
             additions: Vec::new(),
             is_incomplete: false,
             structure: OnceLock::new(),
@@ -112,7 +112,7 @@ impl Inventory {
     pub fn refresh(&mut self) -> Result<()> {
         let mut fresh = self.clone();
         fresh.edit().forget();
-        fresh.playbook_folders = self.playbook_folders.iter().map(|folder| VarsFolder::new(folder.path())).collect();
+        fresh.playbook_vars_dirs = self.playbook_vars_dirs.iter().map(|dir| VarsDir::new(dir.path())).collect();
         sources::read_all(&mut fresh)?;
         self.additions.iter().try_for_each(|addition| fresh.apply(addition).map(drop))?;
         *self = fresh;
@@ -183,21 +183,21 @@ impl Inventory {
 
     /// Takes `group_vars` and `host_vars` from beside this playbook, and from no other.
     pub fn set_playbook_dir(&mut self, directory: &Path) {
-        if !matches!(&self.playbook_folders[..], [only] if only.path() == directory) {
-            self.playbook_folders.clear();
+        if !matches!(&self.playbook_vars_dirs[..], [only] if only.path() == directory) {
+            self.playbook_vars_dirs.clear();
             self.add_playbook_dir(directory);
         }
     }
 
-    /// Takes `group_vars` and `host_vars` from this folder too, over those of earlier ones.
+    /// Takes `group_vars` and `host_vars` from this directory too, over those of earlier ones.
     pub fn add_playbook_dir(&mut self, directory: &Path) {
-        self.playbook_folders.retain(|folder| folder.path() != directory);
-        self.playbook_folders.push(VarsFolder::new(directory));
+        self.playbook_vars_dirs.retain(|dir| dir.path() != directory);
+        self.playbook_vars_dirs.push(VarsDir::new(directory));
         self.variables.take();
     }
 
     pub fn playbook_dirs(&self) -> Vec<PathBuf> {
-        self.playbook_folders.iter().map(|folder| folder.path().to_owned()).collect()
+        self.playbook_vars_dirs.iter().map(|dir| dir.path().to_owned()).collect()
     }
 
     /// The `add_host` task; `name` carries no port. Tells whether anything changed.

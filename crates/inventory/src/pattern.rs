@@ -43,7 +43,7 @@ impl Inventory {
             match term.strip_prefix('@') {
                 Some(file) if environment.directory.join(file).is_dir() => {
                     return Err(Diagnostic::new(format!(
-                        "{file} is a folder, and what --limit names with `@` must be a file"
+                        "{file} is a directory, and what --limit names with `@` must be a file"
                     )));
                 }
                 Some(file) => {

@@ -8,7 +8,7 @@ use callsheet_templar::Kind;
 use callsheet_value::{Dict, Value, dict};
 
 use crate::graph::{ALL, GroupId};
-use crate::vars_folder::Entity;
+use crate::vars_dir::Entity;
 use crate::{HostId, Inventory, sources};
 
 /// Runs the inventory and vars plugins that are not native.
@@ -21,8 +21,9 @@ pub trait PythonPlugins: Send + Sync {
 
     fn has_vars_plugins(&self) -> bool;
 
-    /// What vars plugins find in a folder for a host or group, as a JSON object. `snapshot` holds it and its relatives.
-    fn variables(&self, folder: &Path, name: &str, is_host: bool, snapshot: Dict) -> Result<String>;
+    /// What vars plugins find in a directory for a host or group, as a JSON object. `snapshot` holds it and its
+    /// relatives.
+    fn variables(&self, dir: &Path, name: &str, is_host: bool, snapshot: Dict) -> Result<String>;
 
     /// Whether the project has a filter or test of this name.
     fn defines(&self, kind: Kind, name: &str) -> bool;

@@ -9,7 +9,7 @@ use callsheet_value::{Dict, Str, Value};
 use parking_lot::Mutex;
 
 use crate::graph::{ALL, GroupId};
-use crate::vars_folder::{Entity, Kind, VarsFolder};
+use crate::vars_dir::{Entity, Kind, VarsDir};
 use crate::{HostId, Inventory};
 
 pub struct Cache {
@@ -145,7 +145,7 @@ impl Inventory {
 
     /// Has the vars plugins asked again, since what they read may have changed.
     pub fn forget_vars_plugins(&mut self) {
-        self.source_folders.iter().chain(&self.playbook_folders).for_each(|folder| folder.forget_answers());
+        self.source_dirs.iter().chain(&self.playbook_vars_dirs).for_each(|dir| dir.forget_answers());
         self.variables.take();
     }
 
@@ -188,23 +188,20 @@ impl Inventory {
         Ok(definitions)
     }
 
-    fn folders(&self, place: Place) -> &[Arc<VarsFolder>] {
+    fn dirs(&self, place: Place) -> &[Arc<VarsDir>] {
         match place {
-            Place::BesideSource => &self.source_folders,
-            Place::BesidePlaybook => &self.playbook_folders,
+            Place::BesideSource => &self.source_dirs,
+            Place::BesidePlaybook => &self.playbook_vars_dirs,
             Place::Source => &[],
         }
     }
 
     /// The files' variables, then those of vars plugins.
-    fn in_folder(&self, folder: &VarsFolder, entity: Entity) -> Result<Vec<Dict>> {
+    fn in_dir(&self, dir: &VarsDir, entity: Entity) -> Result<Vec<Dict>> {
         let (kind, name) = entity.kind_and_name(self);
-        let mut found = if self.cache().files == Files::OnDemand {
-            folder.variables(kind, name, &self.options)?
-        } else {
-            Vec::new()
-        };
-        found.extend(folder.of_plugins(entity, self)?);
+        let mut found =
+            if self.cache().files == Files::OnDemand { dir.variables(kind, name, &self.options)? } else { Vec::new() };
+        found.extend(dir.of_plugins(entity, self)?);
         Ok(found)
     }
 
@@ -212,8 +209,8 @@ impl Inventory {
     fn in_sources(&self, defined: &[Dict], kind: Kind, name: &str) -> Result<Vec<Dict>> {
         let mut found = defined.to_vec();
         if self.cache().files == Files::WithSource {
-            for folder in &self.source_folders {
-                found.extend(folder.variables(kind, name, &self.options)?);
+            for dir in &self.source_dirs {
+                found.extend(dir.variables(kind, name, &self.options)?);
             }
         }
         Ok(found)
@@ -228,9 +225,9 @@ impl Inventory {
                 found.extend(defined.into_iter().map(|variables| (group, variables)));
             }
         }
-        for folder in self.folders(place) {
+        for dir in self.dirs(place) {
             for &group in groups {
-                let files = self.in_folder(folder, Entity::Group(group))?;
+                let files = self.in_dir(dir, Entity::Group(group))?;
                 found.extend(files.into_iter().map(|variables| (group, variables)));
             }
         }
@@ -242,8 +239,8 @@ impl Inventory {
             return self.in_sources(&self.graph.host(id).variables, Kind::Host, self.name(id));
         }
         let mut found = Vec::new();
-        for folder in self.folders(place) {
-            found.extend(self.in_folder(folder, Entity::Host(id))?);
+        for dir in self.dirs(place) {
+            found.extend(self.in_dir(dir, Entity::Host(id))?);
         }
         Ok(found)
     }

@@ -9,17 +9,17 @@ use tempfile::TempDir;
 
 /// Files whose names have no slash are the sources.
 fn load(files: &[(&str, &str)]) -> (Inventory, TempDir) {
-    let folder = tempfile::tempdir().unwrap();
+    let dir = tempfile::tempdir().unwrap();
     for (name, content) in files {
-        fs::create_dir_all(folder.path().join(name).parent().unwrap()).unwrap();
-        fs::write(folder.path().join(name), content).unwrap();
+        fs::create_dir_all(dir.path().join(name).parent().unwrap()).unwrap();
+        fs::write(dir.path().join(name), content).unwrap();
     }
-    let variables = [("HOME".to_owned(), folder.path().display().to_string())].into();
-    let config = Arc::new(Config::read(Environment { variables, directory: folder.path().to_owned() }).unwrap());
+    let variables = [("HOME".to_owned(), dir.path().display().to_string())].into();
+    let config = Arc::new(Config::read(Environment { variables, directory: dir.path().to_owned() }).unwrap());
     let loader = Arc::new(Loader::new(Arc::default(), Dialect::Classic));
     let options = Options { loader, config, dialect: Dialect::Classic, extra_vars: Dict::new(), python: None };
     let sources: Vec<_> = files.iter().map(|(name, _)| name.to_string()).filter(|name| !name.contains('/')).collect();
-    (Inventory::load(&sources, &options).unwrap(), folder)
+    (Inventory::load(&sources, &options).unwrap(), dir)
 }
 
 fn names(inventory: &Inventory, hosts: &[HostId]) -> String {
@@ -45,7 +45,7 @@ fn every_format_and_habit_gives_the_same_inventory() {
         ("hosts.yml", "site: {vars: {z: a}, children: {web: {hosts: {'w[1:2]:22': {n: 1}}}}}"),
         ("hosts.toml", "[web.hosts]\n'w[1:2]:22' = {n = 1}\n[site]\nchildren = ['web']\nvars = {z = 'a'}"),
     ] {
-        let (inventory, _folder) = load(&[source]);
+        let (inventory, _dir) = load(&[source]);
         assert_eq!(inventory.take_warnings(), []);
         assert_eq!(selected(&inventory, "site"), "w1 w2");
         assert_eq!(["n", "z", "ansible_port"].map(|name| variable(&inventory, "w2", name)), ["1", "'a'", "22"]);
@@ -70,7 +70,7 @@ fn a_doubtful_or_broken_line_is_named() {
 #[test]
 fn patterns_choose_hosts_in_order() {
     let numbered: String = (1..=8).map(|group| format!("[{group}]\nn{group}\n")).collect();
-    let (inventory, folder) = load(&[("hosts", &format!("[web]\nw3\nw1\nw2.x\n[db]\nd1\nw1\n{numbered}"))]);
+    let (inventory, dir) = load(&[("hosts", &format!("[web]\nw3\nw1\nw2.x\n[db]\nd1\nw1\n{numbered}"))]);
     for (pattern, hosts) in [
         ("db:web", "d1 w1 w3 w2.x"),
         ("!d1:&db:web", "w1"),
@@ -86,7 +86,7 @@ fn patterns_choose_hosts_in_order() {
     assert_eq!(inventory.select("web:!nosuch").unwrap().unmatched, ["nosuch"]);
     assert!(inventory.select("web[9]").is_err());
     for (lines, hosts) in [("d1\r\n\r\nw3\r\n", "d1 w3"), ("", "")] {
-        fs::write(folder.path().join("chosen"), lines).unwrap();
+        fs::write(dir.path().join("chosen"), lines).unwrap();
         assert_eq!(names(&inventory, &inventory.limit("@chosen").unwrap().hosts), hosts);
     }
     assert_eq!(["[::1]:22", "::1", "a b"].map(parse_address), [Some(("::1", Some(22))), Some(("::1", None)), None]);
@@ -94,7 +94,7 @@ fn patterns_choose_hosts_in_order() {
 
 #[test]
 fn hosts_share_their_groups_layer_and_each_definition_is_known() {
-    let (inventory, _folder) = load(&[
+    let (inventory, _dir) = load(&[
         ("hosts", "[a]\nn[00001:10000]\n[broken]\nb\n[a:vars]\nv=inline"),
         ("group_vars/all.yml", "\nv: all"),
         ("group_vars/broken.yml", "{"),
@@ -114,13 +114,13 @@ fn hosts_share_their_groups_layer_and_each_definition_is_known() {
 
 #[test]
 fn what_tasks_add_survives_a_refresh_and_ids_stay() {
-    let (mut inventory, folder) = load(&[("hosts", "gone\nkept")]);
+    let (mut inventory, dir) = load(&[("hosts", "gone\nkept")]);
     let (kept, original) = (inventory.host("kept").unwrap(), inventory.clone());
     for expected in [true, false] {
         assert_eq!(inventory.add_host("added", &["new"], dict! { "x" => 1 }).unwrap(), expected);
         assert_eq!(inventory.add_to_group(kept, "child", &["new"]).unwrap(), expected);
     }
-    fs::write(folder.path().join("hosts"), "fresh\nkept").unwrap();
+    fs::write(dir.path().join("hosts"), "fresh\nkept").unwrap();
     inventory.refresh().unwrap();
     assert_eq!((inventory.host("kept"), inventory.host("gone")), (Some(kept), None));
     assert_eq!([selected(&inventory, "new"), selected(&inventory, "ungrouped")], ["added kept", "fresh"]);
@@ -131,14 +131,14 @@ fn what_tasks_add_survives_a_refresh_and_ids_stay() {
 fn constructed_derives_variables_and_groups() {
     let rules = "plugin: constructed\ncompose: {twice: n * 2, lost: nosuch}\ngroups: {big: twice | int > 2}
 keyed_groups: [{key: tags, prefix: tag, parent_group: tagged}]";
-    let (inventory, _folder) = load(&[("hosts", "a n=1 tags=\"{'os': 'el 9'}\"\nb n=2"), ("rules.yml", rules)]);
+    let (inventory, _dir) = load(&[("hosts", "a n=1 tags=\"{'os': 'el 9'}\"\nb n=2"), ("rules.yml", rules)]);
     assert_eq!([variable(&inventory, "b", "twice"), variable(&inventory, "b", "lost")], ["'4'", "-"]);
     assert_eq!(["big", "tag_os_el_9", "tagged"].map(|group| selected(&inventory, group)), ["b", "a", "a"]);
 }
 
 #[test]
 fn a_node_set_counts_where_ansibles_pattern_names_nothing() {
-    let (inventory, _folder) = load(&[("hosts", "node[001:006]\nr[1:2]n[8:11]-ib\n7\n[web]\nweb[1:4]")]);
+    let (inventory, _dir) = load(&[("hosts", "node[001:006]\nr[1:2]n[8:11]-ib\n7\n[web]\nweb[1:4]")]);
     for (pattern, expected) in [
         ("node[002-003,005]", "node002 node003 node005"),
         ("node[002-003]", "node002 node003"),

@@ -1,6 +1,6 @@
 //! The record of a run, from which it can be resumed or reported.
 //!
-//! A [`Journal`] writes two files for each run into a [`Folder`]:
+//! A [`Journal`] writes two files for each run into a [`Dir`]:
 //!
 //! - The *spool* has what a resume needs. The engine's `Recorder` adds to it before and after each operation, and a
 //!   run that succeeds removes it. [`Resume`] reads it back, and raises the [`Question`]s that need [`Answers`].
@@ -30,13 +30,13 @@ pub use crate::report::{Report, Timeline};
 pub use crate::resume::{Answer, Answers, Outcome, Question, Reason, Resume};
 use crate::resume::{History, JournalRecorder};
 use crate::storage::{Cipher, Frames, Header, Origin, Purpose, Totals};
-pub use crate::storage::{Folder, KeySources, Run, State, Subject, project_root};
+pub use crate::storage::{Dir, KeySources, Run, State, Subject, project_root};
 
 /// Where the journal is, and for how long it keeps what.
 pub struct Settings {
-    pub folder: Folder,
+    pub dir: Dir,
     pub keys: KeySources,
-    /// How many runs the folder may hold.
+    /// How many runs the directory may hold.
     pub keep_runs: usize,
     /// How long an unfinished run's results are kept.
     pub resume_days: u32,
@@ -47,7 +47,7 @@ pub struct Settings {
 /// The journal of the run that is under way.
 pub struct Journal {
     run: Run,
-    folder: Folder,
+    dir: Dir,
     plays: Vec<PlayKey>,
     recorder: Arc<JournalRecorder>,
     writer: Writer,
@@ -65,8 +65,8 @@ impl Journal {
         resume: Option<Resume>,
         timeline: &Timeline,
     ) -> Result<Self, Diagnostic> {
-        let folder = settings.folder.clone();
-        folder.make()?;
+        let dir = settings.dir.clone();
+        dir.make()?;
         let mut header = Header { sealed_days: settings.resume_days, ..Header::new(subject) };
         let (history, lock, resumed_at) = match resume {
             Some(Resume { run, history, lock }) => {
@@ -81,9 +81,9 @@ impl Journal {
         };
         // A resume must sort after its predecessor, even if the clock went back.
         header.started = header.started.max(resumed_at + 1);
-        let unfinished = folder.runs_with_spools();
+        let unfinished = dir.runs_with_spools();
         let wrapped_keys = settings.keys.wrap(&history.cipher, Purpose::Resume, settings.resume_days);
-        let (id, spool) = folder.create_spool(header.started, || {
+        let (id, spool) = dir.create_spool(header.started, || {
             let mut opening = Frames::opening(&header, &wrapped_keys);
             history.write_to(&mut opening);
             opening
@@ -95,12 +95,12 @@ impl Journal {
         }
         Ok(Self {
             // Before the writer prunes a killed run.
-            pending: Store::collect(&folder, &unfinished),
+            pending: Store::collect(&dir, &unfinished),
             plays: playbooks.iter().flat_map(|it| &it.plays).map(|play| PlayKey::of(&play.head)).collect(),
             recorder: Arc::new(JournalRecorder::new(spool, &header, history)),
             writer: Writer::start(settings, id.clone(), header.clone(), timeline)?,
             run: Run { id, state: State::Running, header, totals: Totals::default() },
-            folder,
+            dir,
             spool_status: Ok(()),
         })
     }
@@ -139,18 +139,18 @@ impl Journal {
     pub fn end(&mut self, exit_code: u8) {
         self.run.state = State::Ended(exit_code);
         self.spool_status = self.recorder.close();
-        self.pending = Store::commit(&self.folder, &self.recorder.handler_changes.lock(), &self.run);
+        self.pending = Store::commit(&self.dir, &self.recorder.handler_changes.lock(), &self.run);
         self.writer.end(exit_code);
     }
 
     /// Waits for that. A run that succeeded drops what only a resume needs, its own and its predecessors'.
     pub fn close(self) -> Result<(), Diagnostic> {
-        let (folder, written) = (&self.folder, self.writer.join());
+        let (dir, written) = (&self.dir, self.writer.join());
         if self.run.is_finished() {
-            let _ = std::fs::remove_file(folder.spool(&self.run.id));
+            let _ = std::fs::remove_file(dir.spool(&self.run.id));
             if let Some(origin) = &self.run.header.origin {
-                for run in folder.runs_with_spools().iter().filter(|run| run.origin().0 == origin.id) {
-                    folder.drop_sealed_parts(&run.id, &folder.spool(&run.id));
+                for run in dir.runs_with_spools().iter().filter(|run| run.origin().0 == origin.id) {
+                    dir.drop_sealed_parts(&run.id, &dir.spool(&run.id));
                 }
             }
         }

@@ -13,7 +13,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::resume::{Entry, Progress};
-use crate::storage::{Contents, Folder, Run, State, Subject, damaged, unusable};
+use crate::storage::{Contents, Dir, Run, State, Subject, damaged, unusable};
 
 const VERSION: u32 = 1;
 
@@ -123,13 +123,13 @@ pub(crate) struct Store {
     collected: BTreeSet<String>,
 }
 
-fn path(folder: &Folder) -> PathBuf {
-    folder.path().join("pending-handlers.json")
+fn path(dir: &Dir) -> PathBuf {
+    dir.path().join("pending-handlers.json")
 }
 
 impl Store {
-    pub fn read(folder: &Folder) -> Result<Self, Diagnostic> {
-        let path = path(folder);
+    pub fn read(dir: &Dir) -> Result<Self, Diagnostic> {
+        let path = path(dir);
         match std::fs::read(&path).map(|bytes| serde_json::from_slice::<Self>(&bytes)) {
             Ok(Ok(store)) if store.version == VERSION => Ok(store),
             Ok(_) => {
@@ -140,16 +140,16 @@ impl Store {
         }
     }
 
-    fn update(folder: &Folder, change: impl FnOnce(&mut Self)) -> Result<Self, Diagnostic> {
-        let (_lock, path) = (folder.lock(), path(folder));
-        let mut store = Self { version: VERSION, ..Self::read(folder)? };
+    fn update(dir: &Dir, change: impl FnOnce(&mut Self)) -> Result<Self, Diagnostic> {
+        let (_lock, path) = (dir.lock(), path(dir));
+        let mut store = Self { version: VERSION, ..Self::read(dir)? };
         change(&mut store);
-        store.collected.retain(|id| folder.spool(id).exists());
+        store.collected.retain(|id| dir.spool(id).exists());
         let write = || {
             if store.pending.is_empty() && store.collected.is_empty() {
                 return if path.exists() { std::fs::remove_file(&path) } else { Ok(()) };
             }
-            let mut draft = tempfile::NamedTempFile::new_in(folder.path())?;
+            let mut draft = tempfile::NamedTempFile::new_in(dir.path())?;
             draft.write_all(&serde_json::to_vec(&store)?)?;
             draft.as_file().sync_all()?;
             draft.persist(&path).map(drop).map_err(|failure| failure.error)
@@ -159,16 +159,16 @@ impl Store {
     }
 
     /// Reads the file, after taking in those of `runs` that were killed.
-    pub fn collect(folder: &Folder, runs: &[Run]) -> Result<Self, Diagnostic> {
-        let store = Self::read(folder)?;
+    pub fn collect(dir: &Dir, runs: &[Run]) -> Result<Self, Diagnostic> {
+        let store = Self::read(dir)?;
         let killed = || runs.iter().rev().filter(|run| run.state == State::Killed && run.header.version > 1);
         if killed().all(|run| store.collected.contains(&run.id)) {
             return Ok(store);
         }
-        Self::update(folder, |store| {
+        Self::update(dir, |store| {
             for run in killed() {
                 if store.collected.insert(run.id.clone())
-                    && let Ok(contents) = Contents::read(&folder.spool(&run.id))
+                    && let Ok(contents) = Contents::read(&dir.spool(&run.id))
                 {
                     let mut changes = Changes::default();
                     contents.entries().flatten().for_each(|(entry, _)| changes.apply(&entry));
@@ -179,11 +179,11 @@ impl Store {
     }
 
     /// Takes in a run that is ending.
-    pub fn commit(folder: &Folder, changes: &Changes, run: &Run) -> Result<Self, Diagnostic> {
-        let store = Self::read(folder)?;
+    pub fn commit(dir: &Dir, changes: &Changes, run: &Run) -> Result<Self, Diagnostic> {
+        let store = Self::read(dir)?;
         let has_news =
             changes.notified.values().any(|it| !it.is_empty()) || !changes.ran.is_empty() && !store.pending.is_empty();
-        if has_news { Self::update(folder, |store| store.merge(changes, run)) } else { Ok(store) }
+        if has_news { Self::update(dir, |store| store.merge(changes, run)) } else { Ok(store) }
     }
 
     fn merge(&mut self, changes: &Changes, run: &Run) {

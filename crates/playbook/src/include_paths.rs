@@ -24,7 +24,7 @@ pub(crate) fn find(name: &str, context: &Context, how: Inclusion) -> PathBuf {
 }
 
 fn directories(context: &Context, how: Inclusion) -> Vec<PathBuf> {
-    let base = &context.play.folder;
+    let base = &context.play.dir;
     // For each include that led here, from the nearest: its directory as written, with those of the nearer ones below.
     let parents = context.include_dirs.iter().rev().scan(PathBuf::new(), |below, directory| {
         *below = if below.is_absolute() { directory.clone() } else { directory.join(&*below) };

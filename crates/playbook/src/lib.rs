@@ -17,7 +17,7 @@ mod tasks;
 
 pub use context::{Context, combine, is_identifier};
 pub use keywords::{Keyword, is_task_keyword, keyword_names};
-pub use load::{Fault, LoadError, Loading, Project, Renderer, Settings};
+pub use load::{LoadError, LoadFailure, Loading, Project, Renderer, Settings};
 pub use model::{Block, HandlerGroup, Loop, Node, Play, PlayHead, Playbook, Prompt, RoleBody, Task, walk_tasks};
 pub use roles::{Role, RoleDefinition};
 pub use splitter::{parse_pairs, split_words};

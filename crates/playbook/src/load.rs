@@ -26,7 +26,7 @@ pub struct Settings {
     /// Whether a keyword that an include does not take is an error, rather than a warning.
     pub strict_includes: bool,
     /// How deep includes, imports and roles may nest.
-    pub most_depth: usize,
+    pub max_depth: usize,
 }
 
 pub struct Project {
@@ -36,7 +36,7 @@ pub struct Project {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fault {
+pub enum LoadFailure {
     /// A file or role is not there, or cannot be opened.
     Missing,
     /// A role lacks the file that `tasks_from` or one of its relatives names.
@@ -47,7 +47,7 @@ pub enum Fault {
 
 #[derive(Debug)]
 pub struct LoadError {
-    pub fault: Fault,
+    pub fault: LoadFailure,
     pub diagnostic: Diagnostic,
 }
 
@@ -55,7 +55,7 @@ pub(crate) type Loaded<T> = Result<T, LoadError>;
 
 impl LoadError {
     pub(crate) fn missing(diagnostic: Diagnostic) -> Self {
-        Self { fault: Fault::Missing, diagnostic }
+        Self { fault: LoadFailure::Missing, diagnostic }
     }
 
     pub(crate) fn at(self, span: Option<Span>) -> Self {
@@ -65,7 +65,7 @@ impl LoadError {
 
 impl From<Diagnostic> for LoadError {
     fn from(diagnostic: Diagnostic) -> Self {
-        Self { fault: Fault::Invalid, diagnostic }
+        Self { fault: LoadFailure::Invalid, diagnostic }
     }
 }
 
@@ -134,7 +134,7 @@ impl<'a> Loading<'a> {
     /// One level deeper, within the limit.
     pub(crate) fn descend(&self, context: &mut Context) -> Loaded<()> {
         context.depth += 1;
-        let most = self.project.settings.most_depth;
+        let most = self.project.settings.max_depth;
         if context.depth > most {
             let error = Diagnostic::new(format!("includes and roles nest more than {most} deep"));
             return Err(error.hint("if this is no endless loop, raise CALLSHEET_MAX_INCLUDE_DEPTH").into());

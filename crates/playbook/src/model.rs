@@ -19,8 +19,8 @@ pub struct Playbook {
 pub struct PlayHead {
     pub name: Option<Value>,
     pub hosts: Value,
-    /// The folder of the file that holds the play.
-    pub folder: PathBuf,
+    /// The directory of the file that holds the play.
+    pub dir: PathBuf,
     pub vars: Dict,
     pub vars_files: Vec<Value>,
     pub span: Option<Span>,
@@ -126,7 +126,7 @@ pub struct Task {
     pub async_limit: Option<Value>,
     pub poll: Option<Value>,
     pub listen: Vec<Value>,
-    /// The file's folders, roles first, for `src` and lookups.
+    /// The file's directories, roles first, for `src` and lookups.
     pub search_path: Arc<[PathBuf]>,
 }
 

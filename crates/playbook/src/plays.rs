@@ -11,7 +11,9 @@ use crate::arguments::short_name;
 use crate::context::{given, listed, vars_of};
 use crate::load::Loaded;
 use crate::model::handler_groups;
-use crate::{Context, Fault, Keyword, LoadError, Loading, Node, Play, PlayHead, Playbook, Prompt, Task, keywords};
+use crate::{
+    Context, Keyword, LoadError, LoadFailure, Loading, Node, Play, PlayHead, Playbook, Prompt, Task, keywords,
+};
 
 /// What the `import_playbook` entries that led to a file add to its plays.
 #[derive(Clone, Default)]
@@ -30,17 +32,17 @@ impl Loading<'_> {
     }
 
     /// A play that stands in no file.
-    pub fn lone_play(&mut self, entry: &Dict, folder: &Path) -> Loaded<Arc<Play>> {
-        self.play(entry, &absolute(folder).join("adhoc"), &Imported::default())
+    pub fn lone_play(&mut self, entry: &Dict, dir: &Path) -> Loaded<Arc<Play>> {
+        self.play(entry, &absolute(dir).join("adhoc"), &Imported::default())
     }
 
-    fn find_playbook(&self, name: &str, folder: &Path) -> Loaded<PathBuf> {
+    fn find_playbook(&self, name: &str, dir: &Path) -> Loaded<PathBuf> {
         let in_collection = Catalog::split(name).and_then(|(collection, short)| {
-            let top = self.project.catalog.collection_folder(collection)?.join("playbooks");
+            let top = self.project.catalog.collection_dir(collection)?.join("playbooks");
             let stem = short.trim_end_matches(".yml").trim_end_matches(".yaml").replace('.', "/");
             ["yml", "yaml"].iter().map(|end| top.join(format!("{stem}.{end}"))).find(|path| path.is_file())
         });
-        let path = in_collection.unwrap_or_else(|| absolute(folder.join(expand_home(name))));
+        let path = in_collection.unwrap_or_else(|| absolute(dir.join(expand_home(name))));
         match (path.exists(), path.is_dir()) {
             (true, false) => Ok(path),
             (true, true) => {
@@ -51,8 +53,8 @@ impl Loading<'_> {
     }
 
     fn add_plays(&mut self, path: &Path, imported: &Imported, plays: &mut Vec<Arc<Play>>) -> Loaded<()> {
-        let folder = path.parent().unwrap_or(path);
-        self.project.catalog.add_playbook_folder(folder);
+        let dir = path.parent().unwrap_or(path);
+        self.project.catalog.add_playbook_dir(dir);
         let entries = self.list_file(path, "plays")?;
         if entries.is_empty() {
             return Err(Diagnostic::new(format!(
@@ -67,7 +69,7 @@ impl Loading<'_> {
                 return Err(Diagnostic::new(message).at(entry.span()).into());
             };
             match fields.iter().find(|(key, _)| key.as_str().map(short_name) == Some("import_playbook")) {
-                Some((_, target)) => self.import_playbook(fields, target, folder, imported, plays),
+                Some((_, target)) => self.import_playbook(fields, target, dir, imported, plays),
                 None => self.play(fields, path, imported).map(|play| plays.push(play)),
             }
             .map_err(|error| error.at(entry.span()))?;
@@ -79,7 +81,7 @@ impl Loading<'_> {
         &mut self,
         entry: &Dict,
         target: &Value,
-        folder: &Path,
+        dir: &Path,
         outer: &Imported,
         plays: &mut Vec<Arc<Play>>,
     ) -> Loaded<()> {
@@ -93,12 +95,13 @@ impl Loading<'_> {
         let mut imported =
             Imported { vars: own_vars.merged(&outer.vars, false), context: outer.context.under(&handed_on)? };
         self.descend(&mut imported.context)?;
-        let head = PlayHead { folder: folder.to_owned(), vars: imported.vars.clone(), ..PlayHead::default() };
+        let head = PlayHead { dir: dir.to_owned(), vars: imported.vars.clone(), ..PlayHead::default() };
         self.roles.clear();
-        let fault = if self.project.loader.dialect() == Dialect::Classic { Fault::Missing } else { Fault::Invalid };
+        let fault =
+            if self.project.loader.dialect() == Dialect::Classic { LoadFailure::Missing } else { LoadFailure::Invalid };
         let name =
             self.render(target, &Context::of(Arc::new(head))).map_err(|error| LoadError { fault, ..error })?.to_text();
-        self.add_plays(&self.find_playbook(name.trim(), folder)?, &imported, plays)
+        self.add_plays(&self.find_playbook(name.trim(), dir)?, &imported, plays)
     }
 
     fn play(&mut self, entry: &Dict, file: &Path, imported: &Imported) -> Loaded<Arc<Play>> {
@@ -107,7 +110,7 @@ impl Loading<'_> {
         let head = Arc::new(PlayHead {
             name: field("name"),
             hosts: hosts(entry)?,
-            folder: file.parent().unwrap_or(file).to_owned(),
+            dir: file.parent().unwrap_or(file).to_owned(),
             vars: vars_of(entry)?.merged(&imported.vars, false),
             vars_files: listed(entry.get("vars_files")),
             span: entry.keys().find_map(Value::span),

@@ -11,7 +11,7 @@ use crate::context::{given, listed, vars_of};
 use crate::load::Loaded;
 use crate::model::{HandlerGroup, handler_groups};
 use crate::tasks::included_context;
-use crate::{Context, Fault, LoadError, Loading, Node, RoleBody, Task, combine, keywords};
+use crate::{Context, LoadError, LoadFailure, Loading, Node, RoleBody, Task, combine, keywords};
 
 const ENDINGS: [&str; 3] = ["yml", "yaml", "json"];
 
@@ -145,7 +145,7 @@ impl Loading<'_> {
         context.collections.clone_from(&task.context.collections);
         let is_rescuable = given(args, "rescuable").and_then(Value::as_bool_like).unwrap_or(true);
         self.called_role(options, task.own_vars.merged(loop_vars, false), &context).map_err(|error| LoadError {
-            fault: if is_rescuable { error.fault } else { Fault::Invalid },
+            fault: if is_rescuable { error.fault } else { LoadFailure::Invalid },
             ..error.at(task.span)
         })
     }
@@ -313,7 +313,7 @@ impl Loading<'_> {
         Ok(self.stacked(dicts.iter()))
     }
 
-    /// The role's name, folder and collection.
+    /// The role's name, directory and collection.
     fn find_role(
         &self,
         name: &str,
@@ -325,31 +325,31 @@ impl Loading<'_> {
             None => context.collections.iter().map(|collection| (collection.as_str(), name)).collect(),
         };
         for (collection, short) in in_collections {
-            let folder = self
+            let dir = self
                 .project
                 .catalog
-                .collection_folder(collection)
+                .collection_dir(collection)
                 .map(|top| top.join("roles").join(short.replace('.', "/")));
-            if let Some(folder) = folder.filter(|folder| folder.is_dir()) {
-                return Ok((short.to_owned(), folder, Some(collection.to_owned())));
+            if let Some(dir) = dir.filter(|dir| dir.is_dir()) {
+                return Ok((short.to_owned(), dir, Some(collection.to_owned())));
             }
         }
-        let mut folders = vec![context.play.folder.join("roles")];
-        folders.extend(self.project.settings.roles_path.iter().cloned());
-        folders.extend(beside.and_then(Path::parent).map(Path::to_owned));
-        folders.push(context.play.folder.clone());
-        if let Some(found) = folders.iter().map(|folder| absolute(folder.join(name))).find(|path| path.is_dir()) {
+        let mut dirs = vec![context.play.dir.join("roles")];
+        dirs.extend(self.project.settings.roles_path.iter().cloned());
+        dirs.extend(beside.and_then(Path::parent).map(Path::to_owned));
+        dirs.push(context.play.dir.clone());
+        if let Some(found) = dirs.iter().map(|dir| absolute(dir.join(name))).find(|path| path.is_dir()) {
             return Ok((name.to_owned(), real(found), None));
         }
         let path = real(absolute(expand_home(name)));
         if path.is_dir() {
             return Ok((path.file_name().unwrap_or_default().to_string_lossy().into_owned(), path, None));
         }
-        let searched: Vec<_> = folders.iter().map(|folder| folder.display().to_string()).collect();
-        let entries = folders.iter().flat_map(|folder| folder.read_dir().into_iter().flatten().flatten());
+        let searched: Vec<_> = dirs.iter().map(|dir| dir.display().to_string()).collect();
+        let entries = dirs.iter().flat_map(|dir| dir.read_dir().into_iter().flatten().flatten());
         let known: Vec<_> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
         let error = Diagnostic::new(format!("the role '{name}' was not found in {}", searched.join(":")));
-        let error = error.hint("install it with ansible-galaxy, or add its folder to roles_path");
+        let error = error.hint("install it with ansible-galaxy, or add its directory to roles_path");
         Err(LoadError::missing(error.suggest(name, known.iter().map(String::as_str)).highlighting(name)))
     }
 }
@@ -361,17 +361,17 @@ fn real(path: PathBuf) -> PathBuf {
 
 /// Where a role's short names are looked for. One that is in no collection uses that of its playbook.
 fn role_collections(own: Option<&String>, meta: &Dict, context: &Context) -> Vec<String> {
-    let first = own.cloned().or_else(|| Catalog::collection_of(&context.play.folder));
+    let first = own.cloned().or_else(|| Catalog::collection_of(&context.play.dir));
     first.into_iter().chain(listed(meta.get("collections")).iter().map(Value::to_text)).collect()
 }
 
 /// `part/main`, or the file `chosen` instead, under any of its endings.
-fn role_file(role: &Path, part: &str, chosen: Option<&Value>, folder_too: bool) -> Loaded<Option<PathBuf>> {
-    let folder = role.join(part);
+fn role_file(role: &Path, part: &str, chosen: Option<&Value>, dir_too: bool) -> Loaded<Option<PathBuf>> {
+    let dir = role.join(part);
     let name = chosen.map_or("main".into(), Value::to_text);
-    let mut paths: Vec<_> = ENDINGS.iter().map(|end| absolute(folder.join(format!("{name}.{end}")))).collect();
-    paths.insert(if chosen.is_some() { 0 } else { paths.len() }, absolute(folder.join(&name)));
-    match paths.into_iter().find(|path| path.is_file() || folder_too && path.is_dir()) {
+    let mut paths: Vec<_> = ENDINGS.iter().map(|end| absolute(dir.join(format!("{name}.{end}")))).collect();
+    paths.insert(if chosen.is_some() { 0 } else { paths.len() }, absolute(dir.join(&name)));
+    match paths.into_iter().find(|path| path.is_file() || dir_too && path.is_dir()) {
         Some(path) if !path.starts_with(role) => Err(Diagnostic::new(format!(
             "Failed loading '{}' for the role, as it is not inside the expected role path",
             path.display()
@@ -379,7 +379,7 @@ fn role_file(role: &Path, part: &str, chosen: Option<&Value>, folder_too: bool) 
         .into()),
         None if chosen.is_some() => {
             let diagnostic = Diagnostic::new(format!("Could not find specified file in role: {part}/{name}"));
-            Err(LoadError { fault: Fault::MissingRoleFile, diagnostic })
+            Err(LoadError { fault: LoadFailure::MissingRoleFile, diagnostic })
         }
         found => Ok(found),
     }

@@ -308,11 +308,11 @@ fn looping(entry: &Dict) -> Result<Option<Loop>> {
 fn search_path(context: &Context, file: Option<PathBuf>) -> Arc<[PathBuf]> {
     let roles = context.role.iter().flat_map(|role| role.lineage()).map(|role| role.path.clone());
     let own = file.filter(|file| file.is_absolute()).and_then(|file| Some(file.parent()?.to_owned()));
-    let mut folders = Vec::new();
-    for folder in roles.chain(own).chain([context.play.folder.clone()]) {
-        if !folders.contains(&folder) {
-            folders.push(folder);
+    let mut dirs = Vec::new();
+    for dir in roles.chain(own).chain([context.play.dir.clone()]) {
+        if !dirs.contains(&dir) {
+            dirs.push(dir);
         }
     }
-    folders.into()
+    dirs.into()
 }

@@ -31,7 +31,7 @@ pub enum Compression {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct InstallDirs<'a> {
-    /// A folder, or an installed agent; nothing else is tried.
+    /// A directory, or an installed agent; nothing else is tried.
     pub agent_path: Option<&'a str>,
     /// Tried first.
     pub remote_tmp: Option<&'a str>,
@@ -51,19 +51,19 @@ pub fn script(builds: &[Build], dirs: InstallDirs) -> String {
     }
     script += r#" *) cs_report none "this callsheet has no agent for $cs_system"; exit;; esac; "#;
     script += if dirs.replace_cached { "cs_reuse=false; " } else { "cs_reuse=true; " };
-    let own_folder = |path| format!("cs_cached {}/callsheet-$(id -u); ", expandable(path));
+    let own_dir = |path| format!("cs_cached {}/callsheet-$(id -u); ", expandable(path));
     if let Some(path) = dirs.agent_path {
-        script += &format!("cs_installed {}; {}", expandable(path), own_folder(path));
+        script += &format!("cs_installed {}; {}", expandable(path), own_dir(path));
         return script + r#"cs_report none "CALLSHEET_AGENT_PATH allows no writing or no execution""#;
     }
-    script.extend(dirs.remote_tmp.map(own_folder));
+    script.extend(dirs.remote_tmp.map(own_dir));
     if dirs.avoid_home {
         script += "[ -O / ] && ";
     }
     script
         + r#"[ -d "$HOME" ] && [ -O "$HOME" ] && cs_cached "$HOME/.ansible/callsheet"; "#
         + r#"for cs_dir in "$TMPDIR" /var/tmp /tmp /dev/shm "$HOME"; do cs_temporary "$cs_dir"; done; "#
-        + r#"cs_report none "no folder allows both writing and execution; name one in CALLSHEET_AGENT_PATH""#
+        + r#"cs_report none "no directory allows both writing and execution; name one in CALLSHEET_AGENT_PATH""#
 }
 
 /// A path for the shell, in which only `~`, `$HOME` and `$USER` mean anything.

@@ -43,7 +43,7 @@ pub struct ModuleCall {
     pub verbosity: u8,
     /// Added to the login's environment for this call alone.
     pub environment: Vec<(String, String)>,
-    /// The folder to start in; the login's own when absent.
+    /// The directory to start in; the login's own when absent.
     pub directory: Option<String>,
     /// With `async`: detach, and answer at once with the job's id.
     pub background: Option<Background>,

@@ -14,8 +14,8 @@ mod message;
 pub use call::{Background, Channel, Declined, External, ModuleCall, Offer, Program, Style, too_large};
 pub use message::{DEFAULT_MAX_REPLY, FromAgent, PIECE, RunOptions, StartedBy, ToAgent, WINDOW};
 
-/// One word for a login shell, which may be csh. `shlex` is no use here: it puts backslashes inside double quotes, where
-/// csh keeps them.
+/// One word for a login shell, which may be csh. `shlex` is no use here: it puts backslashes inside double quotes,
+/// where csh keeps them.
 pub fn shell_quote(word: &str) -> String {
     if !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/-_.,:@".contains(&byte)) {
         return word.to_owned();

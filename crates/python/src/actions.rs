@@ -15,7 +15,7 @@ use crate::{Python, output};
 
 impl Python {
     pub(crate) fn run_task(&self, call: &Call<'_>, action: &Resolved, args: Dict, why: &str) -> Result<Reply, Error> {
-        let mut borrows = call.foreign_plugin()?.is_none();
+        let mut borrows = call.python_plugin()?.is_none();
         if let Some(module) = self.bare_module(action).filter(|_| borrows) {
             match self.run_module(call, &module, &args)? {
                 Some(reply) => return Ok(reply),
@@ -63,7 +63,7 @@ impl Python {
     pub(crate) fn bare_module(&self, action: &Resolved) -> Option<Plugin> {
         let find = |kind, name: &str| self.catalog.plugin(kind, name, &[]).ok().flatten();
         let (module, has_action) = match &action.found {
-            Found::Foreign { module, action } => (module.clone()?, action.is_some()),
+            Found::Python { module, action } => (module.clone()?, action.is_some()),
             Found::Native(_) => (find("modules", &action.name)?, false),
         };
         let is_windows = module.file.with_extension("ps1").exists();
@@ -107,7 +107,7 @@ fn described(call: &Call<'_>, action: &Resolved, args: Dict, borrows: bool) -> R
         |role| dict! { "name" => role.definition.name.as_str(), "path" => callsheet_bytes::from_os(&role.definition.path) },
     );
     let place = dict! {
-        "folder" => callsheet_bytes::from_os(&task.context.play.folder),
+        "folder" => callsheet_bytes::from_os(&task.context.play.dir),
         "path" => task.span.map(|span| format!("{}:{}", span.path().display(), span.line)).unwrap_or_default(),
         "search_path" => Value::list(task.search_path.iter().map(callsheet_bytes::from_os)),
         "role" => role,

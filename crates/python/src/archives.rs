@@ -30,9 +30,9 @@ pub(crate) struct Archive {
     pub base: String,
     /// Of the ansible-core that made it.
     pub version: String,
-    /// Files, and folders with all that is in them.
+    /// Files, and directories with all that is in them.
     trees: Vec<PathBuf>,
-    /// Folders of which only the names in them count.
+    /// Directories of which only the names in them count.
     listings: Vec<PathBuf>,
     fingerprint: String,
     #[serde(skip)]
@@ -85,11 +85,11 @@ impl Python {
         let tells = |name: &str| name.starts_with("ANSIBLE_") || name.starts_with("PYTHON");
         let mut settings: Vec<_> = environment.variables.iter().filter(|(name, _)| tells(name)).collect();
         settings.sort();
-        let folders = [self.catalog.folders("module_utils"), self.catalog.collection_roots()];
+        let dirs = [self.catalog.dirs("module_utils"), self.catalog.collection_roots()];
         let python = callsheet_config::python(&self.config).filter(|_| self.shortcuts)?;
-        let inputs = (python, &plugin.name, &plugin.file, self.config.file(), settings, folders, SOURCES);
+        let inputs = (python, &plugin.name, &plugin.file, self.config.file(), settings, dirs, SOURCES);
         let name = Sha1::new().chain_update(format!("{inputs:?}")).chain_update(source).finalize();
-        Some(environment.cache_folder()?.join("packed").join(hex::encode(name)))
+        Some(environment.cache_dir()?.join("packed").join(hex::encode(name)))
     }
 }
 
@@ -106,12 +106,12 @@ impl Archive {
     }
 
     fn write(&self, place: &Path) -> io::Result<()> {
-        let folder = place.parent().unwrap_or(place);
-        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+        let dir = place.parent().unwrap_or(place);
+        DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
+        let mut draft = tempfile::NamedTempFile::new_in(dir)?;
         draft.write_all(&[&serde_json::to_vec(self)?, &b"\n"[..], &self.zip].concat())?;
         draft.persist(place)?;
-        for entry in fs::read_dir(folder)?.flatten() {
+        for entry in fs::read_dir(dir)?.flatten() {
             if entry.metadata()?.modified()?.elapsed().is_ok_and(|age| age > KEPT_FOR) {
                 fs::remove_file(entry.path())?;
             }

@@ -173,13 +173,13 @@ impl Python {
         let Some((hostless, play_vars)) = running else { return no_questions(question, arguments) };
         let host = arguments.get("name").and_then(Value::as_str);
         let in_play = arguments.get("in_play").is_some_and(Value::is_truthy);
-        let folder = hostless.search_path().last().cloned().unwrap_or_default();
+        let dir = hostless.search_path().last().cloned().unwrap_or_default();
         let scope = match (question, host, play) {
             ("variables", None, _) => Some(hostless),
             ("variables", Some(_), Some(play)) if in_play => Some(play.scope(host)?),
             // Other events come under the lock of the engine's sink, where `vars_files` must not be rendered.
             ("variables" | "host", Some(host), _) => {
-                engine.host_scope(host, &folder).map(|scope| if in_play { scope.with(play_vars) } else { scope })
+                engine.host_scope(host, &dir).map(|scope| if in_play { scope.with(play_vars) } else { scope })
             }
             _ => return about_hosts(&hostless, question, arguments),
         };

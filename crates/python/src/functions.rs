@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use callsheet_engine::blocking;
 use callsheet_search::Catalog;
-use callsheet_templar::{Error, Function, Kind, Looked, Scope, native_names};
+use callsheet_templar::{Error, Function, Kind, LookupResult, Scope, native_names};
 use callsheet_value::{Dict, List, Object, Shape, Value, dict};
 
 use crate::Python;
@@ -48,7 +48,7 @@ impl Python {
             // Only a native one asks for Ansible's version of itself, to fall back to it.
             Some(("ansible.builtin", _)) => callsheet_templar::is_native(kind, name),
             Some((collection, _)) => {
-                !callsheet_templar::is_native(kind, name) && self.catalog.collection_folder(collection).is_some()
+                !callsheet_templar::is_native(kind, name) && self.catalog.collection_dir(collection).is_some()
             }
             None => {
                 self.is_local(kind, short)
@@ -93,7 +93,7 @@ impl Python {
         terms: &[Value],
         options: &Dict,
         scope: &Scope,
-    ) -> Option<Result<Looked, Error>> {
+    ) -> Option<Result<LookupResult, Error>> {
         if let Err(removed) = self.catalog.plugin("lookup", name, &[]).transpose()? {
             return Some(Err(removed.into()));
         }
@@ -105,7 +105,7 @@ impl Python {
         let values = blocking(|| {
             self.ask(&format!("the lookup `{name}`"), "functions.lookup", arguments, &Codec::default(), &answerer)
         });
-        Some(values.map(|values| Looked { values, repeatable: false }))
+        Some(values.map(|values| LookupResult { values, repeatable: false }))
     }
 }
 

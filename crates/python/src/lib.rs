@@ -23,9 +23,9 @@ use callsheet_config::{Config, keys};
 use callsheet_engine::{Bridge, Call, Engine, Reply, StartedPlay};
 use callsheet_search::{Catalog, Resolved};
 use callsheet_source::Diagnostic;
-use callsheet_templar::{Error, Function, Kind, Looked, Scope};
+use callsheet_templar::{Error, Function, Kind, LookupResult, Scope};
 use callsheet_value::{Dialect, Dict, Value, dict};
-use callsheet_yaml::vault::Keyring;
+use callsheet_vault::Keyring;
 use parking_lot::Mutex;
 
 pub use crate::callbacks::{Callbacks, SharedOutput};
@@ -157,7 +157,13 @@ impl Bridge for Handle {
         self.0.tell_callbacks_of_play(play)
     }
 
-    fn lookup(&self, name: &str, terms: &[Value], options: &Dict, scope: &Scope) -> Option<Result<Looked, Error>> {
+    fn lookup(
+        &self,
+        name: &str,
+        terms: &[Value],
+        options: &Dict,
+        scope: &Scope,
+    ) -> Option<Result<LookupResult, Error>> {
         self.0.lookup(name, terms, options, scope)
     }
 

@@ -51,22 +51,22 @@ pub fn stop_all() {
     }
 }
 
-/// Starts the bridge from a private folder, and gives that and its standard input.
+/// Starts the bridge from a private directory, and gives that and its standard input.
 fn launch(python: &Path) -> std::io::Result<(tempfile::TempDir, UnixStream)> {
     let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
-    let folder = tempfile::Builder::new().prefix("callsheet-python-").permissions(private).tempdir()?;
-    let package = folder.path().join("callsheet_bridge");
+    let dir = tempfile::Builder::new().prefix("callsheet-python-").permissions(private).tempdir()?;
+    let package = dir.path().join("callsheet_bridge");
     std::fs::create_dir(&package)?;
     SOURCES.iter().try_for_each(|(name, text)| std::fs::write(package.join(name), text))?;
     let (control, theirs) = UnixStream::pair()?;
     let mut child = Command::new(python)
         .args(["-c", START])
-        .arg(folder.path())
+        .arg(dir.path())
         .stdin(OwnedFd::from(theirs))
         .process_group(0)
         .spawn()?;
     std::thread::Builder::new().spawn(move || child.wait())?;
-    Ok((folder, control))
+    Ok((dir, control))
 }
 
 impl Python {
@@ -82,7 +82,7 @@ impl Python {
             Error::from(error.hint(REMEDY))
         };
         let python = callsheet_config::python(&self.config).ok_or_else(|| needed("there is none"))?;
-        let (folder, mut control) = launch(&python)
+        let (dir, mut control) = launch(&python)
             .map_err(|error| needed(&format!("{} could not be started: {}", python.display(), reason(&error))))?;
         let vault: Vec<_> =
             self.keyring.keys().iter().map(|key| json!([key.id, BASE64_STANDARD.encode(key.password())])).collect();
@@ -99,10 +99,10 @@ impl Python {
             )));
         };
         tracing::debug!(python = %python.display(), version, why, "started ansible-core");
-        let folder = folder.keep();
+        let dir = dir.keep();
         let zygote = Zygote {
-            socket: folder.join("socket"),
-            task_socket: folder.join("tasks"),
+            socket: dir.join("socket"),
+            task_socket: dir.join("tasks"),
             version: version.to_owned(),
             collections,
         };

@@ -57,9 +57,9 @@ impl PythonPlugins for Python {
             || !self.config.list(keys::VARIABLE_PLUGINS_ENABLED).iter().all(is_native)
     }
 
-    fn variables(&self, folder: &Path, name: &str, is_host: bool, snapshot: Dict) -> Result<String> {
+    fn variables(&self, dir: &Path, name: &str, is_host: bool, snapshot: Dict) -> Result<String> {
         let arguments =
-            dict! { "folder" => from_os(folder), "name" => name, "is_host" => is_host, "snapshot" => snapshot };
+            dict! { "folder" => from_os(dir), "name" => name, "is_host" => is_host, "snapshot" => snapshot };
         Ok(self.ask_source("vars plugins", "sources.variables", arguments)?.to_text())
     }
 

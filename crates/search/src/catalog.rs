@@ -20,7 +20,7 @@ pub struct Places {
     /// By plugin kind: `modules`, `action`, `filter`, `lookup`, `module_utils` and so on.
     pub plugins: HashMap<String, Vec<PathBuf>>,
     pub collections: Vec<PathBuf>,
-    /// The installed ansible-core's package folder.
+    /// The installed ansible-core's package directory.
     pub core: Option<PathBuf>,
 }
 
@@ -36,7 +36,7 @@ pub enum Found {
     /// One of ours, by its short name.
     Native(&'static str),
     /// At least one of the two is there.
-    Foreign { module: Option<Plugin>, action: Option<Plugin> },
+    Python { module: Option<Plugin>, action: Option<Plugin> },
 }
 
 /// What a task's action stands for.
@@ -61,11 +61,11 @@ pub struct Catalog {
     pub(crate) collections: Collections,
     /// Modules and actions that no task may name.
     rejected: Vec<String>,
-    /// Endings of the files in a folder of modules that are no modules.
+    /// Endings of the files in a directory of modules that are no modules.
     not_modules: Vec<String>,
-    /// Folders of the playbooks and roles loaded so far.
+    /// Directories of the playbooks and roles loaded so far.
     homes: RwLock<Vec<PathBuf>>,
-    /// By kind, the plugin files in those folders and the configured ones.
+    /// By kind, the plugin files in those directories and the configured ones.
     listings: Mutex<HashMap<String, Arc<HashMap<String, PathBuf>>>>,
     actions: Mutex<HashMap<Asked, Arc<Resolved>>>,
     pub(crate) warnings: Mutex<Vec<Diagnostic>>,
@@ -107,21 +107,21 @@ impl Catalog {
     }
 
     /// From now on the plugins and collections beside this playbook count.
-    pub fn add_playbook_folder(&self, folder: &Path) {
-        self.collections.prefer(folder.join("collections"));
+    pub fn add_playbook_dir(&self, dir: &Path) {
+        self.collections.prefer(dir.join("collections"));
         self.groups.lock().clear();
-        self.add_home(folder);
+        self.add_home(dir);
     }
 
-    /// From now on `library/` and the `*_plugins/` in this folder count.
-    pub fn add_home(&self, folder: &Path) {
-        if !self.homes.read().iter().any(|home| home == folder) {
-            self.homes.write().push(folder.to_owned());
+    /// From now on `library/` and the `*_plugins/` in this directory count.
+    pub fn add_home(&self, dir: &Path) {
+        if !self.homes.read().iter().any(|home| home == dir) {
+            self.homes.write().push(dir.to_owned());
             let holds_plugins = |entry: std::fs::DirEntry| {
                 let name = entry.file_name();
                 name == "library" || name.to_string_lossy().ends_with("_plugins")
             };
-            if folder.read_dir().into_iter().flatten().flatten().any(holds_plugins) {
+            if dir.read_dir().into_iter().flatten().flatten().any(holds_plugins) {
                 self.listings.lock().clear();
                 self.actions.lock().clear();
                 self.groups.lock().clear();
@@ -137,8 +137,8 @@ impl Catalog {
         self.collections.roots()
     }
 
-    pub fn collection_folder(&self, collection: &str) -> Option<PathBuf> {
-        self.collections.folder(collection)
+    pub fn collection_dir(&self, collection: &str) -> Option<PathBuf> {
+        self.collections.dir(collection)
     }
 
     /// The collection that a path lies in.
@@ -157,16 +157,16 @@ impl Catalog {
         std::mem::take(&mut self.warnings.lock())
     }
 
-    /// The existing folders that hold the project's and the user's plugins of a kind, first to win first.
-    pub fn folders(&self, kind: &str) -> Vec<PathBuf> {
-        let subfolder = match kind {
+    /// The existing directories that hold the project's and the user's plugins of a kind, first to win first.
+    pub fn dirs(&self, kind: &str) -> Vec<PathBuf> {
+        let subdir = match kind {
             "modules" => "library".to_owned(),
             "module_utils" | "doc_fragments" => kind.to_owned(),
             _ => format!("{kind}_plugins"),
         };
         let homes = self.homes();
         let configured = self.configured.get(kind).into_iter().flatten().cloned();
-        homes.iter().map(|home| home.join(&subfolder)).chain(configured).filter(|folder| folder.is_dir()).collect()
+        homes.iter().map(|home| home.join(&subdir)).chain(configured).filter(|dir| dir.is_dir()).collect()
     }
 
     /// The project's and the user's plugins of a kind, by name.
@@ -175,8 +175,8 @@ impl Catalog {
             return known.clone();
         }
         let mut files = HashMap::new();
-        for folder in self.folders(kind) {
-            list_plugins(&folder, &|name| self.is_plugin(kind, name), 3, &mut files);
+        for dir in self.dirs(kind) {
+            list_plugins(&dir, &|name| self.is_plugin(kind, name), 3, &mut files);
         }
         self.listings.lock().entry(kind.to_owned()).or_insert(Arc::new(files)).clone()
     }
@@ -204,7 +204,7 @@ impl Catalog {
 
     /// Whether an action plugin says that it runs once for all hosts, as `add_host` does.
     pub fn runs_once(action: &Resolved) -> bool {
-        let Found::Foreign { action: Some(plugin), .. } = &action.found else { return false };
+        let Found::Python { action: Some(plugin), .. } = &action.found else { return false };
         let says_so = |line: &str| line.replace(' ', "").starts_with("BYPASS_HOST_LOOP=True");
         callsheet_source::read_text(&plugin.file).is_ok_and(|source| source.lines().any(says_so))
     }
@@ -248,7 +248,7 @@ impl Catalog {
         let is_own = |module: &&Plugin| action.is_none() || self.names_action(&module.name);
         let Some(named) = module.as_ref().filter(is_own).or(action.as_ref()) else { return Ok(None) };
         let name = named.name.clone();
-        Ok(Some(Resolved { name, found: Found::Foreign { module, action } }))
+        Ok(Some(Resolved { name, found: Found::Python { module, action } }))
     }
 
     fn locate(&self, kind: &str, name: &str, collections: &[String], natives: bool) -> Result<Option<Located>> {
@@ -294,12 +294,12 @@ impl Catalog {
     }
 
     fn file_in(&self, collection: &str, kind: &str, name: &str) -> Option<PathBuf> {
-        let folder = match (collection, kind) {
+        let dir = match (collection, kind) {
             (BUILTIN, "modules") => self.collections.core()?.join(kind),
             (BUILTIN, _) => self.collections.core()?.join("plugins").join(kind),
-            _ => self.collections.folder(collection)?.join("plugins").join(kind),
+            _ => self.collections.dir(collection)?.join("plugins").join(kind),
         };
-        let stem = folder.join(name.replace('.', "/"));
+        let stem = dir.join(name.replace('.', "/"));
         let python = stem.with_extension("py");
         if python.is_file() {
             return Some(python);
@@ -325,7 +325,7 @@ impl Catalog {
         let is_core = matches!(collection, "" | "ansible.builtin" | "ansible.legacy");
         let directory = match is_core {
             true => self.collections.core().map(|core| core.join("modules")),
-            false => self.collection_folder(collection).map(|directory| directory.join("plugins/modules")),
+            false => self.collection_dir(collection).map(|directory| directory.join("plugins/modules")),
         };
         directory.inspect(|directory| list_plugins(directory, &|_| true, 0, &mut files));
         if is_core {
@@ -354,7 +354,7 @@ impl Catalog {
         }
         match split(name) {
             Some((collection, _))
-                if !collection.starts_with("ansible.") && self.collection_folder(collection).is_none() =>
+                if !collection.starts_with("ansible.") && self.collection_dir(collection).is_none() =>
             {
                 error.hint(format!("install its collection: ansible-galaxy collection install {collection}"))
             }
@@ -365,9 +365,9 @@ impl Catalog {
     }
 }
 
-/// Adds a folder's plugins, leaving those found earlier.
-fn list_plugins(folder: &Path, is_plugin: &dyn Fn(&str) -> bool, depth: usize, files: &mut HashMap<String, PathBuf>) {
-    let mut paths: Vec<_> = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+/// Adds a directory's plugins, leaving those found earlier.
+fn list_plugins(dir: &Path, is_plugin: &dyn Fn(&str) -> bool, depth: usize, files: &mut HashMap<String, PathBuf>) {
+    let mut paths: Vec<_> = dir.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
     paths.sort_by_key(|path| (path.is_dir(), path.extension().is_none_or(|end| end != "py"), path.clone()));
     for path in paths {
         let stem = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();

@@ -16,7 +16,7 @@ pub(crate) enum Route {
 
 pub(crate) struct Collections {
     roots: RwLock<Vec<PathBuf>>,
-    /// The installed ansible-core's package folder.
+    /// The installed ansible-core's package directory.
     core: Option<PathBuf>,
     runtimes: Mutex<HashMap<String, Dict>>,
 }
@@ -49,14 +49,14 @@ impl Collections {
         self.core.as_deref()
     }
 
-    pub fn folder(&self, collection: &str) -> Option<PathBuf> {
+    pub fn dir(&self, collection: &str) -> Option<PathBuf> {
         let (namespace, name) = collection.split_once('.')?;
         let within = |root: &PathBuf| {
             let top =
                 if root.ends_with("ansible_collections") { root.clone() } else { root.join("ansible_collections") };
             top.join(namespace).join(name)
         };
-        self.roots.read().iter().map(within).find(|folder| folder.is_dir())
+        self.roots.read().iter().map(within).find(|dir| dir.is_dir())
     }
 
     pub fn runtime(&self, collection: &str, loader: &Loader) -> Dict {
@@ -65,7 +65,7 @@ impl Collections {
         }
         let file = match collection {
             BUILTIN => self.core().map(|core| core.join("config/ansible_builtin_runtime.yml")),
-            _ => self.folder(collection).map(|folder| folder.join("meta/runtime.yml")),
+            _ => self.dir(collection).map(|dir| dir.join("meta/runtime.yml")),
         };
         let runtime = file.and_then(|file| loader.load(&file).ok()?.as_dict().cloned()).unwrap_or_default();
         self.runtimes.lock().insert(collection.to_owned(), runtime.clone());

@@ -59,7 +59,7 @@ impl Span {
     }
 }
 
-/// `path:line`, relative to the current folder where the file is under it.
+/// `path:line`, relative to the current directory where the file is under it.
 impl fmt::Display for Span {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let path = self.path();

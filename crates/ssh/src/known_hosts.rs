@@ -170,8 +170,8 @@ impl KnownHosts {
         let hashed = Hashed::new(salt, name).filter(|_| hashes);
         let names = hashed.map_or(name.to_owned(), |it| format!("|1|{}|{}", encode(&it.salt), encode(&it.hash)));
         let line = format!("{names} {} {}\n", type_of(key), encode(key));
-        if let Some(folder) = path.parent().filter(|folder| folder.ends_with(".ssh")) {
-            let _ = DirBuilder::new().mode(0o700).create(folder);
+        if let Some(dir) = path.parent().filter(|dir| dir.ends_with(".ssh")) {
+            let _ = DirBuilder::new().mode(0o700).create(dir);
         }
         self.with(path, |file| {
             if file.by_name.get(name).is_some_and(|entries| entries.iter().any(|entry| *entry.key == *key)) {
@@ -209,8 +209,8 @@ mod tests {
     fn hashed_hosts_cost_a_hash_each_whether_or_not_they_share_a_key() {
         for keys in [1, 250] {
             let key = |host: usize| [b"\0\0\0\x0bssh-ed25519\0\0\0\x20", &[(host % keys) as u8; 32][..]].concat();
-            let (folder, writer, reader) = (tempfile::tempdir().unwrap(), KnownHosts::default(), KnownHosts::default());
-            let path = folder.path().join("known_hosts");
+            let (dir, writer, reader) = (tempfile::tempdir().unwrap(), KnownHosts::default(), KnownHosts::default());
+            let path = dir.path().join("known_hosts");
             HASHES.set(0);
             for host in 0..250 {
                 assert!(writer.entries(&path, &format!("n{host}"), Search::Whole).is_empty());

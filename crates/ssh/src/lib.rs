@@ -1,8 +1,9 @@
 //! An SSH client inside this process. It does what OpenSSH would do for a host, or leaves that host to OpenSSH.
 //!
-//! [`Client::settings`] reads ssh's arguments and `ssh_config` into one host's [`Settings`], or says why only OpenSSH can
-//! honour them. [`Client::start`] logs in with those, and gives the remote command as a blocking `Stream`. Connections are
-//! russh's, on a small tokio runtime. [`Client::route`] reads the same files for a login that OpenSSH makes.
+//! [`Client::settings`] reads ssh's arguments and `ssh_config` into one host's [`Settings`], or says why only OpenSSH
+//! can honour them. [`Client::start`] logs in with those, and gives the remote command as a blocking `Stream`.
+//! Connections are russh's, on a small tokio runtime. [`Client::route`] reads the same files for a login that OpenSSH
+//! makes.
 
 mod algorithms;
 mod authenticate;
@@ -70,7 +71,8 @@ pub struct Client {
     shutdown: Arc<Shutdown>,
 }
 
-/// A login and its command. They run on the runtime's threads, which spares the caller's stack and a handover at each step.
+/// A login and its command. They run on the runtime's threads, which spares the caller's stack and a handover at each
+/// step.
 struct LoginJob {
     connector: Arc<connection::Connector>,
     shutdown: Arc<Shutdown>,

@@ -12,7 +12,7 @@ use crate::keywords::Support;
 use crate::pattern;
 use crate::syntax::{CommandLine, File, Line};
 
-const SYSTEM_FOLDER: &str = "/etc/ssh";
+const SYSTEM_DIR: &str = "/etc/ssh";
 const MAX_INCLUDE_DEPTH: usize = 16;
 
 #[derive(Default)]
@@ -74,7 +74,7 @@ impl Reader<'_> {
             Some(file) => self.read(Path::new(file), place(true, false)),
             None => {
                 self.read(&Path::new(&self.found.account.home).join(".ssh/config"), place(true, true))?;
-                self.read(&Path::new(SYSTEM_FOLDER).join("ssh_config"), place(false, false))
+                self.read(&Path::new(SYSTEM_DIR).join("ssh_config"), place(false, false))
             }
         }
     }
@@ -112,7 +112,7 @@ impl Reader<'_> {
                     return Err("an Include has a pattern or token that OpenSSH must expand".into());
                 }
                 _ if place.is_users => home.join(".ssh").join(name),
-                _ => Path::new(SYSTEM_FOLDER).join(name),
+                _ => Path::new(SYSTEM_DIR).join(name),
             };
             if place.is_users && !name.starts_with('/') && std::env::home_dir().is_some_and(|other| other != home) {
                 return Err("an Include is relative to a home, and $HOME is not this account's".into());

@@ -81,12 +81,12 @@ fn theirs(arguments: &[String], host: &str) -> BTreeMap<String, Vec<String>> {
     options
 }
 
-fn write(folder: &Path, name: &str, text: &str) {
-    std::fs::write(folder.join(name), text.replace("DIR", folder.to_str().unwrap())).unwrap();
+fn write(dir: &Path, name: &str, text: &str) {
+    std::fs::write(dir.join(name), text.replace("DIR", dir.to_str().unwrap())).unwrap();
 }
 
-fn arguments(folder: &Path, text: &str) -> Vec<String> {
-    shlex::split(&text.replace("DIR", folder.to_str().unwrap())).unwrap()
+fn arguments(dir: &Path, text: &str) -> Vec<String> {
+    shlex::split(&text.replace("DIR", dir.to_str().unwrap())).unwrap()
 }
 
 fn compare(arguments: &[String], host: &str) -> Settings {
@@ -147,23 +147,23 @@ fn compare(arguments: &[String], host: &str) -> Settings {
 
 #[test]
 fn options_resolve_as_ssh_resolves_them() {
-    let folder = tempfile::tempdir().unwrap();
-    let folder = folder.path();
-    std::fs::create_dir(folder.join("conf.d")).unwrap();
-    write(folder, "config", &CONFIG.replace('\n', "\r\n"));
-    write(folder, "conf.d/b.conf", "Port 2\nUser b\nHost never\n  Port 3\n");
-    write(folder, "conf.d/a.conf", "Host web01 plain\n  Port 4\n");
-    write(folder, "conf.d/.hidden.conf", "Port 5\n");
+    let dir = tempfile::tempdir().unwrap();
+    let dir = dir.path();
+    std::fs::create_dir(dir.join("conf.d")).unwrap();
+    write(dir, "config", &CONFIG.replace('\n', "\r\n"));
+    write(dir, "conf.d/b.conf", "Port 2\nUser b\nHost never\n  Port 3\n");
+    write(dir, "conf.d/a.conf", "Host web01 plain\n  Port 4\n");
+    write(dir, "conf.d/.hidden.conf", "Port 5\n");
     let hosts = "plain Mixed mixed web01 web02 web13 x.web db1 db9 inner deep direct six other 10.1.2.3";
     for given in [
         "-F DIR/config",
         "-CF DIR/config -l nobody -o User=other -oPort=9 -p 10 -i DIR/config -i DIR/absent -o 'IdentityFile \"~/k\"'",
         "-o Ciphers=aes192-ctr -c aes256-ctr -F none -F DIR/config -J jumper -o StrictHostKeyChecking=off -qa",
     ] {
-        hosts.split(' ').for_each(|host| _ = compare(&arguments(folder, given), host));
+        hosts.split(' ').for_each(|host| _ = compare(&arguments(dir, given), host));
     }
 
-    let settings = |host| compare(&arguments(folder, "-F DIR/config"), host);
+    let settings = |host| compare(&arguments(dir, "-F DIR/config"), host);
     assert_eq!(settings("withdrawn").environment, [("CARGO_PKG_NAME".into(), env!("CARGO_PKG_NAME").into())]);
     assert_eq!(settings("other").environment.len(), 3);
     assert_eq!(settings("other").alive_interval, Some(Duration::from_secs(7)));
@@ -176,17 +176,17 @@ fn options_resolve_as_ssh_resolves_them() {
 
 #[test]
 fn the_systems_file_and_ansibles_usual_arguments_need_no_openssh() {
-    let folder = tempfile::tempdir().unwrap();
+    let dir = tempfile::tempdir().unwrap();
     let default = "-C -o ControlMaster=auto -o ControlPersist=60s -o ControlPath=DIR/%C";
-    compare(&arguments(folder.path(), default), "node1");
-    write(folder.path(), "debian", "Host *\n SendEnv LANG LC_*\n HashKnownHosts yes\n GSSAPIAuthentication yes\n");
-    compare(&arguments(folder.path(), &format!("-F DIR/debian {default}")), "node1");
+    compare(&arguments(dir.path(), default), "node1");
+    write(dir.path(), "debian", "Host *\n SendEnv LANG LC_*\n HashKnownHosts yes\n GSSAPIAuthentication yes\n");
+    compare(&arguments(dir.path(), &format!("-F DIR/debian {default}")), "node1");
 }
 
 #[test]
 fn what_is_not_honoured_is_named() {
-    let folder = tempfile::tempdir().unwrap();
-    let _master = std::os::unix::net::UnixListener::bind(folder.path().join("node1-22")).unwrap();
+    let dir = tempfile::tempdir().unwrap();
+    let _master = std::os::unix::net::UnixListener::bind(dir.path().join("node1-22")).unwrap();
     for (config, given, reason) in [
         ("ProxyCommand nc %h %p\nProxyJump other", "", "ProxyCommand"),
         ("PKCS11Provider /usr/lib/card.so", "", "PKCS11Provider"),
@@ -216,8 +216,8 @@ fn what_is_not_honoured_is_named() {
         ("Host other\n ProxyCommand true", "-J other", "at its jump host, ProxyCommand"),
         ("ControlPath DIR/%h-%p", "", "shared connection"),
     ] {
-        write(folder.path(), "config", config);
-        let said = ours(&arguments(folder.path(), &format!("-F DIR/config {given}")), "node1").unwrap_err();
+        write(dir.path(), "config", config);
+        let said = ours(&arguments(dir.path(), &format!("-F DIR/config {given}")), "node1").unwrap_err();
         assert!(said.contains(reason), "{config} {given}: {said}");
     }
 }

@@ -2,14 +2,14 @@
 
 use callsheet_source::{Span, closest};
 
-use crate::{Error, Scope, trail};
+use crate::{Error, Scope, render_stack};
 
 /// How far below the start of a text its words are looked for.
 const MAX_LINES: usize = 200;
 
 impl Scope {
     pub(crate) fn explained(&self, error: Error) -> Error {
-        if !trail::is_idle() {
+        if !render_stack::is_idle() {
             return error;
         }
         let hint = error.missing().and_then(|missing| {

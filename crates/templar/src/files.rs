@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use crate::compile::Header;
 use crate::render::Purpose;
-use crate::{Result, Scope, trail};
+use crate::{Result, Scope, render_stack};
 
 /// The options of the `template` module and lookup. A delimiter that is `None` is Jinja's own.
 #[derive(Clone, Debug)]
@@ -26,7 +26,7 @@ pub struct TemplateOptions {
     pub lstrip_blocks: bool,
     pub newline_sequence: String,
     /// Where `include`, `import` and `extends` look. If empty, the scope's search path.
-    pub folders: Vec<PathBuf>,
+    pub dirs: Vec<PathBuf>,
     /// Whether the result is typed by the dialect, as the lookup's is, or always text.
     pub typed: bool,
 }
@@ -43,7 +43,7 @@ impl Default for TemplateOptions {
             trim_blocks: true,
             lstrip_blocks: false,
             newline_sequence: "\n".into(),
-            folders: Vec::new(),
+            dirs: Vec::new(),
             typed: false,
         }
     }
@@ -74,9 +74,9 @@ impl Scope {
     pub fn render_template(&self, source: &Str, options: &TemplateOptions) -> Result<Value> {
         let cache = &self.templar().compiled;
         let purpose = if options.typed { Purpose::Value } else { Purpose::Text };
-        let folders = if options.folders.is_empty() { &self.0.search_path[..] } else { &options.folders };
+        let dirs = if options.dirs.is_empty() { &self.0.search_path[..] } else { &options.dirs };
         let rendered = cache.file(source, &options.syntax(&cache.plain), Header::Settings).and_then(|compiled| {
-            let value = self.run(&compiled, purpose, folders, |value| match value {
+            let value = self.run(&compiled, purpose, dirs, |value| match value {
                 _ if options.typed => Ok(value),
                 // A template that gave nothing does not get its last newlines back.
                 Value::Str(_) | Value::None => Ok(value),
@@ -96,7 +96,7 @@ impl Scope {
 /// Finds the templates that one render names, each once.
 pub(crate) struct Includes<'a> {
     pub(crate) scope: &'a Scope,
-    pub(crate) folders: &'a [PathBuf],
+    pub(crate) dirs: &'a [PathBuf],
     pub(crate) syntax: &'a Arc<Syntax>,
     pub(crate) found: RefCell<Vec<(String, Loaded)>>,
 }
@@ -106,13 +106,13 @@ impl Includes<'_> {
         if let Some((_, known)) = self.found.borrow().iter().find(|(known, _)| known == name) {
             return Ok(Some(known.clone()));
         }
-        trail::reads_outside()?;
-        // As in Jinja, a name never leads out of the folders.
+        render_stack::reads_outside()?;
+        // As in Jinja, a name never leads out of the directories.
         let relative = Path::new(name.trim_start_matches('/'));
         if relative.components().any(|part| part == Component::ParentDir) {
             return Ok(None);
         }
-        let Some(path) = self.folders.iter().map(|folder| folder.join(relative)).find(|path| path.is_file()) else {
+        let Some(path) = self.dirs.iter().map(|dir| dir.join(relative)).find(|path| path.is_file()) else {
             return Ok(None);
         };
         let syntax = Arc::new(Syntax { literal_backslashes: false, ..(**self.syntax).clone() });

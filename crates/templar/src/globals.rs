@@ -7,7 +7,7 @@ use callsheet_jinja::{Context, access, bail, builtins};
 use callsheet_source::Diagnostic;
 use callsheet_value::{Dict, Holds, Str, Trust, Undefined, Value};
 
-use crate::{Error, ErrorKind, Result, Scope, trail};
+use crate::{Error, ErrorKind, Result, Scope, render_stack};
 
 const GLOBALS: &[Builtin] = builtins![
     "lookup" => lookup(context, name, terms, options),
@@ -48,7 +48,7 @@ impl Scope {
     /// What a template gave a lookup, with the templates in it rendered.
     fn argument(&self, value: &Value) -> Result<Value> {
         let mut value = access::settle_keeping_undefined(value)?;
-        if self.rules().results_are_trusted && !trail::marks().any(Holds::UNSAFE) {
+        if self.rules().results_are_trusted && !render_stack::marks().any(Holds::UNSAFE) {
             value = value.map_text(Holds::PLAIN_BRACES, &|text| text.with_trust(Trust::Trusted));
         }
         if !self.rules().lazy || self.templar().settings.allow_embedded_templates {
@@ -68,12 +68,12 @@ impl Scope {
         let (as_list, allow_unsafe) =
             (flag("wantlist"), flag("allow_unsafe") || self.templar().settings.allow_unsafe_lookups);
         let on_error = options.remove("errors");
-        trail::may_block()?;
+        render_stack::may_block()?;
         let looked = match self.templar().plugins.lookup(name, terms, &options, self) {
             Ok(looked) => looked,
             Err(error) if error.is_undefined() || error.kind() == ErrorKind::Limit => return Err(error),
             Err(error) => {
-                trail::reads_outside()?;
+                render_stack::reads_outside()?;
                 match on_error.as_ref().and_then(Value::as_str) {
                     Some("warn") => self.warn(Diagnostic::new(format!("The lookup plugin '{name}' failed: {error}"))),
                     Some("ignore") => {}
@@ -83,7 +83,7 @@ impl Scope {
             }
         };
         if !looked.repeatable {
-            trail::reads_outside()?;
+            render_stack::reads_outside()?;
         }
         if allow_unsafe && self.rules().lookups_may_be_trusted {
             return Ok(looked.values.with_trust(Trust::Trusted));
@@ -96,7 +96,7 @@ impl Scope {
             }
             _ => looked.values,
         };
-        trail::saw(found.holds() | Holds::UNSAFE);
+        render_stack::saw(found.holds() | Holds::UNSAFE);
         Ok(self.marked(found, Holds::UNSAFE))
     }
 }

@@ -14,10 +14,10 @@ mod globals;
 mod lookahead;
 mod memo;
 mod render;
+mod render_stack;
 mod rules;
 mod scope;
 mod settings;
-mod trail;
 mod traits;
 mod views;
 
@@ -34,7 +34,7 @@ pub use files::TemplateOptions;
 pub use lookahead::Lookahead;
 pub use scope::Scope;
 pub use settings::Settings;
-pub use traits::{Function, Hosts, Looked, NoPlugins, Plugins, Variables};
+pub use traits::{Function, Hosts, LookupResult, NoPlugins, Plugins, Variables};
 
 type Result<T> = std::result::Result<T, Error>;
 

@@ -55,7 +55,7 @@ impl Scope {
     pub fn require_turn(&self) -> Result<()> {
         let Some(lookahead) = self.lookahead().filter(|it| it.is_watching.load(Relaxed)) else { return Ok(()) };
         lookahead.was_too_early.store(true, Relaxed);
-        crate::trail::share_nothing();
+        crate::render_stack::share_nothing();
         Err(Error::limit("an earlier item of the loop has not run yet"))
     }
 

@@ -8,7 +8,7 @@ use callsheet_value::{Holds, Str, Trust, Undefined, Value, repr};
 use crate::compile::{Compiled, trailing_newlines};
 use crate::files::Includes;
 use crate::views::{HostVars, Lazy, VariablesView};
-use crate::{Error, ErrorKind, Result, Scope, memo, trail};
+use crate::{Error, ErrorKind, Result, Scope, memo, render_stack};
 
 /// What a template's result is wanted as.
 #[derive(Clone, Copy)]
@@ -35,13 +35,13 @@ impl Scope {
             None if **name == *"vars" && self.0.owner.is_none() => Value::object(VariablesView(self.clone())),
             None => return Ok(None),
         };
-        trail::saw(value.holds());
+        render_stack::saw(value.holds());
         Ok(Some(value))
     }
 
     /// A member of a stored container, as a template sees it.
     pub(crate) fn member(&self, stored: &Value) -> Result<Value> {
-        self.defer(self.open(stored)).inspect(|value| trail::saw(value.holds()))
+        self.defer(self.open(stored)).inspect(|value| render_stack::saw(value.holds()))
     }
 
     fn needed_by(&self, name: &str, error: Error) -> Error {
@@ -70,7 +70,7 @@ impl Scope {
     }
 
     pub(crate) fn render_text(&self, text: &Str) -> Result<Value> {
-        trail::observe(self, text, || self.render_unobserved(text)).map_err(|error| error.at(text.span()))
+        render_stack::observe(self, text, || self.render_unobserved(text)).map_err(|error| error.at(text.span()))
     }
 
     pub(crate) fn render_unobserved(&self, text: &Str) -> Result<Value> {
@@ -105,17 +105,17 @@ impl Scope {
         &self,
         compiled: &Compiled,
         purpose: Purpose,
-        folders: &[PathBuf],
+        dirs: &[PathBuf],
         convert: impl FnOnce(Value) -> Result<Value>,
     ) -> Result<Value> {
         let joining = match (purpose, self.rules().joining) {
             (Purpose::Text, Joining::TextThenLiteral | Joining::NativeThenLiteral) => Joining::Text,
             (_, joining) => joining,
         };
-        let includes = Includes { scope: self, folders, syntax: &compiled.syntax, found: Vec::new().into() };
+        let includes = Includes { scope: self, dirs, syntax: &compiled.syntax, found: Vec::new().into() };
         memo::recall_or(self, compiled, purpose, || {
             let value = convert(Run::new(self, &|name| includes.load(name), joining).render(&compiled.loaded)?)?;
-            Ok(self.marked(with_trailing_newlines(value, compiled), trail::marks()))
+            Ok(self.marked(with_trailing_newlines(value, compiled), render_stack::marks()))
         })
     }
 

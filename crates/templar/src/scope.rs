@@ -10,7 +10,7 @@ use callsheet_source::{Diagnostic, Span};
 use callsheet_value::{Dialect, Dict, Str, Value};
 
 use crate::rules::Rules;
-use crate::{Error, Hosts, Kind, Lookahead, Result, Templar, Variables, WriteMark, globals, trail};
+use crate::{Error, Hosts, Kind, Lookahead, Result, Templar, Variables, WriteMark, globals, render_stack};
 
 /// Cheap to clone.
 #[derive(Clone)]
@@ -27,7 +27,7 @@ pub(crate) struct Inner {
     /// The variables that `with` added, and the scope below them.
     pub(crate) over: Option<(Dict, Scope)>,
     /// When it was made, by the count of writes. What it shows of other hosts is no older.
-    pub(crate) born: u64,
+    pub(crate) created_at: u64,
     /// The host and the task that it renders for.
     task: Option<(Str, Str)>,
     pub(crate) lookahead: Option<Arc<Lookahead>>,
@@ -63,7 +63,7 @@ impl Scope {
         hosts: Option<Arc<dyn Hosts>>,
         search_path: Arc<[PathBuf]>,
     ) -> Self {
-        let born = templar.writes.now();
+        let created_at = templar.writes.now();
         Self(Arc::new(Inner {
             templar,
             variables,
@@ -71,7 +71,7 @@ impl Scope {
             search_path,
             owner: None,
             over: None,
-            born,
+            created_at,
             lookahead: None,
             action: None,
             task: None,
@@ -80,7 +80,7 @@ impl Scope {
 
     /// Says that its hosts are a snapshot from `mark`, so that the memo shares nothing that later writes made stale.
     pub fn as_of(mut self, mark: WriteMark) -> Self {
-        Arc::make_mut(&mut self.0).born = mark.0;
+        Arc::make_mut(&mut self.0).created_at = mark.0;
         self
     }
 
@@ -91,7 +91,7 @@ impl Scope {
     }
 
     pub fn action(&self) -> Option<&str> {
-        trail::share_nothing();
+        render_stack::share_nothing();
         self.0.action.as_deref()
     }
 
@@ -119,7 +119,7 @@ impl Scope {
 
     /// The scope that `hostvars[host]` shows.
     pub fn of_host(&self, host: &Str) -> Option<Self> {
-        trail::saw_inventory();
+        render_stack::saw_inventory();
         let variables = self.0.hosts.as_ref()?.variables(host)?;
         let (templar, search_path, owner) = (self.0.templar.clone(), self.0.search_path.clone(), Some(host.clone()));
         Some(Self(Arc::new(Inner {
@@ -129,7 +129,7 @@ impl Scope {
             search_path,
             owner,
             over: None,
-            born: self.0.born,
+            created_at: self.0.created_at,
             task: self.0.task.clone(),
             lookahead: self.0.lookahead.clone(),
             action: self.0.action.clone(),
@@ -145,17 +145,17 @@ impl Scope {
     }
 
     pub fn search_path(&self) -> &[PathBuf] {
-        trail::share_nothing();
+        render_stack::share_nothing();
         &self.0.search_path
     }
 
     pub fn hosts(&self) -> Option<&Arc<dyn Hosts>> {
-        trail::share_nothing();
+        render_stack::share_nothing();
         self.0.hosts.as_ref()
     }
 
     pub fn variable_names(&self) -> Vec<Str> {
-        trail::saw_names(self);
+        render_stack::saw_names(self);
         self.lookahead().inspect(|lookahead| lookahead.note_read(None));
         self.0.variables.names()
     }
@@ -163,7 +163,7 @@ impl Scope {
     /// A variable as it is stored, unrendered.
     pub fn stored(&self, name: &Str) -> Option<Value> {
         let stored = self.0.variables.get(name);
-        trail::saw_stored(self, name, stored.as_ref());
+        render_stack::saw_stored(self, name, stored.as_ref());
         self.lookahead().inspect(|lookahead| lookahead.note_read(Some(name)));
         if let Some((costs, stored)) = self.0.templar.costs.get().zip(stored.as_ref()) {
             costs.name(name, stored);
@@ -207,15 +207,15 @@ impl Context for Scope {
     }
 
     fn has_plugin(&self, kind: Kind, name: &str) -> bool {
-        trail::has_plugin(kind, name, || self.0.templar.plugins.function(kind, name).is_some())
+        render_stack::has_plugin(kind, name, || self.0.templar.plugins.function(kind, name).is_some())
     }
 
     fn call_plugin(&self, kind: Kind, name: &str, positional: &[Value], named: &[(Str, Value)]) -> Result<Value> {
         let function = self.0.templar.plugins.function(kind, name).ok_or_else(|| self.unknown(kind, name))?;
-        trail::may_block()?;
+        render_stack::may_block()?;
         if !function.is_pure() {
             self.require_turn()?;
-            trail::reads_outside()?;
+            render_stack::reads_outside()?;
         }
         let plain = |value: &Value| match value {
             Value::Undefined(undefined) if self.rules().lazy => Err(undefined.error()),
@@ -224,7 +224,7 @@ impl Context for Scope {
         };
         let positional = positional.iter().map(plain).collect::<Result<Vec<_>>>()?;
         let named = named.iter().map(|(name, value)| Ok((name, plain(value)?))).collect::<Result<Dict>>()?;
-        function.call(&positional, &named, self).inspect(|value| trail::saw(value.holds()))
+        function.call(&positional, &named, self).inspect(|value| render_stack::saw(value.holds()))
     }
 
     fn unknown(&self, kind: Kind, name: &str) -> Error {
@@ -234,7 +234,7 @@ impl Context for Scope {
 
     fn reads_outside(&self) -> Result<()> {
         self.require_turn()?;
-        trail::reads_outside()
+        render_stack::reads_outside()
     }
 
     fn repeatable_time(&self, now: i64) -> i64 {
@@ -246,7 +246,7 @@ impl Context for Scope {
     }
 
     fn effects(&self) -> u64 {
-        trail::effects()
+        render_stack::effects()
     }
 
     fn warn(&self, warning: Diagnostic) {

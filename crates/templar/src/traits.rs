@@ -41,7 +41,7 @@ pub trait Hosts: Send + Sync {
 }
 
 /// What a lookup gave.
-pub struct Looked {
+pub struct LookupResult {
     /// As a rule, a list.
     pub values: Value,
     /// Whether it depends on nothing but the terms, the options and what was read through the scope.
@@ -61,7 +61,7 @@ pub trait Function: Send + Sync {
 /// What lies outside the language.
 pub trait Plugins: Send + Sync {
     /// The terms are rendered, and `wantlist`, `errors` and `allow_unsafe` are already taken out.
-    fn lookup(&self, name: &str, terms: &[Value], options: &Dict, scope: &Scope) -> Result<Looked>;
+    fn lookup(&self, name: &str, terms: &[Value], options: &Dict, scope: &Scope) -> Result<LookupResult>;
 
     /// Asked before the native ones for short names, and for any name that is not native. It must be cheap.
     fn function(&self, _kind: Kind, _name: &str) -> Option<Arc<dyn Function>> {
@@ -88,7 +88,7 @@ pub trait Plugins: Send + Sync {
 pub struct NoPlugins;
 
 impl Plugins for NoPlugins {
-    fn lookup(&self, name: &str, _: &[Value], _: &Dict, _: &Scope) -> Result<Looked> {
+    fn lookup(&self, name: &str, _: &[Value], _: &Dict, _: &Scope) -> Result<LookupResult> {
         Err(Error::new(format!("lookup plugin ({name}) not found")))
     }
 

@@ -6,7 +6,7 @@ use callsheet_jinja::access;
 use callsheet_value::{Dict, Holds, List, MAX_DEPTH, Object, Shape, Str, Undefined, Value};
 use parking_lot::Mutex;
 
-use crate::{Error, Result, Scope, trail};
+use crate::{Error, Result, Scope, render_stack};
 
 /// `hostvars`
 pub(crate) struct HostVars(pub(crate) Scope);
@@ -15,7 +15,7 @@ pub(crate) struct HostVars(pub(crate) Scope);
 pub(crate) struct VariablesView(pub(crate) Scope);
 
 /// Another scope's variables, rendered as it would render them.
-struct Foreign(Scope);
+struct OtherScope(Scope);
 
 /// A stored list or dictionary that holds templates.
 pub(crate) struct Lazy {
@@ -35,7 +35,7 @@ macro_rules! debug_by_name {
     };
 }
 
-debug_by_name!(HostVars, VariablesView, Foreign, Lazy);
+debug_by_name!(HostVars, VariablesView, OtherScope, Lazy);
 
 fn each_item(view: &dyn Object) -> Result<Value> {
     let pairs = view.keys()?.iter().map(|key| Ok((key.clone(), view.item(key)?))).collect::<Result<Dict>>()?;
@@ -60,7 +60,7 @@ impl Object for HostVars {
     }
 
     fn keys(&self) -> Result<List> {
-        trail::saw_inventory();
+        render_stack::saw_inventory();
         Ok(self.0.0.hosts.as_ref().map(|hosts| hosts.names()).unwrap_or_default())
     }
 
@@ -124,7 +124,7 @@ impl Object for VariablesView {
         }
         let Some(stored) = self.0.stored(name) else { return Ok(None) };
         let value = if self.0.0.owner.is_some() { self.or_source(&stored)? } else { stored };
-        trail::saw(value.holds());
+        render_stack::saw(value.holds());
         Ok(Some(value))
     }
 
@@ -136,11 +136,11 @@ impl Object for VariablesView {
 impl Scope {
     /// Its variables as a mapping, for another scope to hold.
     pub fn as_value(&self) -> Value {
-        Value::object(Foreign(self.clone()))
+        Value::object(OtherScope(self.clone()))
     }
 }
 
-impl Object for Foreign {
+impl Object for OtherScope {
     fn type_name(&self) -> &'static str {
         "dict"
     }
@@ -156,17 +156,17 @@ impl Object for Foreign {
     fn snapshot(&self) -> Result<Value> {
         let view = VariablesView(self.0.clone());
         let shown = |name: Str| Some(view.or_source(&self.0.stored(&name)?).map(|value| (name, value)));
-        trail::share_nothing();
+        render_stack::share_nothing();
         Ok(self.0.variable_names().into_iter().filter_map(shown).collect::<Result<Dict>>()?.into())
     }
 
     fn keys(&self) -> Result<List> {
-        trail::share_nothing();
+        render_stack::share_nothing();
         Ok(self.0.variable_names().into_iter().collect())
     }
 
     fn item(&self, key: &Value) -> Result<Option<Value>> {
-        trail::share_nothing();
+        render_stack::share_nothing();
         key.as_text().map_or(Ok(None), |name| self.0.read(name))
     }
 }
@@ -184,10 +184,10 @@ impl Lazy {
         let known = self.opened.lock().get(&place).cloned();
         let value = match known {
             Some(value) => value,
-            None if trail::is_speculating() => self.scope.member(stored)?,
+            None if render_stack::is_speculating() => self.scope.member(stored)?,
             None => self.scope.member(stored).inspect(|value| _ = self.opened.lock().insert(place, value.clone()))?,
         };
-        trail::saw(value.holds());
+        render_stack::saw(value.holds());
         Ok(value)
     }
 }

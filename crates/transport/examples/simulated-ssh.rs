@@ -2,7 +2,8 @@
 //!
 //!     simulated-ssh HOST_KEY REPLIES ADDRESS:PORT...
 //!
-//! `REPLIES` is as for `simulated-link`. It prints a line once it listens, and the number of logins when its input ends.
+//! `REPLIES` is as for `simulated-link`. It prints a line once it listens, and the number of logins when its input
+//! ends.
 
 use std::error::Error;
 use std::sync::Arc;

@@ -1,8 +1,8 @@
 //! Connections to hosts: by OpenSSH, by the built-in SSH client, and local, each to a resident agent.
 //!
-//! [`Transport`] is the engine's `Link`. For each login its `Pool` keeps a `Session`, a connection to one agent, on which
-//! any number of threads each run an `Exchange`: a batch of requests and their replies. The `Dialer` starts the commands
-//! under all this, within the `LoginLimit` and the `ConnectionLimit`. A `raw` command gets a login of its own.
+//! [`Transport`] is the engine's `Link`. For each login its `Pool` keeps a `Session`, a connection to one agent, on
+//! which any number of threads each run an `Exchange`: a batch of requests and their replies. The `Dialer` starts the
+//! commands under all this, within the `LoginLimit` and the `ConnectionLimit`. A `raw` command gets a login of its own.
 
 mod agents;
 mod connection_limit;

@@ -21,7 +21,7 @@ use callsheet_connection::stream::{Deadline, Received, Stream, Tail};
 
 /// How often a login that a busy server turned away is tried again.
 const BUSY_SERVER_RETRIES: u32 = 6;
-/// The script asks once for each folder that it tries.
+/// The script asks once for each directory that it tries.
 const MAX_UPLOADS: usize = 8;
 
 impl Dialer {

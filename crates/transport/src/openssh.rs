@@ -84,13 +84,13 @@ pub fn options(ssh: &Ssh) -> Result<Vec<String>, LinkError> {
 }
 
 fn control_path(ssh: &Ssh, options: &[String]) -> Result<String, LinkError> {
-    let folder = expand_home(ssh.control_path_dir.as_deref().unwrap_or("~/.ansible/cp"));
-    let made = DirBuilder::new().recursive(true).mode(0o700).create(&folder);
-    made.map_err(|error| LinkError::Failed(format!("Cannot write to ControlPath {folder}: {error}")))?;
+    let dir = expand_home(ssh.control_path_dir.as_deref().unwrap_or("~/.ansible/cp"));
+    let made = DirBuilder::new().recursive(true).mode(0o700).create(&dir);
+    made.map_err(|error| LinkError::Failed(format!("Cannot write to ControlPath {dir}: {error}")))?;
     let hash = Sha256::digest(format!("{} {options:?}", ssh.host));
     let name = hex::encode(&hash[..8]);
     let pattern = ssh.control_path.clone().filter(|path| !path.is_empty()).unwrap_or(format!("%(directory)s/{name}"));
-    Ok(pattern.replace("%%", "%").replace("%(directory)s", &folder))
+    Ok(pattern.replace("%%", "%").replace("%(directory)s", &dir))
 }
 
 fn program(ssh: &Ssh) -> &str {

@@ -12,18 +12,17 @@ mod loader;
 mod rules;
 mod scalar;
 mod syntax;
-pub mod vault;
 
 use std::sync::Arc;
 
 use callsheet_source::{Diagnostic, Result, SourceId};
 use callsheet_value::{Dialect, Str, Trust, Value};
 
+use callsheet_vault::Keyring;
 pub use dump::{DumpOptions, dump};
 pub use libyaml::Style;
 pub use limits::Limits;
 pub use loader::{DuplicateKeys, Loader};
-use vault::Keyring;
 
 /// Reads one document, as JSON if it is JSON. Its `!vault` values have no password; a [`Loader`]'s do.
 pub fn load_str(text: &str, source: Option<SourceId>, trust: Trust) -> Result<Value> {

@@ -8,8 +8,8 @@ use callsheet_source::{Diagnostic, FileStamp, Result, SourceId, decode, read_byt
 use callsheet_value::{Dialect, Trust, Value};
 use parking_lot::Mutex;
 
-use crate::vault::{self, Keyring};
 use crate::{Reading, json, rules::Rules};
+use callsheet_vault::{self as vault, Keyring};
 
 /// What to do about a key that a mapping has twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

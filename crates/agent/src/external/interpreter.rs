@@ -159,10 +159,10 @@ impl Server {
             return Ok(true);
         }
         let message = json!({"archive": from_os(job.archive), "module": job.module});
-        let Ok(folders) = serde_json::from_value::<Vec<PathBuf>>(self.ask(b"l", &message, &[], channel)?) else {
+        let Ok(dirs) = serde_json::from_value::<Vec<PathBuf>>(self.ask(b"l", &message, &[], channel)?) else {
             return Ok(false);
         };
-        self.searched = folders.into_iter().map(|folder| (folder.clone(), Stamp::of(&folder))).collect();
+        self.searched = dirs.into_iter().map(|dir| (dir.clone(), Stamp::of(&dir))).collect();
         let manifest = job.archive.with_extension("d").join("manifest.json");
         self.unpacked.push((manifest.clone(), Stamp::of(&manifest)));
         self.loaded.push((job.archive.to_owned(), job.module.to_owned()));

@@ -33,7 +33,8 @@ const SYSTEM_FILES: [&str; 18] = [
 ];
 const SYSTEM_DIRECTORIES: [&str; 2] = ["/etc/sudoers.d", "/etc/security/limits.d"];
 
-/// How long an agent serves when it can't see all that decided how it was started. sudo's time limits are whole seconds.
+/// How long an agent serves when it can't see all that decided how it was started. sudo's time limits are whole
+/// seconds.
 const UNVERIFIED_LIFETIME: Duration = Duration::from_secs(1);
 
 /// Changes whenever a file, or the list of a directory's entries, does.

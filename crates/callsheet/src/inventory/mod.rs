@@ -46,7 +46,7 @@ pub struct Flags {
     /// Write to this file
     #[arg(long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// The folder that stands in for a playbook's, for group_vars and host_vars
+    /// The directory that stands in for a playbook's, for group_vars and host_vars
     #[arg(long, value_name = "FOLDER")]
     playbook_dir: Option<PathBuf>,
     #[command(flatten)]
@@ -77,11 +77,11 @@ pub fn run(flags: &Flags) -> Exit {
 }
 
 fn run_with(setup: &Setup, flags: &Flags) -> Exit {
-    let folder = absolute(flags.playbook_dir.clone().or(setup.config.path(keys::PLAYBOOK_DIR)).unwrap_or_default());
-    setup.catalog.add_playbook_folder(&folder);
+    let dir = absolute(flags.playbook_dir.clone().or(setup.config.path(keys::PLAYBOOK_DIR)).unwrap_or_default());
+    setup.catalog.add_playbook_dir(&dir);
     let extra_vars = setup.extra_vars(&flags.hosts)?;
     let mut inventory = setup.inventory(&flags.hosts, &extra_vars)?;
-    inventory.set_playbook_dir(&folder);
+    inventory.set_playbook_dir(&dir);
     let text = describe(setup, flags, &inventory, &extra_vars);
     setup.loader.take_warnings().iter().for_each(|warning| setup.notices.warning(warning));
     let text = text?;

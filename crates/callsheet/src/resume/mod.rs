@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use callsheet_config::{Config, keys};
 use callsheet_engine::Engine;
 use callsheet_events::Event;
-use callsheet_journal::{Answers, Folder, Journal, KeySources, Resume, Settings, Subject, Timeline};
+use callsheet_journal::{Answers, Dir, Journal, KeySources, Resume, Settings, Subject, Timeline};
+use callsheet_output::{Stream, Tone};
 use callsheet_playbook::Playbook;
-use callsheet_report::{Stream, Tone};
 use callsheet_search::absolute;
 use callsheet_source::Diagnostic;
 use clap::Args;
@@ -37,24 +37,24 @@ pub struct Resuming {
     run_pending_handlers: bool,
 }
 
-pub fn folder(config: &Config) -> Folder {
-    let usual = || config.environment().state_folder().unwrap_or_else(|| PathBuf::from(".callsheet"));
-    Folder::within(&config.path(keys::CALLSHEET_JOURNAL_DIR).unwrap_or_else(usual))
+pub fn dir(config: &Config) -> Dir {
+    let usual = || config.environment().state_dir().unwrap_or_else(|| PathBuf::from(".callsheet"));
+    Dir::within(&config.path(keys::CALLSHEET_JOURNAL_DIR).unwrap_or_else(usual))
 }
 
 pub fn key_sources(setup: &Setup) -> Result<KeySources, Diagnostic> {
     let variable = |name: &str| setup.config.environment().variables.get(name).map(|it| callsheet_bytes::to_path(it));
-    let runtime_folder = || {
+    let runtime_dir = || {
         let usual = || format!("/run/user/{}", rustix::process::geteuid().as_raw()).into();
         variable("XDG_RUNTIME_DIR").unwrap_or_else(usual)
     };
     let mut forbidden = Vec::from_iter(variable("HOME"));
-    forbidden.extend(folder(&setup.config).path().parent().map(Path::to_owned));
+    forbidden.extend(dir(&setup.config).path().parent().map(Path::to_owned));
     setup.config.list(keys::CALLSHEET_JOURNAL_KEYS).iter().try_fold(KeySources::default(), |keys, name| {
         match name.trim() {
             "vault" => Ok(keys.with_vault(setup.loader.keyring().clone())),
             "keyring" => Ok(keys.with_kernel()),
-            "runtime" => Ok(keys.with_runtime_folder(&runtime_folder(), &forbidden)),
+            "runtime" => Ok(keys.with_runtime_dir(&runtime_dir(), &forbidden)),
             "none" => Ok(keys),
             other => Err(Diagnostic::new(format!("`{other}` in journal_keys is no source of keys"))
                 .hint("list any of vault, keyring and runtime, or say none")),
@@ -65,7 +65,7 @@ pub fn key_sources(setup: &Setup) -> Result<KeySources, Diagnostic> {
 fn settings(setup: &Setup) -> Result<Settings, Diagnostic> {
     let number = |name| setup.config.int(name).unwrap_or(0);
     Ok(Settings {
-        folder: folder(&setup.config),
+        dir: dir(&setup.config),
         keys: key_sources(setup)?,
         keep_runs: number(keys::CALLSHEET_JOURNAL_KEEP).max(1) as usize,
         resume_days: number(keys::CALLSHEET_JOURNAL_RESUME_DAYS).clamp(0, MOST_DAYS) as u32,

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use callsheet_journal::{Answer, PendingHandler, Question, Reason};
-use callsheet_report::node_set;
+use callsheet_output::node_set;
 use callsheet_source::Diagnostic;
 
 use crate::setup::Setup;

@@ -55,7 +55,7 @@ pub fn write(path: &Path, content: &[u8], mode: Mode) -> Result<()> {
     attempt().map_err(|error| failed("write", path, &error))
 }
 
-/// As [`write`], but what can't be written there is kept in the temporary folder.
+/// As [`write`], but what can't be written there is kept in the temporary directory.
 pub fn write_edited(path: &Path, vault: &[u8]) -> Result<()> {
     write(path, vault, Mode::AsBefore).map_err(|error| {
         let rescued = NamedTempFile::with_prefix("vault-").and_then(|mut file| {
@@ -69,18 +69,17 @@ pub fn write_edited(path: &Path, vault: &[u8]) -> Result<()> {
     })
 }
 
-/// Lets the user edit `plaintext` in a private folder, under the vault's own name so that the editor knows its kind.
+/// Lets the user edit `plaintext` in a private directory, under the vault's own name so that the editor knows its kind.
 pub fn edit(editor: &str, vault: &Path, plaintext: &[u8]) -> Result<Vec<u8>> {
     let words = shlex::split(editor).filter(|words| !words.is_empty());
     let words = words.ok_or_else(|| Diagnostic::new(format!("`{editor}` is not a command")).hint("set EDITOR"))?;
     let attempt = || {
-        let folder =
-            tempfile::Builder::new().prefix("vault-").permissions(PermissionsExt::from_mode(0o700)).tempdir()?;
+        let dir = tempfile::Builder::new().prefix("vault-").permissions(PermissionsExt::from_mode(0o700)).tempdir()?;
         // It outlives us, so the plaintext goes even if we are killed.
         let mut sweeper = Command::new("/bin/sh");
-        sweeper.args(["-c", r#"trap "" HUP INT QUIT TERM; read -r _; rm -rf -- "$0""#]).arg(folder.path());
+        sweeper.args(["-c", r#"trap "" HUP INT QUIT TERM; read -r _; rm -rf -- "$0""#]).arg(dir.path());
         let mut sweeper = sweeper.stdin(Stdio::piped()).process_group(0).spawn()?;
-        let draft = folder.path().join(vault.file_name().unwrap_or("vault".as_ref()));
+        let draft = dir.path().join(vault.file_name().unwrap_or("vault".as_ref()));
         File::options().write(true).create_new(true).mode(0o600).open(&draft)?.write_all(plaintext)?;
         let edited = Command::new(&words[0]).args(&words[1..]).arg(&draft).status().and_then(|_| fs::read(&draft));
         let _ = shred(&draft);

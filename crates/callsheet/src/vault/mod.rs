@@ -8,9 +8,9 @@ use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
 use callsheet_config::keys;
-use callsheet_report::{Stream, Tone};
+use callsheet_output::{Stream, Tone};
 use callsheet_source::{Diagnostic, reason};
-use callsheet_yaml::vault::{Keyring, Opened, is_encrypted};
+use callsheet_vault::{Keyring, Opened, is_encrypted};
 use clap::{Args, Subcommand};
 
 use crate::failure::{Exit, Failure};
@@ -178,9 +178,9 @@ fn create(flags: &Sealing, skip_tty_check: bool, passwords: &Passwords) -> Resul
         return Err(Diagnostic::new(format!("{} exists, please use 'edit' instead", path.display())).into());
     }
     let key = passwords.sealing_key(&flags.files.common.vault, flags.encrypt_vault_id.as_deref())?;
-    let folder = path.parent().unwrap_or(path);
-    std::fs::create_dir_all(folder)
-        .map_err(|error| Diagnostic::new(format!("cannot make {}: {}", folder.display(), reason(&error))))?;
+    let dir = path.parent().unwrap_or(path);
+    std::fs::create_dir_all(dir)
+        .map_err(|error| Diagnostic::new(format!("cannot make {}: {}", dir.display(), reason(&error))))?;
     let plaintext = files::edit(&editor(passwords), path, b"")?;
     Ok(files::write_edited(path, passwords.seal(&plaintext, &key, Some(&key.id))?.as_bytes())?)
 }

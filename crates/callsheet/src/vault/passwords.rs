@@ -1,9 +1,9 @@
 //! The passwords of one vault command. A new one is asked for twice.
 
 use callsheet_config::{Config, keys};
-use callsheet_report::Notices;
+use callsheet_output::Notices;
 use callsheet_source::Diagnostic;
-use callsheet_yaml::vault::{self, Key, Keyring, split_vault_id};
+use callsheet_vault::{self as vault, Key, Keyring, split_vault_id};
 
 use crate::failure::Failure;
 use crate::{console, flags, setup};

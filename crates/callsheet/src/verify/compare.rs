@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use callsheet_report::Secrets;
+use callsheet_output::Secrets;
 use foldhash::HashMap;
 
 use super::trace::{Aspect, Fields, Step, Trace};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use callsheet_engine::{Begun, Offline, Operation, Recorder};
 use callsheet_events::{Event, Sink};
-use callsheet_report::{Stream, Tone};
+use callsheet_output::{Stream, Tone};
 use callsheet_source::Diagnostic;
 use callsheet_value::{Str, Value};
 use parking_lot::Mutex;

@@ -13,7 +13,7 @@ mod trace;
 
 use std::sync::Arc;
 
-use callsheet_report::{Secrets, Tone};
+use callsheet_output::{Secrets, Tone};
 use callsheet_source::{Diagnostic, reason};
 use clap::Args;
 

@@ -8,8 +8,8 @@ use callsheet_config::keys;
 use callsheet_connection::{Content, Login, Request};
 use callsheet_engine::{Begun, Engine, Offline, Operation, Options, Recorder, Reply, Unattended};
 use callsheet_events::{Event, Sink, TaskInfo};
+use callsheet_output::Secrets;
 use callsheet_playbook::{Keyword, Playbook};
-use callsheet_report::Secrets;
 use callsheet_search::absolute;
 use callsheet_value::{Dict, Str, Value, dict};
 use foldhash::HashMap;
@@ -39,7 +39,7 @@ pub(super) fn prepare(
     setup.notices.hides_warnings = sink.is_some();
     let sink = sink.unwrap_or_else(|| Box::new(Vec::<Box<dyn Sink>>::new()));
     for path in flags.playbook.iter().map(absolute) {
-        path.parent().into_iter().for_each(|folder| setup.catalog.add_playbook_folder(folder));
+        path.parent().into_iter().for_each(|dir| setup.catalog.add_playbook_dir(dir));
     }
     let options = Options {
         tags: playbook::tags(&setup, keys::TAGS_RUN, &flags.tags),

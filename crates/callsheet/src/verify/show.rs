@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::time::Duration;
 
-use callsheet_report::{Screen, Tone, node_set};
+use callsheet_output::{Screen, Tone, node_set};
 use serde_json::json;
 
 use super::compare::{Comparison, Subject};

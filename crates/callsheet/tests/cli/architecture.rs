@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use crate::ROOT;
 
-fn entries(folder: impl AsRef<Path>) -> Vec<PathBuf> {
-    fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect()
+fn entries(dir: impl AsRef<Path>) -> Vec<PathBuf> {
+    fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path()).collect()
 }
 
 fn crates() -> BTreeSet<String> {
@@ -44,7 +44,7 @@ fn no_crate_links_what_it_must_not_know() {
 
 #[test]
 fn only_the_two_programs_and_the_sinks_print_or_exit() {
-    let libraries = crates().into_iter().filter(|name| !["callsheet", "agent", "report"].contains(&name.as_str()));
+    let libraries = crates().into_iter().filter(|name| !["callsheet", "agent", "output"].contains(&name.as_str()));
     let mut paths: Vec<_> = libraries.map(|name| PathBuf::from(format!("{ROOT}/crates/{name}/src"))).collect();
     while let Some(path) = paths.pop() {
         if path.is_dir() {

@@ -26,24 +26,24 @@ cs() { "$PROGRAM" "$@"; }
 write() { printf -- '- {hosts: all, gather_facts: false, tasks: [%s], %s}\n' "$1" "$2" >play.yml; }
 play() { write "$2" "$3"; cs playbook -c local -i "$1" play.yml >said 2>&1; }"#;
 
-/// Runs a script in an empty folder that holds two password files, and gives what it printed.
+/// Runs a script in an empty directory that holds two password files, and gives what it printed.
 fn printed(script: &str) -> String {
-    let folder = tempfile::tempdir().unwrap();
+    let dir = tempfile::tempdir().unwrap();
     let mut shell = Command::new("/bin/sh");
-    shell.args(["-c", &format!("{PRELUDE}\n{script}")]).current_dir(folder.path());
+    shell.args(["-c", &format!("{PRELUDE}\n{script}")]).current_dir(dir.path());
     shell.envs([("PROGRAM", env!("CARGO_BIN_EXE_callsheet")), ("ROOT", ROOT), ("CALLSHEET_PYTHON", "none")]);
-    let output = shell.env("HOME", folder.path()).output().unwrap();
-    assert!(output.status.success(), "{output:?}\n{:?}", std::fs::read_to_string(folder.path().join("said")));
+    let output = shell.env("HOME", dir.path()).output().unwrap();
+    assert!(output.status.success(), "{output:?}\n{:?}", std::fs::read_to_string(dir.path().join("said")));
     String::from_utf8(output.stdout).unwrap()
 }
 
-/// The folder of the Ansible references, installed on first use.
+/// The directory of the Ansible references, installed on first use.
 fn peers() -> &'static str {
-    static FOLDER: LazyLock<String> = LazyLock::new(|| {
+    static DIR: LazyLock<String> = LazyLock::new(|| {
         let output = Command::new(format!("{ROOT}/tools/peers")).output().unwrap();
         assert!(output.status.success(), "{output:?}");
         String::from_utf8(output.stdout).unwrap()
     });
-    FOLDER.trim()
+    DIR.trim()
 }
 mod profile;

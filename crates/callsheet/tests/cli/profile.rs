@@ -16,11 +16,11 @@ const PLAYBOOK: &str = r#"
 "#;
 
 fn run(flags: &[&str]) -> [String; 2] {
-    let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join("site.yml"), PLAYBOOK).unwrap();
+    let dir = tempfile::tempdir().unwrap();
+    std::fs::write(dir.path().join("site.yml"), PLAYBOOK).unwrap();
     let mut program = Command::new(env!("CARGO_BIN_EXE_callsheet"));
     program.args(["playbook", "-i", "quick,slow", "-f", "1", "site.yml"]).args(flags);
-    let output = program.current_dir(folder.path()).env("HOME", folder.path()).output().unwrap();
+    let output = program.current_dir(dir.path()).env("HOME", dir.path()).output().unwrap();
     assert!(output.status.success(), "{output:?}");
     [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap())
 }

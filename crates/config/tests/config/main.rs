@@ -8,16 +8,16 @@ use callsheet_config::{Config, Environment, Origin, dialect, installed, keys, py
 use callsheet_source::Result;
 use callsheet_value::Dialect;
 
-fn read_in(folder: &Path, variables: &[(&str, &str)]) -> Result<Config> {
+fn read_in(dir: &Path, variables: &[(&str, &str)]) -> Result<Config> {
     let given = variables.iter().map(|(name, value)| (name.to_string(), value.to_string()));
     let variables = [("HOME".to_owned(), "/home/me".to_owned())].into_iter().chain(given).collect();
-    Config::read(Environment { variables, directory: folder.to_owned() })
+    Config::read(Environment { variables, directory: dir.to_owned() })
 }
 
 fn read(file: impl AsRef<[u8]>, variables: &[(&str, &str)]) -> Result<Config> {
-    let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("ansible.cfg"), file).unwrap();
-    read_in(folder.path(), variables)
+    let dir = tempfile::tempdir().unwrap();
+    fs::write(dir.path().join("ansible.cfg"), file).unwrap();
+    read_in(dir.path(), variables)
 }
 
 #[test]
@@ -80,54 +80,54 @@ fn a_setting_that_is_not_honoured_warns_or_is_refused() {
 
 #[test]
 fn a_file_in_a_world_writable_folder_must_be_named() {
-    let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("ansible.cfg"), "[defaults]\nforks = 17").unwrap();
-    fs::set_permissions(folder.path(), PermissionsExt::from_mode(0o777)).unwrap();
-    let config = read_in(folder.path(), &[]).unwrap();
+    let dir = tempfile::tempdir().unwrap();
+    fs::write(dir.path().join("ansible.cfg"), "[defaults]\nforks = 17").unwrap();
+    fs::set_permissions(dir.path(), PermissionsExt::from_mode(0o777)).unwrap();
+    let config = read_in(dir.path(), &[]).unwrap();
     assert!(config.int(keys::DEFAULT_FORKS) != Some(17) && config.warnings()[0].message.contains("world writable"));
-    assert_eq!(read_in(folder.path(), &[("ANSIBLE_CONFIG", ".")]).unwrap().int(keys::DEFAULT_FORKS), Some(17));
+    assert_eq!(read_in(dir.path(), &[("ANSIBLE_CONFIG", ".")]).unwrap().int(keys::DEFAULT_FORKS), Some(17));
 }
 
 #[test]
 fn the_dialect_is_that_of_the_installed_ansible() {
-    let folder = tempfile::tempdir().unwrap();
+    let dir = tempfile::tempdir().unwrap();
     let write = |path: &str, content: &str| {
-        let path = folder.path().join(path);
+        let path = dir.path().join(path);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(&path, content).unwrap();
         fs::set_permissions(path, PermissionsExt::from_mode(0o755)).unwrap();
     };
-    let interpreter = folder.path().join("venv/bin/python3");
+    let interpreter = dir.path().join("venv/bin/python3");
     write("ours/ansible-playbook", "\x7fELF");
     write("venv/bin/ansible-playbook", &format!("#!{}\n", interpreter.display()));
     write("venv/lib/python3.12/site-packages/ansible/release.py", "__version__ = '2.19.0rc1'\n");
 
-    let config = read_in(folder.path(), &[("PATH", "ours:venv/bin")]).unwrap();
+    let config = read_in(dir.path(), &[("PATH", "ours:venv/bin")]).unwrap();
     assert_eq!((dialect(&config).0, python(&config)), (Dialect::Modern, Some(interpreter)));
     assert_eq!(installed(&config).unwrap().version, "2.19.0rc1");
     assert!(!config.list(keys::INVENTORY_IGNORE_EXTS).contains(&".ini".to_owned()));
     let config =
-        read_in(folder.path(), &[("PATH", "venv/bin"), ("CALLSHEET_DIALECT", "classic"), ("CALLSHEET_PYTHON", "none")])
+        read_in(dir.path(), &[("PATH", "venv/bin"), ("CALLSHEET_DIALECT", "classic"), ("CALLSHEET_PYTHON", "none")])
             .unwrap();
     assert_eq!((dialect(&config).0, python(&config)), (Dialect::Classic, None));
-    assert_eq!(dialect(&read_in(folder.path(), &[("PATH", "ours")]).unwrap()).0, Dialect::Classic);
+    assert_eq!(dialect(&read_in(dir.path(), &[("PATH", "ours")]).unwrap()).0, Dialect::Classic);
 }
 
 #[test]
 fn of_several_ansibles_in_one_prefix_the_scripts_python_decides() {
-    let folder = tempfile::tempdir().unwrap();
+    let dir = tempfile::tempdir().unwrap();
     let cores = [("3.8", "2.13.1"), ("3.9", "2.15.1"), ("3.11", "2.17.1"), ("3.12", "2.20.0.dev0")];
     for (python, core) in cores {
-        let package = folder.path().join(format!("lib/python{python}/site-packages/ansible"));
+        let package = dir.path().join(format!("lib/python{python}/site-packages/ansible"));
         fs::create_dir_all(&package).unwrap();
         fs::write(package.join("release.py"), format!("__version__ = '{core}'")).unwrap();
     }
-    let script = folder.path().join("bin/ansible-playbook");
+    let script = dir.path().join("bin/ansible-playbook");
     fs::create_dir(script.parent().unwrap()).unwrap();
     for (python, core) in cores {
         fs::write(&script, format!("#!/opt/bin/python{python}\n")).unwrap();
         fs::set_permissions(&script, PermissionsExt::from_mode(0o755)).unwrap();
-        let config = read_in(folder.path(), &[("PATH", "bin")]).unwrap();
+        let config = read_in(dir.path(), &[("PATH", "bin")]).unwrap();
         assert!(core.starts_with(&installed(&config).unwrap().number.to_string()), "{python}");
     }
 }

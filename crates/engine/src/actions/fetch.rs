@@ -16,10 +16,10 @@ pub(super) fn fetch(call: &Call<'_>, args: Args) -> Result<Reply, Error> {
     if call.mode.check {
         return Ok(dict! { "skipped" => true, "msg" => "check mode not (yet) supported for this module" }.into());
     }
-    let (Some(Value::Str(source)), Some(Value::Str(folder))) = (args.get("src"), args.get("dest")) else {
+    let (Some(Value::Str(source)), Some(Value::Str(dir))) = (args.get("src"), args.get("dest")) else {
         return Err(Error::new("src and dest are required, and must be strings"));
     };
-    let destination = destination(call, source, folder, args.flag("flat", false)?)?;
+    let destination = destination(call, source, dir, args.flag("flat", false)?)?;
     let failed = |error: std::io::Error| {
         Error::new(format!("Failed to fetch the file to {}: {}", destination.display(), reason(&error)))
     };
@@ -29,13 +29,10 @@ pub(super) fn fetch(call: &Call<'_>, args: Args) -> Result<Reply, Error> {
             Plan::Module(request) => request,
             other => return call.carry_out(other),
         };
-    // A missing source must leave no folders behind, so the draft starts in one that exists.
-    let existing = destination.ancestors().skip(1).find(|folder| folder.is_dir()).unwrap_or(Path::new("/"));
-    // A killed run may have found fewer of the folders.
-    existing
-        .ancestors()
-        .skip(1)
-        .for_each(|folder| temporary::remove_abandoned_draft(folder, &destination, "".as_ref()));
+    // A missing source must leave no directories behind, so the draft starts in one that exists.
+    let existing = destination.ancestors().skip(1).find(|dir| dir.is_dir()).unwrap_or(Path::new("/"));
+    // A killed run may have found fewer of the directories.
+    existing.ancestors().skip(1).for_each(|dir| temporary::remove_abandoned_draft(dir, &destination, "".as_ref()));
     let (_in_use, draft);
     (draft, _in_use) = temporary::draft(existing, &destination, "".as_ref(), 0o666).map_err(failed)?;
     request.download = Some(Box::new(draft.as_file().try_clone().map_err(failed)?));
@@ -74,9 +71,9 @@ pub(super) fn fetch(call: &Call<'_>, args: Args) -> Result<Reply, Error> {
     Ok(result.into())
 }
 
-fn destination(call: &Call<'_>, source: &str, folder: &str, flat: bool) -> Result<PathBuf, Error> {
-    let top = absolute(call.task().context.play.folder.join(expand_home(folder)));
-    let (floor, below) = match (flat, folder.ends_with('/')) {
+fn destination(call: &Call<'_>, source: &str, dir: &str, flat: bool) -> Result<PathBuf, Error> {
+    let top = absolute(call.task().context.play.dir.join(expand_home(dir)));
+    let (floor, below) = match (flat, dir.ends_with('/')) {
         (true, false) if top.is_dir() => {
             return Err(Error::new(
                 "dest is an existing directory, use a trailing slash if you want to fetch src into that directory",

@@ -38,7 +38,7 @@ fn run_each(call: &Call<'_>, names: &[String], args: &Args) -> Result<Reply, Err
         let args = call.step.module_defaults(&call.scope, &module)?.merged(&args, false);
         let reply = match module.found {
             Found::Native(name) => call.carry_out(call.module(name, args, Vec::new())?)?,
-            Found::Foreign { .. } => {
+            Found::Python { .. } => {
                 call.run_in_python(&module, args, &format!("`{}`, which is not native", module.name))?
             }
         };

@@ -38,7 +38,7 @@ pub(super) fn add_host(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
     let mut vars = args.0.without_tuples();
     vars.extend(port.map(|port| ("ansible_ssh_port", port)));
 
-    let inventory = &call.step.layers.world.inventory;
+    let inventory = &call.step.layers.store.inventory;
     let is_unchanged = |host: HostId| {
         let has = |(key, value): (&Value, &Value)| {
             inventory.definitions(host, &key.to_text()).is_ok_and(|all| all.iter().any(|known| known.value == *value))
@@ -61,7 +61,7 @@ pub(super) fn group_by(call: &Call<'_>, args: Args) -> Result<Plan, Error> {
         Some(Value::List(parents)) => parents.iter().map(Value::to_text).map(dashed).collect(),
         Some(parent) => vec![dashed(parent.to_text())],
     };
-    let inventory = &call.step.layers.world.inventory;
+    let inventory = &call.step.layers.store.inventory;
     let changed = !parents.iter().chain([&group]).all(|group| is_in(inventory, call.host, group));
     let result = dict! { "changed" => changed, "add_group" => group.as_str(), "parent_groups" => listed(&parents) };
     Ok(Reply::from(result).with(Effect::Join { group, parents }).into())

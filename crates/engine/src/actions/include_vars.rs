@@ -55,20 +55,20 @@ pub(super) fn include_vars(call: &Call<'_>, args: Args) -> Result<Plan, Error> {
 
 fn chosen_files(call: &Call<'_>, args: &Args) -> Result<Vec<PathBuf>, Error> {
     let file = args.text("file").or(args.text("_raw_params")).filter(|name| !name.is_empty());
-    let of_folders = OPTIONS.split(' ').skip_while(|option| *option != "dir").any(|option| args.get(option).is_some());
+    let of_dirs = OPTIONS.split(' ').skip_while(|option| *option != "dir").any(|option| args.get(option).is_some());
     match (file, args.text("dir")) {
-        (Some(_), _) if of_folders => {
+        (Some(_), _) if of_dirs => {
             Err(Error::new("You are mixing file only and dir only arguments, these are incompatible"))
         }
         (Some(file), _) => Ok(vec![source_file(call, "vars", file.trim())?]),
-        (None, Some(folder)) => folder_files(&folder_path(call, &folder), args),
+        (None, Some(dir)) => dir_files(&dir_path(call, &dir), args),
         (None, None) => {
             Err(Error::new("Could not find file on the Ansible Controller: include_vars needs a file or a dir"))
         }
     }
 }
 
-fn folder_path(call: &Call<'_>, name: &str) -> PathBuf {
+fn dir_path(call: &Call<'_>, name: &str) -> PathBuf {
     let (task, name) = (call.task(), expand_home(name));
     let beside = task.span.and_then(|span| Some(span.path().parent()?.to_owned())).unwrap_or_default();
     match task.context.role.as_ref().map(|role| &role.definition.path) {
@@ -78,7 +78,7 @@ fn folder_path(call: &Call<'_>, name: &str) -> PathBuf {
     }
 }
 
-fn folder_files(top: &Path, args: &Args) -> Result<Vec<PathBuf>, Error> {
+fn dir_files(top: &Path, args: &Args) -> Result<Vec<PathBuf>, Error> {
     if !top.is_dir() {
         return Err(Error::new(format!(
             "{} {}",
@@ -103,7 +103,7 @@ fn folder_files(top: &Path, args: &Args) -> Result<Vec<PathBuf>, Error> {
     };
     let mut paths = Vec::new();
     walk(top, args.number("depth")?.map(|depth| depth as usize).filter(|depth| *depth > 0).unwrap_or(64), &mut paths);
-    paths.sort_by_key(|path| (path.parent().map(|folder| folder.as_os_str().to_owned()), path.clone()));
+    paths.sort_by_key(|path| (path.parent().map(|dir| dir.as_os_str().to_owned()), path.clone()));
     let mut chosen = Vec::new();
     for path in paths {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
@@ -124,8 +124,8 @@ fn folder_files(top: &Path, args: &Args) -> Result<Vec<PathBuf>, Error> {
     Ok(chosen)
 }
 
-fn walk(folder: &Path, depth: usize, files: &mut Vec<PathBuf>) {
-    for path in folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()) {
+fn walk(dir: &Path, depth: usize, files: &mut Vec<PathBuf>) {
+    for path in dir.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()) {
         if !path.is_dir() {
             files.push(path);
         } else if depth > 1 {

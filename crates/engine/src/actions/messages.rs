@@ -9,7 +9,7 @@ use callsheet_templar::{Error, is_template};
 use callsheet_value::{Str, Trust, Value, dict};
 
 use super::Args;
-use crate::task::{Call, Plan, Reply, unmet};
+use crate::task::{Call, Plan, Reply, first_false_condition};
 
 pub(super) fn debug(call: &Call<'_>, args: Args) -> Result<Plan, Error> {
     if args.get("var").is_some() && args.0.contains("msg") {
@@ -19,7 +19,7 @@ pub(super) fn debug(call: &Call<'_>, args: Args) -> Result<Plan, Error> {
         return Ok(dict! { "skipped" => true, "skipped_reason" => "Verbosity threshold not met." }.into());
     }
     let result = match args.get("var") {
-        None => dict! { "msg" => args.0.get("msg").cloned().unwrap_or_else(|| "Hello world!".into()) },
+        None => dict! { "msg" => args.0.get("msg").cloned().unwrap_or_else(|| "Hello store!".into()) },
         Some(Value::Str(expression)) => dict! { expression => evaluated(call, expression)? },
         Some(other) => dict! { format!("<class '{}'>", other.type_name()) => other },
     };
@@ -73,7 +73,7 @@ pub(super) fn assert(call: &Call<'_>, args: Args) -> Result<Plan, Error> {
             _ => that = call.scope.render(&that).ok().filter(|rendered| rendered.as_list().is_some()).unwrap_or(that),
         }
     }
-    let mut reply = Reply::from(match unmet(&call.scope, that.one_or_many())? {
+    let mut reply = Reply::from(match first_false_condition(&call.scope, that.one_or_many())? {
         None => {
             dict! { "changed" => false, "msg" => args.get("success_msg").cloned().unwrap_or_else(|| "All assertions passed".into()) }
         }

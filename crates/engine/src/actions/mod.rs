@@ -47,7 +47,7 @@ pub(crate) fn plan(call: &Call<'_>) -> Result<Plan, Error> {
         return Err(with_option_hint(error, &key.to_text(), options.split(' ')).into());
     }
     if matches!(spec.work, Work::Connection(_))
-        && let Some(plugin) = call.foreign_plugin()?
+        && let Some(plugin) = call.python_plugin()?
     {
         return Ok(Plan::Python(format!("the plugin `{plugin}`")));
     }

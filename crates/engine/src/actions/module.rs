@@ -9,7 +9,7 @@ use crate::task::{Call, Plan};
 pub(super) fn plain(call: &Call<'_>, args: Args) -> Result<Plan, Error> {
     match call.action.found {
         Found::Native(name) => call.module(name, args.0, Vec::new()),
-        Found::Foreign { .. } => Ok(Plan::Python(format!("`{}`, which is not native", call.action.name))),
+        Found::Python { .. } => Ok(Plan::Python(format!("`{}`, which is not native", call.action.name))),
     }
 }
 
@@ -23,6 +23,6 @@ pub(super) fn shell(call: &Call<'_>, args: Args) -> Result<Plan, Error> {
 
 pub(super) fn async_status(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
     args.get("jid").ok_or_else(|| Error::new("missing required arguments: jid"))?;
-    args.0.insert("_async_dir", call.async_folder()?);
+    args.0.insert("_async_dir", call.async_dir()?);
     call.module("async_status", args.0, Vec::new())
 }

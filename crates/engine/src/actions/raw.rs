@@ -23,8 +23,7 @@ pub(super) fn raw(call: &Call<'_>, args: Args) -> Result<Reply, Error> {
         command = format!("{shell} -c {}", quoted(&command));
     }
     if is_local {
-        command =
-            format!("cd {} || exit\n{command}", quoted(&callsheet_bytes::from_os(&call.task().context.play.folder)));
+        command = format!("cd {} || exit\n{command}", quoted(&callsheet_bytes::from_os(&call.task().context.play.dir)));
     }
     let output = match call.raw(&command, b"")? {
         Ok(output) => output,

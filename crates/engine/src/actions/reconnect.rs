@@ -124,12 +124,12 @@ fn shutdown_command(args: &Args) -> Result<String, Error> {
     if program.starts_with('/') {
         return Ok(line);
     }
-    let mut folders = args.texts("search_paths");
-    if folders.is_empty() {
-        folders = ["/sbin", "/bin", "/usr/sbin", "/usr/bin", "/usr/local/sbin"].map(String::from).to_vec();
+    let mut dirs = args.texts("search_paths");
+    if dirs.is_empty() {
+        dirs = ["/sbin", "/bin", "/usr/sbin", "/usr/bin", "/usr/local/sbin"].map(String::from).to_vec();
     }
-    let paths = folders.iter().map(|folder| quoted(&format!("{folder}/{program}"))).collect::<Vec<_>>().join(" ");
-    let missing = quoted(&format!("Unable to find command \"{program}\" in search paths: {}", folders.join(", ")));
+    let paths = dirs.iter().map(|dir| quoted(&format!("{dir}/{program}"))).collect::<Vec<_>>().join(" ");
+    let missing = quoted(&format!("Unable to find command \"{program}\" in search paths: {}", dirs.join(", ")));
     Ok(format!(
         "for p in {paths}; do if [ -x \"$p\" ]; then \"$p\" {rest}\nexit; fi; done; echo {missing} >&2; exit 127"
     ))

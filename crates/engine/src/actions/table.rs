@@ -122,7 +122,7 @@ impl ActionSpec {
     pub fn of(action: &Resolved) -> &'static Self {
         match action.found {
             Found::Native(name) => Self::named(name).unwrap_or(&PLAIN_MODULE),
-            Found::Foreign { .. } => &PLAIN_MODULE,
+            Found::Python { .. } => &PLAIN_MODULE,
         }
     }
 

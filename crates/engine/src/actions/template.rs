@@ -55,7 +55,7 @@ pub(crate) fn template_options(args: &mut Args, path: &Path, scope: &Scope) -> R
     if !matches!(newline_sequence.as_str(), "\n" | "\r" | "\r\n") {
         return Err(Error::new("newline_sequence needs to be one of: \n, \r or \r\n"));
     }
-    let folders = scope.search_path().iter().map(PathBuf::as_path).chain(path.parent());
+    let dirs = scope.search_path().iter().map(PathBuf::as_path).chain(path.parent());
     Ok(TemplateOptions {
         block_start_string: take("block_start_string"),
         block_end_string: take("block_end_string"),
@@ -66,7 +66,7 @@ pub(crate) fn template_options(args: &mut Args, path: &Path, scope: &Scope) -> R
         trim_blocks,
         lstrip_blocks,
         newline_sequence,
-        folders: folders.flat_map(|folder| [folder.join("templates"), folder.to_owned()]).collect(),
+        dirs: dirs.flat_map(|dir| [dir.join("templates"), dir.to_owned()]).collect(),
         typed: false,
     })
 }

@@ -28,8 +28,8 @@ pub(super) fn preserve_mode(args: &mut Args, source: &Metadata) {
 }
 
 /// Lets a diff name the source by its path on the controller.
-pub(super) fn set_origin(args: &mut Args, folder: Option<&Path>) {
-    args.0.extend(folder.map(|folder| ("_origin", callsheet_bytes::from_os(folder))));
+pub(super) fn set_origin(args: &mut Args, dir: Option<&Path>) {
+    args.0.extend(dir.map(|dir| ("_origin", callsheet_bytes::from_os(dir))));
 }
 
 /// Where a task's source files come from.
@@ -101,13 +101,13 @@ pub(super) fn copy(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
         return sources.send("copy", args, &path);
     }
     let mut tree = Tree { sources, follow_links, entries: Vec::new(), files: Vec::new(), above: Vec::new() };
-    // With a final slash the folder's contents are meant, and without it the folder itself.
+    // With a final slash the directory's contents are meant, and without it the directory itself.
     let top = if name.ends_with('/') || name.ends_with("/.") {
         PathBuf::new()
     } else {
         path.file_name().unwrap_or_default().into()
     };
-    tree.add_folder(&path, &top)?;
+    tree.add_dir(&path, &top)?;
     set_origin(&mut args, if top.as_os_str().is_empty() { Some(&path) } else { path.parent() });
     args.0.insert("_tree", tree.entries);
     call.module("copy", args.0, tree.files)
@@ -118,7 +118,7 @@ struct Tree<'a> {
     follow_links: bool,
     entries: Vec<Value>,
     files: Vec<Offered>,
-    /// The folders being listed. A link to one of them stays a link.
+    /// The directories being listed. A link to one of them stays a link.
     above: Vec<PathBuf>,
 }
 
@@ -128,23 +128,23 @@ impl Tree<'_> {
             .push(dict! { "path" => callsheet_bytes::from_os(relative), "kind" => kind }.merged(&more, false).into());
     }
 
-    fn add_folder(&mut self, folder: &Path, relative: &Path) -> Result<(), Error> {
-        let failed = |error| unreadable(folder, &error);
+    fn add_dir(&mut self, dir: &Path, relative: &Path) -> Result<(), Error> {
+        let failed = |error| unreadable(dir, &error);
         if !self.above.is_empty() {
-            self.add(relative, "directory", dict! { "mode" => mode_of(&folder.metadata().map_err(failed)?) });
+            self.add(relative, "directory", dict! { "mode" => mode_of(&dir.metadata().map_err(failed)?) });
         }
-        self.above.push(folder.canonicalize().map_err(failed)?);
-        for path in listing(folder)? {
+        self.above.push(dir.canonicalize().map_err(failed)?);
+        for path in listing(dir)? {
             let relative = relative.join(path.file_name().unwrap_or_default());
             let can_follow = || {
                 self.follow_links
-                    && path.canonicalize().is_ok_and(|real| !self.above.iter().any(|folder| folder.starts_with(&real)))
+                    && path.canonicalize().is_ok_and(|real| !self.above.iter().any(|dir| dir.starts_with(&real)))
             };
             match path.read_link() {
                 Ok(target) if !can_follow() => {
                     self.add(&relative, "link", dict! { "target" => callsheet_bytes::from_os(&target) })
                 }
-                _ if path.is_dir() => self.add_folder(&path, &relative)?,
+                _ if path.is_dir() => self.add_dir(&path, &relative)?,
                 _ => {
                     let (offered, metadata) = self.sources.offer(&path)?;
                     self.add(&relative, "file", dict! { "offer" => self.files.len(), "mode" => mode_of(&metadata) });
@@ -157,11 +157,10 @@ impl Tree<'_> {
     }
 }
 
-fn listing(folder: &Path) -> Result<Vec<PathBuf>, Error> {
-    let entries = folder
-        .read_dir()
-        .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>());
-    let mut paths = entries.map_err(|error| unreadable(folder, &error))?;
+fn listing(dir: &Path) -> Result<Vec<PathBuf>, Error> {
+    let entries =
+        dir.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>());
+    let mut paths = entries.map_err(|error| unreadable(dir, &error))?;
     paths.sort();
     Ok(paths)
 }
@@ -174,9 +173,9 @@ pub(super) fn assemble(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
     if args.flag("remote_src", true)? {
         return call.module("assemble", args.0, Vec::new());
     }
-    let folder = sources.find(&source)?;
-    if !folder.is_dir() {
-        return Err(Error::new(format!("Source ({}) is not a directory", folder.display())));
+    let dir = sources.find(&source)?;
+    if !dir.is_dir() {
+        return Err(Error::new(format!("Source ({}) is not a directory", dir.display())));
     }
     let pattern = args
         .text("regexp")
@@ -188,7 +187,7 @@ pub(super) fn assemble(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
         .filter(|text| !text.is_empty())
         .map(|text| callsheet_value::literal::unescape(&text).unwrap_or(text));
     let (hidden_too, mut whole, mut is_first) = (!args.flag("ignore_hidden", false)?, Vec::new(), true);
-    for path in listing(&folder)? {
+    for path in listing(&dir)? {
         let name = file_name(&path);
         if !path.is_file()
             || name.starts_with('.') && !hidden_too
@@ -210,7 +209,7 @@ pub(super) fn assemble(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
     for name in ["src", "remote_src", "regexp", "delimiter", "ignore_hidden"] {
         args.take(name);
     }
-    args.0.extend(dict! { "_offer" => 0, "_original_basename" => file_name(&folder) }.iter());
+    args.0.extend(dict! { "_offer" => 0, "_original_basename" => file_name(&dir) }.iter());
     let plan = call.module("copy", args.0, vec![Offered::of(whole)])?;
     if !call.mode.diff {
         return Ok(plan);

@@ -44,7 +44,7 @@ pub(super) fn set_fact(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
     if cacheable {
         reply = reply.with(Effect::Facts {
             host: call.facts_for,
-            facts: Facts::of(values.clone(), call.step.layers.world.inject),
+            facts: Facts::of(values.clone(), call.step.layers.store.inject),
         });
     }
     Ok(reply.with(Effect::Set { host: call.facts_for, values }).into())

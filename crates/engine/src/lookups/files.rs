@@ -96,38 +96,32 @@ pub(super) fn fileglob(query: Query<'_>) -> Result<Vec<Value>, Error> {
     let search_path = query.scope.search_path();
     let mut found = Vec::new();
     for term in query.texts() {
-        let (folders, pattern) = match term.rsplit_once('/') {
-            Some((folder, pattern)) => (
-                Vec::from_iter(query.engine.lookup_search(query.scope, "files").find(if folder.is_empty() {
+        let (dirs, pattern) = match term.rsplit_once('/') {
+            Some((dir, pattern)) => (
+                Vec::from_iter(query.engine.lookup_search(query.scope, "files").find(if dir.is_empty() {
                     "/"
                 } else {
-                    folder
+                    dir
                 })),
                 pattern,
             ),
-            None => {
-                (search_path.iter().flat_map(|folder| [folder.join("files"), folder.clone()]).collect(), term.as_str())
-            }
+            None => (search_path.iter().flat_map(|dir| [dir.join("files"), dir.clone()]).collect(), term.as_str()),
         };
-        let matches = |folder: &PathBuf| {
+        let matches = |dir: &PathBuf| {
             let is_match = |name: &String| {
                 callsheet_regex::fnmatch(pattern, name) && (!name.starts_with('.') || pattern.starts_with('.'))
             };
-            let names = folder
-                .read_dir()
-                .into_iter()
-                .flatten()
-                .flatten()
-                .map(|entry| callsheet_bytes::from_os(entry.file_name()));
+            let names =
+                dir.read_dir().into_iter().flatten().flatten().map(|entry| callsheet_bytes::from_os(entry.file_name()));
             let mut paths: Vec<_> = names
                 .filter(is_match)
-                .map(|name| folder.join(callsheet_bytes::to_path(&name)))
+                .map(|name| dir.join(callsheet_bytes::to_path(&name)))
                 .filter(|path| path.is_file())
                 .collect();
             paths.sort();
             (!paths.is_empty()).then_some(paths)
         };
-        found.extend(folders.iter().find_map(matches).into_iter().flatten().map(|path| shown(&path)));
+        found.extend(dirs.iter().find_map(matches).into_iter().flatten().map(|path| shown(&path)));
     }
     Ok(found)
 }

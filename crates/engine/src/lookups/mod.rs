@@ -1,10 +1,10 @@
-//! Lookups, and whatever else templates ask of the world outside the language.
+//! Lookups, and whatever else templates ask of what lies outside the language.
 
 mod collections;
+mod environment;
 mod files;
 mod password;
 mod sequence;
-mod surroundings;
 mod tables;
 mod tree;
 mod url;
@@ -12,7 +12,7 @@ mod url;
 use std::sync::{Arc, Weak};
 
 use callsheet_source::Diagnostic;
-use callsheet_templar::{Error, Function, Kind, Looked, Plugins, Scope};
+use callsheet_templar::{Error, Function, Kind, LookupResult, Plugins, Scope};
 use callsheet_value::{Dict, Value};
 
 pub(crate) use self::files::first_found_for;
@@ -42,10 +42,10 @@ enum Reads {
 }
 
 const LOOKUPS: &[(&str, Reads, Lookup)] = &[
-    ("config", Reads::Nothing, surroundings::config),
+    ("config", Reads::Nothing, environment::config),
     ("csvfile", Reads::Files, tables::csvfile),
     ("dict", Reads::Nothing, collections::dict),
-    ("env", Reads::Nothing, surroundings::env),
+    ("env", Reads::Nothing, environment::env),
     ("file", Reads::Files, files::file),
     ("fileglob", Reads::Files, files::fileglob),
     ("filetree", Reads::Files, tree::filetree),
@@ -53,13 +53,13 @@ const LOOKUPS: &[(&str, Reads, Lookup)] = &[
     ("flattened", Reads::Nothing, collections::flattened),
     ("indexed_items", Reads::Nothing, collections::indexed_items),
     ("ini", Reads::Files, tables::ini),
-    ("inventory_hostnames", Reads::Controller, surroundings::inventory_hostnames),
+    ("inventory_hostnames", Reads::Controller, environment::inventory_hostnames),
     ("items", Reads::Nothing, collections::items),
-    ("lines", Reads::Service, surroundings::lines),
+    ("lines", Reads::Service, environment::lines),
     ("list", Reads::Nothing, |query| Ok(query.terms.to_vec())),
     ("nested", Reads::Nothing, collections::nested),
     ("password", Reads::FilesThatItWrites, password::password),
-    ("pipe", Reads::Service, surroundings::pipe),
+    ("pipe", Reads::Service, environment::pipe),
     ("random_choice", Reads::Controller, random_choice),
     ("sequence", Reads::Nothing, sequence::sequence),
     ("subelements", Reads::Nothing, collections::subelements),
@@ -67,8 +67,8 @@ const LOOKUPS: &[(&str, Reads, Lookup)] = &[
     ("together", Reads::Nothing, collections::together),
     ("unvault", Reads::Files, files::unvault),
     ("url", Reads::Service, url::url),
-    ("varnames", Reads::Controller, surroundings::varnames),
-    ("vars", Reads::Nothing, surroundings::vars),
+    ("varnames", Reads::Controller, environment::varnames),
+    ("vars", Reads::Nothing, environment::vars),
 ];
 
 fn random_choice(query: Query<'_>) -> Result<Vec<Value>, Error> {
@@ -91,7 +91,7 @@ pub(crate) fn run(
     terms: &[Value],
     options: &Dict,
     scope: &Scope,
-) -> Result<Looked, Error> {
+) -> Result<LookupResult, Error> {
     let short = match name
         .strip_prefix("ansible.builtin.")
         .or(name.strip_prefix("community.general.").filter(|short| matches!(*short, "filetree" | "flattened")))
@@ -111,7 +111,7 @@ pub(crate) fn run(
     let _slot = (reads == Reads::Service).then(|| engine.take_slot());
     if let Some((_, reads, lookup)) = native {
         let values = lookup(Query { engine, terms, options: Args(options.clone()), scope })?;
-        return Ok(Looked { values: values.into(), repeatable: *reads == Reads::Nothing });
+        return Ok(LookupResult { values: values.into(), repeatable: *reads == Reads::Nothing });
     }
     let missing =
         || Err(Diagnostic::new(format!("lookup plugin ({name}) not found")).suggest(name, lookup_names()).into());
@@ -141,10 +141,10 @@ impl Query<'_> {
 }
 
 /// The engine, as the templar that it owns may hold it.
-pub(crate) struct Outside(pub Weak<Engine>);
+pub(crate) struct EnginePlugins(pub Weak<Engine>);
 
-impl Plugins for Outside {
-    fn lookup(&self, name: &str, terms: &[Value], options: &Dict, scope: &Scope) -> Result<Looked, Error> {
+impl Plugins for EnginePlugins {
+    fn lookup(&self, name: &str, terms: &[Value], options: &Dict, scope: &Scope) -> Result<LookupResult, Error> {
         run(&*self.0.upgrade().ok_or_else(|| Error::new("the run has ended"))?, name, terms, options, scope)
     }
 

@@ -29,7 +29,7 @@ pub(super) fn password(query: Query<'_>) -> Result<Vec<Value>, Error> {
 fn one(query: &Query<'_>, term: &str) -> Result<Value, Error> {
     let (name, mut options) = query.split(term, "length encrypt chars ident seed")?;
     options.0.retain(|name, value| name.as_str() != Some("encrypt") || value.is_truthy());
-    let base = query.scope.variable("playbook_dir")?.map(|folder| folder.to_text()).unwrap_or_default();
+    let base = query.scope.variable("playbook_dir")?.map(|dir| dir.to_text()).unwrap_or_default();
     let path = absolute(Path::new(&base).join(expand_home(&name)));
     // A password that is stored nowhere must come out the same in a resumed run.
     let repeatable = (name == "/dev/null").then_some(query.scope);
@@ -71,9 +71,7 @@ fn kept(path: &Path, complete: impl FnOnce(Stored) -> Result<Stored, Error>) -> 
     let failed = |error: io::Error| {
         Error::lookup(format!("could not keep a password in {}: {}", path.display(), callsheet_source::reason(&error)))
     };
-    path.parent()
-        .map_or(Ok(()), |folder| DirBuilder::new().recursive(true).mode(0o700).create(folder))
-        .map_err(failed)?;
+    path.parent().map_or(Ok(()), |dir| DirBuilder::new().recursive(true).mode(0o700).create(dir)).map_err(failed)?;
     let writable = OpenOptions::new().read(true).write(true).create(true).truncate(false).mode(0o600).open(path);
     let mut file = writable.or_else(|error| std::fs::File::open(path).map_err(|_| error)).map_err(failed)?;
     let mut bytes = Vec::new();

@@ -1,4 +1,4 @@
-//! `community.general.filetree`: every entry below some folders.
+//! `community.general.filetree`: every entry below some directories.
 
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
@@ -28,25 +28,25 @@ pub(super) fn filetree(query: Query<'_>) -> Result<Vec<Value>, Error> {
     Ok(found)
 }
 
-/// Only the folder that holds the last name is searched for, and it is where the role or the playbook is.
+/// Only the directory that holds the last name is searched for, and it is where the role or the playbook is.
 fn root(query: &Query<'_>, term: &str) -> Result<PathBuf, Error> {
-    let (folder, name) = term.rsplit_once('/').map_or(("", term), |(folder, name)| (folder, name));
+    let (dir, name) = term.rsplit_once('/').map_or(("", term), |(dir, name)| (dir, name));
     if term.starts_with('/') {
-        return Ok(absolute(format!("{folder}/")).join(name));
+        return Ok(absolute(format!("{dir}/")).join(name));
     }
     let homes = [query.scope.variable("role_path")?, query.scope.variable("playbook_dir")?];
     let homes: Vec<_> = homes.iter().flatten().map(|home| PathBuf::from(home.to_text())).collect();
     let places =
-        FileSearch { search_path: &homes, kind: "files", repeats_kind: false, is_in_role: false }.candidates(folder);
+        FileSearch { search_path: &homes, kind: "files", repeats_kind: false, is_in_role: false }.candidates(dir);
     let place = places.iter().find(|place| place.exists()).or(places.last());
     Ok(absolute(place.cloned().unwrap_or_default()).join(name))
 }
 
-/// A folder's subfolders, then its files, then what is in each subfolder. No link is followed.
-fn walk(root: &Path, folder: &Path, entries: &mut Vec<(PathBuf, Metadata)>) {
-    let listed = root.join(folder).read_dir().into_iter().flatten().flatten();
+/// A directory's subdirectories, then its files, then what is in each subdirectory. No link is followed.
+fn walk(root: &Path, dir: &Path, entries: &mut Vec<(PathBuf, Metadata)>) {
+    let listed = root.join(dir).read_dir().into_iter().flatten().flatten();
     let mut own: Vec<_> =
-        listed.filter_map(|entry| Some((folder.join(entry.file_name()), entry.metadata().ok()?))).collect();
+        listed.filter_map(|entry| Some((dir.join(entry.file_name()), entry.metadata().ok()?))).collect();
     own.sort_by_cached_key(|(path, _)| !root.join(path).is_dir());
     entries.extend_from_slice(&own);
     own.iter().filter(|(_, about)| about.is_dir()).for_each(|(path, _)| walk(root, path, entries));

@@ -15,8 +15,8 @@ use super::handlers::Handlers;
 use super::play_hosts::PlayHosts;
 use super::program::Instruction;
 use super::recording;
-use super::state_machine::{Boundary, HostState, Surroundings, Transition};
-use crate::pool::Gate;
+use super::state_machine::{Boundary, HostState, RunContext, Transition};
+use crate::pool::Semaphore;
 use crate::vars::PlayVars;
 use crate::{Engine, HandlerFrame};
 
@@ -90,7 +90,7 @@ pub(super) struct Batch {
     pub names: Vec<Str>,
     pub play_hosts: Arc<Mutex<PlayHosts>>,
     /// `forks` without lockstep.
-    pub in_flight: Gate,
+    pub in_flight: Semaphore,
     /// Taken before the engine's run state, where both are needed.
     pub state: Mutex<BatchState>,
 }
@@ -115,7 +115,7 @@ pub(super) struct BatchState {
     pub includes: usize,
     pub ends_play: bool,
     /// `throttle` without lockstep, by task.
-    pub throttles: HashMap<Option<Span>, Arc<Gate>>,
+    pub throttles: HashMap<Option<Span>, Arc<Semaphore>>,
     /// Without lockstep, the problems that are explained already.
     pub explained: HashSet<Diagnostic>,
 }
@@ -173,7 +173,7 @@ impl Batch {
             ids: ids.to_vec(),
             names: ids.iter().map(|id| inventory.name(*id).clone()).collect(),
             play_hosts,
-            in_flight: Gate::new(engine.width),
+            in_flight: Semaphore::new(engine.width),
             state: Mutex::new(state),
         }
     }
@@ -232,7 +232,7 @@ impl Batch {
 impl BatchState {
     pub fn next(&self, batch: &Batch, host: HostIndex) -> Next {
         let (mut state, mut passed) = (self.hosts[host].state.clone(), Vec::new());
-        let instruction = state.advance(&Around { batch, shared: self, host }, &mut passed);
+        let instruction = state.advance(&HostContext { batch, shared: self, host }, &mut passed);
         Next { instruction, state, passed }
     }
 
@@ -313,20 +313,20 @@ impl BatchState {
     }
 }
 
-struct Around<'a> {
+struct HostContext<'a> {
     batch: &'a Batch,
     shared: &'a BatchState,
     host: HostIndex,
 }
 
-impl Surroundings<Instruction> for Around<'_> {
+impl RunContext<Instruction> for HostContext<'_> {
     fn gathering(&self) -> Option<Instruction> {
         let Batch { engine, ids, play, policy, .. } = self.batch;
         let is_needed = match policy.gathering {
             Gathering::Never => false,
             // A resume replays the facts that its run saw, which a cache may have replaced since.
             Gathering::IfUnknown => {
-                !engine.world().learned(ids[self.host]).facts.raw.contains("_ansible_facts_gathered")
+                !engine.store().runtime_vars(ids[self.host]).facts.raw.contains("_ansible_facts_gathered")
                     || engine.recorder().is_some_and(|it| it.has_record(&self.batch.names[self.host], &play.gathering))
             }
             Gathering::Always => true,

@@ -12,7 +12,7 @@ use foldhash::HashSet;
 use super::batch::{Batch, HostIndex};
 use super::state_machine::Transition;
 use super::writes::Writes;
-use crate::task::{Effect, Report};
+use crate::task::{Effect, TaskResult};
 
 /// How a task concerns other hosts.
 #[derive(Clone, Copy)]
@@ -56,7 +56,7 @@ pub(super) fn results(
     info: &Arc<TaskInfo>,
     policy: TaskPolicy,
     hosts: &[HostIndex],
-    mut reports: Vec<Report>,
+    mut reports: Vec<TaskResult>,
 ) -> Result<(HostOutcomes, Vec<IncludeRequest>), Diagnostic> {
     explain(batch, info, hosts, &mut reports);
     let known = reports.iter().any(|report| !report.notify.is_empty()).then(|| batch.known_handlers());
@@ -190,20 +190,20 @@ fn notify(
     Ok(())
 }
 
-fn count(batch: &Batch, task: &Task, host: HostIndex, report: &Report, is_rescued: bool, includes: bool) {
+fn count(batch: &Batch, task: &Task, host: HostIndex, report: &TaskResult, is_rescued: bool, includes: bool) {
     let mut run = batch.engine.run_state.lock();
-    let tally = run.tally(batch.ids[host]);
+    let stats = run.stats_of(batch.ids[host]);
     match (report.status, report.ignored) {
-        (Status::Skipped, _) => tally.skipped += 1,
-        (Status::Unreachable, false) => tally.unreachable += 1,
-        (Status::Failed, false) if is_rescued => tally.rescued += 1,
-        (Status::Failed, false) => tally.failed += 1,
+        (Status::Skipped, _) => stats.skipped += 1,
+        (Status::Unreachable, false) => stats.unreachable += 1,
+        (Status::Failed, false) if is_rescued => stats.rescued += 1,
+        (Status::Failed, false) => stats.failed += 1,
         // An include counts once for each file that it loads.
         (Status::Ok, _) if includes => {}
         (status, _) => {
-            tally.ok += 1;
-            tally.changed += u64::from(report.changed);
-            tally.ignored += u64::from(status.is_bad());
+            stats.ok += 1;
+            stats.changed += u64::from(report.changed);
+            stats.ignored += u64::from(status.is_bad());
         }
     }
     drop(run);
@@ -218,7 +218,7 @@ fn count(batch: &Batch, task: &Task, host: HostIndex, report: &Report, is_rescue
 }
 
 /// Says each distinct problem once, with the hosts that had it.
-fn explain(batch: &Batch, info: &Arc<TaskInfo>, hosts: &[HostIndex], reports: &mut [Report]) {
+fn explain(batch: &Batch, info: &Arc<TaskInfo>, hosts: &[HostIndex], reports: &mut [TaskResult]) {
     let mut hosts_by_problem: Vec<(Diagnostic, Vec<Str>)> = Vec::new();
     let mut positions = foldhash::HashMap::default();
     for (host, report) in hosts.iter().zip(reports).filter(|(_, report)| !report.ignored) {

@@ -14,8 +14,8 @@ use parking_lot::Mutex;
 
 use super::batch::Batch;
 use super::halt::Halt;
-use crate::Standpoint;
-use crate::task::{Report, Step, keyword};
+use crate::VariableContext;
+use crate::task::{Step, TaskResult, keyword};
 
 const HELP: &str = "\
 p EXPRESSION              print it; see task, task.args, task_vars, host, result._result, or any variable
@@ -75,7 +75,7 @@ impl Debugger {
         Self { trigger, step: step.clone() }
     }
 
-    fn wants(&self, report: &Report) -> bool {
+    fn wants(&self, report: &TaskResult) -> bool {
         let is_spared = self.trigger.spares_ignored && report.status == Status::Failed && report.ignored;
         let engine = &self.step.engine;
         self.trigger.statuses.contains(&report.status)
@@ -83,7 +83,7 @@ impl Debugger {
     }
 
     /// Prompts for as long as the host's result calls for it, and leaves the last result in `report`.
-    pub fn offer(&self, host: HostId, report: &mut Report) -> Result<(), Halt> {
+    pub fn offer(&self, host: HostId, report: &mut TaskResult) -> Result<(), Halt> {
         if !self.wants(report) {
             return Ok(());
         }
@@ -95,8 +95,8 @@ impl Debugger {
         Ok(())
     }
 
-    fn converse(&self, step: &mut Step, host: HostId, report: &Report) -> Result<Choice, Halt> {
-        let (engine, name) = (&self.step.engine, self.step.layers.world.inventory.name(host));
+    fn converse(&self, step: &mut Step, host: HostId, report: &TaskResult) -> Result<Choice, Halt> {
+        let (engine, name) = (&self.step.engine, self.step.layers.store.inventory.name(host));
         let title = format!("{}: {}", if step.info.handler { "HANDLER" } else { "TASK" }, step.info.name);
         let prompt = format!("[{name}] {title} (debug)> ").replace(char::is_control, " ");
         loop {
@@ -114,7 +114,7 @@ impl Debugger {
                     continue;
                 }
                 ("explain", variable) => engine
-                    .explain(&Standpoint(step.layers.clone()), name, variable, true)
+                    .explain(&VariableContext(step.layers.clone()), name, variable, true)
                     .map(|explanation| engine.console.describe(&explanation))
                     .map_err(Error::from),
                 ("p" | "pprint", "task") => Ok(title.clone()),
@@ -132,7 +132,7 @@ impl Debugger {
 }
 
 /// The task's variables, with the debugger's own names on top.
-fn names(step: &Step, host: HostId, report: &Report) -> Result<Scope, Halt> {
+fn names(step: &Step, host: HostId, report: &TaskResult) -> Result<Scope, Halt> {
     let target = step.target(host)?;
     // So that looking at an argument does not render it.
     let as_written = |dict: &Dict| Value::from(dict.clone()).with_trust(Trust::Unsafe);

@@ -17,9 +17,9 @@ use super::program::Instruction;
 use super::{include, meta, recording};
 use crate::Engine;
 use crate::actions::bypasses_host_loop;
-use crate::pool::Gate;
+use crate::pool::Semaphore;
 use crate::slots::SLOT_COUNT;
-use crate::task::{Report, Step, flag, holds_back, keyword, number};
+use crate::task::{Step, TaskResult, counts_as_true, flag, keyword, number};
 
 /// `hosts` are in the batch's order.
 pub(super) fn run(batch: &Batch, instruction: &Instruction, hosts: &[HostIndex]) -> Result<HostOutcomes, Halt> {
@@ -130,8 +130,8 @@ fn policy(batch: &Batch, step: &Step, scope: &Scope) -> Result<TaskPolicy, Diagn
     let (engine, task, context) = (&step.engine, &step.task, &step.task.context);
     let bypasses = task.resolved.as_deref().is_some_and(bypasses_host_loop);
     let run_once = flag(scope, context, Keyword::RunOnce)? == Some(true);
-    let once = bypasses || holds_back(engine, scope, context, Keyword::RunOnce)? == Some(true);
-    let fatal = holds_back(engine, scope, context, Keyword::AnyErrorsFatal)?
+    let once = bypasses || counts_as_true(engine, scope, context, Keyword::RunOnce)? == Some(true);
+    let fatal = counts_as_true(engine, scope, context, Keyword::AnyErrorsFatal)?
         .unwrap_or_else(|| engine.config.flag(keys::ANY_ERRORS_FATAL));
     let throttle = number(scope, "throttle", keyword(scope, context, Keyword::Throttle)?.as_ref())?;
     let throttle = throttle.filter(|it| *it >= 1.0).map_or(engine.width, |it| engine.width.min(it as usize));
@@ -158,7 +158,7 @@ fn policy(batch: &Batch, step: &Step, scope: &Scope) -> Result<TaskPolicy, Diagn
 }
 
 /// The step is gone afterwards, so that effects need copy nothing.
-fn run_on_hosts(batch: &Batch, step: Step, hosts: &[HostIndex], limit: usize) -> Result<Vec<Report>, Halt> {
+fn run_on_hosts(batch: &Batch, step: Step, hosts: &[HostIndex], limit: usize) -> Result<Vec<TaskResult>, Halt> {
     let engine = &batch.engine;
     let ids: Vec<_> = hosts.iter().map(|host| batch.ids[*host]).collect();
     if !batch.is_lockstep() {
@@ -166,8 +166,13 @@ fn run_on_hosts(batch: &Batch, step: Step, hosts: &[HostIndex], limit: usize) ->
         if limit == engine.width {
             return Ok(vec![run()?]);
         }
-        let throttle =
-            batch.state.lock().throttles.entry(step.task.span).or_insert_with(|| Arc::new(Gate::new(limit))).clone();
+        let throttle = batch
+            .state
+            .lock()
+            .throttles
+            .entry(step.task.span)
+            .or_insert_with(|| Arc::new(Semaphore::new(limit)))
+            .clone();
         return Ok(vec![throttle.pass(run)?]);
     }
     let reports = engine.pool.map(ids.len(), limit, move |index| match step.engine.is_interrupted() {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use callsheet_events::{Event, Outcome, Status, TaskInfo};
-use callsheet_playbook::{Fault, LoadError, Loading, Node, Role, Task};
+use callsheet_playbook::{LoadError, LoadFailure, Loading, Node, Role, Task};
 use callsheet_source::Diagnostic;
 use callsheet_value::{Str, Value, dict};
 use foldhash::HashMap;
@@ -62,8 +62,8 @@ pub(super) fn load(
                     included.entry(host).or_default().push(Item::Included(state.includes, items.clone()));
                 }
             }
-            Err(LoadError { fault: Fault::Invalid, diagnostic }) => return Err(Halt::Invalid(diagnostic)),
-            Err(LoadError { fault: Fault::MissingRoleFile, diagnostic })
+            Err(LoadError { fault: LoadFailure::Invalid, diagnostic }) => return Err(Halt::Invalid(diagnostic)),
+            Err(LoadError { fault: LoadFailure::MissingRoleFile, diagnostic })
                 if !batch.engine.rules.role_files_are_rescuable =>
             {
                 return Err(Halt::Invalid(diagnostic));
@@ -120,7 +120,7 @@ fn load_group(batch: &Batch, task: &Task, group: &Group) -> Result<Vec<Node>, Lo
     }
     drop(state);
     let mut run = engine.run_state.lock();
-    group.hosts.iter().for_each(|host| run.tally(batch.ids[*host]).ok += 1);
+    group.hosts.iter().for_each(|host| run.stats_of(batch.ids[*host]).ok += 1);
     drop(run);
     engine.emit(&Event::Included { what: &what, hosts: &names(batch, &group.hosts), label: label.as_ref() });
     Ok(nodes)
@@ -136,7 +136,7 @@ fn report_missing(batch: &Batch, info: &Arc<TaskInfo>, diagnostic: &Diagnostic, 
     let result = dict! { "changed" => false, "failed" => true, "reason" => diagnostic.message.as_str() };
     for &host in hosts {
         engine.emit(&Event::Finished(&Outcome::new(info, &batch.names[host], Status::Failed, result.clone())));
-        engine.run_state.lock().tally(batch.ids[host]).failed += 1;
+        engine.run_state.lock().stats_of(batch.ids[host]).failed += 1;
     }
     engine.emit(&Event::Explained { diagnostic, task: info, hosts: &names(batch, hosts) });
 }

@@ -10,7 +10,7 @@ use super::batch::{Batch, HostIndex};
 use super::play_hosts::PlayHosts;
 use super::program::Instruction;
 use super::state_machine::Transition;
-use crate::task::{Step, unmet};
+use crate::task::{Step, first_false_condition};
 
 /// These are asked of each host; the others of the first alone.
 const FOR_EACH_HOST: [&str; 5] = ["noop", "reset_connection", "end_host", "end_role", "flush_handlers"];
@@ -58,7 +58,7 @@ fn run_for_all(batch: &Batch, action: &str) -> Result<(), Diagnostic> {
             state.ends_play |= action == "end_play";
         }
         "refresh_inventory" => {
-            Arc::make_mut(&mut engine.world.write()).change_inventory(|inventory| inventory.refresh())?;
+            Arc::make_mut(&mut engine.store.write()).change_inventory(|inventory| inventory.refresh())?;
             engine.templar.new_epoch();
             engine.pass_on_warnings();
             let (inventory, mut play_hosts) = (engine.inventory(), batch.play_hosts.lock());
@@ -74,8 +74,8 @@ fn run_for_all(batch: &Batch, action: &str) -> Result<(), Diagnostic> {
             state.lists_are_stale = true;
         }
         "clear_facts" => {
-            let world = engine.world();
-            batch.ids.iter().for_each(|id| world.clear_facts(*id));
+            let store = engine.store();
+            batch.ids.iter().for_each(|id| store.clear_facts(*id));
             engine.templar.new_epoch();
         }
         "clear_host_errors" => {
@@ -99,7 +99,7 @@ fn applies(batch: &Batch, step: &Step, action: &str, host: HostIndex) -> Result<
     if action == "reset_connection" {
         engine.link.reset(&step.call(batch.ids[host], target)?.endpoint()?.login);
     } else if !matches!(action, "noop" | "refresh_inventory")
-        && unmet(&target.scope, &step.task.context.when)?.is_some()
+        && first_false_condition(&target.scope, &step.task.context.when)?.is_some()
     {
         let outcome = match action {
             "end_host" => format!(", continuing execution for {}", target.name),

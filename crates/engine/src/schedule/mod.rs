@@ -27,6 +27,6 @@ mod strategy;
 mod writes;
 
 pub use halt::Halt;
-pub use run_state::Ending;
+pub use run_state::RunOutcome;
 pub(crate) use run_state::RunState;
 pub use selection::Listing;

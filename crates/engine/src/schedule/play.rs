@@ -15,7 +15,7 @@ use super::batch::{Batch, Gathering, PlayPolicy, Strategy};
 use super::halt::Halt;
 use super::play_hosts::PlayHosts;
 use super::program::{Compiler, Instruction};
-use super::state_machine::{HostState, Items, Surroundings};
+use super::state_machine::{HostState, Items, RunContext};
 use super::{recording, strategy};
 use crate::Engine;
 use crate::task::{flag, number};
@@ -43,25 +43,25 @@ impl Engine {
 
     /// Forgets the facts of every host, for `--flush-cache`.
     pub fn flush_cache(&self) {
-        let world = self.world();
-        world
+        let store = self.store();
+        store
             .inventory
             .hosts()
             .iter()
             .copied()
-            .chain(world.inventory.host("localhost"))
-            .for_each(|host| world.clear_facts(host));
+            .chain(store.inventory.host("localhost"))
+            .for_each(|host| store.clear_facts(host));
     }
 
     /// The play's variables, and the scope in which its own keywords are rendered.
     pub(crate) fn open(&self, play: &Play, prompted: &Dict) -> Result<(Arc<PlayVars>, Scope), Diagnostic> {
-        if self.world().folder != play.head.folder {
-            Arc::make_mut(&mut self.world.write()).enter_folder(&play.head.folder);
+        if self.store().dir != play.head.dir {
+            Arc::make_mut(&mut self.store.write()).enter_dir(&play.head.dir);
             self.templar.new_epoch();
         }
         let variables = Arc::new(PlayVars::new(play.head.clone(), prompted, &play.roles, self.project.settings.merge));
-        let scope = Layers::new(self, variables.clone(), &play.context, [play.head.folder.clone()].into())
-            .hostless_scope(self)?;
+        let scope =
+            Layers::new(self, variables.clone(), &play.context, [play.head.dir.clone()].into()).hostless_scope(self)?;
         Ok((variables, scope))
     }
 
@@ -174,7 +174,7 @@ impl Engine {
         let seeking = self.run_state.lock().seeking.clone();
         let Some(pattern) = seeking else {
             if is_first {
-                self.foresee_python(play);
+                self.warm_up_python(play);
             }
             return state.after_gathering();
         };
@@ -280,7 +280,7 @@ impl Engine {
 /// For walking through a play without running it.
 struct Searching;
 
-impl Surroundings<Instruction> for Searching {
+impl RunContext<Instruction> for Searching {
     fn gathering(&self) -> Option<Instruction> {
         None
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use callsheet_events::{Event, Recap, Tally};
+use callsheet_events::{Event, HostStats, Recap};
 use callsheet_inventory::HostId;
 use callsheet_value::{Dict, Value};
 use foldhash::{HashMap, HashSet};
@@ -11,7 +11,7 @@ use crate::{Engine, Options};
 
 #[derive(Default)]
 pub(crate) struct RunState {
-    pub tallies: HashMap<HostId, Tally>,
+    pub stats: HashMap<HostId, HostStats>,
     pub failed: HashSet<HostId>,
     pub unreachable: HashSet<HostId>,
     /// Hosts that were marked as failed and then rescued. They count as failed from the next batch on.
@@ -31,7 +31,7 @@ pub(crate) struct RunState {
 
 /// How a playbook ended.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Ending {
+pub struct RunOutcome {
     pub failed: BTreeSet<String>,
     pub unreachable: BTreeSet<String>,
     pub exceeded_max_fail_percentage: bool,
@@ -42,8 +42,8 @@ impl RunState {
         Self { seeking: options.start_at_task.clone(), stepping: options.step, ..Self::default() }
     }
 
-    pub fn tally(&mut self, host: HostId) -> &mut Tally {
-        self.tallies.entry(host).or_default()
+    pub fn stats_of(&mut self, host: HostId) -> &mut HostStats {
+        self.stats.entry(host).or_default()
     }
 
     /// If this grows by a batch's size during that batch, the run ends.
@@ -75,19 +75,19 @@ impl Engine {
     }
 
     /// Reports the figures so far.
-    pub fn recap(&self) -> Ending {
+    pub fn recap(&self) -> RunOutcome {
         let (inventory, state) = (self.inventory(), self.run_state.lock());
         let name = |host: &HostId| inventory.name(*host).to_string();
-        let hosts = state.tallies.iter().map(|(host, tally)| (name(host), *tally)).collect();
+        let hosts = state.stats.iter().map(|(host, stats)| (name(host), *stats)).collect();
         self.emit(&Event::Recap(&Recap { hosts, custom: state.custom.clone(), check: self.options.check }));
         drop(state);
-        self.ending()
+        self.run_outcome()
     }
 
-    pub fn ending(&self) -> Ending {
+    pub fn run_outcome(&self) -> RunOutcome {
         let (inventory, state) = (self.inventory(), self.run_state.lock());
         let names = |hosts: &HashSet<HostId>| hosts.iter().map(|host| inventory.name(*host).to_string()).collect();
-        Ending {
+        RunOutcome {
             failed: names(&state.failed),
             unreachable: names(&state.unreachable),
             exceeded_max_fail_percentage: state.exceeded_max_fail_percentage,

@@ -29,7 +29,7 @@ impl Engine {
             match tag {
                 Value::List(more) => pending.extend(more.iter().cloned()),
                 Value::Str(ref text) if is_template(text) => {
-                    let layers = Layers::new(self, play.clone(), context, [play.head.folder.clone()].into());
+                    let layers = Layers::new(self, play.clone(), context, [play.head.dir.clone()].into());
                     pending.push(layers.hostless_scope(self)?.render(&tag)?.with_trust(Trust::Plain));
                 }
                 tag => drop(tags.insert(tag.to_text())),
@@ -99,17 +99,17 @@ impl Engine {
         Ok(Listing { tags: self.tags(&variables, &play.context)?, tasks })
     }
 
-    /// Tells the bridge of the modules that a play runs unless a task fails. One that might be skipped starts no Python.
-    pub(super) fn foresee_python(&self, play: &Play) {
-        let is_foreign =
-            |task: &Task| task.resolved.as_ref().is_some_and(|it| matches!(it.found, Found::Foreign { .. }));
+    /// Tells the bridge of the modules that a play runs unless a task fails. One that might be skipped starts no
+    /// Python.
+    pub(super) fn warm_up_python(&self, play: &Play) {
+        let is_python = |task: &Task| task.resolved.as_ref().is_some_and(|it| matches!(it.found, Found::Python { .. }));
         let mut any = false;
-        play.sections.iter().for_each(|nodes| walk_tasks(nodes, false, &mut |task| any |= is_foreign(task)));
+        play.sections.iter().for_each(|nodes| walk_tasks(nodes, false, &mut |task| any |= is_python(task)));
         let (true, Some(bridge)) = (any && !self.options.step, self.bridge()) else { return };
         let tasks = self.listing(play).map(|listing| listing.tasks).unwrap_or_default();
         let certain = tasks.iter().map(|(task, _)| task).take_while(|task| !task.action.ends_with("meta"));
         let certain =
-            certain.filter(|task| is_foreign(task) && task.context.when.is_empty() && self.surely_has_items(task));
+            certain.filter(|task| is_python(task) && task.context.when.is_empty() && self.surely_has_items(task));
         bridge.expect(certain.filter_map(|task| task.resolved.clone()).collect());
     }
 

@@ -52,7 +52,7 @@ pub(super) enum Transition<T> {
 }
 
 /// What [`HostState::advance`] needs to know of the run, for one host.
-pub(super) trait Surroundings<T> {
+pub(super) trait RunContext<T> {
     /// The instruction that gathers facts, if the host needs it.
     fn gathering(&self) -> Option<T>;
 
@@ -155,9 +155,9 @@ impl<T: Clone> HostState<T> {
     }
 
     /// Moves to the next instruction. With none left, a host that was running has now ended or failed.
-    pub fn advance(&mut self, around: &impl Surroundings<T>, passed: &mut Vec<Boundary>) -> Option<T> {
+    pub fn advance(&mut self, context: &impl RunContext<T>, passed: &mut Vec<Boundary>) -> Option<T> {
         let Self::Running(stack) = self else { return None };
-        let outcome = stack.advance(around, passed);
+        let outcome = stack.advance(context, passed);
         match outcome {
             Ok(Some(_)) => {}
             Ok(None) => *self = Self::Ended,
@@ -289,12 +289,12 @@ impl<T: Clone> Stack<T> {
             || innermost.part == Part::Over && innermost.has_failed && blocks.all(has_nothing_left)
     }
 
-    fn advance(&mut self, around: &impl Surroundings<T>, passed: &mut Vec<Boundary>) -> Result<Option<T>, Unrescued> {
+    fn advance(&mut self, context: &impl RunContext<T>, passed: &mut Vec<Boundary>) -> Result<Option<T>, Unrescued> {
         loop {
             let item = match self.frames.last_mut() {
                 None => return Ok(None),
                 Some(Frame::Gathering { is_started }) => {
-                    match (!std::mem::replace(is_started, true)).then(|| around.gathering()).flatten() {
+                    match (!std::mem::replace(is_started, true)).then(|| context.gathering()).flatten() {
                         None => None,
                         gathering => return Ok(gathering),
                     }
@@ -304,7 +304,7 @@ impl<T: Clone> Stack<T> {
                     passed.push(Boundary::HandlerEnded { index: *next - 1 });
                     continue;
                 }
-                Some(Frame::Flush { next, is_in_handler, .. }) => match around.notified_from(*next) {
+                Some(Frame::Flush { next, is_in_handler, .. }) => match context.notified_from(*next) {
                     Some((index, handler)) => {
                         (*next, *is_in_handler) = (index + 1, true);
                         return Ok(Some(handler));
@@ -339,7 +339,7 @@ impl<T: Clone> Stack<T> {
                     self.frames.pop();
                     continue;
                 }
-                Some(Item::Instruction(instruction)) if around.skips(instruction) => continue,
+                Some(Item::Instruction(instruction)) if context.skips(instruction) => continue,
                 Some(Item::Instruction(instruction)) => {
                     let instruction = instruction.clone();
                     for frame in &mut self.frames {

@@ -11,12 +11,12 @@ use foldhash::HashSet;
 
 use crate::Engine;
 use crate::task::{Effect, add_exceptions};
-use crate::vars::World;
+use crate::vars::VariableStore;
 
 /// Changes to hosts' variables, which the memo must hear of when they are made.
 pub(super) struct Writes<'a> {
     engine: &'a Engine,
-    world: Arc<World>,
+    store: Arc<VariableStore>,
     names: HashSet<Str>,
     /// Made together at the end, since each change of the inventory may copy it.
     regroupings: Vec<(HostId, Effect)>,
@@ -24,7 +24,7 @@ pub(super) struct Writes<'a> {
 
 impl<'a> Writes<'a> {
     pub fn new(engine: &'a Engine) -> Self {
-        Self { engine, world: engine.world(), names: HashSet::default(), regroupings: Vec::new() }
+        Self { engine, store: engine.store(), names: HashSet::default(), regroupings: Vec::new() }
     }
 
     fn note(&mut self, values: &Dict) {
@@ -36,11 +36,13 @@ impl<'a> Writes<'a> {
     }
 
     pub fn set(&mut self, host: HostId, values: &Dict, loaded: bool) {
-        let merge = self.world.merge;
-        self.world.learn(host, |learned| match loaded {
-            true if merge || learned.included.is_empty() => learned.included = combine(&learned.included, values, true),
-            true => learned.included.extend(values.iter()),
-            false => learned.set.extend(values.iter()),
+        let merge = self.store.merge;
+        self.store.update(host, |runtime_vars| match loaded {
+            true if merge || runtime_vars.included.is_empty() => {
+                runtime_vars.included = combine(&runtime_vars.included, values, true)
+            }
+            true => runtime_vars.included.extend(values.iter()),
+            false => runtime_vars.set.extend(values.iter()),
         });
         self.note(values);
     }
@@ -70,7 +72,7 @@ impl<'a> Writes<'a> {
             }
             Effect::Facts { host, facts } => {
                 for host in host.as_ref().map_or(sharers, std::slice::from_ref) {
-                    self.world.add_facts(*host, facts).unwrap_or_else(|problem| self.engine.warn(problem));
+                    self.store.add_facts(*host, facts).unwrap_or_else(|problem| self.engine.warn(problem));
                 }
                 self.note(&facts.injected);
                 self.names.insert("ansible_facts".into());
@@ -80,7 +82,7 @@ impl<'a> Writes<'a> {
                 match per_host {
                     true => sharers
                         .iter()
-                        .for_each(|host| run.add_stats(self.world.inventory.name(*host), data, *aggregate)),
+                        .for_each(|host| run.add_stats(self.store.inventory.name(*host), data, *aggregate)),
                     false => run.add_stats("_run", data, *aggregate),
                 }
             }
@@ -91,8 +93,8 @@ impl<'a> Writes<'a> {
     }
 
     pub fn finish(self) -> Result<(), Diagnostic> {
-        let Self { engine, world, names, regroupings } = self;
-        drop(world);
+        let Self { engine, store, names, regroupings } = self;
+        drop(store);
         for name in &names {
             engine.templar.wrote(name);
             engine.warn_if_reserved(name);
@@ -100,7 +102,7 @@ impl<'a> Writes<'a> {
         if regroupings.is_empty() {
             return Ok(());
         }
-        let changed = Arc::make_mut(&mut engine.world.write()).change_inventory(|inventory| {
+        let changed = Arc::make_mut(&mut engine.store.write()).change_inventory(|inventory| {
             regroupings.into_iter().try_for_each(|(host, effect)| match effect {
                 Effect::AddHost { name, groups, vars } => inventory.add_host(&name, &groups, vars).map(drop),
                 Effect::Join { group, parents } => inventory.add_to_group(host, &group, &parents).map(drop),

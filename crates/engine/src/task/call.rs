@@ -13,7 +13,7 @@ use callsheet_search::Resolved;
 use callsheet_templar::{Error, Scope};
 use callsheet_value::{Dict, List, Str, Value, json};
 
-use super::connection::{Route, Target};
+use super::connection::{Route, TargetHost};
 use super::recording::Operations;
 use super::reply::is_set;
 use super::{Plan, Reply, Step, omit};
@@ -41,7 +41,7 @@ pub struct Call<'a> {
     pub(crate) spec: &'static ActionSpec,
     /// The task's arguments, rendered.
     pub(crate) args: Dict,
-    pub(crate) target: Target,
+    pub(crate) target: TargetHost,
     /// Its index among all the items of its loop.
     pub(super) item: Option<(usize, List)>,
     pub(crate) delegate: Option<Delegate>,
@@ -67,7 +67,7 @@ impl Call<'_> {
     }
 
     pub fn host_name(&self) -> &Str {
-        self.step.layers.world.inventory.name(self.host)
+        self.step.layers.store.inventory.name(self.host)
     }
 
     pub fn delegate(&self) -> Option<&Delegate> {
@@ -84,8 +84,8 @@ impl Call<'_> {
     }
 
     /// The connection or become plugin that only Python can serve, if the task has one.
-    pub fn foreign_plugin(&self) -> Result<Option<&str>, Error> {
-        Ok(self.route()?.foreign.as_deref())
+    pub fn python_plugin(&self) -> Result<Option<&str>, Error> {
+        Ok(self.route()?.python.as_deref())
     }
 
     /// Where the task runs. With a foreign connection plugin, it holds the settings that SSH would have used.
@@ -130,8 +130,8 @@ impl Call<'_> {
         Ok(omit::for_host(&merged)?.iter().map(|(name, value)| (name.to_text(), value.to_text())).collect())
     }
 
-    pub(crate) fn async_folder(&self) -> Result<String, Error> {
-        let named = self.target.scope.variable("ansible_async_dir")?.map(|folder| folder.to_text());
+    pub(crate) fn async_dir(&self) -> Result<String, Error> {
+        let named = self.target.scope.variable("ansible_async_dir")?.map(|dir| dir.to_text());
         Ok(named.or_else(|| self.engine().config.text(keys::sh::ASYNC_DIR)).unwrap_or_default())
     }
 
@@ -149,10 +149,10 @@ impl Call<'_> {
             no_log,
             verbosity: self.engine().options.verbosity,
             environment: self.environment()?,
-            directory: is_local.then(|| callsheet_bytes::from_os(&self.task().context.play.folder)),
+            directory: is_local.then(|| callsheet_bytes::from_os(&self.task().context.play.dir)),
             background: match async_seconds {
                 0 => None,
-                limit_seconds => Some(Background { limit_seconds, directory: self.async_folder()? }),
+                limit_seconds => Some(Background { limit_seconds, directory: self.async_dir()? }),
             },
             offers: Vec::new(),
             has_slot: true,
@@ -172,7 +172,7 @@ impl Call<'_> {
 
     /// Plans to run a native module, or hands the task to Python if the module lacks one of the options.
     pub(crate) fn module(&self, name: &str, mut args: Dict, files: Vec<Offered>) -> Result<Plan, Error> {
-        if let Some(plugin) = self.foreign_plugin()? {
+        if let Some(plugin) = self.python_plugin()? {
             return Ok(Plan::Python(format!("the plugin `{plugin}`")));
         }
         let sets_label = || ["seuser", "serole", "setype", "selevel"].iter().any(|option| is_set(&args, option));

@@ -32,7 +32,7 @@ pub(crate) struct ConnectionDefaults {
 
 /// The machine that a task is aimed at.
 #[derive(Clone)]
-pub(crate) struct Target {
+pub(crate) struct TargetHost {
     pub name: Str,
     pub variables: Arc<TaskVars>,
     pub scope: Scope,
@@ -47,7 +47,7 @@ pub(crate) struct Target {
 pub(crate) struct Route {
     pub endpoint: Endpoint,
     pub connection: String,
-    pub foreign: Option<String>,
+    pub python: Option<String>,
 }
 
 /// The plugin's own setting, unless only the general one was given.
@@ -120,7 +120,7 @@ macro_rules! names {
     }};
 }
 
-impl Target {
+impl TargetHost {
     fn value(&self, names: &[Str]) -> Result<Option<Value>, Error> {
         for name in names {
             let Some(stored) = self.overlay.get_text(name).cloned().or_else(|| self.variables.defined(name)) else {
@@ -161,14 +161,14 @@ impl Target {
         let connection =
             text(names!("connection"), Keyword::Connection)?.unwrap_or_else(|| defaults.connection.clone());
         let shadowed = |kind, name: &str| step.engine.project.catalog.local(kind).contains_key(name);
-        let mut foreign = (!matches!(short_name(&connection), "local" | "ssh" | "smart")
+        let mut python = (!matches!(short_name(&connection), "local" | "ssh" | "smart")
             || shadowed("connection", &connection))
         .then(|| connection.clone());
         let login = match short_name(&connection) {
             "local" => Login::Local,
             _ => {
                 let mut ssh = self.ssh(&defaults.ssh)?;
-                foreign = foreign.or(self.needs_ansibles_ssh(step)?.then(|| connection.clone()));
+                python = python.or(self.needs_ansibles_ssh(step)?.then(|| connection.clone()));
                 ssh.user = text(names!("ssh_user", "user"), Keyword::RemoteUser)?.or(ssh.user);
                 ssh.port = whole("port", either(names!("ssh_port", "port"), Keyword::Port)?)?.or(ssh.port);
                 Login::Ssh(Box::new(ssh))
@@ -177,7 +177,7 @@ impl Target {
         if let Some(shell) =
             self.text(names!("shell_type"))?.filter(|shell| matches!(short_name(shell), "powershell" | "cmd"))
         {
-            foreign = Some(shell);
+            python = Some(shell);
         }
         let escalates = match self.flag(names!("become"))? {
             None => flag(own, context, Keyword::Become)?.unwrap_or(defaults.escalates),
@@ -187,15 +187,15 @@ impl Target {
         if escalates {
             let method =
                 text(names!("become_method"), Keyword::BecomeMethod)?.unwrap_or_else(|| defaults.become_method.clone());
-            let changes_folder = short_name(&method) == "sudo"
+            let changes_dir = short_name(&method) == "sudo"
                 && self.value(names!("sudo_chdir"))?.is_some()
                 && step.engine.dialect == Dialect::Modern;
-            if !matches!(short_name(&method), "sudo" | "su") || shadowed("become", &method) || changes_folder {
-                foreign = Some(method.clone());
+            if !matches!(short_name(&method), "sudo" | "su") || shadowed("become", &method) || changes_dir {
+                python = Some(method.clone());
             }
             escalation = Some(self.escalation(step, short_name(&method), &text)?);
         }
-        Ok(Route { endpoint: Endpoint { login: Arc::new(login), escalation }, connection, foreign })
+        Ok(Route { endpoint: Endpoint { login: Arc::new(login), escalation }, connection, python })
     }
 
     /// Whether a variable asks for something that only Ansible's own `ssh` plugin does.

@@ -8,7 +8,7 @@ use callsheet_templar::{Error, Scope};
 use callsheet_value::{Dict, Str, Trust, Undefined, Value, dict};
 
 use super::reply::is_set;
-use super::resolve::unmet;
+use super::resolve::first_false_condition;
 use super::{Call, Effect, Plan, Reply, Step, number};
 use crate::actions::ActionSpec;
 use crate::vars::Facts;
@@ -48,13 +48,13 @@ impl Step {
     }
 
     /// Adds the variables that effects will give the task's own host, for its conditions and later items.
-    pub(super) fn foresee(&self, own: HostId, effects: &[Effect], seen: &mut Dict) {
+    pub(super) fn add_own_effects(&self, own: HostId, effects: &[Effect], seen: &mut Dict) {
         for effect in effects {
             match effect {
                 Effect::Set { host: None, values } | Effect::Load { host: None, values } => seen.extend(values.iter()),
                 Effect::Facts { host: None, facts } => {
                     let before = seen.get("ansible_facts").and_then(Value::as_dict).cloned();
-                    let before = before.unwrap_or_else(|| self.layers.world.learned(own).facts.namespaced.clone());
+                    let before = before.unwrap_or_else(|| self.layers.store.runtime_vars(own).facts.namespaced.clone());
                     seen.extend(facts.injected.iter());
                     seen.insert("ansible_facts", before.merged(&facts.namespaced, false));
                 }
@@ -152,7 +152,7 @@ impl Call<'_> {
             let done = if task.until.is_empty() {
                 !reply.is_failed()
             } else {
-                unmet(&self.seeing(&reply)?, &task.until)?.is_none()
+                first_false_condition(&self.seeing(&reply)?, &task.until)?.is_none()
             };
             if done {
                 return Ok(reply);
@@ -162,7 +162,7 @@ impl Call<'_> {
                 let excused = !task.failed_when.is_empty() && !reply.is_failed();
                 if !excused || self.engine().rules.spent_retries_say_failed {
                     reply.result.insert("failed", true);
-                    reply.excused = excused;
+                    reply.failure_ignored = excused;
                 }
                 return Ok(reply);
             }
@@ -194,7 +194,7 @@ impl Call<'_> {
             reply.result.insert("changed", false);
         }
         if let Some(Value::Dict(facts)) = reply.result.get("ansible_facts").filter(|_| self.spec.reaches_host()) {
-            let facts = Facts::of(facts.clone(), self.step.layers.world.inject);
+            let facts = Facts::of(facts.clone(), self.step.layers.store.inject);
             reply.effects.push(Effect::Facts { host: self.facts_for, facts });
         }
         if is_set(&reply.result, "skipped") || reply.is_assumed {
@@ -207,7 +207,9 @@ impl Call<'_> {
             if conditions.is_empty() {
                 continue;
             }
-            match unmet(&self.seeing(reply)?, conditions).map(|unmet| unmet.is_none()) {
+            match first_false_condition(&self.seeing(reply)?, conditions)
+                .map(|first_false_condition| first_false_condition.is_none())
+            {
                 Ok(holds) => {
                     reply.result.insert(key, holds);
                     reply.result.extend((key == "failed").then_some((record, holds)));
@@ -227,7 +229,7 @@ impl Call<'_> {
     /// The scope with what a reply sets, as its own conditions see it.
     fn seeing(&self, reply: &Reply) -> Result<Scope, Error> {
         let mut seen = Dict::new();
-        self.step.foresee(self.host, &reply.effects, &mut seen);
+        self.step.add_own_effects(self.host, &reply.effects, &mut seen);
         let scope = self.scope.with(seen);
         Ok(scope.with(self.step.registered(&scope, &reply.result)?))
     }

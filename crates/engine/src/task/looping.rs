@@ -8,15 +8,15 @@ use callsheet_source::Diagnostic;
 use callsheet_templar::{Error, Lookahead, Scope};
 use callsheet_value::{Dict, Value, dict};
 
-use super::connection::Target;
+use super::connection::TargetHost;
 use super::items::Items;
 use super::reply::is_set;
-use super::resolve::unmet;
-use super::run::{Ended, Prepared};
+use super::resolve::first_false_condition;
+use super::run::{ItemResult, Prepared};
 use super::{Call, Effect, Plan, Reply, Step, batching, flag};
 
 /// How many items may wait to be sent together, since each may hold a rendered file.
-const MOST_AHEAD: usize = 256;
+const MAX_BATCH_ITEMS: usize = 256;
 /// A repeat is looked for only among so many, so that a long loop of failures stays linear.
 const PROBLEMS_COMPARED: usize = 64;
 
@@ -25,7 +25,7 @@ pub(super) struct Looping<'a> {
     step: &'a Step,
     control: &'a Loop,
     host: HostId,
-    own: Target,
+    own: TargetHost,
     items: Items,
     /// What earlier items have set or registered.
     seen: Dict,
@@ -34,21 +34,22 @@ pub(super) struct Looping<'a> {
     skipped_ahead: Vec<(usize, Reply)>,
     results: Vec<Value>,
     shown_results: Vec<Value>,
-    sum: Ended,
+    sum: ItemResult,
     statuses: Vec<Status>,
     problems: Vec<Diagnostic>,
     broken: bool,
     /// Whether `ignore_unreachable` held for some item that was unreachable.
-    excused_unreachable: bool,
+    unreachable_ignored: bool,
     /// Whether `ignore_errors` held for some item that ran.
-    excused_failure: bool,
+    errors_ignored: bool,
     /// What earlier items of `add_host` will add, which a repeat does not change.
     added_hosts: foldhash::HashSet<String>,
 }
 
 impl<'a> Looping<'a> {
-    pub fn new(step: &'a Step, control: &'a Loop, host: HostId, own: Target, items: Items) -> Self {
-        let sum = Ended { reply: Reply::default(), delegate: None, hidden: false, ignored: true, notify: Vec::new() };
+    pub fn new(step: &'a Step, control: &'a Loop, host: HostId, own: TargetHost, items: Items) -> Self {
+        let sum =
+            ItemResult { reply: Reply::default(), delegate: None, hidden: false, ignored: true, notify: Vec::new() };
         if own.variables.defined(&items.name).is_some() {
             let warning = format!("The loop variable '{}' is already in use", items.name);
             step.engine.warn(
@@ -72,14 +73,14 @@ impl<'a> Looping<'a> {
             statuses: Vec::new(),
             problems: Vec::new(),
             broken: false,
-            excused_unreachable: false,
-            excused_failure: false,
+            unreachable_ignored: false,
+            errors_ignored: false,
             added_hosts: Default::default(),
         }
     }
 
     /// Gives the sum, the items' results as they may be shown, and their problems.
-    pub fn run(mut self) -> (Ended, Vec<Value>, Vec<Diagnostic>) {
+    pub fn run(mut self) -> (ItemResult, Vec<Value>, Vec<Diagnostic>) {
         for index in 0..self.items.values.len() {
             if self.broken || self.step.engine.is_interrupted() {
                 break;
@@ -97,11 +98,11 @@ impl<'a> Looping<'a> {
         self.summed()
     }
 
-    fn target(&self, index: usize, base: &Scope) -> Target {
+    fn target(&self, index: usize, base: &Scope) -> TargetHost {
         let variables = self.items.variables(index);
         let scope =
             if self.seen.is_empty() { base.clone() } else { base.with(self.seen.clone()) }.with(variables.clone());
-        Target { scope, overlay: variables, item: Some((index, self.items.values.clone())), ..self.own.clone() }
+        TargetHost { scope, overlay: variables, item: Some((index, self.items.values.clone())), ..self.own.clone() }
     }
 
     fn start(&mut self, index: usize) {
@@ -111,7 +112,7 @@ impl<'a> Looping<'a> {
             Prepared::Ready(call, Plan::Module(request)) if self.can_wait(&call, &request) => {
                 self.ahead.push((index, call, *request))
             }
-            Prepared::Settled(reply)
+            Prepared::Done(reply)
                 if reply.aborted && self.step.engine.rules.errors_end_loops && !reply.result.contains("exception") =>
             {
                 (self.sum, self.broken) = (self.step.ended(reply, None, &scope), true);
@@ -130,7 +131,7 @@ impl<'a> Looping<'a> {
     /// Prepares an item while earlier ones have not run. False if it turns out to need them.
     fn join_ahead(&mut self, index: usize) -> bool {
         let name = self.step.task.register.as_ref().and_then(Value::as_text);
-        if self.ahead.len() >= MOST_AHEAD {
+        if self.ahead.len() >= MAX_BATCH_ITEMS {
             return false;
         }
         // The previous item's result is not known yet; sending what waits puts it back.
@@ -147,7 +148,7 @@ impl<'a> Looping<'a> {
                 self.ahead.push((index, call, *request));
                 true
             }
-            Some(Prepared::Settled(reply)) if reply.status() == Status::Skipped => {
+            Some(Prepared::Done(reply)) if reply.status() == Status::Skipped => {
                 self.skipped_ahead.push((index, reply));
                 true
             }
@@ -180,8 +181,8 @@ impl<'a> Looping<'a> {
         self.record(index, self.step.ended(reply, None, &scope), scope);
     }
 
-    fn record(&mut self, index: usize, ended: Ended, scope: Scope) {
-        let Ended { mut reply, delegate, hidden, mut ignored, notify } = ended;
+    fn record(&mut self, index: usize, ended: ItemResult, scope: Scope) {
+        let ItemResult { mut reply, delegate, hidden, mut ignored, notify } = ended;
         let step = self.step;
         if let Some(added) = reply.result.get("add_host").filter(|_| step.task.changed_when.is_empty())
             && !self.added_hosts.insert(added.repr())
@@ -205,15 +206,15 @@ impl<'a> Looping<'a> {
         };
         reply.result.extend(variables.iter());
         let registered = step.registered(&scope, &reply.result).unwrap_or_default();
-        self.excused_failure |= reply.status() != Status::Skipped
+        self.errors_ignored |= reply.status() != Status::Skipped
             && flag(&scope, &step.task.context, Keyword::IgnoreErrors).is_ok_and(|on| on == Some(true));
         // With no scope left to share it, `seen` grows in place.
         drop(scope);
-        step.foresee(self.host, &reply.effects, &mut self.seen);
+        step.add_own_effects(self.host, &reply.effects, &mut self.seen);
         self.seen.extend(registered.iter());
         if !self.control.break_when.is_empty() {
-            match unmet(&self.target(index, &self.own.scope).scope, &self.control.break_when) {
-                Ok(unmet) => self.broken = unmet.is_none(),
+            match first_false_condition(&self.target(index, &self.own.scope).scope, &self.control.break_when) {
+                Ok(first_false_condition) => self.broken = first_false_condition.is_none(),
                 Err(error) => {
                     reply.result.extend(dict! { "failed" => true, "break_when_result" => error.message() }.iter());
                     (reply.problem, self.broken) = (Some(error.into_diagnostic()), true);
@@ -238,9 +239,9 @@ impl<'a> Looping<'a> {
             }
         }
         self.sum.ignored &= ignored || !outcome.status.is_bad();
-        self.excused_unreachable |= ignored && outcome.status == Status::Unreachable;
+        self.unreachable_ignored |= ignored && outcome.status == Status::Unreachable;
         self.sum.hidden |= hidden;
-        self.sum.reply.excused |= reply.excused;
+        self.sum.reply.failure_ignored |= reply.failure_ignored;
         self.sum.reply.had_errors |= reply.aborted && reply.problem.is_some();
         self.sum.delegate = delegate;
         self.sum.notify.extend(notify);
@@ -259,7 +260,7 @@ impl<'a> Looping<'a> {
         }
     }
 
-    fn summed(mut self) -> (Ended, Vec<Value>, Vec<Diagnostic>) {
+    fn summed(mut self) -> (ItemResult, Vec<Value>, Vec<Diagnostic>) {
         if self.sum.reply.aborted {
             return (self.sum, Vec::new(), Vec::new());
         }
@@ -279,14 +280,14 @@ impl<'a> Looping<'a> {
                 .map(|(key, _)| (key, true)),
         );
         sum.insert("msg", message);
-        if !any(Status::Failed) && self.sum.reply.excused {
+        if !any(Status::Failed) && self.sum.reply.failure_ignored {
             sum.insert("failed", true);
         } else {
-            self.sum.reply.excused = false;
+            self.sum.reply.failure_ignored = false;
         }
         self.sum.reply.result = sum;
         self.sum.ignored &= self.sum.reply.status().is_bad();
-        let is_excused = self.excused_unreachable || self.excused_failure && self.sum.reply.status() == Status::Failed;
+        let is_excused = self.unreachable_ignored || self.errors_ignored && self.sum.reply.status() == Status::Failed;
         self.sum.ignored |= is_excused && self.step.engine.rules.one_item_excuses_all;
         (self.sum, self.shown_results, self.problems)
     }

@@ -1,5 +1,5 @@
 //! One task on one host, in stages: list the items; for each, resolve, act and judge; then sum up.
-//! Nothing here changes the run's state: a [`Report`] carries the effects to the scheduler.
+//! Nothing here changes the run's state: a [`TaskResult`] carries the effects to the scheduler.
 
 mod batching;
 mod call;
@@ -23,6 +23,6 @@ pub(crate) use connection::ConnectionDefaults;
 pub(crate) use judge::add_exceptions;
 pub(crate) use omit::refuse_embedded_omit;
 pub use reply::Reply;
-pub(crate) use reply::{Effect, Plan, Report, add_lines, is_set};
-pub(crate) use resolve::unmet;
-pub(crate) use step::{Step, flag, holds_back, keyword, number};
+pub(crate) use reply::{Effect, Plan, TaskResult, add_lines, is_set};
+pub(crate) use resolve::first_false_condition;
+pub(crate) use step::{Step, counts_as_true, flag, keyword, number};

@@ -25,7 +25,7 @@ impl Call<'_> {
             return Ok(started);
         }
         let ask = |mode: &str| {
-            let args = dict! { "jid" => job, "mode" => mode, "_async_dir" => self.async_folder()?, "_dialect" => self.engine().dialect.name() };
+            let args = dict! { "jid" => job, "mode" => mode, "_async_dir" => self.async_dir()?, "_dialect" => self.engine().dialect.name() };
             let mut request = self.request(Program::Native("async_status".into()), &args)?;
             (request.call.background, request.call.check) = (None, false);
             Ok::<_, Error>(

@@ -9,9 +9,9 @@ use callsheet_templar::Error;
 use callsheet_value::{Dict, Value};
 use parking_lot::Mutex;
 
-use super::run::Ended;
+use super::run::ItemResult;
 use super::sending::Response;
-use super::{Call, Reply, Report, Step, is_set};
+use super::{Call, Reply, Step, TaskResult, is_set};
 use crate::{Judgement, Operation, Recorder};
 
 /// What a call has told the recorder so far.
@@ -74,7 +74,7 @@ impl Call<'_> {
             _ if self.engine().is_interrupted() && (waits || !is_success) => {}
             Ok(reply) => {
                 // A connection plugin in Python does not say how far it got.
-                let is_unknown = self.foreign_plugin().is_ok_and(|plugin| plugin.is_some());
+                let is_unknown = self.python_plugin().is_ok_and(|plugin| plugin.is_some());
                 let was_sent = is_unknown || self.operations.has_lost_connection.load(Relaxed);
                 reply.is_lost |= was_sent && reply.status() == Status::Unreachable;
                 reply.secrets.iter().for_each(|secret| recorder.conceal(&secret.as_str().into()));
@@ -119,7 +119,7 @@ impl Call<'_> {
     }
 
     /// Tells the recorder how the item was judged.
-    pub(super) fn note_verdict(&self, ended: &Ended, changed: bool) {
+    pub(super) fn note_verdict(&self, ended: &ItemResult, changed: bool) {
         let Some(recorder) = self.recorder() else { return };
         // What describes a machine is no secret, and would make one of every name and address.
         if ended.hidden
@@ -140,8 +140,8 @@ impl Call<'_> {
 
 impl Step {
     /// Tells the recorder at once, since other hosts may take long over the same task.
-    pub(super) fn note_end(&self, host: HostId, report: &Report) {
-        let (engine, name) = (&self.engine, self.layers.world.inventory.name(host));
+    pub(super) fn note_end(&self, host: HostId, report: &TaskResult) {
+        let (engine, name) = (&self.engine, self.layers.store.inventory.name(host));
         let Some(recorder) = engine.recorder().filter(|it| !engine.is_interrupted() && !it.has_stopped()) else {
             return;
         };

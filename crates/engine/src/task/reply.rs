@@ -40,7 +40,7 @@ pub struct Reply {
     pub is_assumed: bool,
     pub(crate) effects: Vec<Effect>,
     /// The result says `failed`, and yet the host goes on.
-    pub(crate) excused: bool,
+    pub(crate) failure_ignored: bool,
     /// Of a loop: some item could not be rendered.
     pub(crate) had_errors: bool,
     /// The action asks for its result to be hidden, as `no_log` would.
@@ -68,7 +68,7 @@ impl Plan {
     }
 }
 
-pub(crate) struct Report {
+pub(crate) struct TaskResult {
     pub status: Status,
     pub changed: bool,
     pub ignored: bool,
@@ -133,12 +133,12 @@ impl Reply {
             ("changed", Status::Changed),
         ]
         .into_iter()
-        .filter(|(_, status)| !(self.excused && *status == Status::Failed))
+        .filter(|(_, status)| !(self.failure_ignored && *status == Status::Failed))
         .find_map(|(key, status)| is_set(&self.result, key).then_some(status))
         .unwrap_or(Status::Ok)
     }
 
-    /// What a module printed. None of its text is ever a template, and none of its keys steers the run.
+    /// What a module printed. None of its text is ever a template, and none of its keys affects_connection the run.
     pub fn of_module(output: &[u8]) -> Self {
         match json::parse(&json_text(output), Trust::Unsafe) {
             Ok(Value::Dict(result)) => Self::of_result(result),

@@ -11,18 +11,18 @@ use callsheet_source::Span;
 use callsheet_templar::{Error, Scope, is_template};
 use callsheet_value::{Dict, Str, Value, dict};
 
-use super::connection::Target;
+use super::connection::TargetHost;
 use super::step::{keyword, resolved};
 use super::{Call, Mode, Step, flag, number, omit};
 use crate::actions::ActionSpec;
 
 /// The first condition that does not hold.
-pub(crate) fn unmet<'c>(scope: &Scope, conditions: &'c [Value]) -> Result<Option<&'c Value>, Error> {
-    unmet_near(scope, conditions, None)
+pub(crate) fn first_false_condition<'c>(scope: &Scope, conditions: &'c [Value]) -> Result<Option<&'c Value>, Error> {
+    first_false_condition_near(scope, conditions, None)
 }
 
-/// As `unmet`, for the conditions of the task at `place`.
-pub(super) fn unmet_near<'c>(
+/// As `first_false_condition`, for the conditions of the task at `place`.
+pub(super) fn first_false_condition_near<'c>(
     scope: &Scope,
     conditions: &'c [Value],
     place: Option<Span>,
@@ -51,7 +51,7 @@ impl Step {
         Ok(flag(scope, &self.task.context, Keyword::NoLog)?.unwrap_or(self.engine.defaults.no_log))
     }
 
-    pub(crate) fn call(&self, host: HostId, own: Target) -> Result<Call<'_>, Error> {
+    pub(crate) fn call(&self, host: HostId, own: TargetHost) -> Result<Call<'_>, Error> {
         let (task, options) = (&self.task, &self.engine.options);
         let mut scope = own.scope.clone();
         // It is rendered before the task runs, so it can't read the task's own result.
@@ -120,13 +120,14 @@ impl Step {
         Ok(None)
     }
 
-    /// A delegate sees the play's and the task's variables over its own. One that is in no inventory has those of `all`.
-    fn delegate(&self, name: Str, own: &Target) -> Result<(Target, Option<HostId>), Error> {
-        let world = &self.layers.world;
-        let id = world.inventory.host(&name);
-        let mut variables = self.layers.variables(&self.engine, id.map(|id| world.host(id)))?;
+    /// A delegate sees the play's and the task's variables over its own. One that is in no inventory has those of
+    /// `all`.
+    fn delegate(&self, name: Str, own: &TargetHost) -> Result<(TargetHost, Option<HostId>), Error> {
+        let store = &self.layers.store;
+        let id = store.inventory.host(&name);
+        let mut variables = self.layers.variables(&self.engine, id.map(|id| store.host(id)))?;
         if id.is_none() {
-            variables.of_all = Some(world.inventory.group_variables("all")?);
+            variables.of_all = Some(store.inventory.group_variables("all")?);
         }
         let variables = Arc::new(variables);
         let mut overlay = own.overlay.clone();
@@ -137,7 +138,7 @@ impl Step {
         overlay.insert("inventory_hostname", &name);
         let scope = self.layers.scope(&self.engine, variables.clone());
         let scope = scope.watched_by(own.scope.lookahead().cloned()).with(overlay.clone());
-        Ok((Target { name, variables, scope, overlay, item: None, slot: own.slot.clone() }, id))
+        Ok((TargetHost { name, variables, scope, overlay, item: None, slot: own.slot.clone() }, id))
     }
 
     fn arguments(&self, scope: &Scope, action: &Resolved) -> Result<Dict, Error> {

@@ -10,13 +10,13 @@ use callsheet_source::Diagnostic;
 use callsheet_templar::{Error, ErrorKind, Scope};
 use callsheet_value::{Dict, Str, Trust, Value, dict};
 
-use super::connection::Target;
+use super::connection::TargetHost;
 use super::items::Items;
 use super::looping::Looping;
 use super::reply::is_set;
-use super::resolve::{skipped, unmet, unmet_near};
+use super::resolve::{first_false_condition, first_false_condition_near, skipped};
 use super::step::keyword;
-use super::{Call, Effect, Plan, Reply, Report, Step, flag};
+use super::{Call, Effect, Plan, Reply, Step, TaskResult, flag};
 
 const HIDDEN: &str = "the output has been hidden due to the fact that 'no_log: true' was specified for this result";
 
@@ -24,12 +24,12 @@ const UNDEFINED_OPTION: &str = "The task includes an option with an undefined va
 
 /// How far an item got before anything was changed.
 pub(super) enum Prepared<'a> {
-    Settled(Reply),
+    Done(Reply),
     Ready(Box<Call<'a>>, Plan),
 }
 
 /// What is known once an item has ended.
-pub(super) struct Ended {
+pub(super) struct ItemResult {
     pub reply: Reply,
     pub delegate: Option<Delegate>,
     pub hidden: bool,
@@ -38,17 +38,17 @@ pub(super) struct Ended {
 }
 
 impl Step {
-    pub fn target(&self, host: HostId) -> Result<Target, Diagnostic> {
-        let world = &self.layers.world;
-        let variables = Arc::new(self.layers.variables(&self.engine, Some(world.host(host)))?);
-        let name = world.inventory.name(host).clone();
+    pub fn target(&self, host: HostId) -> Result<TargetHost, Diagnostic> {
+        let store = &self.layers.store;
+        let variables = Arc::new(self.layers.variables(&self.engine, Some(store.host(host)))?);
+        let name = store.inventory.name(host).clone();
         let scope =
             self.layers.scope(&self.engine, variables.clone()).for_task(name.clone(), self.written_name.clone());
         let scope = if self.assigned.is_empty() { scope } else { scope.with(self.assigned.clone()) };
-        Ok(Target { name, item: None, variables, scope, overlay: self.assigned.clone(), slot: Arc::default() })
+        Ok(TargetHost { name, item: None, variables, scope, overlay: self.assigned.clone(), slot: Arc::default() })
     }
 
-    pub fn run(&self, host: HostId) -> Result<Report, Diagnostic> {
+    pub fn run(&self, host: HostId) -> Result<TaskResult, Diagnostic> {
         let began = Instant::now();
         let own = self.target(host)?;
         self.engine.emit(&Event::HostStarted { task: &self.info, host: &own.name });
@@ -66,13 +66,13 @@ impl Step {
                 (ended, looped)
             }
             Some((_, items)) => {
-                let reply = match (items, unmet(&scope, &self.task.context.when)) {
+                let reply = match (items, first_false_condition(&scope, &self.task.context.when)) {
                     (Ok(_), _) => dict! { "changed" => false, "skipped" => true, "skipped_reason" => "No items in the list", "results" => Vec::new() }.into(),
                     // `when: x is defined` guards `loop: "{{ x }}"`.
                     (Err(error), Ok(Some(condition))) if error.is_undefined() => self.skipped(condition, &scope),
                     (Err(error), _) => self.aborted(error),
                 };
-                (self.finish(Prepared::Settled(reply), &scope), None)
+                (self.finish(Prepared::Done(reply), &scope), None)
             }
         };
         let report = self.report(host, &scope, ended, looped, began.elapsed());
@@ -84,15 +84,15 @@ impl Step {
         &self,
         host: HostId,
         scope: &Scope,
-        mut ended: Ended,
+        mut ended: ItemResult,
         looped: Option<(Vec<Value>, Vec<Diagnostic>)>,
         elapsed: Duration,
-    ) -> Report {
+    ) -> TaskResult {
         let registered = self.registered(scope, &ended.reply.result).unwrap_or_else(|error| {
             ended.reply = self.aborted(error);
             Dict::new()
         });
-        let Ended { mut reply, delegate, hidden, ignored, notify } = ended;
+        let ItemResult { mut reply, delegate, hidden, ignored, notify } = ended;
         let mut outcome =
             Outcome { delegate, ignored, elapsed, looped: looped.is_some(), ..self.outcome(host, &reply, hidden) };
         let mut problems = Vec::from_iter(reply.problem.take().filter(|_| !hidden));
@@ -120,7 +120,7 @@ impl Step {
                 .retain(|effect| status == Status::Failed && ignored && matches!(effect, Effect::Include { .. }));
         }
         let changed = is_set(&reply.result, "changed");
-        Report {
+        TaskResult {
             status,
             changed,
             ignored,
@@ -141,7 +141,7 @@ impl Step {
         } else if self.info.is_builtin("debug") && !self.engine.rules.debug_shows_loop_var {
             result.remove("ansible_loop_var");
         }
-        let name = self.layers.world.inventory.name(host);
+        let name = self.layers.store.inventory.name(host);
         Outcome {
             shown: reply.shown && !hidden,
             diffed: reply.diffed,
@@ -160,11 +160,11 @@ impl Step {
         reply
     }
 
-    pub(super) fn prepare(&self, host: HostId, own: Target) -> Prepared<'_> {
-        let call = match unmet_near(&own.scope, &self.task.context.when, self.task.span) {
-            Ok(Some(condition)) => return Prepared::Settled(self.skipped(condition, &own.scope)),
+    pub(super) fn prepare(&self, host: HostId, own: TargetHost) -> Prepared<'_> {
+        let call = match first_false_condition_near(&own.scope, &self.task.context.when, self.task.span) {
+            Ok(Some(condition)) => return Prepared::Done(self.skipped(condition, &own.scope)),
             Ok(None) => self.call(host, own),
-            Err(error) => return Prepared::Settled(self.aborted(error)),
+            Err(error) => return Prepared::Done(self.aborted(error)),
         };
         match call {
             Ok(call) => {
@@ -178,14 +178,14 @@ impl Step {
                 if is_undefined {
                     reply.result.insert("msg", Str::new(message, Trust::Unsafe, None));
                 }
-                Prepared::Settled(reply)
+                Prepared::Done(reply)
             }
         }
     }
 
-    pub(super) fn finish(&self, prepared: Prepared<'_>, scope: &Scope) -> Ended {
+    pub(super) fn finish(&self, prepared: Prepared<'_>, scope: &Scope) -> ItemResult {
         match prepared {
-            Prepared::Settled(reply) => {
+            Prepared::Done(reply) => {
                 let delegate = if reply.aborted { self.named_delegate(scope) } else { None };
                 self.ended(reply, delegate, scope)
             }
@@ -193,7 +193,7 @@ impl Step {
         }
     }
 
-    pub(super) fn finish_call(&self, call: &Call<'_>, plan: Plan, scope: &Scope) -> Ended {
+    pub(super) fn finish_call(&self, call: &Call<'_>, plan: Plan, scope: &Scope) -> ItemResult {
         let mut reply = call.attempts(plan).unwrap_or_else(|error| self.aborted(error));
         let changed = call.add_owed_change(&mut reply);
         let mut delegate = call.delegate.clone();
@@ -244,7 +244,7 @@ impl Step {
     }
 
     /// Renders the keywords that matter only once the result is known.
-    pub(super) fn ended(&self, mut reply: Reply, delegate: Option<Delegate>, scope: &Scope) -> Ended {
+    pub(super) fn ended(&self, mut reply: Reply, delegate: Option<Delegate>, scope: &Scope) -> ItemResult {
         let context = &self.task.context;
         let mut notify = Vec::new();
         let is_too_late = self.engine.rules.inventory_changes_are_late
@@ -270,6 +270,6 @@ impl Step {
             self.engine.options.offline.is_some()
                 || flag(scope, context, excuse).map_or(self.engine.rules.fatal_is_not_rendered, |it| it == Some(true))
         });
-        Ended { hidden: reply.hidden || self.hides(scope).unwrap_or(true), reply, delegate, ignored, notify }
+        ItemResult { hidden: reply.hidden || self.hides(scope).unwrap_or(true), reply, delegate, ignored, notify }
     }
 }

@@ -47,7 +47,7 @@ impl Step {
     ) -> Result<(Self, Scope), Diagnostic> {
         let context = &task.context;
         let layers = Layers::of_task(engine, play, task);
-        let scope = layers.scope(engine, Arc::new(layers.variables(engine, Some(layers.world.host(first)))?));
+        let scope = layers.scope(engine, Arc::new(layers.variables(engine, Some(layers.store.host(first)))?));
         let name = task
             .name
             .as_ref()
@@ -131,7 +131,7 @@ pub(crate) fn flag(scope: &Scope, context: &Context, name: Keyword) -> Result<Op
 }
 
 /// `run_once` or `any_errors_fatal`, as Ansible schedules by them: any text counts as true, "false" too.
-pub(crate) fn holds_back(
+pub(crate) fn counts_as_true(
     engine: &Engine,
     scope: &Scope,
     context: &Context,

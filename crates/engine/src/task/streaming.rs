@@ -11,7 +11,7 @@ use super::Call;
 use crate::Engine;
 
 /// The rest of a longer line is only in the task's result.
-const LONGEST_LINE: usize = 64 << 10;
+const MAX_LINE_BYTES: usize = 64 << 10;
 
 struct Lines {
     engine: Arc<Engine>,
@@ -45,7 +45,7 @@ impl Write for Lines {
                     self.engine.emit(&Event::Output { task: &self.task, host: &self.host, line });
                     self.line.clear();
                 }
-                _ => self.line.extend((self.line.len() < LONGEST_LINE).then_some(byte)),
+                _ => self.line.extend((self.line.len() < MAX_LINE_BYTES).then_some(byte)),
             }
             self.after_return = byte == b'\r';
         }

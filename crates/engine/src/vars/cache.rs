@@ -27,7 +27,7 @@ pub fn cached_facts(config: &Config, dialect: Dialect) -> Option<Arc<CachedFacts
 }
 
 pub(crate) struct FactCache {
-    folder: PathBuf,
+    dir: PathBuf,
     prefix: String,
     /// Zero for never.
     expiry_seconds: u64,
@@ -38,30 +38,30 @@ impl FactCache {
     pub fn configured(
         config: &Config,
         rules: &Rules,
-        foreign: Option<Arc<dyn CachePlugin>>,
+        python: Option<Arc<dyn CachePlugin>>,
     ) -> Result<Option<Arc<dyn CachePlugin>>> {
         let plugin = config.text(keys::CACHE_PLUGIN).unwrap_or_default();
         match short_name(&plugin) {
             "memory" => Ok(None),
             "jsonfile" => {
                 let missing =
-                    || Diagnostic::new("the jsonfile fact cache needs a folder").hint("set fact_caching_connection");
+                    || Diagnostic::new("the jsonfile fact cache needs a directory").hint("set fact_caching_connection");
                 Ok(Some(Arc::new(Self {
-                    folder: config.path(keys::jsonfile::URI).ok_or_else(missing)?,
+                    dir: config.path(keys::jsonfile::URI).ok_or_else(missing)?,
                     prefix: config.text(keys::jsonfile::PREFIX).unwrap_or_default(),
                     expiry_seconds: config.int(keys::jsonfile::TIMEOUT).unwrap_or(0).max(0) as u64,
                     wrapped: rules.cache_wraps_facts,
                 })))
             }
-            _ if foreign.is_some() => Ok(foreign),
+            _ if python.is_some() => Ok(python),
             _ => Err(Diagnostic::new(format!("the fact cache `{plugin}` needs Python with ansible-core"))
                 .hint("use `jsonfile`")),
         }
     }
 
     fn file(&self, host: &str, wrapped: bool) -> PathBuf {
-        // A host's name never leads out of the folder.
-        self.folder.join(format!("{}{}{}", self.prefix, if wrapped { "s1_" } else { "" }, host.replace('/', "%2F")))
+        // A host's name never leads out of the directory.
+        self.dir.join(format!("{}{}{}", self.prefix, if wrapped { "s1_" } else { "" }, host.replace('/', "%2F")))
     }
 
     /// The form that is on disk already, since whoever wrote it (AWX writes the plain one) will read it back.
@@ -93,14 +93,14 @@ impl CachePlugin for FactCache {
         }
         let text = json::dump(&stored, &json::Options { indent: Some(4), sort_keys: true, ..Default::default() });
         let write = || {
-            std::fs::create_dir_all(&self.folder)?;
-            let mut draft = tempfile::Builder::new().prefix(".").tempfile_in(&self.folder)?;
+            std::fs::create_dir_all(&self.dir)?;
+            let mut draft = tempfile::Builder::new().prefix(".").tempfile_in(&self.dir)?;
             draft.write_all(text.as_bytes())?;
             draft.as_file().set_permissions(PermissionsExt::from_mode(0o644))?;
             draft.persist(self.file(host, wrapped)).map(drop).map_err(|failure| failure.error)
         };
         write().map_err(|error| {
-            Diagnostic::new(format!("could not write the fact cache in {}: {}", self.folder.display(), reason(&error)))
+            Diagnostic::new(format!("could not write the fact cache in {}: {}", self.dir.display(), reason(&error)))
         })
     }
 

@@ -37,7 +37,7 @@ impl Facts {
         };
         let namespaced = raw.iter().map(|(name, value)| (short(name), value)).collect();
         let mut injected = raw.clone();
-        let keeps = |name: &str| if inject { !steers(name) } else { name == "ansible_local" };
+        let keeps = |name: &str| if inject { !affects_connection(name) } else { name == "ansible_local" };
         if !raw.keys().all(|name| name.as_str().is_some_and(keeps)) {
             injected.retain(|name, _| name.as_str().is_some_and(keeps));
         }
@@ -88,7 +88,7 @@ fn is_alike(one: &Value, other: &Value) -> bool {
 }
 
 /// Whether a variable of this name would change where, as whom or how later tasks run. No host may set one.
-fn steers(name: &str) -> bool {
+fn affects_connection(name: &str) -> bool {
     const NAMES: &str = "async_dir check_mode connection diff_mode executable facts host host_key_checking \
         module_compression network_os pass password pipelining playbook_python port private_key_file remote_tmp \
         rsync_path search_path system_tmpdirs timeout user";

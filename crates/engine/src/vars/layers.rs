@@ -9,7 +9,7 @@ use callsheet_templar::{Scope, Variables, WriteMark};
 use callsheet_value::{Dict, Str, Value, dict};
 
 use super::play_files::{PlayFiles, TaskFiles};
-use super::{HostVars, Onward, Search, World, names_in};
+use super::{HostVars, KeepSearching, Search, VariableStore, names_in};
 use crate::Engine;
 
 /// What a play adds for all its tasks. It changes when a public role is included.
@@ -73,10 +73,10 @@ impl PlayVars {
 
 /// The layers that are the same for every host of a task. Each list holds the strongest first.
 pub(crate) struct Layers {
-    pub world: Arc<World>,
-    /// The world as the task's own host sees it, where `playbook_vars_root` gives it other folders.
-    own_world: Option<Arc<World>>,
-    /// When `world` was taken. Without lockstep, other hosts may change the inventory before a scope is made.
+    pub store: Arc<VariableStore>,
+    /// The store as the task's own host sees it, where `playbook_vars_root` gives it other directories.
+    own_store: Option<Arc<VariableStore>>,
+    /// When `store` was taken. Without lockstep, other hosts may change the inventory before a scope is made.
     taken: WriteMark,
     pub play: Arc<PlayVars>,
     /// Magic and extra variables, and the parameters of includes and roles.
@@ -108,12 +108,12 @@ impl Layers {
         action: Option<Str>,
     ) -> Arc<Self> {
         let taken = engine.templar.now();
-        let world = engine.world();
+        let store = engine.store();
         let role = context.role.as_deref();
         let kept =
             |layers: &mut dyn Iterator<Item = &Dict>| layers.filter(|layer| !layer.is_empty()).cloned().collect();
         let magic = task_variables(role, &search_path);
-        let fixed = [&magic, &play.magic, &world.magic, &world.extra];
+        let fixed = [&magic, &play.magic, &store.magic, &store.extra];
         let above_set =
             kept(&mut fixed.into_iter().chain(context.params.iter().rev()).chain(role.map(|role| &role.params)));
         let above_files =
@@ -121,14 +121,14 @@ impl Layers {
         let implied = implied_variables(engine, context);
         let below_inventory =
             kept(&mut role.map(|role| &role.defaults).into_iter().chain([&play.role_defaults, &implied]));
-        let own_world = world.seen_from(&search_path);
+        let own_store = store.seen_from(&search_path);
         let files = TaskFiles::default();
         Arc::new(Self {
             above_set,
             above_files,
             below_inventory,
-            world,
-            own_world,
+            store,
+            own_store,
             taken,
             play,
             search_path,
@@ -139,11 +139,11 @@ impl Layers {
 
     /// The variables of a host, or with `None` those that need no host.
     pub fn variables(self: &Arc<Self>, engine: &Engine, host: Option<HostVars>) -> Result<TaskVars, Diagnostic> {
-        let host = match &self.own_world {
-            Some(world) => host.map(|host| HostVars { world: world.clone(), ..host }),
+        let host = match &self.own_store {
+            Some(store) => host.map(|host| HostVars { store: store.clone(), ..host }),
             None => host,
         };
-        host.iter().try_for_each(|host| host.world.inventory.layers(host.id).map(drop))?;
+        host.iter().try_for_each(|host| host.store.inventory.layers(host.id).map(drop))?;
         let mut variables = TaskVars { layers: self.clone(), host, of_all: None, files: None, loading_files: false };
         if !self.play.head.vars_files.is_empty() {
             variables.files = Some(self.files.load(engine, &variables, &self.play.files)?);
@@ -152,7 +152,7 @@ impl Layers {
     }
 
     pub fn scope(&self, engine: &Engine, variables: Arc<dyn Variables>) -> Scope {
-        Scope::new(engine.templar.clone(), variables, Some(self.world.everyone()), self.search_path.clone())
+        Scope::new(engine.templar.clone(), variables, Some(self.store.hostvars()), self.search_path.clone())
             .as_of(self.taken)
             .for_action(self.action.clone())
     }
@@ -213,10 +213,10 @@ pub(crate) struct TaskVars {
 
 impl TaskVars {
     /// The layers that are stronger than a host's facts and inventory.
-    fn search_written(&self, search: &mut Search<'_>) -> Onward {
+    fn search_written(&self, search: &mut Search<'_>) -> KeepSearching {
         let layers = &*self.layers;
         if self.loading_files {
-            search.layers([&layers.play.magic, &layers.world.magic, &layers.world.extra])?;
+            search.layers([&layers.play.magic, &layers.store.magic, &layers.store.extra])?;
         } else {
             search.layers(&layers.above_set)?;
             self.host.iter().try_for_each(|host| host.search_set(search))?;
@@ -225,7 +225,7 @@ impl TaskVars {
         search.layers(self.files.iter().chain([&layers.play.vars]).chain(&self.of_all))
     }
 
-    fn search(&self, search: &mut Search<'_>, implied: bool) -> Onward {
+    fn search(&self, search: &mut Search<'_>, implied: bool) -> KeepSearching {
         let layers = &*self.layers;
         self.search_written(search)?;
         self.host.iter().try_for_each(|host| host.search_known(search))?;
@@ -233,7 +233,7 @@ impl TaskVars {
     }
 
     fn find(&self, name: &Str, implied: bool) -> Option<Value> {
-        let mut search = Search { name, merge: self.layers.world.merge, found: None };
+        let mut search = Search { name, merge: self.layers.store.merge, found: None };
         self.search(&mut search, implied);
         search.found
     }
@@ -251,7 +251,7 @@ impl TaskVars {
             .chain([&layers.play.vars])
             .chain(&self.files)
             .chain(layers.above_files.iter().rev())
-            .chain(self.host.iter().flat_map(|host| [&host.learned.included, &host.learned.set]))
+            .chain(self.host.iter().flat_map(|host| [&host.runtime_vars.included, &host.runtime_vars.set]))
             .chain(layers.above_set.iter().rev())
     }
 }
@@ -260,7 +260,7 @@ impl Variables for TaskVars {
     fn get(&self, name: &Str) -> Option<Value> {
         let Some(host) = &self.host else {
             return if name.as_str() == "groups" {
-                Some(self.layers.world.inventory.groups().into())
+                Some(self.layers.store.inventory.groups().into())
             } else {
                 self.find(name, false)
             };
@@ -292,8 +292,8 @@ impl Variables for TaskVars {
 impl Renderer for Engine {
     fn render(&self, value: &Value, context: &Context, roles: &[Arc<Role>]) -> Result<Value, Diagnostic> {
         let mut play = PlayVars::new(context.play.clone(), &Dict::new(), roles, self.project.settings.merge);
-        play.magic.insert("playbook_dir", callsheet_bytes::from_os(&context.play.folder));
-        let layers = Layers::new(self, Arc::new(play), context, [context.play.folder.clone()].into());
+        play.magic.insert("playbook_dir", callsheet_bytes::from_os(&context.play.dir));
+        let layers = Layers::new(self, Arc::new(play), context, [context.play.dir.clone()].into());
         Ok(layers.hostless_scope(self)?.render(value)?)
     }
 }

@@ -5,13 +5,13 @@ mod facts;
 mod layers;
 mod play_files;
 mod reserved;
-mod world;
+mod store;
 
 pub(crate) use cache::FactCache;
 pub use cache::{CachePlugin, cached_facts};
 pub(crate) use facts::Facts;
 pub(crate) use layers::{Layers, PlayVars, TaskVars};
-pub(crate) use world::{HostVars, World};
+pub(crate) use store::{HostVars, VariableStore};
 
 use callsheet_value::{Dict, Str, Value};
 
@@ -24,10 +24,10 @@ struct Search<'a> {
 }
 
 /// `None` once the search is over, so that `?` leaves the weaker layers unread.
-type Onward = Option<()>;
+type KeepSearching = Option<()>;
 
 impl Search<'_> {
-    fn offer(&mut self, value: Option<&Value>) -> Onward {
+    fn offer(&mut self, value: Option<&Value>) -> KeepSearching {
         let Some(value) = value else { return Some(()) };
         match (&self.found, value) {
             (None, _) => self.found = Some(value.clone()),
@@ -37,11 +37,11 @@ impl Search<'_> {
         (self.merge && matches!(value, Value::Dict(_))).then_some(())
     }
 
-    fn layer(&mut self, layer: &Dict) -> Onward {
+    fn layer(&mut self, layer: &Dict) -> KeepSearching {
         if layer.is_empty() { Some(()) } else { self.offer(layer.get_text(self.name)) }
     }
 
-    fn layers<'d>(&mut self, layers: impl IntoIterator<Item = &'d Dict>) -> Onward {
+    fn layers<'d>(&mut self, layers: impl IntoIterator<Item = &'d Dict>) -> KeepSearching {
         layers.into_iter().try_for_each(|layer| self.layer(layer))
     }
 }

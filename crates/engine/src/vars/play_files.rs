@@ -46,7 +46,7 @@ impl TaskFiles {
     pub fn load(&self, engine: &Engine, variables: &TaskVars, of_play: &PlayFiles) -> Result<Dict> {
         let head = &variables.layers.play.head;
         let search = FileSearch {
-            search_path: std::slice::from_ref(&head.folder),
+            search_path: std::slice::from_ref(&head.dir),
             kind: "vars",
             repeats_kind: false,
             is_in_role: false,
@@ -65,7 +65,7 @@ impl TaskFiles {
                     continue;
                 };
                 let inputs = [merged].into_iter().chain(dictionaries(engine, &path)?).collect();
-                merged = of_play.merged(&chosen, inputs, variables.layers.world.merge);
+                merged = of_play.merged(&chosen, inputs, variables.layers.store.merge);
                 self.0.lock().insert(chosen.clone(), merged.clone());
                 break;
             }

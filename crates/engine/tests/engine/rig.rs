@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use callsheet_config::{Config, Environment};
 use callsheet_connection::{Endpoint, Link, LinkError, Login, RawOutput, Request};
-use callsheet_engine::{Ending, Engine, Options, Parts, STACK_BYTES, Unattended};
-use callsheet_events::{Event, Sink, Tally};
+use callsheet_engine::{Engine, Options, Parts, RunOutcome, STACK_BYTES, Unattended};
+use callsheet_events::{Event, HostStats, Sink};
 use callsheet_inventory::Inventory;
 use callsheet_playbook::{Project, Settings};
 use callsheet_search::{Catalog, Places};
 use callsheet_value::{Dialect, Dict};
+use callsheet_vault::Keyring;
 use callsheet_yaml::Loader;
-use callsheet_yaml::vault::Keyring;
 use parking_lot::Mutex;
 use serde_json::Value as Json;
 
@@ -50,8 +50,8 @@ impl Link for Hosts {
 pub struct Record {
     /// Each result that was reported, as its host and its task's name.
     pub finished: Vec<(String, String)>,
-    pub recap: BTreeMap<String, Tally>,
-    pub ending: Ending,
+    pub recap: BTreeMap<String, HostStats>,
+    pub ending: RunOutcome,
     /// The arguments of the modules that each round trip carried.
     pub trips: Vec<Vec<Json>>,
 }
@@ -83,11 +83,11 @@ impl Run {
         let hosts = Arc::new(Hosts { script: Box::new(script), trips: Mutex::default() });
         let (sender, receiver) = mpsc::channel();
         let play = move || {
-            let folder = tempfile::tempdir().unwrap();
-            self.files.iter().for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
+            let dir = tempfile::tempdir().unwrap();
+            self.files.iter().for_each(|(name, text)| std::fs::write(dir.path().join(name), text).unwrap());
             let record = Arc::<Mutex<Record>>::default();
-            let engine = self.engine(folder.path(), hosts.clone(), Recorder(record.clone()));
-            let playbook = engine.loading().playbook(folder.path().join("site.yml").to_str().unwrap()).unwrap();
+            let engine = self.engine(dir.path(), hosts.clone(), Recorder(record.clone()));
+            let playbook = engine.loading().playbook(dir.path().join("site.yml").to_str().unwrap()).unwrap();
             engine.run(&playbook).unwrap();
             let (ending, trips) = (engine.recap(), hosts.trips.lock().clone());
             sender.send(Record { ending, trips, ..std::mem::take(&mut *record.lock()) }).unwrap();
@@ -96,13 +96,13 @@ impl Run {
         receiver.recv_timeout(Duration::from_secs(120)).expect("the run ends")
     }
 
-    fn engine(&self, folder: &Path, hosts: Arc<Hosts>, recorder: Recorder) -> Arc<Engine> {
+    fn engine(&self, dir: &Path, hosts: Arc<Hosts>, recorder: Recorder) -> Arc<Engine> {
         let dialect = self.dialect;
-        std::fs::write(folder.join("ansible.cfg"), format!("[defaults]\nforks = {}\n", self.forks)).unwrap();
+        std::fs::write(dir.join("ansible.cfg"), format!("[defaults]\nforks = {}\n", self.forks)).unwrap();
         let name = if dialect == Dialect::Modern { "modern" } else { "classic" };
-        let variables = [("CALLSHEET_DIALECT", name), ("CALLSHEET_PYTHON", "none"), ("HOME", folder.to_str().unwrap())];
+        let variables = [("CALLSHEET_DIALECT", name), ("CALLSHEET_PYTHON", "none"), ("HOME", dir.to_str().unwrap())];
         let variables = variables.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
-        let config = Arc::new(Config::read(Environment { variables, directory: folder.to_owned() }).unwrap());
+        let config = Arc::new(Config::read(Environment { variables, directory: dir.to_owned() }).unwrap());
         let loader = Arc::new(Loader::new(Arc::new(Keyring::new()), dialect));
         let catalog = Arc::new(Catalog::new(Places::default(), loader.clone(), callsheet_engine::native));
         let reading = callsheet_inventory::Options {
@@ -118,7 +118,7 @@ impl Run {
             private_role_vars: false,
             public_includes: false,
             strict_includes: true,
-            most_depth: 50,
+            max_depth: 50,
         };
         Engine::new(Parts {
             config,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use callsheet_events::Tally;
+use callsheet_events::HostStats;
 use callsheet_value::Dialect;
 use fastrand::Rng;
 use parking_lot::Mutex;
@@ -150,7 +150,7 @@ struct Model {
     host: usize,
     ran: Vec<u64>,
     notified: BTreeSet<u64>,
-    tally: Tally,
+    stats: HostStats,
 }
 
 impl Model {
@@ -163,14 +163,14 @@ impl Model {
         for node in nodes {
             match node {
                 Node::Task { skips, .. } | Node::Include { skips, .. } if *skips == self.host => {
-                    self.tally.skipped += 1
+                    self.stats.skipped += 1
                 }
                 Node::Task { id, ignores, notifies, .. } => {
                     let changed = self.task(*id, *ignores, rescuing)?;
                     self.notified.extend(notifies.filter(|_| changed));
                 }
                 Node::Include { tasks, .. } => {
-                    self.tally.ok += 1;
+                    self.stats.ok += 1;
                     self.nodes(tasks, rescuing)?;
                 }
                 Node::Block([block, rescue, always]) => {
@@ -193,13 +193,13 @@ impl Model {
         self.ran.push(id);
         let (fate, _) = fate(self.seed, self.host, id);
         *match fate {
-            Fate::Unreachable => &mut self.tally.unreachable,
-            Fate::Failed if !ignores && rescuing => &mut self.tally.rescued,
-            Fate::Failed if !ignores => &mut self.tally.failed,
+            Fate::Unreachable => &mut self.stats.unreachable,
+            Fate::Failed if !ignores && rescuing => &mut self.stats.rescued,
+            Fate::Failed if !ignores => &mut self.stats.failed,
             _ => {
-                self.tally.ok += 1;
-                self.tally.changed += u64::from(fate == Fate::Changed);
-                self.tally.ignored += u64::from(fate == Fate::Failed);
+                self.stats.ok += 1;
+                self.stats.changed += u64::from(fate == Fate::Changed);
+                self.stats.ignored += u64::from(fate == Fate::Failed);
                 return Ok(fate == Fate::Changed);
             }
         } += 1;
@@ -209,15 +209,15 @@ impl Model {
 
 /// Each host ran its tasks once and in order, each was reported once, and the recap counts them.
 fn check_hosts(play: &Play, record: &Record, marks: &[Mark]) {
-    for Model { host, ran, tally, .. } in play.expected() {
+    for Model { host, ran, stats, .. } in play.expected() {
         let (name, whose) = (format!("h{host}"), format!("seed {}, h{host}", play.seed));
         let begun: Vec<_> = marks.iter().filter(|mark| mark.host == host && mark.begins).map(|mark| mark.id).collect();
         assert_eq!(begun, ran, "{whose}");
         let reported = record.finished.iter().filter(|(on, _)| *on == name).filter_map(|(_, task)| task.parse().ok());
         assert_eq!(reported.filter(|id| ran.contains(id)).collect::<Vec<u64>>(), ran, "{whose}");
-        assert_eq!(record.recap.get(&name).copied().unwrap_or_default(), tally, "{whose}");
-        assert_eq!(record.ending.failed.contains(&name), tally.failed > 0, "{whose}");
-        assert_eq!(record.ending.unreachable.contains(&name), tally.unreachable > 0, "{whose}");
+        assert_eq!(record.recap.get(&name).copied().unwrap_or_default(), stats, "{whose}");
+        assert_eq!(record.ending.failed.contains(&name), stats.failed > 0, "{whose}");
+        assert_eq!(record.ending.unreachable.contains(&name), stats.unreachable > 0, "{whose}");
     }
 }
 
@@ -258,7 +258,7 @@ fn generated_plays_keep_the_schedulers_promises() {
         let (record, marks) = play.run();
         check_hosts(&play, &record, &marks);
         check_overlaps(&play, &marks);
-        rescued += record.recap.values().filter(|tally| tally.rescued > 0).count();
+        rescued += record.recap.values().filter(|stats| stats.rescued > 0).count();
         unreachable += record.ending.unreachable.len();
         handled += marks.iter().filter(|mark| mark.begins && HANDLERS.contains(&mark.id)).count();
     }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use callsheet_config::keys;
 use callsheet_source::{Diagnostic, Result};
-use callsheet_templar::{Error, Function, Kind, Looked, Plugins, Scope, Settings, Templar, is_native};
+use callsheet_templar::{Error, Function, Kind, LookupResult, Plugins, Scope, Settings, Templar, is_native};
 use callsheet_value::{Dict, Str, Trust, Value, dict};
 
 use crate::graph::{Graph, safe_group_name};
@@ -43,7 +43,7 @@ struct PluginDetector {
 }
 
 impl Plugins for PluginDetector {
-    fn lookup(&self, name: &str, _: &[Value], _: &Dict, _: &Scope) -> Result<Looked, Error> {
+    fn lookup(&self, name: &str, _: &[Value], _: &Dict, _: &Scope) -> Result<LookupResult, Error> {
         self.is_needed.store(true, Relaxed);
         Err(Error::new(format!("the lookup `{name}` needs Python here")))
     }
@@ -83,9 +83,9 @@ fn read_natively(inventory: &mut Inventory, path: &Path, plugins: Arc<dyn Plugin
     // Reading from a copy keeps each host's changes from making everything be worked out again.
     let mut before = inventory.clone();
     before.edit();
-    before.playbook_folders.clear();
+    before.playbook_vars_dirs.clear();
     if !flag(&rules.options, "use_vars_plugins", false) {
-        before.source_folders.clear();
+        before.source_dirs.clear();
     }
     let uses_extra_vars = flag(&rules.options, "use_extra_vars", shared.config.flag(keys::constructed::USE_EXTRA_VARS));
     let extra_vars = if uses_extra_vars { shared.extra_vars.clone() } else { Dict::new() };

@@ -1,4 +1,4 @@
-//! Reads sources: finds each one's format, and walks folders.
+//! Reads sources: finds each one's format, and walks directories.
 
 mod constructed;
 mod ini;
@@ -16,7 +16,7 @@ use callsheet_value::dict;
 use self::constructed::Support;
 use crate::address::{expand_ranges, parse_with_ranges, range_mistake};
 use crate::graph::no_origin;
-use crate::vars_folder::{VarsFolder, sorted_entries};
+use crate::vars_dir::{VarsDir, sorted_entries};
 use crate::{HostId, Inventory, parse_address, path_value};
 
 pub use script::read_plugin;
@@ -24,14 +24,14 @@ pub use script::read_plugin;
 const DEFAULT_SOURCE: &str = "/etc/ansible/hosts";
 
 pub fn read_all(inventory: &mut Inventory) -> Result<()> {
-    inventory.source_folders.clear();
+    inventory.source_dirs.clear();
     let mut any_read = false;
     for source in inventory.sources.clone().iter() {
         let path = Path::new(source);
-        let folder = if path.is_dir() { Some(path) } else { path.parent().filter(|_| path.is_absolute()) };
-        if let Some(folder) = folder {
-            inventory.source_folders.retain(|known| known.path() != folder);
-            inventory.source_folders.push(VarsFolder::new(folder));
+        let dir = if path.is_dir() { Some(path) } else { path.parent().filter(|_| path.is_absolute()) };
+        if let Some(dir) = dir {
+            inventory.source_dirs.retain(|known| known.path() != dir);
+            inventory.source_dirs.push(VarsDir::new(dir));
         }
         any_read |= read(inventory, source)?;
     }
@@ -53,8 +53,8 @@ pub fn read_all(inventory: &mut Inventory) -> Result<()> {
 fn read(inventory: &mut Inventory, source: &str) -> Result<bool> {
     let path = Path::new(source);
     let outcome = if path.is_dir() {
-        let read_any = read_folder(inventory, path)?;
-        if read_any { Ok(()) } else { Err(Diagnostic::new("nothing in this folder could be read")) }
+        let read_any = read_dir(inventory, path)?;
+        if read_any { Ok(()) } else { Err(Diagnostic::new("nothing in this directory could be read")) }
     } else if source == DEFAULT_SOURCE && !path.exists() {
         return Ok(false);
     } else {
@@ -69,7 +69,7 @@ fn read(inventory: &mut Inventory, source: &str) -> Result<bool> {
     Ok(false)
 }
 
-fn read_folder(inventory: &mut Inventory, folder: &Path) -> Result<bool> {
+fn read_dir(inventory: &mut Inventory, dir: &Path) -> Result<bool> {
     const STRAY_ENDINGS: [&str; 9] =
         [".old", ".rpmsave", ".rpmnew", ".dpkg-old", ".dpkg-dist", ".dpkg-new", ".save", "#", "README"];
     let config = inventory.options.config.clone();
@@ -78,7 +78,7 @@ fn read_folder(inventory: &mut Inventory, folder: &Path) -> Result<bool> {
     let patterns: Vec<_> =
         Result::map_err(patterns, |error| Diagnostic::new(format!("invalid inventory_ignore_patterns: {error}")))?;
     let mut any_read = false;
-    for entry in sorted_entries(folder)? {
+    for entry in sorted_entries(dir)? {
         let name = entry.file_name().unwrap_or_default().to_string_lossy();
         if name.starts_with('.')
             || matches!(&*name, "group_vars" | "host_vars" | "vars_plugins")
@@ -89,7 +89,7 @@ fn read_folder(inventory: &mut Inventory, folder: &Path) -> Result<bool> {
         }
         if STRAY_ENDINGS.iter().any(|ending| name.ends_with(ending)) {
             let message = format!("{} looks like a backup or a note, but is read as inventory", entry.display());
-            inventory.graph.warnings.add(Diagnostic::new(message).hint("move it out of the inventory folder"));
+            inventory.graph.warnings.add(Diagnostic::new(message).hint("move it out of the inventory directory"));
         }
         any_read |= read(inventory, &entry.to_string_lossy())?;
     }
@@ -99,8 +99,8 @@ fn read_folder(inventory: &mut Inventory, folder: &Path) -> Result<bool> {
 /// Tries each enabled format. The outer error ends the run; the inner one is the complaint of the likeliest format.
 fn read_one(inventory: &mut Inventory, source: &str) -> Result<Result<()>> {
     let path = Path::new(source);
-    let folder = path.parent().filter(|_| path.exists()).map(path_value);
-    inventory.edit().origin = dict! { "inventory_file" => source, "inventory_dir" => folder };
+    let dir = path.parent().filter(|_| path.exists()).map(path_value);
+    inventory.edit().origin = dict! { "inventory_file" => source, "inventory_dir" => dir };
     let mut complaints = Vec::new();
     for plugin in inventory.options.config.list(keys::INVENTORY_ENABLED) {
         let plugin = short_name(&plugin);

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::{DigestKey, digest, each, read};
 use crate::resume::{BlockRef, Effect, Ending, History, Identity, Past, Progress, Record, VISIT_GAP, Verdict};
-use crate::storage::{Cipher, Folder, KeySources, Run, State, damaged};
+use crate::storage::{Cipher, Dir, KeySources, Run, State, damaged};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -47,9 +47,9 @@ struct OldEnding {
 }
 
 /// The entries, and whether some may be missing. The spool was copied to the database in batches.
-fn lines(folder: &Folder, run: &Run) -> Result<(Vec<u8>, bool), Diagnostic> {
-    let copied = read(folder, &run.id, |it| each(it, "entries", |row| Some(row.first()?.bytes()?.to_vec())));
-    let (copied, spool) = (copied.map(|batches| batches.concat()), folder.spool(&run.id));
+fn lines(dir: &Dir, run: &Run) -> Result<(Vec<u8>, bool), Diagnostic> {
+    let copied = read(dir, &run.id, |it| each(it, "entries", |row| Some(row.first()?.bytes()?.to_vec())));
+    let (copied, spool) = (copied.map(|batches| batches.concat()), dir.spool(&run.id));
     let has_ended = matches!(run.state, State::Ended(_));
     Ok(match (std::fs::read(&spool), copied) {
         (Ok(spooled), Ok(copied)) if !spooled.starts_with(&copied) => (copied, !has_ended),
@@ -114,8 +114,8 @@ fn guess_blocks(history: &mut History) {
 }
 
 /// Without `keys`, the records can be listed but not matched.
-pub(crate) fn history(folder: &Folder, run: &Run, keys: Option<&KeySources>) -> Result<History, Diagnostic> {
-    let (lines, is_cut) = lines(folder, run)?;
+pub(crate) fn history(dir: &Dir, run: &Run, keys: Option<&KeySources>) -> Result<History, Diagnostic> {
+    let (lines, is_cut) = lines(dir, run)?;
     let mut history = History::new(Cipher::generate()?);
     history.is_cut = is_cut;
     let (mut salt, mut check) = (None, None);
@@ -136,7 +136,7 @@ pub(crate) fn history(folder: &Folder, run: &Run, keys: Option<&KeySources>) -> 
             Entry::Forget(ids) => ids.iter().for_each(|id| _ = records.remove(id)),
         }
     }
-    let salt = salt.ok_or_else(|| damaged(&folder.spool(&run.id), "it is damaged"))?;
+    let salt = salt.ok_or_else(|| damaged(&dir.spool(&run.id), "it is damaged"))?;
     history.format_1_key = keys.map(|keys| DigestKey::find(salt, check.as_deref(), keys)).transpose()?;
     guess_blocks(&mut history);
     Ok(history)

@@ -14,21 +14,21 @@ pub(crate) use self::digest::DigestKey;
 pub(crate) use self::history::history;
 use self::sqlite::{Database, Field};
 use crate::report::{Cell, Detail, Rows, TaskRow};
-use crate::storage::{Folder, Header, Totals, damaged, unusable};
+use crate::storage::{Dir, Header, Totals, damaged, unusable};
 
-pub(crate) fn database(folder: &Folder, id: &str) -> PathBuf {
-    folder.file(id, "sqlite")
+pub(crate) fn database(dir: &Dir, id: &str) -> PathBuf {
+    dir.file(id, "sqlite")
 }
 
-fn read<T>(folder: &Folder, id: &str, query: impl FnOnce(&Database) -> Option<T>) -> Result<T, Diagnostic> {
-    let path = database(folder, id);
+fn read<T>(dir: &Dir, id: &str, query: impl FnOnce(&Database) -> Option<T>) -> Result<T, Diagnostic> {
+    let path = database(dir, id);
     let bytes = std::fs::read(&path).map_err(|error| unusable(&path, &error))?;
-    let journal = std::fs::read(folder.file(id, "sqlite-journal")).unwrap_or_default();
+    let journal = std::fs::read(dir.file(id, "sqlite-journal")).unwrap_or_default();
     Database::new(bytes, &journal).as_ref().and_then(query).ok_or_else(|| damaged(&path, "it is damaged"))
 }
 
-pub(crate) fn summary(folder: &Folder, id: &str) -> Result<(Header, Totals), Diagnostic> {
-    read(folder, id, |database| {
+pub(crate) fn summary(dir: &Dir, id: &str) -> Result<(Header, Totals), Diagnostic> {
+    read(dir, id, |database| {
         let row = database.table("run")?.pop()?;
         let count = |column: usize| row.get(column)?.number();
         let totals = Totals {
@@ -43,8 +43,8 @@ pub(crate) fn summary(folder: &Folder, id: &str) -> Result<(Header, Totals), Dia
 }
 
 /// For a run that was killed before it had a database.
-pub(crate) fn spooled_summary(folder: &Folder, id: &str) -> Option<(Header, Totals)> {
-    let line = BufReader::new(std::fs::File::open(folder.spool(id)).ok()?).lines().next()?.ok()?;
+pub(crate) fn spooled_summary(dir: &Dir, id: &str) -> Option<(Header, Totals)> {
+    let line = BufReader::new(std::fs::File::open(dir.spool(id)).ok()?).lines().next()?.ok()?;
     let mut entry: serde_json::Value = serde_json::from_str(&line).ok()?;
     Some((serde_json::from_value(entry.get_mut("run")?.take()).ok()?, Totals::default()))
 }
@@ -53,9 +53,9 @@ fn each<T>(database: &Database, table: &str, convert: impl Fn(&[Field]) -> Optio
     database.table(table)?.iter().map(|row| convert(row)).collect()
 }
 
-pub(crate) fn rows(folder: &Folder, id: &str) -> Result<Rows, Diagnostic> {
+pub(crate) fn rows(dir: &Dir, id: &str) -> Result<Rows, Diagnostic> {
     let text = |row: &[Field], column: usize| row.get(column)?.text();
-    read(folder, id, |database| {
+    read(dir, id, |database| {
         let task = |row: &[Field]| {
             Some(TaskRow { play: text(row, 1)?, name: text(row, 2)?, action: text(row, 3)?, place: text(row, 4)? })
         };

@@ -4,7 +4,7 @@ use callsheet_source::Diagnostic;
 use serde::{Deserialize, Serialize};
 
 use crate::format1;
-use crate::storage::{Contents, Folder, KeySources, Locked, Run, State, damaged};
+use crate::storage::{Contents, Dir, KeySources, Locked, Run, State, damaged};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -71,11 +71,11 @@ pub(crate) struct Rows {
 
 impl Rows {
     /// Gives warnings too, about what is missing. Without `keys`, sealed parts are left unread.
-    pub fn read(folder: &Folder, run: &Run, keys: Option<&KeySources>) -> Result<(Self, Vec<Diagnostic>), Diagnostic> {
-        let path = folder.report(&run.id);
+    pub fn read(dir: &Dir, run: &Run, keys: Option<&KeySources>) -> Result<(Self, Vec<Diagnostic>), Diagnostic> {
+        let path = dir.report(&run.id);
         match run.header.version {
-            1 if run.totals.hosts > 0 => return Ok((format1::rows(folder, &run.id)?, Vec::new())),
-            1 => return Ok((format1::rows(folder, &run.id).unwrap_or_default(), Vec::new())),
+            1 if run.totals.hosts > 0 => return Ok((format1::rows(dir, &run.id)?, Vec::new())),
+            1 => return Ok((format1::rows(dir, &run.id).unwrap_or_default(), Vec::new())),
             // A run may be killed before its first batch.
             _ if !path.exists() => return Ok(Default::default()),
             _ => {}

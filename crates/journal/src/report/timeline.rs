@@ -137,9 +137,9 @@ impl Sink for Timeline {
             }
             Event::Finished(outcome) => notes.finish(outcome),
             Event::Recap(recap) => {
-                let (tallies, totals) = (recap.hosts.values(), &mut notes.news.totals);
-                totals.changed_hosts = tallies.clone().filter(|tally| tally.changed > 0).count() as u32;
-                totals.failed_hosts = tallies.filter(|tally| tally.failed + tally.unreachable > 0).count() as u32;
+                let (stats, totals) = (recap.hosts.values(), &mut notes.news.totals);
+                totals.changed_hosts = stats.clone().filter(|tally| tally.changed > 0).count() as u32;
+                totals.failed_hosts = stats.filter(|tally| tally.failed + tally.unreachable > 0).count() as u32;
             }
             _ => {}
         }

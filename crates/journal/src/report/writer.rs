@@ -1,4 +1,4 @@
-//! The thread that moves the timeline into the run file, and tidies the folder while it is at it.
+//! The thread that moves the timeline into the run file, and tidies the directory while it is at it.
 
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::JoinHandle;
@@ -29,12 +29,12 @@ pub(crate) struct Writer {
 impl Writer {
     pub fn start(settings: Settings, id: String, header: Header, timeline: &Timeline) -> Result<Self, Diagnostic> {
         let (exit_code, ending) = mpsc::channel();
-        let (path, timeline) = (settings.folder.report(&id), timeline.clone());
+        let (path, timeline) = (settings.dir.report(&id), timeline.clone());
         timeline.open();
         let write = move || {
             let file = RunFile::create(&settings, &id, header);
-            settings.folder.prune(settings.keep_runs);
-            settings.folder.expire();
+            settings.dir.prune(settings.keep_runs);
+            settings.dir.expire();
             let written = file.and_then(|mut file| file.fill(&timeline, &ending));
             timeline.close();
             written
@@ -63,12 +63,12 @@ struct RunFile {
 
 impl RunFile {
     fn create(settings: &Settings, id: &str, header: Header) -> Result<Self, Diagnostic> {
-        let (cipher, path, days) = (Cipher::generate()?, settings.folder.report(id), settings.report_days);
+        let (cipher, path, days) = (Cipher::generate()?, settings.dir.report(id), settings.report_days);
         let opening = Frames::opening(
             &Header { sealed_days: days, ..header },
             &settings.keys.wrap(&cipher, Purpose::Report, days),
         );
-        let log = Log::create(&path, &settings.folder.file(id, "run-draft"), opening);
+        let log = Log::create(&path, &settings.dir.file(id, "run-draft"), opening);
         Ok(Self { log: log.map_err(|error| unusable(&path, &error))?, cipher, details: HashMap::default() })
     }
 
@@ -122,8 +122,8 @@ impl RunFile {
 
 fn detail(outcomes: &[Outcome]) -> Detail {
     Detail {
-        failure: outcomes.iter().map(|outcome| shortened(callsheet_report::cause(outcome))).collect(),
-        diff: outcomes.iter().map(|outcome| shortened(callsheet_report::unified_diff(outcome, DIFF_CONTEXT))).collect(),
+        failure: outcomes.iter().map(|outcome| shortened(callsheet_output::cause(outcome))).collect(),
+        diff: outcomes.iter().map(|outcome| shortened(callsheet_output::unified_diff(outcome, DIFF_CONTEXT))).collect(),
     }
 }
 

@@ -9,7 +9,7 @@ use super::clock::Draws;
 use super::select::FinishedSince;
 use super::{Answers, Effect, Entry, Identity, Progress, Record, lacks_vault_password};
 use crate::format1::{self, DigestKey};
-use crate::storage::{Cipher, Contents, Folder, Frames, KeySources, Locked, Run, boot_id, damaged};
+use crate::storage::{Cipher, Contents, Dir, Frames, KeySources, Locked, Run, boot_id, damaged};
 
 /// An operation on record.
 #[derive(Clone)]
@@ -138,11 +138,11 @@ impl History {
         }
     }
 
-    pub fn read(folder: &Folder, run: &Run, keys: &KeySources) -> Result<Self, Diagnostic> {
+    pub fn read(dir: &Dir, run: &Run, keys: &KeySources) -> Result<Self, Diagnostic> {
         if run.header.version == 1 {
-            return format1::history(folder, run, Some(keys));
+            return format1::history(dir, run, Some(keys));
         }
-        let path = folder.spool(&run.id);
+        let path = dir.spool(&run.id);
         if !path.exists() {
             return Err(damaged(&path, "it is gone").hint("without it, only a new run is possible"));
         }

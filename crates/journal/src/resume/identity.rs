@@ -129,7 +129,7 @@ impl Identity {
         let whole = |hasher: &mut Hasher| {
             hasher.add([operation.mode.check, operation.mode.async_seconds > 0].map(u8::from));
             hasher.add(&operation.action.name);
-            if let Found::Foreign { module, action } = &operation.action.found {
+            if let Found::Python { module, action } = &operation.action.found {
                 module.iter().chain(action).for_each(|plugin| hasher.add(sources.digest(&plugin.file)));
             }
             hasher.add(operation.delegate.map_or("", |name| name.as_str()));

@@ -44,14 +44,14 @@ pub struct Resume {
 impl Resume {
     /// Opens the run of this name, or else the last unfinished one with this subject.
     pub fn open(settings: &Settings, name: Option<&str>, subject: &Subject) -> Result<Self, Diagnostic> {
-        let folder = &settings.folder;
-        if folder.path().exists() {
-            folder.make()?;
+        let dir = &settings.dir;
+        if dir.path().exists() {
+            dir.make()?;
         }
-        let lock = folder.lock();
-        let run = select::choose(folder, name, subject)?;
-        let mut history = History::read(folder, &run, &settings.keys)?;
-        history.finished_since = select::finished_since(folder, &run);
+        let lock = dir.lock();
+        let run = select::choose(dir, name, subject)?;
+        let mut history = History::read(dir, &run, &settings.keys)?;
+        history.finished_since = select::finished_since(dir, &run);
         Ok(Self { run, history, lock })
     }
 

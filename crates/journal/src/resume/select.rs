@@ -5,22 +5,22 @@ use foldhash::HashMap;
 
 use super::{Reason, Record};
 use crate::report::{CellStatus, Rows};
-use crate::storage::{Folder, Run, State, Subject};
+use crate::storage::{Dir, Run, State, Subject};
 
-pub(super) fn choose(folder: &Folder, name: Option<&str>, subject: &Subject) -> Result<Run, Diagnostic> {
+pub(super) fn choose(dir: &Dir, name: Option<&str>, subject: &Subject) -> Result<Run, Diagnostic> {
     let run = match name {
         Some(name) => {
-            let id = folder.find(name)?;
-            folder.run(&id)?.ok_or_else(|| Diagnostic::new(format!("run {id} never began")))?
+            let id = dir.find(name)?;
+            dir.run(&id)?.ok_or_else(|| Diagnostic::new(format!("run {id} never began")))?
         }
-        None => last_unfinished(folder, subject)?,
+        None => last_unfinished(dir, subject)?,
     };
     let id = &run.id;
     if run.state == State::Running {
         return Err(Diagnostic::new(format!("run {id} is still running")).hint("wait for it, or stop it"));
     }
     // Format 1 kept all results of every run, and let any run be resumed any number of times.
-    let later = later_runs(folder, id).into_iter().filter(|later| later.header.version > 1);
+    let later = later_runs(dir, id).into_iter().filter(|later| later.header.version > 1);
     let successor = later.rev().fold(None, |last: Option<Run>, later| {
         let predecessor = last.as_ref().map_or(id, |last| &last.id);
         if later.header.resumes.as_ref() == Some(predecessor) { Some(later) } else { last }
@@ -41,14 +41,14 @@ pub(super) fn choose(folder: &Folder, name: Option<&str>, subject: &Subject) -> 
 }
 
 /// The newest first.
-fn later_runs(folder: &Folder, id: &str) -> Vec<Run> {
-    folder.ids().iter().take_while(|later| later.as_str() > id).filter_map(|id| folder.run(id).ok().flatten()).collect()
+fn later_runs(dir: &Dir, id: &str) -> Vec<Run> {
+    dir.ids().iter().take_while(|later| later.as_str() > id).filter_map(|id| dir.run(id).ok().flatten()).collect()
 }
 
-fn last_unfinished(folder: &Folder, subject: &Subject) -> Result<Run, Diagnostic> {
+fn last_unfinished(dir: &Dir, subject: &Subject) -> Result<Run, Diagnostic> {
     let (mut same, mut others) = (Vec::<Run>::new(), Vec::new());
-    for id in folder.ids() {
-        let run = match folder.run(&id) {
+    for id in dir.ids() {
+        let run = match dir.run(&id) {
             // It may be the one that is meant, so the search never passes it.
             Err(error) if same.is_empty() => {
                 return Err(error.hint("remove it, or name an earlier run with --resume=RUN"));
@@ -88,7 +88,7 @@ fn last_unfinished(folder: &Folder, subject: &Subject) -> Result<Run, Diagnostic
     }
     let error = Diagnostic::new(format!(
         "there is no run of these playbooks to resume, with this inventory, limit and tags, in {}",
-        folder.path().display()
+        dir.path().display()
     ));
     let succeeded = same.first().map(|run| format!("run {} succeeded", run.id));
     let unfinished = others.iter().find(is_open).map(|run| {
@@ -121,15 +121,15 @@ impl FinishedSince {
     }
 }
 
-pub(super) fn finished_since(folder: &Folder, resumed: &Run) -> FinishedSince {
+pub(super) fn finished_since(dir: &Dir, resumed: &Run) -> FinishedSince {
     let (origin, mut finished) = (resumed.origin().0, FinishedSince::default());
     let is_beside = |run: &&Run| {
         // Format 1 did not name a resume's origin.
         let is_in_chain = run.origin().0 == origin || run.header.version == 1 && run.is_resume();
         !is_in_chain && run.subject().has_same_sources(resumed.subject()) && !run.subject().check
     };
-    for run in later_runs(folder, origin).iter().filter(is_beside) {
-        let Ok((rows, _)) = Rows::read(folder, run, None) else { continue };
+    for run in later_runs(dir, origin).iter().filter(is_beside) {
+        let Ok((rows, _)) = Rows::read(dir, run, None) else { continue };
         for cell in rows.cells.iter().filter(|cell| cell.status == CellStatus::Changed) {
             let task = rows.task(cell);
             let one = Finished { place: task.place.clone(), run: run.id.clone(), run_started: run.header.started };

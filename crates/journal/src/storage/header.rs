@@ -102,7 +102,7 @@ fn user_name() -> Option<String> {
 }
 
 fn work_tree(path: &Path) -> Option<&Path> {
-    path.ancestors().find(|folder| folder.join(".git").exists())
+    path.ancestors().find(|dir| dir.join(".git").exists())
 }
 
 /// The git work tree that holds the current directory, or else that directory.

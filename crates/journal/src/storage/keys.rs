@@ -8,7 +8,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use callsheet_yaml::vault::Keyring;
+use callsheet_vault::Keyring;
 use linux_keyutils::{Key, KeyPermissionsBuilder, KeyRing, KeyRingIdentifier, Permission};
 use serde::{Deserialize, Serialize};
 
@@ -27,7 +27,7 @@ type Salt = [u8; 16];
 pub struct KeySources {
     vault: Option<Arc<Keyring>>,
     uses_kernel: bool,
-    runtime_folder: Option<PathBuf>,
+    runtime_dir: Option<PathBuf>,
     /// Deriving it is slow, and both of a run's files want it.
     vault_key: OnceLock<Option<(Source, KeyBytes)>>,
 }
@@ -53,7 +53,7 @@ enum Source {
     Vault(Salt),
     /// The key's description.
     Kernel(String),
-    RuntimeFolder,
+    RuntimeDir,
 }
 
 impl KeySources {
@@ -68,16 +68,15 @@ impl KeySources {
     }
 
     /// Also uses this runtime directory, if it is private to the user and within none of `forbidden`.
-    pub fn with_runtime_folder(self, folder: &Path, forbidden: &[PathBuf]) -> Self {
+    pub fn with_runtime_dir(self, dir: &Path, forbidden: &[PathBuf]) -> Self {
         let is_private =
             |it: std::fs::Metadata| it.uid() == rustix::process::geteuid().as_raw() && it.mode() & 0o077 == 0;
-        let is_allowed = |folder: &PathBuf| {
+        let is_allowed = |dir: &PathBuf| {
             let mut forbidden = forbidden.iter().filter_map(|it| it.canonicalize().ok());
             // A service's home may be `/`.
-            folder.metadata().is_ok_and(is_private)
-                && !forbidden.any(|it| it != Path::new("/") && folder.starts_with(it))
+            dir.metadata().is_ok_and(is_private) && !forbidden.any(|it| it != Path::new("/") && dir.starts_with(it))
         };
-        Self { runtime_folder: folder.canonicalize().ok().filter(is_allowed), ..self }
+        Self { runtime_dir: dir.canonicalize().ok().filter(is_allowed), ..self }
     }
 
     /// The cipher's key as a file keeps it. Empty if there is nothing to wrap it under.
@@ -88,7 +87,7 @@ impl KeySources {
         let mut keys = Vec::from_iter(self.new_vault_key().clone());
         if keys.is_empty() || purpose == Purpose::Report {
             let in_kernel = self.uses_kernel.then(|| current_kernel_key(days)).flatten();
-            keys.extend(in_kernel.or_else(|| Some((Source::RuntimeFolder, self.current_runtime_key()?))));
+            keys.extend(in_kernel.or_else(|| Some((Source::RuntimeDir, self.current_runtime_key()?))));
         }
         let wrap = |(source, key)| Some((source, Cipher::with_key(key).ok()?.seal(cipher.key.to_vec())));
         let wrapped: Vec<(Source, Vec<u8>)> = keys.into_iter().filter_map(wrap).collect();
@@ -102,7 +101,7 @@ impl KeySources {
             match source {
                 Source::Vault(salt) => self.passwords().find_map(|password| open(vault_key(password, salt))),
                 Source::Kernel(name) => open(self.uses_kernel.then(|| stored_kernel_key(name))??),
-                Source::RuntimeFolder => open(self.stored_runtime_key()?),
+                Source::RuntimeDir => open(self.stored_runtime_key()?),
             }
         };
         let has_vault = wrapped.iter().any(|(source, _)| matches!(source, Source::Vault(_)));
@@ -125,7 +124,7 @@ impl KeySources {
     }
 
     fn runtime_file(&self) -> Option<PathBuf> {
-        Some(self.runtime_folder.as_ref()?.join("callsheet/journal-key"))
+        Some(self.runtime_dir.as_ref()?.join("callsheet/journal-key"))
     }
 
     fn stored_runtime_key(&self) -> Option<KeyBytes> {

@@ -243,9 +243,9 @@ impl Contents {
 mod tests {
     use super::*;
 
-    fn written(folder: &Path) -> PathBuf {
-        let path = folder.join("log");
-        let log = Log::create(&path, &folder.join("draft"), Frames::opening(&Header::default(), b"keys")).unwrap();
+    fn written(dir: &Path) -> PathBuf {
+        let path = dir.join("log");
+        let log = Log::create(&path, &dir.join("draft"), Frames::opening(&Header::default(), b"keys")).unwrap();
         for number in 1..=3u32 {
             let mut frames = log.frames();
             frames.push(&number, b"sealed");
@@ -260,8 +260,8 @@ mod tests {
 
     #[test]
     fn every_cut_and_every_altered_byte_is_noticed() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = written(folder.path());
+        let dir = tempfile::tempdir().unwrap();
+        let path = written(dir.path());
         let whole = std::fs::read(&path).unwrap();
         assert_eq!(numbers(&Contents::read(&path).unwrap()), [1, 2, 3]);
         assert_eq!(Contents::read_ends(&path).unwrap().totals.unwrap().hosts, 3);
@@ -279,9 +279,9 @@ mod tests {
 
     #[test]
     fn dropping_the_sealed_parts_keeps_the_rest() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = written(folder.path());
-        Contents::read(&path).unwrap().drop_sealed_parts(&folder.path().join("draft")).unwrap();
+        let dir = tempfile::tempdir().unwrap();
+        let path = written(dir.path());
+        Contents::read(&path).unwrap().drop_sealed_parts(&dir.path().join("draft")).unwrap();
         let contents = Contents::read(&path).unwrap();
         assert_eq!((numbers(&contents), contents.totals.unwrap().hosts), (vec![1, 2, 3], 3));
         assert!(contents.wrapped_keys.is_empty() && contents.raw_frames().all(|(_, sealed)| sealed.is_empty()));

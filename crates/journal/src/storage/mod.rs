@@ -1,13 +1,13 @@
 //! The files of the journal, and the keys that seal them. Nothing here knows what a task is.
 
-mod folder;
+mod dir;
 mod header;
 mod keys;
 mod log;
 mod seal;
 
-pub use folder::{Folder, Run, State};
-pub(crate) use folder::{damaged, unusable};
+pub use dir::{Dir, Run, State};
+pub(crate) use dir::{damaged, unusable};
 pub(crate) use header::{Header, Origin, boot_id};
 pub use header::{Subject, project_root};
 pub use keys::KeySources;

@@ -61,52 +61,51 @@ fn secrets_are_masked_in_failures() {
 
 #[test]
 fn content_travels_only_when_it_differs() {
-    let folder = tempfile::tempdir().unwrap();
+    let dir = tempfile::tempdir().unwrap();
     let mut controller = Controller { content: "hello", ..Controller::default() };
-    let mut copy = || call_with(&mut controller, folder.path(), "copy", json!({"_offer": 0, "dest": "$WORD"}));
+    let mut copy = || call_with(&mut controller, dir.path(), "copy", json!({"_offer": 0, "dest": "$WORD"}));
     assert_eq!(
         [&copy()["changed"], &copy()["changed"], &copy()["dest"]],
         [&json!(true), &json!(false), &json!("given")]
     );
     assert_eq!(controller.transfers, 1);
     for known in [json!(null), json!(HELLO_SHA1)] {
-        let result =
-            call_with(&mut controller, folder.path(), "fetch", json!({"src": "given", "_known_checksum": known}));
+        let result = call_with(&mut controller, dir.path(), "fetch", json!({"src": "given", "_known_checksum": known}));
         assert_eq!((&result["checksum"], &controller.download[..]), (&json!(HELLO_SHA1), &b"hello"[..]));
     }
 }
 
 #[test]
 fn a_damaged_transfer_leaves_the_old_file_and_nothing_else() {
-    let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("file"), "old").unwrap();
+    let dir = tempfile::tempdir().unwrap();
+    fs::write(dir.path().join("file"), "old").unwrap();
     let mut controller = Controller { content: "hell", ..Controller::default() };
-    assert_eq!(call_with(&mut controller, folder.path(), "copy", json!({"_offer": 0, "dest": "file"}))["failed"], true);
-    assert_eq!(fs::read(folder.path().join("file")).unwrap(), b"old");
-    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+    assert_eq!(call_with(&mut controller, dir.path(), "copy", json!({"_offer": 0, "dest": "file"}))["failed"], true);
+    assert_eq!(fs::read(dir.path().join("file")).unwrap(), b"old");
+    assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 1);
 }
 
 #[test]
 fn a_staged_file_is_never_wider_than_its_final_mode() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("file");
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().join("file");
     fs::write(&path, "").unwrap();
     fs::set_permissions(&path, fs::Permissions::from_mode(0o666)).unwrap();
     let args = json!({"path": "file", "line": "x", "mode": "0600", "validate": "sh -c 'stat -c %%a %s >seen'"});
-    assert_eq!(call(folder.path(), "lineinfile", args)["changed"], true);
-    assert_eq!(fs::read(folder.path().join("seen")).unwrap(), b"600\n");
+    assert_eq!(call(dir.path(), "lineinfile", args)["changed"], true);
+    assert_eq!(fs::read(dir.path().join("seen")).unwrap(), b"600\n");
 }
 
 #[test]
 fn edits_of_one_file_take_turns() {
-    let folder = tempfile::tempdir().unwrap();
+    let dir = tempfile::tempdir().unwrap();
     thread::scope(|scope| {
         for line in 0..32 {
-            let folder = folder.path();
-            scope.spawn(move || call(folder, "lineinfile", json!({"path": "a/b", "line": line, "create": true})));
+            let dir = dir.path();
+            scope.spawn(move || call(dir, "lineinfile", json!({"path": "a/b", "line": line, "create": true})));
         }
     });
-    assert_eq!(fs::read_to_string(folder.path().join("a/b")).unwrap().lines().count(), 32);
+    assert_eq!(fs::read_to_string(dir.path().join("a/b")).unwrap().lines().count(), 32);
 }
 
 fn is_running(pid: &str) -> bool {
@@ -123,11 +122,11 @@ fn a_daemon_that_holds_the_output_is_neither_awaited_nor_ended() {
 
 #[test]
 fn cancelling_ends_the_whole_process_group() {
-    let folder = tempfile::tempdir().unwrap();
-    let marker = folder.path().join("pid");
+    let dir = tempfile::tempdir().unwrap();
+    let marker = dir.path().join("pid");
     let mut controller = Controller { cancel_at: Some(&marker), ..Controller::default() };
     let args = json!({"_raw_params": "sleep 600 & echo $! >pid; wait"});
-    assert_eq!(call_with(&mut controller, folder.path(), "shell", args)["failed"], true);
+    assert_eq!(call_with(&mut controller, dir.path(), "shell", args)["failed"], true);
     let pid = fs::read_to_string(marker).unwrap();
     let ended = (0..1000).any(|_| {
         thread::sleep(std::time::Duration::from_millis(5));
@@ -145,26 +144,26 @@ fn large_input_and_output_do_not_block_each_other() {
 #[test]
 fn only_classic_sets_the_mode_of_an_existing_folder_that_a_tree_fills() {
     for (dialect, wanted) in [("classic", 0o700), ("modern", 0o755)] {
-        let folder = tempfile::tempdir().unwrap();
-        let inner = folder.path().join("a");
+        let dir = tempfile::tempdir().unwrap();
+        let inner = dir.path().join("a");
         fs::create_dir(&inner).unwrap();
         fs::set_permissions(&inner, fs::Permissions::from_mode(0o755)).unwrap();
         let tree = json!([{"path": "a", "kind": "directory"}, {"path": "a/f", "kind": "file", "offer": 0}]);
         let args = json!({"dest": ".", "directory_mode": "0700", "_tree": tree, "_dialect": dialect});
         let mut controller = Controller { content: "hello", ..Controller::default() };
-        assert_eq!(call_with(&mut controller, folder.path(), "copy", args)["changed"], true);
+        assert_eq!(call_with(&mut controller, dir.path(), "copy", args)["changed"], true);
         assert_eq!(inner.metadata().unwrap().permissions().mode() & 0o777, wanted, "{dialect}");
     }
 }
 
 #[test]
 fn a_new_folder_may_be_named_with_dots() {
-    let folder = tempfile::tempdir().unwrap();
-    let mode = |name| fs::metadata(folder.path().join(name)).unwrap().permissions().mode() & 0o777;
+    let dir = tempfile::tempdir().unwrap();
+    let mode = |name| fs::metadata(dir.path().join(name)).unwrap().permissions().mode() & 0o777;
     let before = mode(".");
     for name in ["a/b/.", "c/../d"] {
-        let args = json!({"path": folder.path().join(name), "state": "directory", "mode": "0751"});
-        assert_eq!(call(folder.path(), "file", args)["changed"], true, "{name}");
+        let args = json!({"path": dir.path().join(name), "state": "directory", "mode": "0751"});
+        assert_eq!(call(dir.path(), "file", args)["changed"], true, "{name}");
     }
     assert_eq!(["a", "a/b", "c", "d", "."].map(mode), [0o751, 0o751, 0o751, 0o751, before]);
 }

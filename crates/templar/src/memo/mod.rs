@@ -10,7 +10,7 @@
 //! - A write to a name that was read under `hostvars`, or a change to the inventory, empties the tree.
 //! - A new filter or test empties every tree.
 
-mod flight;
+mod in_flight;
 mod writes;
 
 use std::sync::Arc;
@@ -20,18 +20,18 @@ use std::time::{Duration, Instant};
 use callsheet_value::{Holds, Str, Value};
 use xxhash_rust::xxh3::xxh3_128;
 
-pub(crate) use flight::Claim;
-use flight::Flight;
-pub(crate) use writes::{Elsewhere, Writes};
+pub(crate) use in_flight::Claim;
+use in_flight::InFlight;
+pub(crate) use writes::{HostvarsDeps, Writes};
 
 use crate::compile::Compiled;
 use crate::render::Purpose;
-use crate::{Result, Scope, trail, views};
+use crate::{Result, Scope, render_stack, views};
 
 /// A template that has had so many results, and few of them wanted twice, is taken to differ by host.
-const PATIENCE: usize = 64;
+const MAX_UNSHARED_RESULTS: usize = 64;
 /// Even then, a small result that took this long is kept.
-const COSTLY: Duration = Duration::from_millis(1);
+const MIN_TIME_TO_KEEP: Duration = Duration::from_millis(1);
 const NODE_BYTES: usize = 96;
 
 #[derive(Clone, PartialEq)]
@@ -46,23 +46,23 @@ pub(crate) enum Read {
 pub(crate) struct Record {
     /// In order, each with the fingerprint of what it gave.
     pub(crate) own: Vec<(Read, u128)>,
-    pub(crate) elsewhere: Elsewhere,
+    pub(crate) hostvars: HostvarsDeps,
 }
 
 #[derive(Clone)]
 enum Node {
     Read(Read),
     Result(Value),
-    Claimed(Arc<Flight>),
+    Claimed(Arc<InFlight>),
 }
 
 #[derive(Default)]
 pub(crate) struct Tree {
     /// By a digest of the way there.
     nodes: foldhash::HashMap<u128, Node>,
-    elsewhere: Elsewhere,
-    /// When the oldest scope that read `elsewhere` was made.
-    born: Option<u64>,
+    hostvars: HostvarsDeps,
+    /// When the oldest scope that read `hostvars` was made.
+    created_at: Option<u64>,
     hits: usize,
     results: usize,
     bytes: usize,
@@ -84,7 +84,7 @@ pub(crate) fn recall_or(
     purpose: Purpose,
     render: impl FnOnce() -> Result<Value>,
 ) -> Result<Value> {
-    let _entered = trail::enter(scope, std::ptr::from_ref(compiled) as usize)?;
+    let _entered = render_stack::enter(scope, std::ptr::from_ref(compiled) as usize)?;
     if !scope.templar().settings.memo {
         return render();
     }
@@ -95,11 +95,12 @@ pub(crate) fn recall_or(
     let started = Instant::now();
     let mut value = render()?;
     // A table drawn from every host is worth making plain, since a lazy part would tie it to this render.
-    let drew_on_others = trail::with_current(|step| step.record.as_ref().is_some_and(|it| it.elsewhere.inventory));
+    let drew_on_others =
+        render_stack::with_current(|frame| frame.record.as_ref().is_some_and(|it| it.hostvars.inventory));
     if value.holds().any(Holds::OBJECT) && drew_on_others == Some(true) {
-        value = trail::speculate(|| views::without_lazies(&value, 0)).unwrap_or(value);
+        value = render_stack::speculate(|| views::without_lazies(&value, 0)).unwrap_or(value);
     }
-    if let Some(record) = trail::with_current(|step| step.record.take()).flatten()
+    if let Some(record) = render_stack::with_current(|frame| frame.record.take()).flatten()
         && !value.holds().any(Holds::OBJECT)
     {
         remember(scope, compiled, root, record, &value, started.elapsed());
@@ -110,23 +111,23 @@ pub(crate) fn recall_or(
 fn recall(scope: &Scope, compiled: &Compiled, mut path: u128) -> Option<Value> {
     loop {
         let mut tree = compiled.memo.lock();
-        if !tree.suits(scope, tree.born) {
+        if !tree.suits(scope, tree.created_at) {
             tree.clear(scope);
         }
-        if !tree.suits(scope, Some(scope.0.born)) {
+        if !tree.suits(scope, Some(scope.0.created_at)) {
             return None;
         }
         match tree.nodes.get(&path).cloned() {
             Some(Node::Result(value)) => {
                 tree.hits += 1;
-                if tree.elsewhere.inventory {
-                    trail::saw_elsewhere(&tree.elsewhere);
+                if tree.hostvars.inventory {
+                    render_stack::saw_hostvars(&tree.hostvars);
                 }
                 return Some(value);
             }
             Some(Node::Read(read)) => {
                 drop(tree);
-                path = below(path, &read, trail::replay(scope, &read)?);
+                path = below(path, &read, render_stack::replay(scope, &read)?);
             }
             Some(Node::Claimed(flight)) => {
                 drop(tree);
@@ -138,11 +139,11 @@ fn recall(scope: &Scope, compiled: &Compiled, mut path: u128) -> Option<Value> {
             }
             None if tree.differs_by_host() => return None,
             None => {
-                let (flight, claim) = Flight::start();
+                let (flight, claim) = InFlight::start();
                 tree.insert(scope, path, Node::Claimed(flight), 0);
                 // A claim that leads to no result counts too, or there would be no end of them.
                 tree.results += 1;
-                trail::with_current(|step| step.claim = Some(claim));
+                render_stack::with_current(|frame| frame.claim = Some(claim));
                 return None;
             }
         }
@@ -152,20 +153,22 @@ fn recall(scope: &Scope, compiled: &Compiled, mut path: u128) -> Option<Value> {
 fn remember(scope: &Scope, compiled: &Compiled, mut path: u128, record: Record, value: &Value, took: Duration) {
     let templar = scope.templar();
     let mut tree = compiled.memo.lock();
-    let has_claim = trail::with_current(|step| step.claim.is_some()) == Some(true);
-    let is_worth_it =
-        has_claim || !tree.differs_by_host() || took >= COSTLY && value.as_str().is_none_or(|text| text.len() < 4096);
-    if !is_worth_it || !templar.writes.is_unchanged(&record.elsewhere, scope.0.born) {
+    let has_claim = render_stack::with_current(|frame| frame.claim.is_some()) == Some(true);
+    let is_worth_it = has_claim
+        || !tree.differs_by_host()
+        || took >= MIN_TIME_TO_KEEP && value.as_str().is_none_or(|text| text.len() < 4096);
+    if !is_worth_it || !templar.writes.is_unchanged(&record.hostvars, scope.0.created_at) {
         return;
     }
-    if !tree.suits(scope, tree.born)
-        || tree.born.is_some_and(|born| !templar.writes.is_unchanged(&record.elsewhere, born))
+    if !tree.suits(scope, tree.created_at)
+        || tree.created_at.is_some_and(|created_at| !templar.writes.is_unchanged(&record.hostvars, created_at))
     {
         tree.clear(scope);
     }
-    if record.elsewhere.inventory {
-        tree.elsewhere.include(&record.elsewhere);
-        tree.born = Some(tree.born.map_or(scope.0.born, |born| born.min(scope.0.born)));
+    if record.hostvars.inventory {
+        tree.hostvars.include(&record.hostvars);
+        tree.created_at =
+            Some(tree.created_at.map_or(scope.0.created_at, |created_at| created_at.min(scope.0.created_at)));
     }
     for (read, fingerprint) in record.own {
         match tree.nodes.get(&path) {
@@ -186,11 +189,11 @@ fn remember(scope: &Scope, compiled: &Compiled, mut path: u128, record: Record, 
 
 impl Tree {
     fn suits(&self, scope: &Scope, since: Option<u64>) -> bool {
-        since.is_none_or(|since| scope.templar().writes.is_unchanged(&self.elsewhere, since))
+        since.is_none_or(|since| scope.templar().writes.is_unchanged(&self.hostvars, since))
     }
 
     fn differs_by_host(&self) -> bool {
-        self.results > PATIENCE && self.hits < self.results / 4
+        self.results > MAX_UNSHARED_RESULTS && self.hits < self.results / 4
     }
 
     fn insert(&mut self, scope: &Scope, path: u128, node: Node, bytes: usize) {

@@ -7,14 +7,14 @@ use parking_lot::RwLock;
 
 /// What a render read under `hostvars`. It goes by name, so checking it costs nothing for each host.
 #[derive(Clone, Default)]
-pub(crate) struct Elsewhere {
+pub(crate) struct HostvarsDeps {
     /// Whether it read anything there, if only which hosts exist.
     pub(crate) inventory: bool,
     every_name: bool,
     names: foldhash::HashSet<Str>,
 }
 
-impl Elsewhere {
+impl HostvarsDeps {
     /// `None` stands for all names.
     pub(crate) fn add(&mut self, name: Option<&Str>) {
         self.inventory = true;
@@ -63,7 +63,7 @@ impl Writes {
         log.epoch = self.clock.fetch_add(1, SeqCst) + 1;
     }
 
-    pub(crate) fn is_unchanged(&self, read: &Elsewhere, since: u64) -> bool {
+    pub(crate) fn is_unchanged(&self, read: &HostvarsDeps, since: u64) -> bool {
         if !read.inventory || self.now() <= since {
             return true;
         }

@@ -4,7 +4,7 @@ use crate::{DIALECTS, scope};
 
 #[test]
 fn templates_use_one_another() {
-    let folder = tempfile::tempdir().unwrap();
+    let dir = tempfile::tempdir().unwrap();
     for (name, text) in [
         ("base", "<{% block a %}base{% endblock %}|{{ self.a() }}|{% block b %}{{ title }}{% endblock %}>"),
         ("middle", "{% extends 'base' %}{% block a %}{{ super() }}+middle{% endblock %}"),
@@ -14,9 +14,9 @@ fn templates_use_one_another() {
         ),
         ("row", "{{ i }}{{ user }}\n"),
     ] {
-        std::fs::write(folder.path().join(name), text).unwrap();
+        std::fs::write(dir.path().join(name), text).unwrap();
     }
-    let options = TemplateOptions { folders: vec![folder.path().into()], ..TemplateOptions::default() };
+    let options = TemplateOptions { dirs: vec![dir.path().into()], ..TemplateOptions::default() };
     for (template, expected) in [
         (
             "{% extends 'middle' %}x{% set title = 'T' %}{% block a %}{{ super() }}+last{% endblock %}",

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 
 use callsheet_source::Diagnostic;
-use callsheet_templar::{Error, Function, Hosts, Kind, Looked, Plugins, Scope, Settings, Templar, Variables};
+use callsheet_templar::{Error, Function, Hosts, Kind, LookupResult, Plugins, Scope, Settings, Templar, Variables};
 use callsheet_value::{Dialect, Dict, List, Value, dict};
 
 use crate::{DIALECTS, trusted, with_large_stack, yaml};
@@ -14,13 +14,13 @@ use crate::{DIALECTS, trusted, with_large_stack, yaml};
 struct Counter(Arc<AtomicI64>);
 
 impl Plugins for Counter {
-    fn lookup(&self, name: &str, terms: &[Value], _: &Dict, scope: &Scope) -> Result<Looked, Error> {
+    fn lookup(&self, name: &str, terms: &[Value], _: &Dict, scope: &Scope) -> Result<LookupResult, Error> {
         let value = match name {
             "tick" => self.0.fetch_add(1, SeqCst).into(),
             "vars" => scope.variable(&terms[0].to_text())?.into(),
             _ => scope.with(dict! { "v0" => &terms[1] }).render(&trusted(&format!("{{{{ {} }}}}", terms[0])))?,
         };
-        Ok(Looked { values: Value::list([value]), repeatable: name != "tick" })
+        Ok(LookupResult { values: Value::list([value]), repeatable: name != "tick" })
     }
 
     fn function(&self, _: Kind, name: &str) -> Option<Arc<dyn Function>> {

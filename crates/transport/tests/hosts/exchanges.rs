@@ -34,12 +34,11 @@ fn a_batch_costs_one_round_trip_and_an_unchanged_file_does_not_travel() {
 
 #[test]
 fn callers_share_one_agent_without_waiting_for_each_other() {
-    let (transport, folder) = (Transport::new(Options::default()), tempfile::tempdir().unwrap());
+    let (transport, dir) = (Transport::new(Options::default()), tempfile::tempdir().unwrap());
     let meet = |number: u32| {
-        let folder = folder.path().display();
-        let command = format!(
-            "cd {folder}; touch {number}; until [ $(ls | wc -l) = 8 ]; do sleep 0.02; done; echo {number} $PPID"
-        );
+        let dir = dir.path().display();
+        let command =
+            format!("cd {dir}; touch {number}; until [ $(ls | wc -l) = 8 ]; do sleep 0.02; done; echo {number} $PPID");
         let request = Request { timeout: Some(Duration::from_secs(60)), ..shell(&command) };
         all(&transport, &local(), vec![request]).remove(0).unwrap()["stdout"].as_str().unwrap().to_owned()
     };

@@ -83,7 +83,7 @@ fn passwords_and_host_keys_decide_who_gets_in() {
 fn a_login_lasts_until_it_is_reset_even_with_control_persist() {
     let rig = Rig::new();
     let args = Some("-o ControlMaster=auto -o ControlPersist=20s".to_owned());
-    let control_path_dir = Some(rig.folder.path().join("control").display().to_string());
+    let control_path_dir = Some(rig.dir.path().join("control").display().to_string());
     let root = endpoint(Ssh { args, control_path_dir, ..rig.ssh("root") });
     let by_a_run_of_its_own = |client| {
         let transport = rig.transport_for(client, &Notes::default());
@@ -109,7 +109,7 @@ fn a_host_that_answers_nonsense_fails() {
         ("yes", "without end"),
     ];
     for (number, (script, error)) in answers.into_iter().enumerate() {
-        let client = rig.folder.path().join(format!("ssh{number}"));
+        let client = rig.dir.path().join(format!("ssh{number}"));
         std::fs::write(&client, format!("#!/bin/sh\n{script}\n")).unwrap();
         std::fs::set_permissions(&client, PermissionsExt::from_mode(0o755)).unwrap();
         let said =
@@ -146,9 +146,9 @@ fn without_shortcuts_each_task_has_an_agent_of_its_own() {
 }
 
 /// An `ssh` that only runs `script`, and a login that uses it with this ssh_config.
-fn with_stand_in(folder: &Path, script: &str, config: &str, host: &str) -> Ssh {
-    let (program, file) = (folder.join("ssh"), folder.join("config"));
-    std::fs::write(&program, format!("#!/bin/sh\ncd {}\n{script}\nexit 255\n", folder.display())).unwrap();
+fn with_stand_in(dir: &Path, script: &str, config: &str, host: &str) -> Ssh {
+    let (program, file) = (dir.join("ssh"), dir.join("config"));
+    std::fs::write(&program, format!("#!/bin/sh\ncd {}\n{script}\nexit 255\n", dir.display())).unwrap();
     std::fs::set_permissions(&program, PermissionsExt::from_mode(0o755)).unwrap();
     std::fs::write(&file, config).unwrap();
     let args = Some(format!("-F {}", file.display()));
@@ -163,9 +163,9 @@ fn the_default_keepalive_gives_way_to_ssh_config() {
         ("ServerAliveCountMax 9", "9 30"),
         ("Match exec true\nServerAliveInterval 7", "3 7"),
     ] {
-        let folder = tempfile::tempdir().unwrap();
+        let dir = tempfile::tempdir().unwrap();
         let script = r#"ssh -G "$@" | sed -n 's/^serveralive[a-z]* //p' | xargs >&2"#;
-        let login = endpoint(with_stand_in(folder.path(), script, config, "node"));
+        let login = endpoint(with_stand_in(dir.path(), script, config, "node"));
         let error = all(&Transport::new(Options::default()), &login, vec![shell("true")]).remove(0).unwrap_err();
         assert!(format!("{error:?}").contains(&format!("ssh: {expected}\"")), "{config}: {error:?}");
     }
@@ -174,15 +174,15 @@ fn the_default_keepalive_gives_way_to_ssh_config() {
 #[test]
 fn a_jump_host_in_ssh_config_gets_eight_logins_at_once() {
     for config in ["Host n*\nProxyJump gate", "ProxyCommand false", "Match exec true\nProxyJump gate"] {
-        let (folder, transport) = (tempfile::tempdir().unwrap(), &Transport::new(Options::default()));
-        let ssh = with_stand_in(folder.path(), "echo 1 >>count; sleep 0.5; echo -1 >>count", config, "");
+        let (dir, transport) = (tempfile::tempdir().unwrap(), &Transport::new(Options::default()));
+        let ssh = with_stand_in(dir.path(), "echo 1 >>count; sleep 0.5; echo -1 >>count", config, "");
         std::thread::scope(|scope| {
             for number in 0..16 {
                 let login = endpoint(Ssh { host: format!("n{number}"), ..ssh.clone() });
                 scope.spawn(move || all(transport, &login, vec![shell("true")]));
             }
         });
-        let changes = std::fs::read_to_string(folder.path().join("count")).unwrap();
+        let changes = std::fs::read_to_string(dir.path().join("count")).unwrap();
         let at_once = changes.lines().scan(0, |now, change| {
             *now += change.parse::<i32>().unwrap();
             Some(*now)

@@ -40,7 +40,7 @@ impl Notes {
 
 /// One fresh host without Python, and a transport with the client that `CALLSHEET_SSH` names.
 pub struct Rig {
-    pub folder: tempfile::TempDir,
+    pub dir: tempfile::TempDir,
     pub transport: Transport,
     pub port: u16,
 }
@@ -49,9 +49,9 @@ impl Rig {
     pub fn new() -> Self {
         static NEXT: AtomicU32 = AtomicU32::new(0);
         let port = (3000 + std::process::id() % 400 * 64 + NEXT.fetch_add(1, Ordering::Relaxed)) as u16;
-        let folder = tempfile::tempdir().unwrap();
+        let dir = tempfile::tempdir().unwrap();
         let mut up = Command::new(FLEET);
-        up.arg("up").arg(folder.path().join("fleet")).args([
+        up.arg("up").arg(dir.path().join("fleet")).args([
             "1",
             "--no-python",
             "--net",
@@ -61,11 +61,11 @@ impl Rig {
         ]);
         let started = up.output().unwrap();
         assert!(started.status.success(), "these tests need root, sshd and sudo (run tools/peers): {started:?}");
-        let askpass = folder.path().join("askpass");
+        let askpass = dir.path().join("askpass");
         std::fs::write(&askpass, "#!/bin/sh\ncat \"$CALLSHEET_ASKPASS_FILE\"\n").unwrap();
         std::fs::set_permissions(&askpass, PermissionsExt::from_mode(0o755)).unwrap();
         let client = std::env::var("CALLSHEET_SSH").is_ok_and(|name| name == "builtin").then_some(Client::Builtin);
-        Self { folder, port, transport: Transport::new(Options { askpass, client, ..Options::default() }) }
+        Self { dir, port, transport: Transport::new(Options { askpass, client, ..Options::default() }) }
     }
 
     pub fn transport_for(&self, client: Client, notes: &Notes) -> Transport {
@@ -77,16 +77,16 @@ impl Rig {
         format!("127.{}.0.1", net())
     }
 
-    /// A file in the folder where `here` runs.
+    /// A file in the directory where `here` runs.
     pub fn path(&self, name: &str) -> String {
-        self.folder.path().join(name).display().to_string()
+        self.dir.path().join(name).display().to_string()
     }
 
     /// Runs a script on the controller, with the host's `$HOST` and `$PORT`.
     pub fn here(&self, script: &str) -> String {
         let mut shell = Command::new("sh");
         shell.args(["-efc", script]).env("HOST", self.address()).env("PORT", self.port.to_string());
-        let output = shell.current_dir(self.folder.path()).output().unwrap();
+        let output = shell.current_dir(self.dir.path()).output().unwrap();
         assert!(output.status.success(), "{script}: {output:?}");
         String::from_utf8_lossy(&output.stdout).trim().to_owned()
     }
@@ -102,7 +102,7 @@ impl Rig {
     }
 
     pub fn file(&self, name: &str) -> PathBuf {
-        self.folder.path().join("fleet").join(name)
+        self.dir.path().join("fleet").join(name)
     }
 
     pub fn ssh(&self, user: &str) -> Ssh {

@@ -3,7 +3,7 @@ mod generated;
 use std::sync::Arc;
 
 use callsheet_value::{Dialect, Trust, Value};
-use callsheet_yaml::vault::{self, Key, Keyring};
+use callsheet_vault::{self as vault, Key, Keyring};
 use callsheet_yaml::{DumpOptions, Loader, dump, load_all, load_str};
 
 /// `token: hush-4471`, as ansible-vault wrote it under the password `open-sesame`.
@@ -97,11 +97,11 @@ fn values_are_written_as_pyyaml_writes_them() {
 
 #[test]
 fn a_vault_opens_however_it_was_saved_and_its_values_are_secret() {
-    let folder = tempfile::tempdir().unwrap();
+    let dir = tempfile::tempdir().unwrap();
     for (name, saved) in
         [("plain", VAULT.to_owned()), ("marked", format!("\u{feff}\n {}\n\n", VAULT.replace('\n', " \r\n")))]
     {
-        let (path, loader) = (folder.path().join(name), loader("open-sesame"));
+        let (path, loader) = (dir.path().join(name), loader("open-sesame"));
         std::fs::write(&path, saved).unwrap();
         let token = field(&loader.load(&path).unwrap(), "token").as_text().unwrap().clone();
         assert!(token.is_secret() && token.span().unwrap().line_text().is_none());

@@ -34,7 +34,7 @@ fn items(text: &str) -> Items<char> {
 /// The handlers that are still notified. `s` is always skipped.
 struct Notified(RefCell<Vec<char>>);
 
-impl Surroundings<char> for Notified {
+impl RunContext<char> for Notified {
     fn gathering(&self) -> Option<char> {
         Some('G')
     }
@@ -50,14 +50,14 @@ impl Surroundings<char> for Notified {
 
 /// `events` holds words such as `a!`: after `a`, fail. `?` is unreachable, `~` clears errors, and `.` ends the host.
 fn trace(play: &str, events: &str) -> String {
-    let (mut host, around) = (HostState::new(items(play)).after_gathering(), Notified(vec!['1', '2', '3'].into()));
+    let (mut host, context) = (HostState::new(items(play)).after_gathering(), Notified(vec!['1', '2', '3'].into()));
     let (mut ran, mut positions) = (String::new(), Vec::new());
-    while let Some(instruction) = host.advance(&around, &mut Vec::new()) {
+    while let Some(instruction) = host.advance(&context, &mut Vec::new()) {
         ran.push(instruction);
         let mut position = Vec::new();
         host.position(&mut position);
         positions.push(position);
-        around.0.borrow_mut().retain(|handler| *handler != instruction);
+        context.0.borrow_mut().retain(|handler| *handler != instruction);
         let own = events.split(' ').find_map(|word| word.strip_prefix(instruction)).unwrap_or_default();
         for event in [instruction].into_iter().chain(own.chars()) {
             host.apply(match event {
@@ -131,9 +131,9 @@ fn what_counts_as_rescued() {
         ("((F|r))", 2, [true; 3]),
         ("(a|r|F)", 3, [false, false, true]),
     ] {
-        let (mut host, around) = (HostState::new(items(play)), Notified(vec!['1'].into()));
+        let (mut host, context) = (HostState::new(items(play)), Notified(vec!['1'].into()));
         for _ in 0..steps {
-            if host.advance(&around, &mut Vec::new()) == Some('F') {
+            if host.advance(&context, &mut Vec::new()) == Some('F') {
                 host.apply(Transition::FlushHandlers);
             }
         }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use base64::Engine;
-use callsheet_report::node_set;
+use callsheet_output::node_set;
 use callsheet_source::Diagnostic;
 use foldhash::HashMap;
 use indexmap::IndexMap;
@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::{Cell, Rows, TaskRow};
 use crate::format1;
 use crate::resume::History;
-use crate::storage::{Contents, Folder, KeySources, Run, State};
+use crate::storage::{Contents, Dir, KeySources, Run, State};
 
 const FRAME: &str = include_str!("page.html");
 const STYLE: &str = include_str!("page.css");
@@ -35,11 +35,11 @@ fn natural(name: &str) -> Vec<(usize, &[u8])> {
     pieces.map(|piece| (if piece[0].is_ascii_digit() { piece.len() } else { 0 }, piece)).collect()
 }
 
-fn in_flight(folder: &Folder, run: &Run) -> Vec<Value> {
+fn in_flight(dir: &Dir, run: &Run) -> Vec<Value> {
     let history = match (run.state, run.header.version) {
         (State::Running | State::Ended(0), _) => return Vec::new(),
-        (_, 1) => format1::history(folder, run, None),
-        _ => Contents::read(&folder.spool(&run.id)).and_then(|contents| History::from_spool(&contents, None)),
+        (_, 1) => format1::history(dir, run, None),
+        _ => Contents::read(&dir.spool(&run.id)).and_then(|contents| History::from_spool(&contents, None)),
     };
     let mut hosts = IndexMap::<&str, BTreeSet<&str>>::new();
     for past in history.iter().flat_map(|history| history.records.values()).filter(|past| past.is_in_flight()) {
@@ -50,10 +50,10 @@ fn in_flight(folder: &Folder, run: &Run) -> Vec<Value> {
 
 impl Report {
     /// Whatever is sealed under a key that `keys` lack is left out, with a warning.
-    pub fn read(folder: &Folder, id: &str, keys: &KeySources) -> Result<Self, Diagnostic> {
-        let run = folder.run(id)?.ok_or_else(|| Diagnostic::new(format!("run {id} never began")))?;
-        let (rows, warnings) = Rows::read(folder, &run, Some(keys))?;
-        Ok(Self { in_flight: in_flight(folder, &run), run, rows, warnings })
+    pub fn read(dir: &Dir, id: &str, keys: &KeySources) -> Result<Self, Diagnostic> {
+        let run = dir.run(id)?.ok_or_else(|| Diagnostic::new(format!("run {id} never began")))?;
+        let (rows, warnings) = Rows::read(dir, &run, Some(keys))?;
+        Ok(Self { in_flight: in_flight(dir, &run), run, rows, warnings })
     }
 
     /// Batches, and hosts that walk alone, each have their own copy of a task. Here the copies are one, while a task
