@@ -1,7 +1,7 @@
 //! Whatever a host sends gives the same frames however it is cut into reads.
 #![no_main]
 
-use callsheet_protocol::bootstrap::Greeting;
+use callsheet_protocol::bootstrap::BootstrapOutput;
 use callsheet_protocol::frame::Decoder;
 use callsheet_protocol::{FromAgent, ToAgent};
 
@@ -29,7 +29,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     agent.push(bytes);
     while let Ok(Some(_)) = agent.frame::<ToAgent>() {}
 
-    let mut greeting = Greeting::default();
-    greeting.push(bytes);
-    while greeting.signal().is_some() {}
+    let mut output = BootstrapOutput::default();
+    output.push(bytes);
+    while output.signal().is_some() {}
 });

@@ -39,10 +39,10 @@ pub struct Flags {
     #[arg(long, conflicts_with = "one_line")]
     diff_hosts: bool,
     /// Also write each host's result to a file in this directory
-    #[arg(short, long, value_name = "FOLDER")]
+    #[arg(short, long, value_name = "DIRECTORY")]
     tree: Option<PathBuf>,
     /// The directory that stands in for a playbook's, for roles and group_vars
-    #[arg(long, value_name = "FOLDER")]
+    #[arg(long, value_name = "DIRECTORY")]
     playbook_dir: Option<PathBuf>,
     /// Seconds after which the task is stopped
     #[arg(long, value_name = "SECONDS")]

@@ -218,24 +218,24 @@ pub fn sinks(setup: &Setup, name: &str, check: bool, others: bool) -> Result<Vec
     let name = if wraps { original.as_deref().unwrap_or(usual) } else { name };
     let mut sinks =
         Vec::from_iter(folded_sink(setup, name).filter(|_| !wraps).or_else(|| main_sink(setup, name, check)));
-    let foreign_main = sinks.is_empty().then(|| name.to_owned());
-    if foreign_main.is_some() && setup.catalog.plugin("callback", name, &[])?.is_none() {
+    let python_main = sinks.is_empty().then(|| name.to_owned());
+    if python_main.is_some() && setup.catalog.plugin("callback", name, &[])?.is_none() {
         return Err(Diagnostic::new(format!("Invalid callback for stdout specified: {name}")));
     }
     sinks.push(Box::new(setup.notices.clone()));
-    let mut foreign = Vec::new();
+    let mut python_others = Vec::new();
     for name in setup.config.list(keys::CALLBACKS_ENABLED).into_iter().filter(|_| others) {
         match extra_sink(setup, &name) {
             Some(sink) => sinks.push(sink),
             None if main_sink(setup, &name, check).is_some() => {}
-            None => foreign.push(name),
+            None => python_others.push(name),
         }
     }
     sinks.push(Box::new(Callbacks::new(
         setup.python.clone(),
         Box::new(Shared(setup.notices.clone())),
-        foreign_main,
-        foreign,
+        python_main,
+        python_others,
         others,
     )?));
     if let Some(path) = setup.config.path(keys::CALLSHEET_EVENTS) {

@@ -153,7 +153,7 @@ pub fn assemble(
         link: Arc::new(transport(config, hearer.clone())),
         console,
         sink,
-        cache: foreign_cache(setup)?,
+        cache: python_cache(setup)?,
     })?;
     hearer.get_or_init(|| Arc::downgrade(&engine));
     engine.set_bridge(setup.python.bridge(&engine));
@@ -180,7 +180,7 @@ fn transport(config: &Config, engine: Arc<OnceLock<Weak<Engine>>>) -> Transport 
     })
 }
 
-fn foreign_cache(setup: &Setup) -> Result<Option<Arc<dyn CachePlugin>>, Diagnostic> {
+fn python_cache(setup: &Setup) -> Result<Option<Arc<dyn CachePlugin>>, Diagnostic> {
     let plugin = setup.config.text(keys::CACHE_PLUGIN).unwrap_or_default();
     if matches!(short_name(&plugin), "memory" | "jsonfile") {
         return Ok(None);

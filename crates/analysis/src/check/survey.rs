@@ -20,7 +20,7 @@ pub(super) struct Survey {
     pub handlers: HashSet<String>,
     /// Whether some include is named by a template, and so may define anything.
     pub has_unseen_tasks: bool,
-    pub has_foreign_modules: bool,
+    pub has_python_modules: bool,
     followed: HashSet<Option<Span>>,
 }
 
@@ -117,7 +117,7 @@ impl Survey {
             }
             _ => {}
         }
-        self.has_foreign_modules |= task.native().is_none();
+        self.has_python_modules |= task.native().is_none();
         self.registered.extend(task.register.iter().map(Value::to_text));
         self.variables.extend(
             task.looping

@@ -176,7 +176,7 @@ impl Check<'_> {
             if !survey.variables.contains(name.as_str()) && !survey.registered.contains(name.as_str()) {
                 let unknown = Diagnostic::new(format!(
                     "`{name}` is defined nowhere{}",
-                    if survey.has_foreign_modules { ", unless a module returns it as a fact" } else { "" }
+                    if survey.has_python_modules { ", unless a module returns it as a fact" } else { "" }
                 ))
                 .at(place(text, name))
                 .highlighting(name.as_str());

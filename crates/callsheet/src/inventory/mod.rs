@@ -47,7 +47,7 @@ pub struct Flags {
     #[arg(long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// The directory that stands in for a playbook's, for group_vars and host_vars
-    #[arg(long, value_name = "FOLDER")]
+    #[arg(long, value_name = "DIRECTORY")]
     playbook_dir: Option<PathBuf>,
     #[command(flatten)]
     hosts: flags::Hosts,

@@ -5,20 +5,19 @@ use std::sync::Arc;
 
 use callsheet_events::Event;
 use callsheet_inventory::HostId;
-use callsheet_playbook::{Play, RoleDefinition};
+use callsheet_playbook::{Play, RoleDefinition, Task};
 use callsheet_source::{Diagnostic, Span};
 use callsheet_value::Str;
 use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 
-use super::handlers::Handlers;
+use super::handlers::{Handlers, is_include};
 use super::play_hosts::PlayHosts;
 use super::program::Instruction;
-use super::recording;
 use super::state_machine::{Boundary, HostState, RunContext, Transition};
 use crate::pool::Semaphore;
 use crate::vars::PlayVars;
-use crate::{Engine, HandlerFrame};
+use crate::{BlockFrame, Engine, HandlerFrame, Position};
 
 /// A host's position in its batch.
 pub(super) type HostIndex = usize;
@@ -229,7 +228,47 @@ impl Batch {
     }
 }
 
+impl Host {
+    pub fn position(&self) -> Position {
+        Position {
+            blocks: self.state.written_blocks().map(|(id, is_cleanup)| BlockFrame { id, is_cleanup }).collect(),
+            is_rescuable: self.state.would_be_rescued(),
+            handler: self.handler.clone().filter(|_| self.state.is_in_handlers()),
+            batch: Vec::new(),
+        }
+    }
+}
+
+impl Batch {
+    pub fn note_handler_ran(&self, handler: &Task, hosts: impl IntoIterator<Item = HostIndex>) {
+        if let Some(recorder) = self.engine.recorder() {
+            let title = handler.handler_title();
+            hosts.into_iter().for_each(|host| recorder.handler_ran(&self.names[host], &self.play.head, &title));
+        }
+    }
+
+    /// The titles of the handlers that an earlier run left: those that this task had notified, or without one the rest.
+    pub fn pending_handlers(&self, host: HostIndex, notifier: Option<&Task>) -> Vec<String> {
+        let recorder = self.engine.recorder();
+        recorder.map(|it| it.pending_handlers(&self.names[host], &self.play.head, notifier)).unwrap_or_default()
+    }
+}
+
 impl BatchState {
+    fn note_passed(&self, batch: &Batch, host: HostIndex, boundary: Boundary) {
+        match boundary {
+            Boundary::Rescued { block } => {
+                _ = batch.engine.recorder().inspect(|it| it.rescued(&batch.names[host], block))
+            }
+            Boundary::HandlerEnded { index } => {
+                let handler = self.handlers.task(index);
+                if is_include(handler) {
+                    batch.note_handler_ran(handler, [host]);
+                }
+            }
+        }
+    }
+
     pub fn next(&self, batch: &Batch, host: HostIndex) -> Next {
         let (mut state, mut passed) = (self.hosts[host].state.clone(), Vec::new());
         let instruction = state.advance(&HostContext { batch, shared: self, host }, &mut passed);
@@ -238,7 +277,7 @@ impl BatchState {
 
     pub fn start(&mut self, batch: &Batch, host: HostIndex, next: Next) {
         self.hosts[host].state = next.state;
-        next.passed.into_iter().for_each(|boundary| recording::pass(batch, self, host, boundary));
+        next.passed.into_iter().for_each(|boundary| self.note_passed(batch, host, boundary));
     }
 
     pub fn apply(&mut self, batch: &Batch, host: HostIndex, transition: Transition<Instruction>) {
@@ -251,7 +290,7 @@ impl BatchState {
             && matches!(own.state, HostState::Running(_))
             && let Some(recorder) = batch.engine.recorder()
         {
-            recorder.failed(&batch.names[host], None, &recording::position(own));
+            recorder.failed(&batch.names[host], None, &own.position());
         }
         own.state.apply(transition);
     }
@@ -340,7 +379,7 @@ impl RunContext<Instruction> for HostContext<'_> {
             Instruction::Flush { ends_play } => {
                 shared.hosts[host].notifications.is_empty()
                     && shared.hosts_notified == 0
-                    && (!ends_play || recording::pending_handlers(batch, host, None).is_empty())
+                    && (!ends_play || batch.pending_handlers(host, None).is_empty())
             }
             _ => batch.engine.rules.repeated_roles_are_jumped && shared.repeats_role(host, instruction),
         }

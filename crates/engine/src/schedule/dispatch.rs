@@ -97,7 +97,7 @@ fn run_task(
     let at_once = policy.throttle.min(if batch.is_lockstep() { runners.len() } else { batch.ids.len() });
     step.needs_slots = engine.slots.is_some() && at_once > SLOT_COUNT;
     recording::prepare(batch, &mut step, hosts[0], policy.once);
-    step.is_whole_handler = handler.is_some() && !recording::is_include(task);
+    step.is_whole_handler = handler.is_some() && !super::handlers::is_include(task);
     let (info, may_notify) = (step.info.clone(), step.handler_titles.is_some());
     tracing::debug!(task = info.name, hosts = runners.len(), needs_slots = step.needs_slots, "starting a task");
     engine.emit(&Event::TaskStarted { task: &info, hosts: runners.len() });
@@ -117,7 +117,7 @@ fn run_task(
         runners.iter().for_each(|host| recording::notify_pending(batch, state, *host, Some(task)));
     }
     if handler.is_some() && policy.once && outcomes.failed.is_empty() && outcomes.unreachable.is_empty() {
-        recording::handler_ran(batch, task, (0..batch.ids.len()).filter(|host| *host != runners[0]));
+        batch.note_handler_ran(task, (0..batch.ids.len()).filter(|host| *host != runners[0]));
     }
     include::load(batch, task, &info, wanted, &mut outcomes)?;
     if policy.is_fatal_for_all && !(outcomes.failed.is_empty() && outcomes.unreachable.is_empty()) {

@@ -117,3 +117,8 @@ fn rendered_name(engine: &Engine, play: &Arc<PlayVars>, handler: &Task) -> Optio
     }
     name.map(|name| name.to_text())
 }
+
+/// Such a handler has run only once what it included has.
+pub(super) fn is_include(handler: &Task) -> bool {
+    matches!(handler.native(), Some("include_role" | "include_tasks"))
+}

@@ -1,11 +1,11 @@
 //! A play's tree as instructions for the state machine, without the tasks that the tags leave out.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use callsheet_playbook::{Node, Play, RoleDefinition, Task};
 use callsheet_source::Diagnostic;
 
-use super::recording;
 use super::state_machine::{Block, Item, Items};
 use crate::Engine;
 use crate::vars::PlayVars;
@@ -69,12 +69,7 @@ impl Compiler<'_> {
                     if is_plain && body.iter().all(is_handler) {
                         items.extend(body);
                     } else {
-                        items.push(Item::Block(Arc::new(Block {
-                            id: (!is_plain).then(recording::new_id),
-                            body,
-                            rescue,
-                            always,
-                        })));
+                        items.push(Item::Block(Arc::new(Block { id: (!is_plain).then(new_id), body, rescue, always })));
                     }
                 }
                 Node::Role(body) => {
@@ -95,4 +90,10 @@ impl Compiler<'_> {
 
 fn is_handler(item: &Item<Instruction>) -> bool {
     matches!(item, Item::Instruction(Instruction::Task(task)) if task.context.handlers)
+}
+
+/// An id for a block, or a pass through a handler.
+pub(super) fn new_id() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    NEXT.fetch_add(1, Relaxed)
 }

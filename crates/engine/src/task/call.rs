@@ -88,7 +88,7 @@ impl Call<'_> {
         Ok(self.route()?.python.as_deref())
     }
 
-    /// Where the task runs. With a foreign connection plugin, it holds the settings that SSH would have used.
+    /// Where the task runs. With a Python connection plugin, it holds the settings that SSH would have used.
     pub fn endpoint(&self) -> Result<&Endpoint, Error> {
         Ok(&self.route()?.endpoint)
     }

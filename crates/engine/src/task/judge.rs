@@ -159,10 +159,10 @@ impl Call<'_> {
             }
             if attempt > retries {
                 reply.result.insert("attempts", retries);
-                let excused = !task.failed_when.is_empty() && !reply.is_failed();
-                if !excused || self.engine().rules.spent_retries_say_failed {
+                let failure_ignored = !task.failed_when.is_empty() && !reply.is_failed();
+                if !failure_ignored || self.engine().rules.spent_retries_say_failed {
                     reply.result.insert("failed", true);
-                    reply.failure_ignored = excused;
+                    reply.failure_ignored = failure_ignored;
                 }
                 return Ok(reply);
             }

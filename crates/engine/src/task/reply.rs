@@ -138,7 +138,7 @@ impl Reply {
         .unwrap_or(Status::Ok)
     }
 
-    /// What a module printed. None of its text is ever a template, and none of its keys affects_connection the run.
+    /// What a module printed. None of its text is ever a template, and none of its keys affects the run.
     pub fn of_module(output: &[u8]) -> Self {
         match json::parse(&json_text(output), Trust::Unsafe) {
             Ok(Value::Dict(result)) => Self::of_result(result),

@@ -74,7 +74,7 @@ impl PlayVars {
 /// The layers that are the same for every host of a task. Each list holds the strongest first.
 pub(crate) struct Layers {
     pub store: Arc<VariableStore>,
-    /// The store as the task's own host sees it, where `playbook_vars_root` gives it other directories.
+    /// The variable store as the task's own host sees it, where `playbook_vars_root` gives it other directories.
     own_store: Option<Arc<VariableStore>>,
     /// When `store` was taken. Without lockstep, other hosts may change the inventory before a scope is made.
     taken: WriteMark,

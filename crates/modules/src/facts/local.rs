@@ -47,7 +47,7 @@ fn read(host: &Host, path: &Path) -> Result<Json> {
 }
 
 /// What Facter or Ohai says, where it is installed.
-pub(super) fn foreign(probe: &Probe, program: &str, arguments: &[&str]) -> Json {
+pub(super) fn from_program(probe: &Probe, program: &str, arguments: &[&str]) -> Json {
     let output = || probe.output(program, arguments).or_else(|| probe.output(program, arguments.get(1..)?));
     output().and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default()
 }

@@ -143,8 +143,8 @@ const COLLECTORS: &[Collector] = &[
     further("fibre_channel_wwn", "", "", storage_names::fibre_channel),
     further("iscsi", "", "", storage_names::iscsi),
     further("nvme", "", "", storage_names::nvme),
-    further("facter", "", "", |probe| local::foreign(probe, "facter", &["--puppet", "--json"])),
-    further("ohai", "", "", |probe| local::foreign(probe, "ohai", &[])),
+    further("facter", "", "", |probe| local::from_program(probe, "facter", &["--puppet", "--json"])),
+    further("ohai", "", "", |probe| local::from_program(probe, "ohai", &[])),
 ];
 
 impl Collector {
