@@ -19,7 +19,7 @@ pub(super) fn debug(call: &Call<'_>, args: Args) -> Result<Plan, Error> {
         return Ok(dict! { "skipped" => true, "skipped_reason" => "Verbosity threshold not met." }.into());
     }
     let result = match args.get("var") {
-        None => dict! { "msg" => args.0.get("msg").cloned().unwrap_or_else(|| "Hello store!".into()) },
+        None => dict! { "msg" => args.0.get("msg").cloned().unwrap_or_else(|| "Hello world!".into()) },
         Some(Value::Str(expression)) => dict! { expression => evaluated(call, expression)? },
         Some(other) => dict! { format!("<class '{}'>", other.type_name()) => other },
     };
