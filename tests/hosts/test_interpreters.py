@@ -66,7 +66,7 @@ class Interpreters(ProjectTest):
             "assert: {that: [not first.fresh, installed.fresh, swept.fresh, crashed.rc == 3]}",
             "debug: {var: crashed.module_stderr}",
         )
-        self.assertIn(r'"crashed.module_stderr": "caf\\xe9"', self.play()[0])
+        self.assertIn(r'"crashed.module_stderr": "caf\xe9"', self.play()[0])
 
     def test_a_packed_module_is_kept_until_a_source_changes(self):
         self.write(

@@ -19,7 +19,8 @@ class View(ProjectTest):
         expected = ["disk", "  c[001-016,018-041,043-200] ok (198)", "  c[017,042] failed (2)", "      full"]
         self.assertEqual(lines[2:7], [*expected, "note"])
         self.assertEqual((lines[7], lines.count("      +new")), ("  c[001-003] changed (3)", 1))
-        self.assertRegex(lines[-1], "^Hosts: 195 ok, 3 changed, 2 failed; ")
+        self.assertRegex(lines[-2], "^Hosts: 195 ok, 3 changed, 2 failed; ")
+        self.assertTrue(lines[-1].endswith("--check --diff --limit 'c[017,042]'"))
 
     def test_free_hosts_and_causes_that_name_their_host_fold_too(self):
         self.write("hosts", "c[1:9] ansible_connection=local")

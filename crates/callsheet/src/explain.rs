@@ -56,17 +56,17 @@ fn run_with(setup: &Setup, flags: &Flags) -> Exit {
     };
     let (host, name) =
         (flags.subject.first().filter(|_| flags.subject.len() > 1), &flags.subject[flags.subject.len() - 1]);
-    let (variable_context, hosts) = variable_context(&engine, &playbook, flags, host)?;
+    let (context, hosts) = variable_context(&engine, &playbook, flags, host)?;
     let is_defined =
-        host.map_or(&hosts[..], std::slice::from_ref).iter().any(|host| engine.defines(&variable_context, host, name));
+        host.map_or(&hosts[..], std::slice::from_ref).iter().any(|host| engine.defines(&context, host, name));
     let answer: Value = match host {
-        Some(host) => fields(&engine.explain(&variable_context, host, name, true)?).into(),
+        Some(host) => fields(&engine.explain(&context, host, name, true)?).into(),
         None => {
             let mut by_value: BTreeMap<String, (Dict, Vec<&str>)> = BTreeMap::new();
             for host in hosts.iter().filter(|host| {
                 flags.playbook.is_some() || hosts.len() == 1 || *host != "localhost" || is_listed(&engine)
             }) {
-                let outcome = outcome(&engine.explain(&variable_context, host, name, false)?);
+                let outcome = outcome(&engine.explain(&context, host, name, false)?);
                 by_value.entry(Value::from(outcome.clone()).repr()).or_insert((outcome, Vec::new())).1.push(host);
             }
             let mut groups: Vec<_> = by_value.into_values().collect();
@@ -108,8 +108,8 @@ fn variable_context(
             Some(wanted) => *wanted == (index + 1).to_string() || engine.play_name(play)?.as_ref() == Some(wanted),
             None => host.is_none_or(|host| hosts.contains(host)),
         };
-        if let (true, Some(variable_context)) = (is_meant, engine.variable_context(play, flags.role.as_deref())?) {
-            return Ok((variable_context, hosts));
+        if let (true, Some(context)) = (is_meant, engine.variable_context(play, flags.role.as_deref())?) {
+            return Ok((context, hosts));
         }
     }
     let names = engine.inventory().host_names();

@@ -150,7 +150,8 @@ impl Inquiry<'_> {
                 found.extend(layer.entry(name).map(|(key, value)| (key.span(), value.clone())));
             }
         }
-        found.dedup();
+        // A file that serves both the inventory and the playbook may have been read twice.
+        found.dedup_by_key(|(span, value)| (span.map(|span| span.to_string()), value.clone()));
         found.reverse();
         found
     }

@@ -79,8 +79,8 @@ fn unguarded_names(engine: &Engine, task: &Task) -> Vec<Str> {
 
 impl Check<'_> {
     fn host(&mut self, sides: [(&Engine, &VariableContext); 2], host: &str) {
-        let [classic, modern] = sides
-            .map(|(engine, variable_context)| engine.project_variables(variable_context, host).unwrap_or_default());
+        let [classic, modern] =
+            sides.map(|(engine, context)| engine.project_variables(context, host).unwrap_or_default());
         for (name, old, old_problem) in &classic {
             let Some((_, new, new_problem)) = modern.iter().find(|(other, ..)| other == name) else { continue };
             // A weaker definition may have lent the name its place.

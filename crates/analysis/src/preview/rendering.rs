@@ -114,9 +114,9 @@ impl Listener {
 
     fn add_variables(&self, engine: &Engine, playbook: &Playbook) -> Result<(), Halt> {
         for play in &playbook.plays {
-            let Some(variable_context) = engine.variable_context(play, None)? else { continue };
+            let Some(context) = engine.variable_context(play, None)? else { continue };
             for host in engine.play_hosts(play)?.1 {
-                let variables = engine.project_variables(&variable_context, &host);
+                let variables = engine.project_variables(&context, &host);
                 let mut rendering = self.rendering.lock();
                 let share = rendering.hosts.entry(host).or_default();
                 for (name, value, problem) in

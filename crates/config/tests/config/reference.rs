@@ -12,7 +12,7 @@ const INTRODUCTION: &str = "# Settings
 
 <!-- Made from crates/config/src/settings.txt by `UPDATE_DOCS=1 cargo test -p callsheet-config`. -->
 
-callsheet reads the first of `$ANSIBLE_CONFIG`, `./ansible.cfg` (unless anyone can write to that folder),
+callsheet reads the first of `$ANSIBLE_CONFIG`, `./ansible.cfg` (unless anyone can write to that directory),
 `~/.ansible.cfg` and `/etc/ansible/ansible.cfg`. The environment overrides the file. `callsheet config dump
 --only-changed` shows what is set and where, and `callsheet config validate` finds misspelt keys.
 ";

@@ -207,9 +207,7 @@ impl Call<'_> {
             if conditions.is_empty() {
                 continue;
             }
-            match first_false_condition(&self.seeing(reply)?, conditions)
-                .map(|first_false_condition| first_false_condition.is_none())
-            {
+            match first_false_condition(&self.seeing(reply)?, conditions).map(|unmet| unmet.is_none()) {
                 Ok(holds) => {
                     reply.result.insert(key, holds);
                     reply.result.extend((key == "failed").then_some((record, holds)));

@@ -214,7 +214,7 @@ impl<'a> Looping<'a> {
         self.seen.extend(registered.iter());
         if !self.control.break_when.is_empty() {
             match first_false_condition(&self.target(index, &self.own.scope).scope, &self.control.break_when) {
-                Ok(first_false_condition) => self.broken = first_false_condition.is_none(),
+                Ok(unmet) => self.broken = unmet.is_none(),
                 Err(error) => {
                     reply.result.extend(dict! { "failed" => true, "break_when_result" => error.message() }.iter());
                     (reply.problem, self.broken) = (Some(error.into_diagnostic()), true);
