@@ -17,3 +17,10 @@ class GeneratedTasks(unittest.TestCase):
                 options = ["--bin", callsheet()[0], "--dialect", dialect, "--count", str(count)]
                 done = subprocess.run([ROOT / "tools/generate-edits", family, *options], capture_output=True, text=True)
                 self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
+
+    def test_an_undo_leaves_the_files_as_they_were(self):
+        for family in ("files", "copy", "archives", "tables", "accounts"):
+            with self.subTest(family=family):
+                command = [ROOT / "tools/chaos-undo", family, "--bin", callsheet()[0], "--rounds", "2"]
+                done = subprocess.run(command, capture_output=True, text=True)
+                self.assertEqual(done.returncode, 0, done.stdout + done.stderr)

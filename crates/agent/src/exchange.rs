@@ -37,6 +37,7 @@ pub fn run_module(call: &ModuleCall, options: RunOptions, channel: &mut dyn Chan
     match &call.program {
         Program::Native(name) if name == "async_status" => Ok(jobs::status(call)),
         Program::Native(name) => callsheet_modules::run(name, call, channel),
+        Program::Undo(request) => Ok(callsheet_modules::undo::serve(request, call, channel)),
         Program::External(external) => Ok(crate::external::run(external, call, options, channel)),
     }
 }

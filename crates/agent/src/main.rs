@@ -28,17 +28,18 @@ use rustix::fs::{Access, access};
 const SELF: &str = "/proc/self/exe";
 
 fn main() -> ExitCode {
-    avoid_nss();
     share_one_heap();
     let arguments: Vec<_> = env::args_os().map(callsheet_bytes::from_os).collect();
     let outcome = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         [_, "probe"] => Ok(()),
         [path, "serve", name, sum, install_kind] => {
             install_dir::clean_up(&callsheet_bytes::to_path(path), install_kind);
+            callsheet_modules::undo::remove_expired();
             leave_unreadable_directory();
             server::serve(name, sum)
         }
         [_, "job"] => jobs::work(),
+        [_, "watchdog", record] => callsheet_modules::undo::watch(&callsheet_bytes::to_path(record)),
         [_, "on-terminal", terminal, program, ref rest @ ..] => child_start::on_terminal(terminal, program, rest),
         _ => Err(std::io::Error::other("callsheet starts this program; it has no use on its own")),
     };
@@ -73,18 +74,4 @@ fn share_one_heap() {
     unsafe {
         libc::mallopt(libc::M_ARENA_MAX, 1)
     };
-}
-
-/// A static glibc crashes when it loads the host's NSS plugins, so it gets only those that are built in.
-#[allow(unsafe_code)]
-fn avoid_nss() {
-    #[cfg(target_env = "gnu")]
-    for (database, services) in [(c"passwd", c"files"), (c"group", c"files"), (c"hosts", c"files dns")] {
-        use std::ffi::{c_char, c_int};
-        unsafe extern "C" {
-            fn __nss_configure_lookup(database: *const c_char, services: *const c_char) -> c_int;
-        }
-        // SAFETY: both are static C strings, and no other thread exists yet.
-        unsafe { __nss_configure_lookup(database.as_ptr(), services.as_ptr()) };
-    }
 }

@@ -33,6 +33,11 @@ impl Failure {
         Self::new(BAD_OPTIONS, Diagnostic::new(message))
     }
 
+    /// For a command in which the lower codes have meanings of their own.
+    pub fn at_least(self, code: u8) -> Self {
+        Self { code: self.code.max(code), ..self }
+    }
+
     /// Adds the place in Ansible's form, which ansible-lint and editors read from `--syntax-check`.
     pub fn located(mut self, dialect: Dialect) -> Self {
         let Some(span @ Span { line, column, .. }) = self.diagnostic.span else { return self };

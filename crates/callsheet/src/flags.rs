@@ -58,8 +58,8 @@ pub struct Connection {
     /// Seconds to wait for a connection
     #[arg(short = 'T', long)]
     pub timeout: Option<u32>,
-    /// The SSH client: the system's, or one in this process that costs far less for each host
-    #[arg(long, value_name = "CLIENT", value_parser = ["openssh", "builtin"])]
+    /// The SSH client: the system's, or one in this process that costs far less; `auto` takes that one where it can
+    #[arg(long, value_name = "CLIENT", value_parser = ["auto", "openssh", "builtin"])]
     pub ssh_client: Option<String>,
     /// More arguments for ssh, such as a ProxyCommand
     // Ansible has no `--ssh-client`, so there `--ssh-c` is short for this.

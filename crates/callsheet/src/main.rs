@@ -10,6 +10,7 @@ mod console;
 mod debug_log;
 mod doc;
 mod doctor;
+mod drift;
 mod explain;
 mod explanation;
 mod failure;
@@ -33,6 +34,7 @@ mod sarif;
 mod setup;
 mod signals;
 mod stragglers;
+mod undo;
 mod vault;
 mod verify;
 mod version;
@@ -83,6 +85,10 @@ enum Command {
     Preview(preview::Flags),
     /// Run the installed Ansible and callsheet in check mode, and compare what each would do
     Verify(verify::Flags),
+    /// Say which hosts have left their configuration, and how
+    Drift(drift::Flags),
+    /// Take back a run that was made with --undoable
+    Undo(undo::Flags),
     /// List past runs, or write one as a page of HTML
     Report(report::Flags),
     /// Make the names ansible, ansible-playbook and so on for this program, or remove them
@@ -108,6 +114,8 @@ impl Command {
             Self::Check(flags) => check::run(&flags),
             Self::Preview(flags) => preview::run(&flags),
             Self::Verify(flags) => verify::run(flags),
+            Self::Drift(flags) => drift::run(flags),
+            Self::Undo(flags) => undo::run(flags),
             Self::Report(flags) => report::run(&flags),
             Self::Link(flags) => link::run(&flags),
             Self::Manuals(flags) => manuals::run(&flags, Cli::command()),

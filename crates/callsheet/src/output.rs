@@ -247,7 +247,21 @@ pub fn sinks(setup: &Setup, name: &str, check: bool, others: bool) -> Result<Vec
     Ok(if wraps { vec![Box::new(Awx::new(setup.notices.screen.clone(), sinks, variable))] } else { sinks })
 }
 
+/// For a run that shows no tasks. Callbacks in Python still run, since they may set variables.
+pub fn quiet_sinks(setup: &Setup) -> Result<Vec<Box<dyn Sink>>, Diagnostic> {
+    let mut enabled = setup.config.list(keys::CALLBACKS_ENABLED);
+    enabled.retain(|name| extra_sink(setup, name).is_none() && main_sink(setup, name, false).is_none());
+    let callbacks = Callbacks::new(setup.python.clone(), Box::new(Shared(setup.notices.clone())), None, enabled, true)?;
+    Ok(vec![Box::new(setup.notices.clone()), Box::new(callbacks)])
+}
+
 /// A line of our own, for a command that has no run. A reader that has gone is no error.
 pub fn print(text: &str) {
     let _ = writeln!(std::io::stdout(), "{text}");
+}
+
+/// A path or place, from the current directory if it lies within that.
+pub fn relative(place: &str) -> String {
+    let here = std::env::current_dir().unwrap_or_default();
+    std::path::Path::new(place).strip_prefix(here).map_or(place.to_owned(), |rest| rest.display().to_string())
 }

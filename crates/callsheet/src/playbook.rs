@@ -15,7 +15,7 @@ use crate::cliargs::{self, texts};
 use crate::failure::{self, Exit, Failure};
 use crate::flags::Running;
 use crate::setup::Setup;
-use crate::{listing, output, resume, retry, run};
+use crate::{listing, output, resume, retry, run, undo};
 
 #[derive(Args)]
 pub struct Flags {
@@ -56,6 +56,8 @@ pub struct Flags {
     pub running: Running,
     #[command(flatten)]
     pub resuming: resume::Resuming,
+    #[command(flatten)]
+    pub undoing: undo::Undoing,
 }
 
 pub fn run(flags: &Flags) -> Exit {
@@ -75,6 +77,17 @@ pub fn tags(setup: &Setup, setting: Key<Vec<String>>, given: &[String]) -> Vec<S
     split.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
 }
 
+/// What plugins see of the flags that only playbooks have.
+pub fn tell_python(setup: &Setup, playbooks: &[String], options: &Options) {
+    setup.python.add_command_line(&callsheet_value::dict! {
+        "args" => texts(playbooks),
+        "tags" => if options.tags.is_empty() { texts(&["all".into()]) } else { texts(&options.tags) },
+        "skip_tags" => texts(&options.skip_tags),
+        "start_at_task" => options.start_at_task.as_deref(),
+        "step" => options.step,
+    });
+}
+
 fn run_with(setup: &Setup, flags: &Flags) -> Exit {
     let only_lists = flags.syntax_check || flags.list_tasks || flags.list_tags || flags.running.list_hosts;
     // Plugins beside a playbook serve its inventory and callbacks too.
@@ -89,13 +102,7 @@ fn run_with(setup: &Setup, flags: &Flags) -> Exit {
         stream: flags.stream,
         ..Options::default()
     };
-    setup.python.add_command_line(&callsheet_value::dict! {
-        "args" => texts(&flags.playbook),
-        "tags" => if options.tags.is_empty() { texts(&["all".into()]) } else { texts(&options.tags) },
-        "skip_tags" => texts(&options.skip_tags),
-        "start_at_task" => flags.start_at_task.as_deref(),
-        "step" => flags.step,
-    });
+    tell_python(setup, &flags.playbook, &options);
     let callback =
         setup.config.text(keys::DEFAULT_STDOUT_CALLBACK).filter(|_| !only_lists).unwrap_or_else(|| "default".into());
     let mut sinks = output::sinks(setup, &callback, flags.running.check, !only_lists)?;
@@ -120,7 +127,8 @@ fn run_with(setup: &Setup, flags: &Flags) -> Exit {
     }
     let mut journal = resume::start(setup, &flags.resuming, &engine, &playbooks, &timeline)?;
     let began = std::time::Instant::now();
-    let mut exit = run_all(setup, &engine, &playbooks);
+    let mut exit =
+        flags.undoing.around(setup, &engine, &playbooks, journal.as_ref(), || run_all(setup, &engine, &playbooks));
     if exit.is_err() {
         engine.emit(&Event::Stopped);
     }
@@ -173,7 +181,7 @@ pub fn load(engine: &Engine, name: &str) -> Result<Playbook, Failure> {
     Ok(playbook?)
 }
 
-fn run_all(setup: &Setup, engine: &Arc<Engine>, playbooks: &[Playbook]) -> Exit {
+pub fn run_all(setup: &Setup, engine: &Arc<Engine>, playbooks: &[Playbook]) -> Exit {
     for playbook in playbooks {
         engine.run(playbook)?;
         retry::write_file(setup, &playbook.path, &engine.run_outcome());

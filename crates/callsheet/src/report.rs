@@ -69,10 +69,7 @@ fn list(setup: &Setup, dir: &Dir, flags: &Flags) -> Exit {
 }
 
 fn line(run: &Run) -> String {
-    let here = std::env::current_dir().unwrap_or_default();
-    let short =
-        |path: &String| Path::new(path).strip_prefix(&here).map_or(path.clone(), |rest| rest.display().to_string());
-    let mut what: Vec<_> = run.subject().playbooks.iter().map(short).collect();
+    let mut what: Vec<_> = run.subject().playbooks.iter().map(|path| output::relative(path)).collect();
     what.extend(run.subject().flags());
     what.extend(run.is_resume().then(|| "--resume".into()));
     let (id, seconds, [hosts, changed_hosts, failed_hosts]) = (&run.id, run.seconds(), run.host_counts());

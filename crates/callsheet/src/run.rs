@@ -165,10 +165,13 @@ pub fn assemble(
 }
 
 /// Its remarks become events of the engine, which is made after it.
-fn transport(config: &Config, engine: Arc<OnceLock<Weak<Engine>>>) -> Transport {
-    let client = config.text(keys::CALLSHEET_SSH).filter(|_| config.is_set(keys::CALLSHEET_SSH));
+pub fn transport(config: &Config, engine: Arc<OnceLock<Weak<Engine>>>) -> Transport {
     Transport::new(callsheet_transport::Options {
-        client: client.map(|name| if name == "builtin" { Client::Builtin } else { Client::Openssh }),
+        client: match config.text(keys::CALLSHEET_SSH).as_deref() {
+            Some("builtin") => Client::Builtin,
+            Some("openssh") => Client::Openssh,
+            _ => Client::Auto,
+        },
         listener: Some(Listener::new(move |verbosity, text| {
             engine.get().and_then(Weak::upgrade).inspect(|engine| engine.emit(&Event::Noted { verbosity, text }));
         })),

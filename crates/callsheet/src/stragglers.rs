@@ -70,6 +70,10 @@ impl Running {
 }
 
 impl Sink for Stragglers {
+    fn reads_loop_facts(&self) -> bool {
+        false
+    }
+
     fn emit(&mut self, event: &Event<'_>) {
         match event {
             Event::PlayStarted(play) => self.0.lock().batch_size = play.hosts.len(),

@@ -14,6 +14,7 @@ use std::time::Duration;
 
 use callsheet_protocol::{Declined, ModuleCall};
 pub use idle::{set_idle_hook, while_blocked};
+use serde::{Deserialize, Serialize};
 
 /// Everything that decides how, where and as whom a task runs. Equal endpoints share an agent.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -28,7 +29,9 @@ pub enum Login {
     Ssh(Box<Ssh>),
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+/// Undo logs store it, so its fields keep their names.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Ssh {
     pub host: String,
     pub port: Option<u16>,
@@ -53,8 +56,8 @@ pub struct Ssh {
     pub agent_path: Option<String>,
 }
 
-/// Ansible's `become`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+/// Ansible's `become`. Undo logs store it too.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Escalation {
     /// `sudo` or `su`.
     pub method: String,
@@ -66,8 +69,15 @@ pub struct Escalation {
     pub shell: Option<String>,
 }
 
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash, Deserialize)]
 pub struct Password(pub String);
+
+/// Stores only that there was one.
+impl Serialize for Password {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str("")
+    }
+}
 
 impl std::fmt::Debug for Password {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

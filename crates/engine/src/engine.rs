@@ -24,7 +24,7 @@ use crate::schedule::RunState;
 use crate::slots::{SLOT_COUNT, Slot, Slots};
 use crate::task::ConnectionDefaults;
 use crate::vars::{CachePlugin, FactCache, VariableStore};
-use crate::{Bridge, Explanation, Offline, Recorder, offline};
+use crate::{Bridge, Explanation, Offline, Recorder, UndoLog, offline};
 
 /// Tasks in flight, unless the user sets `forks`. Only five of them hold a slot: see [`Slots`].
 const DEFAULT_WIDTH: usize = 256;
@@ -126,6 +126,7 @@ pub struct Engine {
     pub(crate) run_state: Mutex<RunState>,
     bridge: OnceLock<Arc<dyn Bridge>>,
     recorder: OnceLock<Arc<dyn Recorder>>,
+    undo_log: OnceLock<Arc<dyn UndoLog>>,
     sink: Mutex<Box<dyn Sink>>,
     warned: Mutex<HashSet<String>>,
     machines: Mutex<HashMap<Arc<Login>, Arc<Semaphore>>>,
@@ -188,6 +189,7 @@ impl Engine {
             store: RwLock::new(Arc::new(store)),
             bridge: OnceLock::new(),
             recorder: OnceLock::new(),
+            undo_log: OnceLock::new(),
             sink: Mutex::new(sink),
             warned: Mutex::default(),
             machines: Mutex::default(),
@@ -212,6 +214,14 @@ impl Engine {
 
     pub(crate) fn recorder(&self) -> Option<&dyn Recorder> {
         self.recorder.get().map(Arc::as_ref)
+    }
+
+    pub fn set_undo_log(&self, log: Arc<dyn UndoLog>) {
+        self.undo_log.get_or_init(|| log);
+    }
+
+    pub(crate) fn undo_log(&self) -> Option<&dyn UndoLog> {
+        self.undo_log.get().map(Arc::as_ref)
     }
 
     /// Whether a resume has met a task that it must ask about.
@@ -261,6 +271,10 @@ impl Engine {
         if !self.is_unseen.load(Ordering::Relaxed) || matches!(event, Event::Stopped) {
             self.sink.lock().emit(event);
         }
+    }
+
+    pub(crate) fn sink_reads_loop_facts(&self) -> bool {
+        self.sink.lock().reads_loop_facts()
     }
 
     /// Each wording is said once in a run.

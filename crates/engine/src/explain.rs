@@ -70,6 +70,12 @@ impl Engine {
         layers.variables(self, host).is_ok_and(|variables| variables.get(&name.into()).is_some())
     }
 
+    /// A variable's value as text, if it has one.
+    pub fn text_of(&self, context: &VariableContext, host: &str, name: &str) -> Option<String> {
+        let value = self.explain(context, host, name, false).ok()?.value.ok()?;
+        (!value.is_none()).then(|| value.to_text())
+    }
+
     /// Whether anything is known of the host's facts.
     pub fn has_facts(&self, host: &str) -> bool {
         let store = self.store();

@@ -18,11 +18,20 @@ pub use records::record;
 
 pub trait Sink: Send {
     fn emit(&mut self, event: &Event<'_>);
+
+    /// Whether it needs the facts of a loop's items a second time, in the `results` of [`Event::Finished`].
+    fn reads_loop_facts(&self) -> bool {
+        true
+    }
 }
 
 impl Sink for Vec<Box<dyn Sink>> {
     fn emit(&mut self, event: &Event<'_>) {
         self.iter_mut().for_each(|sink| sink.emit(event));
+    }
+
+    fn reads_loop_facts(&self) -> bool {
+        self.iter().any(|sink| sink.reads_loop_facts())
     }
 }
 

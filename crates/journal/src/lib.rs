@@ -30,7 +30,7 @@ pub use crate::report::{Report, Timeline};
 pub use crate::resume::{Answer, Answers, Outcome, Question, Reason, Resume};
 use crate::resume::{History, JournalRecorder};
 use crate::storage::{Cipher, Frames, Header, Origin, Purpose, Totals};
-pub use crate::storage::{Dir, KeySources, Run, State, Subject, project_root};
+pub use crate::storage::{Dir, KeySources, Run, State, Subject, new_run_id, project_root};
 
 /// Where the journal is, and for how long it keeps what.
 pub struct Settings {
@@ -108,6 +108,11 @@ impl Journal {
     /// The run's name.
     pub fn id(&self) -> &str {
         &self.run.id
+    }
+
+    /// The name of the run that this one's chain of resumes started from, or its own.
+    pub fn first_id(&self) -> &str {
+        self.run.origin().0
     }
 
     /// For the engine.

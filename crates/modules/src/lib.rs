@@ -5,7 +5,8 @@
 //!
 //! - a `Host`: this call's environment, the programs and accounts that it can look at, and the result so far;
 //! - a `Plan`, to which it adds steps. A step gets a `Writer`, which is a `Host` that may also be modified. Only the
-//!   runner makes one, and not in check mode, so a module needs no check-mode branch to be safe.
+//!   runner makes one, and not in check mode, so a module needs no check-mode branch to be safe. A step tells its
+//!   `Writer` what it is about to replace, for [`undo`].
 //!
 //! While planning, a module may decline the call: [`Declined::Unsupported`] for a state or an answer that has not been
 //! compared with Ansible, which then runs its own module, or [`Declined::NeedsSlot`] (see [`SlotUse`]). Once a step has
@@ -32,6 +33,7 @@ mod spec;
 mod system;
 pub mod temporary;
 mod text;
+pub mod undo;
 
 use callsheet_protocol::{Channel, Declined, ModuleCall};
 

@@ -13,6 +13,8 @@ pub(crate) trait Module: Args {
     const CHECK_MODE: bool = true;
     const GIVES_FACTS: bool = false;
     const SLOT: SlotUse = SlotUse::Never;
+    /// Whether its steps record all that they change, if they change anything. See [`crate::undo`].
+    const UNDOABLE: bool = false;
 
     /// Looks at the host, without changing it, and says what to do.
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()>;
@@ -30,6 +32,13 @@ pub(crate) trait Module: Args {
 
 /// Permission to modify the host. Only the runner makes one, and never in check mode.
 pub(crate) struct Writer<'a>(&'a Host<'a>);
+
+impl<'a> Writer<'a> {
+    /// An undo is no module, and has a check mode of its own.
+    pub fn for_undo(host: &'a Host<'a>) -> Self {
+        Self(host)
+    }
+}
 
 impl<'a> Deref for Writer<'a> {
     type Target = Host<'a>;
@@ -125,7 +134,10 @@ impl<'a> Plan<'a> {
             if self.has_effect {
                 host.note_effect();
             }
-            self.steps.into_iter().try_for_each(|step| step(&Writer(host)))?;
+            for step in self.steps {
+                let outcome = step(&Writer(host));
+                outcome.and(Writer(host).record_outcome())?;
+            }
         }
         self.continuations.into_iter().try_for_each(|continuation| {
             let mut plan = Self::default();
@@ -175,5 +187,8 @@ pub(crate) fn execute(spec: &Spec, call: &ModuleCall, channel: &mut dyn Channel)
     let mut result = host.take_result(outcome);
     disk::describe_named_path(&host, &mut result);
     args::mask(&mut result, &host.secrets());
+    if host.open_changes.has_recorded.get() {
+        result.shift_insert(0, callsheet_protocol::undo::RECORDED.into(), true.into());
+    }
     Ok(result)
 }

@@ -77,6 +77,8 @@ pub struct Spec {
     pub supports_check_mode: bool,
     pub gives_facts: bool,
     pub slot: SlotUse,
+    /// Whether `callsheet undo` can take back what it changes.
+    pub is_undoable: bool,
     pub(crate) exclusive: Vec<&'static str>,
     pub(crate) one_of: Vec<&'static str>,
     /// Whether options that are not its own go on to another module.
@@ -99,6 +101,7 @@ impl Spec {
             supports_check_mode: M::CHECK_MODE,
             gives_facts: M::GIVES_FACTS,
             slot: M::SLOT,
+            is_undoable: M::UNDOABLE,
             exclusive: schema.exclusive,
             one_of: schema.one_of,
             forwards: schema.forwards,

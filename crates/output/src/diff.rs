@@ -1,7 +1,7 @@
 //! `--diff`: a result's before and after, as unified text.
 
 use callsheet_events::Outcome;
-use callsheet_value::{Dict, Value, json};
+use callsheet_value::{Dict, Value, dict, json};
 use similar::{ChangeTag, TextDiff};
 
 use crate::{Screen, Stream, Tone};
@@ -18,6 +18,11 @@ pub(crate) fn lines(outcome: &Outcome, context: usize) -> Vec<(Tone, String)> {
 
 pub fn unified_diff(outcome: &Outcome, context: usize) -> String {
     lines(outcome, context).into_iter().map(|(_, line)| line).collect()
+}
+
+/// The diff of two texts, each with its heading.
+pub fn text_diff(before: (&str, &str), after: (&str, &str)) -> Vec<(Tone, String)> {
+    one(&dict! { "before_header" => before.0, "before" => before.1, "after_header" => after.0, "after" => after.1 }, 3)
 }
 
 pub(crate) fn show(screen: &Screen, outcome: &Outcome, context: usize) {

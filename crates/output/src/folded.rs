@@ -198,6 +198,10 @@ fn tick(view: &Weak<Mutex<View>>, live: bool) {
 }
 
 impl Sink for Folded {
+    fn reads_loop_facts(&self) -> bool {
+        false
+    }
+
     fn emit(&mut self, event: &Event<'_>) {
         let view = &mut *self.0.lock();
         if matches!(event, Event::PlayStarted(_) | Event::Recap(_)) {

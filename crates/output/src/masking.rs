@@ -4,11 +4,12 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use aho_corasick::{AhoCorasick, MatchKind};
 use callsheet_events::{Event, Outcome, Sink, TaskInfo};
 use callsheet_source::Diagnostic;
 use callsheet_value::{Dict, Value};
 use callsheet_vault::Keyring;
+
+use crate::finder::{self, Finder};
 
 const MASK: &str = "********";
 /// A shorter value is masked only where it stands alone: within other text it may be an ordinary word, and hiding
@@ -18,16 +19,15 @@ const SHORTEST: usize = 8;
 pub struct Masked<S> {
     inner: S,
     keyring: Arc<Keyring>,
-    secrets: Vec<String>,
+    secrets: Finder,
     short: HashSet<Arc<str>>,
     /// How many of the keyring's secrets have been taken.
     taken: usize,
-    finder: Option<AhoCorasick>,
 }
 
 impl<S> Masked<S> {
     pub fn new(inner: S, keyring: Arc<Keyring>) -> Self {
-        Self { inner, keyring, secrets: Vec::new(), short: HashSet::new(), taken: 0, finder: None }
+        Self { inner, keyring, secrets: Finder::default(), short: HashSet::new(), taken: 0 }
     }
 
     /// Whether there is anything to mask.
@@ -40,22 +40,16 @@ impl<S> Masked<S> {
             let forms = new.iter().flat_map(|secret| {
                 secret.lines().map(str::trim).filter(|line| line.len() >= SHORTEST).chain([&**secret])
             });
-            self.secrets.extend(forms.filter(|secret| secret.len() >= SHORTEST).map(str::to_owned));
-            self.finder = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&self.secrets).ok();
+            forms.filter(|secret| secret.len() >= SHORTEST).for_each(|secret| self.secrets.add(secret));
         }
         self.taken > 0
     }
 
     fn text(&self, text: &str) -> String {
-        let Some(finder) = self.finder.as_ref().filter(|_| !self.short.contains(text.trim())) else {
+        if self.short.contains(text.trim()) {
             return MASK.to_owned();
-        };
-        let mut masked = String::new();
-        finder.replace_all_with(text, &mut masked, |_, _, masked| {
-            masked.push_str(MASK);
-            true
-        });
-        masked
+        }
+        finder::masked(text, self.secrets.find(text.as_bytes()), MASK)
     }
 
     fn value(&self, value: &Value) -> Value {
@@ -117,6 +111,10 @@ fn without(value: &Value, secrets: &[Arc<str>]) -> Value {
 }
 
 impl<S: Sink> Sink for Masked<S> {
+    fn reads_loop_facts(&self) -> bool {
+        self.inner.reads_loop_facts()
+    }
+
     fn emit(&mut self, event: &Event<'_>) {
         if !self.catch_up() {
             return self.inner.emit(event);

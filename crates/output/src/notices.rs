@@ -34,6 +34,10 @@ impl Notices {
 }
 
 impl Sink for Notices {
+    fn reads_loop_facts(&self) -> bool {
+        false
+    }
+
     fn emit(&mut self, event: &Event<'_>) {
         match event {
             Event::Warning(diagnostic) => self.warning(diagnostic),

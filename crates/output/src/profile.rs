@@ -39,6 +39,10 @@ struct Sum {
 }
 
 impl Sink for Profile {
+    fn reads_loop_facts(&self) -> bool {
+        false
+    }
+
     fn emit(&mut self, event: &Event<'_>) {
         let Event::Finished(outcome) = event else { return };
         let (Figures { tasks, hosts }, TaskInfo { span, name, .. }) = (&mut *self.0.lock(), &*outcome.task);

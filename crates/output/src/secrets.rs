@@ -1,18 +1,20 @@
 //! Finds secrets in text that is stored or rendered whole. It is stricter than the masking of events.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use aho_corasick::{AhoCorasick, AhoCorasickKind, Match};
 use callsheet_value::{Holds, Value};
 use callsheet_vault::Keyring;
 use foldhash::HashSet;
 use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
+use crate::finder::{self, Finder};
+
 const MASK: &str = "********";
 /// A shorter secret counts only as a whole word.
 const LONG: usize = 8;
 /// A shorter one counts only as a whole value.
-const SHORT: usize = 4;
+const SHORT: usize = finder::SHORTEST;
 
 pub struct Secrets {
     keyring: Arc<Keyring>,
@@ -21,21 +23,18 @@ pub struct Secrets {
 
 #[derive(Default)]
 struct Known {
-    texts: HashSet<String>,
+    texts: Finder,
     /// Of the values that were taken apart, so that a table which every host holds is walked once.
     walked: HashSet<u128>,
     /// How many of the keyring's secrets are in `texts`.
     taken: usize,
-    /// How many of `texts` the finder was built from.
-    built: usize,
-    finder: Option<AhoCorasick>,
 }
 
 impl Known {
     fn add(&mut self, secret: &str) {
         // A result may hold a secret whole, or line by line.
         let lines = secret.lines().map(str::trim).filter(|line| line.len() >= LONG);
-        self.texts.extend(lines.chain([secret.trim()]).filter(|text| !text.is_empty()).map(str::to_owned));
+        lines.chain([secret.trim()]).filter(|text| !text.is_empty()).for_each(|text| self.texts.add(text));
     }
 
     fn add_all(&mut self, value: &Value) {
@@ -50,18 +49,19 @@ impl Known {
         }
     }
 
-    fn found(&self, text: &[u8]) -> impl Iterator<Item = Match> {
+    fn found<'a>(&'a self, text: &'a [u8]) -> impl Iterator<Item = Range<usize>> + 'a {
         let is_edge =
             |at: Option<usize>| at.and_then(|at| text.get(at)).is_none_or(|byte| !byte.is_ascii_alphanumeric());
-        let matches = self.finder.iter().flat_map(move |finder| finder.find_overlapping_iter(text));
-        matches.filter(move |it| it.len() >= LONG || is_edge(it.start().checked_sub(1)) && is_edge(Some(it.end())))
+        self.texts
+            .find(text)
+            .filter(move |it| it.len() >= LONG || is_edge(it.start.checked_sub(1)) && is_edge(Some(it.end)))
     }
 
     fn is_in(&self, value: &Value) -> bool {
         match value {
-            Value::Str(text) => self.texts.contains(text.trim()) || self.found(text.as_bytes()).next().is_some(),
+            Value::Str(text) => self.texts.has(text.trim()) || self.found(text.as_bytes()).next().is_some(),
             Value::Bytes(bytes) => self.found(bytes).next().is_some(),
-            Value::Int(number) => number.unsigned_abs() >= 1000 && self.texts.contains(&number.to_string()),
+            Value::Int(number) => number.unsigned_abs() >= 1000 && self.texts.has(&number.to_string()),
             Value::Dict(dict) => dict.iter().any(|(key, member)| self.is_in(key) || self.is_in(member)),
             other => other.as_list().into_iter().flatten().any(|member| self.is_in(member)),
         }
@@ -83,7 +83,7 @@ impl Secrets {
 
     fn current(&self) -> RwLockReadGuard<'_, Known> {
         let known = self.known.read();
-        if known.built == known.texts.len() && self.keyring.secrets_after(known.taken).is_empty() {
+        if self.keyring.secrets_after(known.taken).is_empty() {
             return known;
         }
         drop(known);
@@ -91,26 +91,18 @@ impl Secrets {
         let new = self.keyring.secrets_after(known.taken);
         known.taken += new.len();
         new.iter().for_each(|secret| known.add(secret));
-        if known.built != known.texts.len() {
-            // The kind that is quickest to build, since secrets keep coming.
-            known.built = known.texts.len();
-            known.finder = AhoCorasick::builder()
-                .kind(Some(AhoCorasickKind::NoncontiguousNFA))
-                .build(known.texts.iter().filter(|text| text.len() >= SHORT))
-                .ok();
-        }
         RwLockWriteGuard::downgrade(known)
     }
 
     pub fn are_in(&self, value: &Value) -> bool {
         let known = self.current();
-        value.holds().any(Holds::SECRET | Holds::VAULTED) || known.built > 0 && known.is_in(value)
+        value.holds().any(Holds::SECRET | Holds::VAULTED) || !known.texts.is_empty() && known.is_in(value)
     }
 
     pub fn are_in_bytes(&self, bytes: &[u8]) -> bool {
         let known = self.current();
-        let is_whole = || bytes.len() < LONG && known.texts.contains(String::from_utf8_lossy(bytes).trim());
-        known.built > 0 && (is_whole() || known.found(bytes).next().is_some())
+        let is_whole = || bytes.len() < LONG && known.texts.has(String::from_utf8_lossy(bytes).trim());
+        !known.texts.is_empty() && (is_whole() || known.found(bytes).next().is_some())
     }
 
     /// Text that is a secret as a whole may be too short to be found within other text.
@@ -128,17 +120,7 @@ impl Secrets {
     }
 
     pub fn masked(&self, text: &str) -> String {
-        let mut spans: Vec<_> =
-            self.current().found(text.as_bytes()).map(|found| (found.start(), found.end())).collect();
-        spans.sort_unstable();
-        let (mut masked, mut done) = (String::new(), 0);
-        for (start, end) in spans {
-            if start >= done {
-                masked.extend([&text[done..start], MASK]);
-            }
-            done = done.max(end);
-        }
-        masked + &text[done..]
+        finder::masked(text, self.current().found(text.as_bytes()), MASK)
     }
 }
 

@@ -179,6 +179,10 @@ pub(crate) fn show_recap(screen: &Screen, recap: &Recap, custom_stats: bool) {
 }
 
 impl Sink for Text {
+    fn reads_loop_facts(&self) -> bool {
+        false
+    }
+
     fn emit(&mut self, event: &Event<'_>) {
         let (screen, options) = (&self.screen, self.options);
         let verbosity = options.style.verbosity;

@@ -19,6 +19,10 @@ impl Timer {
 }
 
 impl Sink for Timer {
+    fn reads_loop_facts(&self) -> bool {
+        false
+    }
+
     fn emit(&mut self, event: &Event<'_>) {
         if let Event::Recap(_) = event {
             let seconds = self.began.elapsed().as_secs();
@@ -74,6 +78,10 @@ impl TaskTimes {
 }
 
 impl Sink for TaskTimes {
+    fn reads_loop_facts(&self) -> bool {
+        false
+    }
+
     fn emit(&mut self, event: &Event<'_>) {
         match event {
             Event::TaskStarted { task, .. } => {

@@ -4,12 +4,16 @@ use std::io::{self, Write};
 
 use serde::{Deserialize, Serialize};
 
+use crate::undo::{Recording, UndoRequest};
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Program {
     /// A module of ours, by its name in the registry.
     Native(String),
     /// Someone else's, whose file is the call's first offer.
     External(External),
+    /// Work on an undo record.
+    Undo(UndoRequest),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -52,6 +56,8 @@ pub struct ModuleCall {
     /// Whether the task holds one of the run's `forks` slots. Without one, a module that would disturb a service
     /// answers [`Declined::NeedsSlot`].
     pub has_slot: bool,
+    /// Under `--undoable`.
+    pub recording: Option<Recording>,
 }
 
 impl ModuleCall {
@@ -69,6 +75,7 @@ impl ModuleCall {
             background: None,
             offers: Vec::new(),
             has_slot: true,
+            recording: None,
         }
     }
 }

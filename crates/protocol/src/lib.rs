@@ -3,13 +3,15 @@
 //! A login runs the shell script of [`bootstrap`], which installs and starts the agent. From then on the connection
 //! carries [`frame`]s. Each belongs to an *exchange*: the controller opens one with [`ToAgent::Run`] and a batch of
 //! [`ModuleCall`]s, and the agent answers each call in order with [`FromAgent`] messages. A running module reaches the
-//! controller through a [`Channel`]. [`escalation`] holds what both ends know of sudo and su.
+//! controller through a [`Channel`]. [`escalation`] holds what both ends know of sudo and su, and [`undo`] what
+//! they say about undo records.
 
 pub mod bootstrap;
 mod call;
 pub mod escalation;
 pub mod frame;
 mod message;
+pub mod undo;
 
 pub use call::{Background, Channel, Declined, External, ModuleCall, Offer, Program, Style, too_large};
 pub use message::{DEFAULT_MAX_REPLY, FromAgent, PIECE, RunOptions, StartedBy, ToAgent, WINDOW};

@@ -96,6 +96,10 @@ impl Callbacks {
 }
 
 impl Sink for Callbacks {
+    fn reads_loop_facts(&self) -> bool {
+        self.is_started
+    }
+
     fn emit(&mut self, event: &Event<'_>) {
         // By now the roles are loaded, and their callbacks known.
         if !self.is_started

@@ -174,6 +174,69 @@ fn options_resolve_as_ssh_resolves_them() {
     assert_eq!(settings("deep").server(), "deep 22 ::1 7 web01.example.org 4 ");
 }
 
+/// Lines from which configurations are drawn. Each `|` separates values.
+const HEADS: &str = "Host *|Host web*|Host web01 db?|Host * !db1|Host 10.*|Host WEB01|Match all|Match host 10.*,web0?|\
+    Match !host web*|Match originalhost db* user dba|Match user !root,*|Match final|Match final host *.org|Match localuser *";
+const OPTIONS: [(&str, &str); 22] = [
+    ("HostName", "10.0.0.5|%h.Example.org|web02|::1"),
+    ("Port", "22|2222|65535"),
+    ("User", "dba|root|\"two\""),
+    ("AddressFamily", "any|inet"),
+    ("ConnectTimeout", "5|2m|1h1s"),
+    ("ServerAliveCountMax", "1|5"),
+    ("StrictHostKeyChecking", "yes|no|ask|accept-new|OFF"),
+    ("HostKeyAlias", "Alias|other"),
+    ("UserKnownHostsFile", "DIR/%h|~/known %d/%r-%p|DIR/%k DIR/%n"),
+    ("GlobalKnownHostsFile", "DIR/global|DIR/a DIR/b"),
+    ("HashKnownHosts", "yes|no"),
+    ("IdentitiesOnly", "yes|false"),
+    ("IdentityFile", "DIR/one|~/two|\"DIR/with space\""),
+    ("BatchMode", "yes|no"),
+    ("SetEnv", "A=1|B=2 A=3"),
+    ("SendEnv", "CARGO_PKG_N*|-CARGO_*|CARGO_MANIFEST_DIR CARGO_PKG_V*"),
+    ("Ciphers", "aes256-ctr,aes128-ctr|^aes256-gcm@openssh.com|-chacha*|+aes128-cbc"),
+    ("MACs", "hmac-sha2-512|-*etm*|^hmac-sha2-256"),
+    ("HostKeyAlgorithms", "ssh-ed25519|^ecdsa-sha2-nistp256|-*cert*"),
+    ("ProxyJump", "none|jumper@10.9.9.9:23"),
+    ("ProxyCommand", "none|false"),
+    ("Include", "DIR/included|DIR/absent*"),
+];
+
+fn generated_config(random: &mut fastrand::Rng, may_include: bool) -> String {
+    let line = |_| {
+        let (keyword, values) = OPTIONS[random.usize(..OPTIONS.len() - usize::from(!may_include))];
+        let (is_head, is_lower) = (random.u8(..4) == 0, random.bool());
+        let mut pick = |choices: &'static str| random.choice(Vec::from_iter(choices.split('|'))).unwrap();
+        let keyword = if is_lower { keyword.to_lowercase() } else { keyword.into() };
+        if is_head {
+            format!("{}\n", pick(HEADS))
+        } else {
+            format!("{}{keyword}{}{}\n", pick("|  |\t"), pick(" |=| = "), pick(values))
+        }
+    };
+    (0..16).map(line).collect()
+}
+
+/// `CALLSHEET_TEST_SEEDS` asks for more.
+#[test]
+fn generated_configurations_resolve_as_ssh_resolves_them() {
+    let (dir, mut compared) = (tempfile::tempdir().unwrap(), 0);
+    let seeds = std::env::var("CALLSHEET_TEST_SEEDS").map_or(100, |seeds| seeds.parse().unwrap());
+    for seed in 0..seeds {
+        let random = &mut fastrand::Rng::with_seed(seed);
+        let texts = [generated_config(random, true), generated_config(random, false)];
+        ["config", "included"].iter().zip(&texts).for_each(|(name, text)| write(dir.path(), name, text));
+        let given = random.choice(["", "-l dba", "-o Port=7 -o User=root", "-p 9 -o HostName=10.1.1.1"]).unwrap();
+        let arguments = arguments(dir.path(), &format!("-F DIR/config {given}"));
+        for host in ["web01", "db1", "10.0.0.7"].into_iter().filter(|host| ours(&arguments, host).is_ok()) {
+            let outcome = std::panic::catch_unwind(|| compare(&arguments, host));
+            assert!(outcome.is_ok(), "seed {seed}:\n{}", texts.join("-- included\n"));
+            compared += 1;
+        }
+    }
+    assert!(compared > seeds, "most should be honoured, and {compared} were");
+}
+
 #[test]
 fn the_systems_file_and_ansibles_usual_arguments_need_no_openssh() {
     let dir = tempfile::tempdir().unwrap();

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::io::{self, IsTerminal};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
-use std::sync::{Arc, Once};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use callsheet_connection::{LinkError, Login, Ssh};
@@ -17,9 +17,6 @@ use crate::{Client, Options, openssh};
 use callsheet_connection::stream::{Deadline, Stream};
 use callsheet_ssh::{self as builtin, LoginError, Settings};
 
-/// From about here, starting an ssh for each host takes most of a run.
-const SUGGEST_BUILTIN_AT: usize = 200;
-
 pub struct Dialer {
     pub options: Options,
     pub processes: Arc<Processes>,
@@ -28,7 +25,7 @@ pub struct Dialer {
     /// Also reads `ssh_config` for the logins that OpenSSH makes.
     builtin: builtin::Client,
     noted: Mutex<HashSet<String>>,
-    suggested: Once,
+    is_builtin_chosen: OnceLock<bool>,
 }
 
 /// A running command.
@@ -74,7 +71,7 @@ impl Dialer {
             login_limit: LoginLimit::new(options.max_logins),
             builtin: builtin::Client::default(),
             noted: Mutex::default(),
-            suggested: Once::new(),
+            is_builtin_chosen: OnceLock::new(),
             options,
         }
     }
@@ -174,7 +171,14 @@ impl Dialer {
     }
 
     fn builtin_client(&self) -> Option<&builtin::Client> {
-        (self.options.client == Some(Client::Builtin)).then_some(&self.builtin)
+        let choose = || match self.options.client {
+            Client::Auto if !openssh::is_the_systems() => {
+                self.note(1, "Logins go through `ssh`, since that is not the system's own OpenSSH");
+                false
+            }
+            client => client != Client::Openssh,
+        };
+        self.is_builtin_chosen.get_or_init(choose).then_some(&self.builtin)
     }
 
     /// Shows a login before it is made, as a command that the user can paste to try it.
@@ -186,13 +190,6 @@ impl Dialer {
 
     fn note(&self, verbosity: u8, text: &str) {
         self.options.listener.iter().for_each(|listener| listener.0(verbosity, text));
-    }
-
-    pub fn suggest_builtin(&self, logins: usize) {
-        if logins >= SUGGEST_BUILTIN_AT && self.options.client.is_none() {
-            let text = "With this many hosts, `--ssh-client builtin` would log in with far less CPU and memory.";
-            self.suggested.call_once(|| self.note(0, text));
-        }
     }
 
     /// Makes a shared connection take no more sessions. A host that suits the built-in client has none.

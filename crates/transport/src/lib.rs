@@ -33,6 +33,8 @@ pub use openssh::askpass_main;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Client {
+    /// `Builtin` if `ssh` is the system's OpenSSH, whose files that one reads.
+    Auto,
     Openssh,
     /// In this process, for each host whose settings allow it.
     Builtin,
@@ -58,8 +60,7 @@ impl std::fmt::Debug for Listener {
 
 #[derive(Clone, Debug)]
 pub struct Options {
-    /// Without a choice it is OpenSSH, and a large run suggests the other.
-    pub client: Option<Client>,
+    pub client: Client,
     pub listener: Option<Listener>,
     /// The program that ssh asks for passwords; it must call [`askpass_main`]. By default, this one.
     pub askpass: PathBuf,
@@ -81,7 +82,7 @@ impl Default for Options {
     fn default() -> Self {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         Self {
-            client: None,
+            client: Client::Auto,
             listener: None,
             askpass: std::env::current_exe().unwrap_or_default(),
             become_same_user: false,

@@ -1,17 +1,17 @@
 //! The system's OpenSSH client: its command line, and how a password reaches it.
 
 use std::fs::{DirBuilder, File};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
 use std::sync::Arc;
 
 use callsheet_bytes::{encode, from_os, to_os};
 use callsheet_connection::{LinkError, Password, Ssh};
-use rustix::fs::{MemfdFlags, memfd_create};
+use rustix::fs::{Access, MemfdFlags, access, memfd_create};
 use sha2::{Digest, Sha256};
 
 /// Names the file from which the askpass program takes the password.
@@ -36,6 +36,22 @@ pub fn askpass_main() -> Option<ExitCode> {
     }
     let answered = std::fs::read(file).and_then(|password| io::stdout().write_all(&password));
     Some(if answered.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// Whether `ssh` on PATH is OpenSSH itself, and reads `/etc/ssh`. A wrapper may do anything, and another build reads
+/// other files.
+pub fn is_the_systems() -> bool {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let is_program = |file: &PathBuf| file.is_file() && access(file, Access::EXEC_OK).is_ok();
+    let found = std::env::split_paths(&path).map(|dir| dir.join("ssh")).find(is_program);
+    let Some(program) = found.and_then(|it| it.canonicalize().ok()).filter(|it| it == Path::new("/usr/bin/ssh")) else {
+        return false;
+    };
+    let mut start = [0; 4];
+    File::open(&program).and_then(|mut file| file.read_exact(&mut start)).is_ok_and(|()| start == *b"\x7fELF")
+        // openSUSE's defaults.
+        && !Path::new("/usr/etc/ssh/ssh_config").exists()
+        && Command::new(program).arg("-V").output().is_ok_and(|it| it.stderr.starts_with(b"OpenSSH_"))
 }
 
 pub fn split(name: &str, arguments: &str) -> Result<Vec<String>, LinkError> {

@@ -51,8 +51,6 @@ impl Pool {
             }
             _ => *state = State::Closed,
         }
-        let logins = self.slots.lock().len();
-        dialer.suggest_builtin(logins);
         let session =
             dialer.agent(login, deadline).map(|running| Arc::new(Session::new(running, dialer.options.largest_reply)));
         tracing::debug!(host = host_of(login), took = ?asked.elapsed(), error = ?session.as_ref().err(), "login ended");

@@ -73,7 +73,7 @@ fn settings(setup: &Setup) -> Result<Settings, Diagnostic> {
     })
 }
 
-fn subject(engine: &Engine, playbooks: &[Playbook]) -> Subject {
+pub fn subject(engine: &Engine, playbooks: &[Playbook]) -> Subject {
     let options = &engine.options;
     let whole = |path: &Path| absolute(path).display().to_string();
     let source = |name: &String| if Path::new(name).exists() { whole(name.as_ref()) } else { name.clone() };

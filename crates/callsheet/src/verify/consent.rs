@@ -12,10 +12,10 @@ use callsheet_value::{Str, Value};
 use parking_lot::Mutex;
 
 use super::trace::{CONTROLLER_ACTIONS, short_name};
-use super::{Flags, ours, show};
-use crate::console;
+use super::{Flags, ours};
 use crate::failure::Failure;
 use crate::setup::Setup;
+use crate::{console, output};
 
 #[derive(Clone)]
 pub(super) enum Consent {
@@ -83,7 +83,9 @@ impl Survey {
         let say = |text: &str| setup.notices.screen.say(Stream::Err, &[(Tone::Warn, text)]);
         if !self.real_tasks.is_empty() {
             say("These tasks have `check_mode: false`, and will really run, once under each program:");
-            self.real_tasks.iter().for_each(|(place, name)| say(&format!("  \"{name}\" ({})", show::relative(place))));
+            self.real_tasks
+                .iter()
+                .for_each(|(place, name)| say(&format!("  \"{name}\" ({})", output::relative(place))));
             setup.notices.screen.flush();
         }
         let agrees = || {
@@ -105,6 +107,6 @@ const HINT: &str = "add --yes to let such tasks run, or leave them out with --sk
 /// For tasks that only a host's answer led to.
 pub(super) fn check(refused: &[String]) -> Result<(), Diagnostic> {
     let Some(place) = refused.first() else { return Ok(()) };
-    let error = format!("the task at {} has `check_mode: false`, and was not run", show::relative(place));
+    let error = format!("the task at {} has `check_mode: false`, and was not run", output::relative(place));
     Err(Diagnostic::new(error).hint(HINT))
 }

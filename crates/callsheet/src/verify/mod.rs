@@ -67,7 +67,7 @@ pub struct Flags {
 pub fn run(mut flags: Flags) -> Exit {
     (flags.running.check, flags.running.diff) = (true, true);
     // Exit code 1 means a difference, and nothing else.
-    let unable = |failure: Failure| Failure::new(failure.code.max(COULD_NOT_COMPARE), failure.diagnostic);
+    let unable = |failure: Failure| failure.at_least(COULD_NOT_COMPARE);
     let running = &flags.running;
     let setup = run::config(running).and_then(|it| Setup::new(it, &running.general, &running.vault)).map_err(unable)?;
     setup.conclude(verify(&setup, &mut flags).map_err(unable))

@@ -1,13 +1,13 @@
 //! The outcome of a comparison, for people and as JSON.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
 use std::time::Duration;
 
 use callsheet_output::{Screen, Tone, node_set};
 use serde_json::json;
 
 use super::compare::{Comparison, Subject};
+use crate::output::relative;
 
 pub(super) struct Summary {
     pub comparison: Comparison,
@@ -23,11 +23,6 @@ pub(super) struct Summary {
 }
 
 /// A place as seen from the current directory.
-pub(super) fn relative(place: &str) -> String {
-    let here = std::env::current_dir().unwrap_or_default();
-    Path::new(place).strip_prefix(here).map_or(place.to_owned(), |rest| rest.display().to_string())
-}
-
 fn hosts(names: &BTreeSet<String>) -> String {
     node_set(&Vec::from_iter(names))
 }

@@ -60,11 +60,18 @@ fn an_ssh_client_that_we_lack_is_refused_by_name() {
 fn verbosity_says_why_a_host_goes_through_openssh() {
     let script = r#"write '{ping: }'; export ANSIBLE_SSH_ARGS='-F none -o ProxyCommand=false'
         try() { cs playbook -i a, play.yml "$@" 2>&1 | grep 'OpenSSH' || echo silent; }
-        try -v; try --ssh-client builtin; try -v --ssh-client builtin
+        try -v --ssh-client openssh; try; try -v
         export CALLSHEET_SSH=builtin ANSIBLE_SSH_ARGS="$ANSIBLE_SSH_ARGS -A"; try -v; try -v --ssh-client openssh"#;
     let expected = "silent\nsilent\na goes through OpenSSH: ProxyCommand is set\n\
         a goes through OpenSSH: ssh is given -A\nsilent\n";
     assert_eq!(printed(script), expected);
+}
+
+#[test]
+fn a_wrapper_named_ssh_is_not_passed_over() {
+    let script = r#"write '{ping: }'; mkdir bin; printf '#!/bin/sh\necho wrapped >&2; exit 255\n' >bin/ssh; chmod +x bin/ssh
+        PATH=$PWD/bin:$PATH cs playbook -i a, play.yml 2>&1 | grep -c 'via ssh: wrapped'"#;
+    assert_eq!(printed(script), "1\n");
 }
 
 #[test]

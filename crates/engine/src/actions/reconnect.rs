@@ -68,7 +68,12 @@ pub(super) fn reboot(call: &Call<'_>, args: Args) -> Result<Reply, Error> {
     if call.mode.check {
         return Ok(dict! { "changed" => true, "elapsed" => 0, "rebooted" => true }.into());
     }
+    if call.engine().undo_log().is_some_and(|log| log.has_timers()) {
+        return Err(Error::new("a reboot would end the timer of --confirm-within, so it was not made")
+            .explain(|error| error.hint("reboot in a run of its own, or use --undoable alone")));
+    }
     call.take_slot()?;
+    call.note_irreversible("a reboot")?;
     // A host that goes down may leave the connection hanging, so every command has a limit.
     let limit = Duration::from_secs(args.number("connect_timeout")?.unwrap_or(30.0).max(1.0) as u64);
     let run = |command: &str| blocking(|| call.engine().link.raw(endpoint, command, b"", Some(limit)));

@@ -7,7 +7,6 @@ use callsheet_source::Diagnostic;
 use callsheet_value::dict;
 
 use super::batch::{Batch, HostIndex};
-use super::play_hosts::PlayHosts;
 use super::program::Instruction;
 use super::state_machine::Transition;
 use crate::task::{Step, first_false_condition};
@@ -61,10 +60,7 @@ fn run_for_all(batch: &Batch, action: &str) -> Result<(), Diagnostic> {
             Arc::make_mut(&mut engine.store.write()).change_inventory(|inventory| inventory.refresh())?;
             engine.templar.new_epoch();
             engine.pass_on_warnings();
-            let (inventory, mut play_hosts) = (engine.inventory(), batch.play_hosts.lock());
-            let matched = engine.select_hosts(&play_hosts.patterns)?;
-            let names = matched.iter().map(|id| inventory.name(*id)).collect();
-            *play_hosts = PlayHosts::new(std::mem::take(&mut play_hosts.patterns), names);
+            let matched = batch.play_hosts.lock().match_again(engine)?;
             // A host that is no longer one of the play's stops here.
             let matched: foldhash::HashSet<_> = matched.into_iter().collect();
             for host in (0..batch.ids.len()).filter(|host| !matched.contains(&batch.ids[*host])) {

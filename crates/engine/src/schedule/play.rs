@@ -132,6 +132,7 @@ impl Engine {
         let program = Compiler { engine: self, variables: &variables }.play(play, policy.force_handlers)?;
         let inventory = self.inventory();
         let names = matched.iter().map(|host| inventory.name(*host)).collect();
+        let mut matched_in = Arc::downgrade(&inventory);
         drop(inventory);
         let play_hosts = Arc::new(Mutex::new(PlayHosts::new(patterns, names)));
         let mut run = self.run_state.lock();
@@ -145,6 +146,11 @@ impl Engine {
             }
             let ids;
             (ids, rest) = rest.split_at(rest.len().min(*size));
+            // The batches are fixed, but each lists the hosts that match by then.
+            if !matched_in.ptr_eq(&Arc::downgrade(&self.inventory())) {
+                play_hosts.lock().match_again(self)?;
+                matched_in = Arc::downgrade(&self.inventory());
+            }
             let lost_before = self.run_state.lock().count_lost();
             let start = self.starting_state(play, &program, rest.len() + ids.len() == hosts.len());
             info.hosts = ids.iter().map(|id| self.inventory().name(*id).clone()).collect();

@@ -1,12 +1,16 @@
 //! `ansible_play_hosts` and its relatives.
 
+use callsheet_inventory::HostId;
+use callsheet_source::Diagnostic;
 use callsheet_value::{List, Str, Value};
 use foldhash::HashSet;
+
+use crate::Engine;
 
 /// The hosts of all of a play's batches.
 pub(super) struct PlayHosts {
     /// The play's `hosts`, rendered.
-    pub patterns: Vec<String>,
+    patterns: Vec<String>,
     matched: List,
     /// The last answer of `without`, since with `serial: 1` every batch asks the same.
     cached: Option<(HashSet<Str>, List)>,
@@ -15,6 +19,13 @@ pub(super) struct PlayHosts {
 impl PlayHosts {
     pub fn new(patterns: Vec<String>, matched: List) -> Self {
         Self { patterns, matched, cached: None }
+    }
+
+    /// After the inventory has changed. Gives the hosts that match now.
+    pub fn match_again(&mut self, engine: &Engine) -> Result<Vec<HostId>, Diagnostic> {
+        let (inventory, matched) = (engine.inventory(), engine.select_hosts(&self.patterns)?);
+        (self.matched, self.cached) = (matched.iter().map(|host| inventory.name(*host)).collect(), None);
+        Ok(matched)
     }
 
     /// The magic variables. Ansible lists the hosts that `add_host` has `added` too, though they run nothing.

@@ -13,11 +13,11 @@ use crate::{Engine, HandlerFrame};
 
 /// Gives a step what its operations pass on. All of its hosts stand where `first` does.
 pub(super) fn prepare(batch: &Batch, step: &mut Step, first: HostIndex, once: bool) {
+    let state = &mut *batch.state.lock();
+    step.position = state.hosts[first].position();
     if batch.engine.recorder().is_none() {
         return;
     }
-    let state = &mut *batch.state.lock();
-    step.position = state.hosts[first].position();
     if once {
         step.position.batch.clone_from(&batch.names);
     }

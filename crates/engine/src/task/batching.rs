@@ -50,14 +50,17 @@ pub(super) fn run_together(
             take(first + offset, calls[first + offset].complete(ids[first + offset], response));
         };
         let mut answered = 0;
-        let sent = calls[first].send_batch(
-            &mut requests[first..first + count],
-            &|offset, request| calls[first + offset].streamed(request),
-            &mut |offset, response| {
-                answered = offset + 1;
-                complete(offset, Ok(response));
-            },
-        );
+        let mut batch = calls[first..].iter().zip(&requests[first..first + count]);
+        let sent = batch.try_for_each(|(call, request)| call.note_if_irreversible(&request.call)).and_then(|()| {
+            calls[first].send_batch(
+                &mut requests[first..first + count],
+                &|offset, request| calls[first + offset].streamed(request),
+                &mut |offset, response| {
+                    answered = offset + 1;
+                    complete(offset, Ok(response));
+                },
+            )
+        });
         match sent {
             Ok(None) => {}
             Ok(Some(Stopped { position, why })) => {

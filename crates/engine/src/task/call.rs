@@ -156,6 +156,7 @@ impl Call<'_> {
             },
             offers: Vec::new(),
             has_slot: true,
+            recording: None,
         };
         Ok(Request { call, contents: Vec::new(), download: None, timeout: self.timeout() })
     }
@@ -199,7 +200,16 @@ impl Call<'_> {
     pub(crate) fn run_in_python(&self, action: &Resolved, args: Dict, why: &str) -> Result<Reply, Error> {
         tracing::debug!(host = %self.host_name(), action = action.name, why, "running in Python");
         let missing = || Error::new(format!("this task needs Python with ansible-core, because of {why}"));
-        self.recorded(|| self.engine().bridge().ok_or_else(missing)?.run(self, action, args, why))
+        self.recorded(|| {
+            let bridge = self.engine().bridge().ok_or_else(missing)?;
+            if !self.mode.check
+                && self.engine().undo_log().is_some()
+                && callsheet_config::python(&self.engine().config).is_some()
+            {
+                self.note_irreversible("Python")?;
+            }
+            bridge.run(self, action, args, why)
+        })
     }
 
     pub(crate) fn carry_out(&self, plan: Plan) -> Result<Reply, Error> {

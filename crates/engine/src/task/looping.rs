@@ -19,6 +19,8 @@ use super::{Call, Effect, Plan, Reply, Step, batching, flag};
 const MAX_BATCH_ITEMS: usize = 256;
 /// A repeat is looked for only among so many, so that a long loop of failures stays linear.
 const PROBLEMS_COMPARED: usize = 64;
+/// From this item on, facts that nothing will read are let go: a list that grows by one item would be kept in every size.
+const ITEMS_KEPT_WHOLE: usize = 100;
 
 /// A loop in progress.
 pub(super) struct Looping<'a> {
@@ -221,7 +223,7 @@ impl<'a> Looping<'a> {
                 }
             }
         }
-        let outcome = Outcome {
+        let mut outcome = Outcome {
             delegate: delegate.clone(),
             ignored,
             label: Some(label.clone()),
@@ -235,7 +237,14 @@ impl<'a> Looping<'a> {
                 if let Effect::Include { loop_vars, label: shown, .. } = &mut effect {
                     (*loop_vars, *shown) = (variables.clone(), Some(label.clone()));
                 }
-                self.sum.reply.effects.push(effect);
+                match (self.sum.reply.effects.last_mut(), effect) {
+                    (Some(Effect::Set { host, values }), Effect::Set { host: same, values: newer })
+                        if *host == same && index >= ITEMS_KEPT_WHOLE && newer.keys().eq(values.keys()) =>
+                    {
+                        *values = newer;
+                    }
+                    (_, effect) => self.sum.reply.effects.push(effect),
+                }
             }
         }
         self.sum.ignored &= ignored || !outcome.status.is_bad();
@@ -248,8 +257,22 @@ impl<'a> Looping<'a> {
         self.statuses.push(outcome.status);
         let latest = &self.problems[self.problems.len().saturating_sub(PROBLEMS_COMPARED)..];
         self.problems.extend(reply.problem.filter(|problem| !hidden && !latest.contains(problem)));
+        if index >= ITEMS_KEPT_WHOLE && reply.result.contains("ansible_facts") && !self.are_results_read() {
+            outcome.result.remove("ansible_facts");
+            reply.result.remove("ansible_facts");
+        }
         self.shown_results.push(outcome.result.into());
         self.results.push(reply.result.into());
+    }
+
+    /// By `register`, a `rescue`, the debugger or a callback.
+    fn are_results_read(&self) -> bool {
+        let Step { task, position, keeps_result, engine, .. } = self.step;
+        task.register.is_some()
+            || position.is_rescuable
+            || *keeps_result
+            || !engine.takes_shortcuts
+            || engine.sink_reads_loop_facts()
     }
 
     /// A label may read what its own item registers.

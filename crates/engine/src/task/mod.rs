@@ -17,6 +17,7 @@ mod run;
 mod sending;
 mod step;
 mod streaming;
+mod undo;
 
 pub use call::{Call, Mode};
 pub(crate) use connection::ConnectionDefaults;
@@ -26,3 +27,4 @@ pub use reply::Reply;
 pub(crate) use reply::{Effect, Plan, TaskResult, add_lines, is_set};
 pub(crate) use resolve::first_false_condition;
 pub(crate) use step::{Step, counts_as_true, flag, keyword, number};
+pub use undo::UndoLog;

@@ -1,5 +1,6 @@
 //! Passes a call's operations by the recorder.
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use callsheet_connection::{LinkError, Request};
@@ -23,6 +24,8 @@ pub(super) struct Operations {
     /// Kept here, since a result that passes through Python comes back as a plain dictionary.
     has_lost_connection: AtomicBool,
     owes_change: AtomicBool,
+    /// Its note in the undo log, if it may have done what no record covers.
+    pub irreversible: OnceLock<u64>,
 }
 
 impl Call<'_> {
@@ -62,6 +65,11 @@ impl Call<'_> {
         self.operations.has_lost_connection.fetch_or(matches!(error, LinkError::Lost(_)), Relaxed);
     }
 
+    /// Whether the task may have run though its host is unreachable. A connection plugin in Python does not say.
+    pub(super) fn has_lost_connection(&self) -> bool {
+        self.python_plugin().is_ok_and(|plugin| plugin.is_some()) || self.operations.has_lost_connection.load(Relaxed)
+    }
+
     fn carry_out_as(&self, id: Option<u64>, work: impl FnOnce() -> Result<Reply, Error>) -> Result<Reply, Error> {
         let (Some(id), Some(recorder)) = (id, self.recorder()) else { return work() };
         self.operations.is_running.store(true, Relaxed);
@@ -73,10 +81,7 @@ impl Call<'_> {
         match &mut reply {
             _ if self.engine().is_interrupted() && (waits || !is_success) => {}
             Ok(reply) => {
-                // A connection plugin in Python does not say how far it got.
-                let is_unknown = self.python_plugin().is_ok_and(|plugin| plugin.is_some());
-                let was_sent = is_unknown || self.operations.has_lost_connection.load(Relaxed);
-                reply.is_lost |= was_sent && reply.status() == Status::Unreachable;
+                reply.is_lost |= self.has_lost_connection() && reply.status() == Status::Unreachable;
                 reply.secrets.iter().for_each(|secret| recorder.conceal(&secret.as_str().into()));
                 recorder.end(self.host_name(), id, reply);
             }

@@ -201,6 +201,7 @@ impl Step {
         delegate.iter_mut().filter(|_| reply.aborted).for_each(|delegate| delegate.address = None);
         let ended = self.ended(reply, delegate, scope);
         call.note_verdict(&ended, changed);
+        call.note_if_unchanged(&ended.reply, changed);
         ended
     }
 

@@ -24,6 +24,7 @@ impl Call<'_> {
     }
 
     pub(super) fn send_one(&self, request: Request, adapt: &dyn Fn(Request) -> Request) -> Result<Response, Error> {
+        self.note_if_irreversible(&request.call)?;
         let mut only = Ok(Vec::new());
         let stopped = self.send_batch(&mut [request], &|_, request| adapt(request), &mut |_, it| only = it)?;
         Ok(stopped.map_or(only, |stopped| Err(stopped.why)))
@@ -39,6 +40,7 @@ impl Call<'_> {
     ) -> Result<Option<Stopped>, Error> {
         let (endpoint, mut next, mut error) = (self.endpoint()?, 0, None);
         self.announce(endpoint);
+        self.engine().undo_log().inspect(|log| log.connecting(&self.target.name, endpoint));
         if !self.has_slot() && requests.iter().any(|request| self.surely_needs_slot(&request.call)) {
             error = self.log_in(endpoint).err();
             if error.is_none() {
@@ -47,19 +49,31 @@ impl Call<'_> {
         }
         while error.is_none() && next < requests.len() {
             let has_slot = self.has_slot();
-            let copy = |(position, request): (usize, &mut Request)| {
-                let call = ModuleCall { has_slot, ..request.call.clone() };
+            let first = next;
+            let recordings =
+                requests[first..].iter().map(|it| self.recording(&it.call)).collect::<Result<Vec<_>, _>>()?;
+            let is_detached = requests[first].call.background.is_some();
+            let copy = |((position, request), recording): ((usize, &mut Request), &Option<_>)| {
+                let call = ModuleCall { has_slot, recording: recording.clone(), ..request.call.clone() };
                 let (contents, download) = (request.contents.clone(), request.download.take());
                 adapt(position, Request { call, contents, download, timeout: request.timeout })
             };
-            let batch = requests.iter_mut().enumerate().skip(next).map(copy).collect();
+            let batch = requests.iter_mut().enumerate().skip(first).zip(&recordings).map(copy).collect();
+            let note = |position: usize, response: Result<&[u8], &LinkError>| {
+                if let Some((log, recording)) = self.engine().undo_log().zip(recordings[position - first].as_ref()) {
+                    log.answered(recording, Some(response).filter(|_| !is_detached));
+                }
+            };
             self.run_on_link(endpoint, batch, &mut |response| match response {
                 Ok(_) | Err(LinkError::TimedOut) => {
+                    note(next, response.as_deref());
                     take(next, response);
                     next += 1;
                 }
                 Err(other) => error = Some(other),
             });
+            let closed = LinkError::Lost(String::new());
+            (next..requests.len()).for_each(|position| note(position, Err(error.as_ref().unwrap_or(&closed))));
             if !has_slot && matches!(error, Some(LinkError::Declined(Declined::NeedsSlot))) {
                 self.take_slot()?;
                 error = None;
@@ -80,6 +94,7 @@ impl Call<'_> {
     pub fn raw(&self, command: &str, stdin: &[u8]) -> Result<Result<RawOutput, LinkError>, Error> {
         let endpoint = self.endpoint()?;
         self.take_slot()?;
+        self.note_irreversible("a command")?;
         Ok(self.waiting(endpoint, || self.engine().link.raw(endpoint, command, stdin, self.timeout())))
     }
 

@@ -28,7 +28,6 @@ pub(crate) struct Step {
     /// What was assigned at the debugger's prompt. It beats every variable.
     pub assigned: Dict,
     pub(super) written_name: Str,
-    /// For the recorder.
     pub position: Position,
     /// For the recorder: whether it is a handler that includes nothing.
     pub is_whole_handler: bool,

@@ -118,6 +118,10 @@ impl Notes {
 }
 
 impl Sink for Timeline {
+    fn reads_loop_facts(&self) -> bool {
+        false
+    }
+
     fn emit(&mut self, event: &Event<'_>) {
         if matches!(event, Event::HostStarted { .. }) {
             return;

@@ -105,6 +105,11 @@ pub(crate) fn damaged(path: &Path, why: impl std::fmt::Display) -> Diagnostic {
     Diagnostic::new(format!("cannot use the journal {}: {why}", path.display()))
 }
 
+/// The name of a run that starts now.
+pub fn new_run_id() -> String {
+    id_at(jiff::Timestamp::now().as_millisecond())
+}
+
 fn id_at(millisecond: i64) -> String {
     jiff::Timestamp::from_millisecond(millisecond).unwrap_or_default().strftime("%Y%m%d-%H%M%S-%3f").to_string()
 }
@@ -133,7 +138,8 @@ impl Dir {
         self.file(id, "run")
     }
 
-    pub(crate) fn make(&self) -> Result<(), Diagnostic> {
+    /// Makes the directory if it is missing, and checks that it is private.
+    pub fn make(&self) -> Result<(), Diagnostic> {
         // Under sudo, HOME may still be the user's, who could not use what root made there.
         let nearest = self.0.ancestors().find_map(|dir| dir.metadata().ok());
         if nearest.is_some_and(|found| ![0, rustix::process::geteuid().as_raw()].contains(&found.uid())) {

@@ -6,6 +6,7 @@ mod keys;
 mod log;
 mod seal;
 
+pub use dir::new_run_id;
 pub use dir::{Dir, Run, State};
 pub(crate) use dir::{damaged, unusable};
 pub(crate) use header::{Header, Origin, boot_id};

@@ -9,6 +9,8 @@ pub(crate) struct Ping {
 }
 
 impl Module for Ping {
+    const UNDOABLE: bool = true;
+
     fn plan<'a>(&'a self, host: &'a Host, _: &mut Plan<'a>) -> Result<()> {
         if self.data == "crash" {
             // What a Python module that raises leaves.

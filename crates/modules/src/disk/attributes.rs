@@ -181,18 +181,24 @@ impl Attributes {
     }
 
     pub fn apply(&self, writer: &Writer, path: &Path) -> Result<()> {
-        let mut flags = self.differences(writer, path)?.flags.map(|(_, change)| change);
+        let differences = self.differences(writer, path)?;
+        if !differences.any() {
+            return Ok(());
+        }
+        writer.record_attributes(path)?;
+        let mut flags = differences.flags.map(|(_, change)| change);
         // An immutable file takes no other change, so flags are dropped first and raised last.
         let chattr = |change: Option<String>| match change {
             Some(change) => writer.tool("chattr")?.arg(change).arg(Path::new(".").join(path)).succeed().map(drop),
             None => Ok(()),
         };
         chattr(flags.take_if(|change| change.starts_with('-')))?;
-        self.apply_except_flags(writer, path)?;
+        self.apply_unrecorded(writer, path)?;
         chattr(flags)
     }
 
-    pub(super) fn apply_except_flags(&self, writer: &Writer, path: &Path) -> Result<()> {
+    /// Sets all but the flags, on something that this step has made.
+    pub fn apply_unrecorded(&self, writer: &Writer, path: &Path) -> Result<()> {
         let apply =
             |differences: &Differences| differences.apply(path).map_err(|failure| failure.with("path", path.to_text()));
         let differences = self.differences(writer, path)?;
@@ -221,6 +227,7 @@ impl Attributes {
         let path: PathBuf = path.components().collect();
         let missing: Vec<&Path> = path.ancestors().take_while(|p| !p.as_os_str().is_empty() && !p.exists()).collect();
         for directory in missing.into_iter().rev().filter(|directory| !directory.ends_with("..")) {
+            writer.record_path(directory)?;
             match fs::create_dir(directory) {
                 // Another task may have been quicker.
                 Err(_) if directory.is_dir() => {}

@@ -129,7 +129,7 @@ impl TextFile {
         let (attributes, options) = (attributes.clone(), options.clone());
         let backup_of = self.backup_of.to_path_buf();
         plan.change(move |writer| {
-            fs::create_dir_all(parent(&target)).at("create", parent(&target))?;
+            writer.create_directories(parent(&target))?;
             let mut staged = writer.stage(&target, &attributes)?;
             staged.backup_of = backup_of;
             std::io::Write::write_all(staged.file(), &content).at("write", &target)?;

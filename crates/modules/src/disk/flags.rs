@@ -1,6 +1,8 @@
 //! The inode flags that `lsattr` shows.
 
-use rustix::fs::{Mode, OFlags};
+use std::os::fd::OwnedFd;
+
+use rustix::fs::{IFlags, Mode, OFlags};
 
 use crate::prelude::*;
 
@@ -30,12 +32,34 @@ const FLAGS: [(u32, char, &str); 22] = [
     (0x400, 'm', ""),
 ];
 
+/// The file system alone sets these.
+const AUTOMATIC: &str = "eEINV";
+
 /// Nothing for links, devices and file systems without flags.
-pub(crate) fn letters(path: &Path) -> Option<String> {
+fn open(path: &Path) -> Option<(OwnedFd, u32)> {
     path.symlink_metadata().ok().filter(|found| found.is_file() || found.is_dir())?;
     let file = rustix::fs::open(path, OFlags::NONBLOCK | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty()).ok()?;
-    let bits = rustix::fs::ioctl_getflags(file).ok()?.bits();
+    let bits = rustix::fs::ioctl_getflags(&file).ok()?.bits();
+    Some((file, bits))
+}
+
+pub(crate) fn letters(path: &Path) -> Option<String> {
+    let (_, bits) = open(path)?;
     Some(FLAGS.iter().filter(|(bit, ..)| bits & bit != 0).map(|(_, letter, _)| letter).collect())
+}
+
+fn settable_bits() -> u32 {
+    FLAGS.iter().filter(|(_, letter, _)| !AUTOMATIC.contains(*letter)).map(|(bit, ..)| bit).sum()
+}
+
+/// The flags that `chattr` can change.
+pub(crate) fn settable(path: &Path) -> u32 {
+    open(path).map_or(0, |(_, bits)| bits & settable_bits())
+}
+
+pub(crate) fn set_settable(path: &Path, wanted: u32) -> std::io::Result<()> {
+    let Some((file, bits)) = open(path).filter(|(_, bits)| bits & settable_bits() != wanted) else { return Ok(()) };
+    Ok(rustix::fs::ioctl_setflags(file, IFlags::from_bits_retain(bits & !settable_bits() | wanted))?)
 }
 
 pub(crate) fn names(letters: &str) -> Vec<&'static str> {

@@ -18,7 +18,7 @@ pub(crate) use digest::Algorithm;
 pub(crate) use edit::{Encoding, TextFile};
 pub(crate) use lock::EditLock;
 pub(crate) use mode::{apply_mode, umask};
-pub(crate) use write::{WriteOptions, copy_extended_attributes, copy_times};
+pub(crate) use write::{WriteOptions, copy_extended_attributes, copy_times, draft_suffix};
 
 use crate::prelude::*;
 

@@ -115,7 +115,7 @@ impl Staged {
                 Some(old) => inherit(file.as_file(), &destination, old, mode),
                 None => apply_default_label(writer, file.path(), &destination),
             }
-            attributes.apply_except_flags(writer, file.path()).map_err(|f| f.with("path", destination.to_text()))?;
+            attributes.apply_unrecorded(writer, file.path()).map_err(|f| f.with("path", destination.to_text()))?;
         }
         // Closed for writing, or a validator could not execute it.
         let staged = file.into_temp_path();
@@ -187,11 +187,20 @@ fn narrow_acl(acl: &mut [u8], mode: u32) {
     }
 }
 
+/// Validators often go by the extension.
+pub(crate) fn draft_suffix(destination: &Path) -> std::ffi::OsString {
+    let suffix = destination.extension().map(|extension| format!(".{}", extension.to_text()));
+    suffix.filter(|suffix| suffix.len() < 16).unwrap_or_default().to_os()
+}
+
 impl Writer<'_> {
     pub fn stage(&self, destination: &Path, attributes: &Attributes) -> Result<Staged> {
-        // Validators often go by the extension.
-        let suffix = destination.extension().map(|extension| format!(".{}", extension.to_text()));
-        let suffix = suffix.filter(|suffix| suffix.len() < 16).unwrap_or_default().to_os();
+        self.record_path(destination)?;
+        if attributes.unsafe_writes && destination.is_symlink() {
+            // Writing in place goes through the link.
+            self.record_path(&super::resolve(destination))?;
+        }
+        let suffix = draft_suffix(destination);
         let create = |directory: &Path| temporary::draft(directory, destination, &suffix, 0o600);
         let directory = parent(destination);
         let ((file, in_use), beside) = match create(directory) {
@@ -231,6 +240,7 @@ impl Writer<'_> {
         let name = |number: u32| format!("{}.{number}.{stamp}~", path.to_text());
         let free = (std::process::id()..).map(name).find(|name| name.to_path().symlink_metadata().is_err());
         let backup = free.unwrap_or_default();
+        self.record_path(&backup.to_path())?;
         let copy = || {
             let mut new = File::options().write(true).create_new(true).mode(0o600).open(backup.to_path())?;
             std::io::copy(&mut File::open(path)?, &mut new)?;

@@ -172,6 +172,7 @@ fn select(subsets: &[String]) -> Result<Vec<&'static Collector>> {
 }
 
 impl Module for Setup {
+    const UNDOABLE: bool = true;
     const GIVES_FACTS: bool = true;
 
     fn plan<'a>(&'a self, host: &'a Host, _: &mut Plan<'a>) -> Result<()> {

@@ -18,6 +18,14 @@ pub(super) struct Selection {
     extra_opts: Vec<String>,
 }
 
+impl Selection {
+    /// One of `extra_opts` that may have the program change more than the members that it lists.
+    pub fn option_with_unknown_effects(&self) -> Option<&String> {
+        let known = ["--strip", "--transform", "--xform", "--exclude", "--no-", "--wildcards", "--owner", "--group"];
+        self.extra_opts.iter().find(|word| word.starts_with('-') && !known.iter().any(|start| word.starts_with(start)))
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Format {
     Tar,

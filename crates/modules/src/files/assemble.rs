@@ -32,6 +32,8 @@ pub(crate) struct Assemble {
 }
 
 impl Module for Assemble {
+    const UNDOABLE: bool = true;
+
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
         if host.check_mode() && !host.rules.assembles_in_check_mode {
             host.set_all(json!({"skipped": true, "msg": "This action (assemble) does not support check mode."}));

@@ -43,6 +43,8 @@ pub(crate) struct BlockInFile {
 }
 
 impl Module for BlockInFile {
+    const UNDOABLE: bool = true;
+
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
         let file = TextFile::open(host, plan, &self.path, self.encoding)?;
         if !file.exists && !self.create {

@@ -70,6 +70,8 @@ struct Job<'a, 'p> {
 }
 
 impl Module for Copy {
+    const UNDOABLE: bool = true;
+
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
         let mut job = Job { args: self, host, plan, diffs: Vec::new() };
         match (&self.tree, self.offer, self.src.as_ref().filter(|_| self.remote_src)) {
@@ -262,7 +264,7 @@ impl<'a> Job<'a, '_> {
             tree.merge(self.plan, source, &top)?;
         } else if !has_dest && !wants_contents && !host.rules.clones_remote_trees {
             let new = top.clone();
-            self.plan.change(move |_| fs::create_dir_all(&new).at("create", &new));
+            self.plan.change(move |writer| writer.create_directories(&new));
             tree.merge(self.plan, source, &top)?;
         } else {
             tree.clone_to(self.plan, source, &top)?;
@@ -328,6 +330,7 @@ impl<'a> Job<'a, '_> {
             return attributes.converge(self.host, self.plan, &dest).map(drop);
         }
         self.plan.change(move |writer| {
+            writer.record_path(&dest)?;
             let made =
                 tempfile::Builder::new().prefix(".callsheet").make_in(disk::parent(&dest), |at| symlink(&target, at));
             made.and_then(|link| link.persist(&dest).map_err(|error| error.error)).at("link", &dest)?;

@@ -64,6 +64,8 @@ struct Job<'a, 'p> {
 }
 
 impl Module for File {
+    const UNDOABLE: bool = true;
+
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
         self.leave_odd_states_to_python()?;
         let state = self.state.unwrap_or(match disk::inspect(&self.path)?.as_ref().map(disk::state) {
@@ -133,7 +135,7 @@ impl File {
     fn finish(&self, writer: &Writer, path: &HostPath, times: Times) -> Result<()> {
         let target = self.target(path);
         self.attributes.apply_and_show(writer, &target)?;
-        if target.exists() { set_times(&target, times) } else { Ok(()) }
+        if target.exists() { set_times(writer, &target, times) } else { Ok(()) }
     }
 }
 
@@ -165,7 +167,7 @@ impl<'a> Job<'a, '_> {
         }
         if stale {
             let path = path.to_owned();
-            self.plan.change(move |_| set_times(&path, times));
+            self.plan.change(move |writer| set_times(writer, &path, times));
         }
         Ok(())
     }
@@ -176,7 +178,10 @@ impl<'a> Job<'a, '_> {
         let Some(found) = disk::inspect(path)? else { return Ok(()) };
         self.show("state", disk::state(&found), "absent");
         if !found.is_dir() {
-            self.plan.change(move |_| removed(fs::remove_file(path)).context("unlinking failed"));
+            self.plan.change(move |writer| {
+                writer.record_path(path)?;
+                removed(fs::remove_file(path)).context("unlinking failed")
+            });
             return Ok(());
         }
         // With a final slash, a link to a directory looks like the directory, whose content would be lost.
@@ -190,7 +195,10 @@ impl<'a> Job<'a, '_> {
             };
             self.diff["before"]["path_content"] = json!({"directories": listed(true), "files": listed(false)});
         }
-        self.plan.change(move |_| removed(fs::remove_dir_all(path)).context("rmtree failed"));
+        self.plan.change(move |writer| {
+            writer.record_removal(path)?;
+            removed(fs::remove_dir_all(path)).context("rmtree failed")
+        });
         Ok(())
     }
 
@@ -212,7 +220,7 @@ impl<'a> Job<'a, '_> {
                 self.show("state", "absent", "directory");
                 self.plan.change(move |writer| {
                     args.attributes.make_directories(writer, &path).map_err(|failure| failure.with("path", &path))?;
-                    set_times(&path, times)
+                    set_times(writer, &path, times)
                 });
                 Ok(())
             }
@@ -251,6 +259,7 @@ impl<'a> Job<'a, '_> {
             return self.converge(&args.target(path), true);
         }
         self.plan.change(move |writer| {
+            writer.record_path(path)?;
             let created = fs::File::options().append(true).create(true).open(path);
             created.context("Error, could not touch target").map_err(|failure| failure.with("path", path))?;
             args.finish(writer, path, times).inspect_err(|_| drop(fs::remove_file(path)))
@@ -332,6 +341,7 @@ impl<'a> Job<'a, '_> {
     fn replace(&mut self, path: HostPath, make: impl Fn(&Path) -> std::io::Result<()> + 'a) {
         let (args, times) = (self.args, self.times);
         self.plan.change(move |writer| {
+            writer.record_path(&path)?;
             let link = || {
                 let made = tempfile::Builder::new().prefix(".callsheet").make_in(disk::parent(&path), make)?;
                 if path.is_dir() && !path.is_symlink() {
@@ -367,10 +377,11 @@ fn read_time(host: &Host, text: &Option<String>, format: &str) -> Result<Option<
     text.as_deref().map(read).transpose()
 }
 
-fn set_times(path: &Path, times: Times) -> Result<()> {
+fn set_times(writer: &Writer, path: &Path, times: Times) -> Result<()> {
     if times == [Time::Preserve; 2] {
         return Ok(());
     }
+    writer.record_attributes(&disk::resolve(path))?;
     let [last_access, last_modification] = times.map(|time| match time {
         Time::Preserve => Timespec { tv_sec: 0, tv_nsec: UTIME_OMIT },
         Time::Now => Timespec { tv_sec: 0, tv_nsec: UTIME_NOW },

@@ -92,6 +92,8 @@ fn within(value: f64, bound: Option<i64>) -> bool {
 }
 
 impl Module for Find {
+    const UNDOABLE: bool = true;
+
     fn plan<'a>(&'a self, host: &'a Host, _: &mut Plan<'a>) -> Result<()> {
         if let Some(limit) = self.limit.filter(|limit| *limit <= 0) {
             bail!("limit cannot be {limit} (use None for unlimited)");

@@ -65,6 +65,8 @@ fn setting<'a>(line: &'a str, option: &str) -> Option<Setting<'a>> {
 }
 
 impl Module for IniFile {
+    const UNDOABLE: bool = true;
+
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
         let valueless = self.value.is_none() && self.values.is_empty();
         if self.state == Presence::Present && !self.allow_no_value && valueless {

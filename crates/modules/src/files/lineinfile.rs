@@ -41,6 +41,8 @@ pub(crate) struct LineInFile {
 }
 
 impl Module for LineInFile {
+    const UNDOABLE: bool = true;
+
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
         if self.backrefs && self.search_string.is_some() {
             bail!("parameters are mutually exclusive: backrefs|search_string");

@@ -31,7 +31,8 @@ impl RemoteTree {
         let (source, dest) = (source.to_owned(), dest.to_owned());
         plan.change(move |writer| {
             let copy_of = |path: &Path| dest.join(path.strip_prefix(&source).unwrap_or(path));
-            fs::create_dir_all(disk::parent(&dest)).at("create", &dest)?;
+            writer.create_directories(disk::parent(&dest))?;
+            writer.record_paths(entries.iter().map(|(path, _)| copy_of(path)))?;
             for (path, found) in &entries {
                 writer.check_cancelled()?;
                 create_like(path, found, &copy_of(path)).at("copy", path)?;
@@ -54,7 +55,10 @@ impl RemoteTree {
             }
             match disk::inspect(&to)? {
                 None if found.is_dir() => self.clone_to(plan, &from, &to)?,
-                None if found.is_symlink() => plan.change(move |_| create_like(&from, &found, &to).at("copy", &from)),
+                None if found.is_symlink() => plan.change(move |writer| {
+                    writer.record_path(&to)?;
+                    create_like(&from, &found, &to).at("copy", &from)
+                }),
                 None => replace(plan, from, to, &found),
                 Some(old) if old.is_dir() && found.is_dir() => self.merge(plan, &from, &to)?,
                 Some(old) if old.is_file() && found.is_file() => {

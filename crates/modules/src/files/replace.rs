@@ -29,6 +29,8 @@ pub(crate) struct Replace {
 }
 
 impl Module for Replace {
+    const UNDOABLE: bool = true;
+
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
         let file = TextFile::open(host, plan, &self.path, self.encoding)?
             .with_universal_newlines(host.rules.normalizes_line_ends);

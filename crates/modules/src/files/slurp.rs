@@ -29,6 +29,8 @@ pub(super) fn unreadable(host: &Host, path: &HostPath, error: &std::io::Error) -
 }
 
 impl Module for Slurp {
+    const UNDOABLE: bool = true;
+
     fn plan<'a>(&'a self, host: &'a Host, _: &mut Plan<'a>) -> Result<()> {
         let bytes = fs::read(&self.src).map_err(|error| unreadable(host, &self.src, &error))?;
         let (content, encoding) = match self.armor {

@@ -31,6 +31,8 @@ pub(crate) struct Stat {
 }
 
 impl Module for Stat {
+    const UNDOABLE: bool = true;
+
     fn plan<'a>(&'a self, host: &'a Host, _: &mut Plan<'a>) -> Result<()> {
         let path = &self.path;
         let found = match if self.follow { path.metadata() } else { path.symlink_metadata() } {

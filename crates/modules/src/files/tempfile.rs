@@ -1,4 +1,4 @@
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 
 use crate::prelude::*;
 
@@ -21,6 +21,7 @@ pub(crate) struct TempFile {
 }
 
 impl Module for TempFile {
+    const UNDOABLE: bool = true;
     const CHECK_MODE: bool = false;
 
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
@@ -31,15 +32,13 @@ impl Module for TempFile {
         plan.change(move |writer| {
             let (prefix, suffix) = (self.prefix.to_os(), self.suffix.to_os());
             let mut builder = tempfile::Builder::new();
-            builder.prefix(&prefix).suffix(&suffix).rand_bytes(8).disable_cleanup(true);
-            let made = match self.state {
-                Kind::File => builder.tempfile_in(&directory).map(|file| file.path().to_text()),
-                Kind::Directory => builder
-                    .permissions(fs::Permissions::from_mode(0o700))
-                    .tempdir_in(&directory)
-                    .map(|made| made.path().to_text()),
+            let make = |path: &Path| match self.state {
+                Kind::File => fs::File::options().write(true).create_new(true).mode(0o600).open(path).map(drop),
+                Kind::Directory => fs::DirBuilder::new().mode(0o700).create(path),
             };
-            writer.set("path", made.at("write in", &directory)?);
+            let ((), path) =
+                writer.create_unique((builder.prefix(&prefix).suffix(&suffix).rand_bytes(8), &directory), make)?;
+            writer.set("path", path.to_text());
             Ok(())
         });
         Ok(())

@@ -48,6 +48,8 @@ pub(crate) struct Unarchive {
 }
 
 impl Module for Unarchive {
+    const UNDOABLE: bool = true;
+
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
         if let Some(path) = self.creates.as_ref().filter(|path| path.exists()) {
             host.set_all(json!({"skipped": true, "msg": format!("skipped, since {path} exists")}));
@@ -87,8 +89,11 @@ impl Module for Unarchive {
             host.set("diff", json!({"prepared": comparison.differences}));
         }
         plan.change(move |writer| {
+            self.record(writer, &paths)?;
             archive.extract(writer, &comparison.spared, &self.attributes)?;
             drop(scratch);
+            // A member may be a new hard link to a file that was there, whose attributes are then to be recorded too.
+            writer.record_outcome()?;
             paths.iter().try_for_each(|path| self.attributes.apply(writer, path))
         });
         Ok(())
@@ -115,6 +120,16 @@ impl Unarchive {
             (_, Some(source)) => bail!("Source '{source}' does not exist"),
             (None, None) => bail!("src (or content) and dest are required"),
         }
+    }
+
+    /// Records the members, and the directories that they imply.
+    fn record(&self, writer: &Writer, paths: &BTreeSet<PathBuf>) -> Result<()> {
+        if let Some(option) = self.selection.option_with_unknown_effects() {
+            writer.record_irreversible(self.dest.as_str(), &format!("what `{option}` has changed is not known"))?;
+        }
+        let dest = crate::disk::resolve(&self.dest);
+        let implied = paths.iter().flat_map(|path| path.ancestors().take_while(|path| path.starts_with(&dest)));
+        writer.record_paths(implied.collect::<BTreeSet<_>>())
     }
 
     /// What gets the attributes: the members, and the top directories that they imply.

@@ -12,12 +12,14 @@ use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
 pub(crate) use accounts::{Account, GroupEntry};
+use callsheet_protocol::undo::Recording;
 use callsheet_protocol::{Channel, Declined, ModuleCall, Offer};
 pub(crate) use paths::HostPath;
 pub(crate) use process::{Command, Output};
 use rules::Rules;
 
 use crate::prelude::*;
+use crate::undo::OpenChanges;
 
 /// How often a waiting module asks whether it was cancelled.
 pub(crate) const POLL_INTERVAL: Duration = Duration::from_millis(50);
@@ -42,6 +44,7 @@ pub(crate) struct Host<'a> {
     secrets: RefCell<Vec<String>>,
     accounts: accounts::Cache,
     had_effect: Cell<bool>,
+    pub open_changes: OpenChanges,
 }
 
 impl<'a> Host<'a> {
@@ -55,6 +58,7 @@ impl<'a> Host<'a> {
             secrets: RefCell::default(),
             accounts: accounts::Cache::default(),
             had_effect: Cell::new(false),
+            open_changes: OpenChanges::default(),
         }
     }
 
@@ -83,6 +87,15 @@ impl<'a> Host<'a> {
 
     pub fn wants_diff(&self) -> bool {
         self.call.diff
+    }
+
+    pub fn is_no_log(&self) -> bool {
+        self.call.no_log
+    }
+
+    /// Under `--undoable`.
+    pub fn recording(&self) -> Option<&'a Recording> {
+        self.call.recording.as_ref()
     }
 
     /// Sets a key of the result.

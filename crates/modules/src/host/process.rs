@@ -15,6 +15,7 @@ use super::POLL_INTERVAL;
 use crate::failure::reason;
 use crate::prelude::*;
 use crate::text::quote;
+use crate::undo::StoredCommand;
 
 /// How long output is still read after the exit, when something left running holds the pipes.
 const LINGER: Duration = Duration::from_millis(250);
@@ -121,6 +122,12 @@ impl Command<'_> {
 
     pub fn words(&self) -> Vec<String> {
         self.argv.iter().map(|word| word.to_text()).collect()
+    }
+
+    /// For an undo record. The task's own environment is left out, since it may hold secrets.
+    pub fn stored(&self) -> StoredCommand {
+        let environment = self.environment.iter().map(|(name, value)| (name.to_text(), value.to_text())).collect();
+        StoredCommand { argv: self.words(), environment, input: self.input.as_ref().map(|input| input.to_text()) }
     }
 
     /// The command as a shell would take it.

@@ -47,6 +47,7 @@ struct Download {
 }
 
 impl Module for GetUrl {
+    const UNDOABLE: bool = true;
     const SLOT: SlotUse = SlotUse::Always;
 
     fn may_do_nothing(args: &Map, _: bool) -> bool {

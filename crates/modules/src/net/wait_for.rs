@@ -56,6 +56,7 @@ fn seconds(count: u32) -> Duration {
 }
 
 impl Module for WaitFor {
+    const UNDOABLE: bool = true;
     const CHECK_MODE: bool = false;
 
     fn plan<'a>(&'a self, host: &'a Host, _: &mut Plan<'a>) -> Result<()> {

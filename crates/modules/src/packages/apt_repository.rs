@@ -48,6 +48,7 @@ struct Edit {
 }
 
 impl Module for AptRepository {
+    const UNDOABLE: bool = true;
     const SLOT: SlotUse = SlotUse::ToChange;
 
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
@@ -91,9 +92,9 @@ impl Module for AptRepository {
 impl AptRepository {
     fn store(&self, writer: &Writer, path: &Path, text: &str) -> Result<()> {
         if text.is_empty() {
-            return fs::remove_file(path).at("remove", path);
+            return writer.remove_file(path);
         }
-        fs::create_dir_all(LIST_DIRECTORY).at("create", Path::new(LIST_DIRECTORY))?;
+        writer.create_directories(Path::new(LIST_DIRECTORY))?;
         let given = self.mode.clone().filter(|_| self.state == Presence::Present);
         let mode = given.or_else(|| (!path.exists()).then(|| 0o644.into()));
         writer

@@ -17,6 +17,7 @@ pub(crate) struct PackageFacts {
 }
 
 impl Module for PackageFacts {
+    const UNDOABLE: bool = true;
     const GIVES_FACTS: bool = true;
 
     fn plan<'a>(&'a self, host: &'a Host, _: &mut Plan<'a>) -> Result<()> {

@@ -99,6 +99,8 @@ fn render(sections: &[(String, ini::Options)]) -> String {
 }
 
 impl Module for YumRepository {
+    const UNDOABLE: bool = true;
+
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
         let wanted = self.wanted()?;
         if !self.reposdir.is_dir() {
@@ -124,7 +126,7 @@ impl Module for YumRepository {
             host.set("diff", file.plain_diff(&new));
         }
         if sections.is_empty() {
-            plan.change(move |_| fs::remove_file(&path).at("remove", &path));
+            plan.change(move |writer| writer.remove_file(&path));
             return Ok(());
         }
         file.write(plan, &new, &self.attributes, &WriteOptions::default())

@@ -80,6 +80,8 @@ impl Key {
 }
 
 impl Module for AuthorizedKey {
+    const UNDOABLE: bool = true;
+
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
         let (keys, account) = (self.keys(host)?, host.account(&self.user));
         let path = match (&self.path, &account) {
@@ -112,6 +114,7 @@ impl Module for AuthorizedKey {
         if self.manage_dir {
             plan.step(move |writer| {
                 if !directory.exists() {
+                    writer.record_path(&directory)?;
                     fs::create_dir(&directory)
                         .context(format_args!("Failed to create directory {} ", directory.to_text()))?;
                     Attributes::default_label().apply(writer, &directory)?;

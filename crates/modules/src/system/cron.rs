@@ -1,3 +1,5 @@
+use std::os::unix::fs::OpenOptionsExt;
+
 use crate::disk::{Attributes, Encoding, TextFile, WriteOptions};
 use crate::host::Command;
 use crate::prelude::*;
@@ -56,6 +58,8 @@ pub(crate) struct Cron {
 }
 
 impl Module for Cron {
+    const UNDOABLE: bool = true;
+
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
         self.check()?;
         let path =
@@ -109,14 +113,17 @@ impl Module for Cron {
         match file {
             Some(file) if new.trim().is_empty() && !self.env && has_label => {
                 host.set("state", "absent");
-                plan.change(move |_| fs::remove_file(&file.path).at("remove", &file.path))
+                plan.change(move |writer| writer.remove_file(&file.path))
             }
             Some(file) => {
                 // Cron refuses a file that others may write.
                 let attributes = Attributes::default().with_mode((!file.exists).then(|| 0o644.into()));
                 file.write(plan, &new, &attributes, &WriteOptions::default())?;
             }
-            None => plan.change(move |writer| self.crontab(writer)?.arg("-").input(&new).succeed().map(drop)),
+            None => plan.change(move |writer| {
+                self.record_crontab(writer)?;
+                self.crontab(writer)?.arg("-").input(&new).succeed().map(drop)
+            }),
         }
         Ok(())
     }
@@ -124,13 +131,10 @@ impl Module for Cron {
 
 fn back_up(writer: &Writer, table: &str) -> Result<()> {
     let directory = writer.temporary_directory();
-    let mut file = tempfile::Builder::new()
-        .prefix("crontab")
-        .disable_cleanup(true)
-        .tempfile_in(&directory)
-        .at("write in", &directory)?;
+    let create = |path: &Path| fs::File::options().write(true).create_new(true).mode(0o600).open(path);
+    let (mut file, path) = writer.create_unique((tempfile::Builder::new().prefix("crontab"), &directory), create)?;
     std::io::Write::write_all(&mut file, &encode(table)).at("write in", &directory)?;
-    writer.set("backup_file", file.path().to_text());
+    writer.set("backup_file", path.to_text());
     Ok(())
 }
 
@@ -165,6 +169,15 @@ impl Cron {
     fn crontab<'a>(&self, host: &'a Host) -> Result<Command<'a>> {
         let other = self.user.as_ref().filter(|user| host.own_account().is_none_or(|own| own.name != **user));
         Ok(host.tool("crontab")?.option("-u", other))
+    }
+
+    fn record_crontab(&self, writer: &Writer) -> Result<()> {
+        let user = self.user.clone().or_else(|| Some(writer.own_account()?.name)).unwrap_or_default();
+        writer.record_setting(&format!("the crontab of {user}"), || {
+            let crontab = self.crontab(writer)?;
+            let (list, old) = (crontab.clone().arg("-l"), crontab.clone().arg("-l").run()?);
+            Ok([list, if old.ok() { crontab.arg("-").input(&old.stdout) } else { crontab.arg("-r") }])
+        })
     }
 
     fn read_crontab(&self, host: &Host, plan: &mut Plan) -> Result<String> {

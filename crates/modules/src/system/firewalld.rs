@@ -60,6 +60,23 @@ struct Layer<'a> {
     offline: bool,
 }
 
+struct Change<'a> {
+    command: Command<'a>,
+    name: String,
+    /// What shows the setting, and what takes the change back, if anything can.
+    undo: Option<[Command<'a>; 2]>,
+}
+
+impl Change<'_> {
+    fn make(self, writer: &Writer) -> Result<()> {
+        match self.undo {
+            Some(commands) => writer.record_setting(&self.name, || Ok(commands))?,
+            None => writer.record_irreversible(&self.name, "its rules are gone with it")?,
+        }
+        self.command.succeed().map(drop)
+    }
+}
+
 struct Rule {
     kind: &'static str,
     value: Option<String>,
@@ -67,6 +84,7 @@ struct Rule {
 }
 
 impl Module for Firewalld {
+    const UNDOABLE: bool = true;
     const SLOT: SlotUse = SlotUse::ToChange;
 
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
@@ -98,7 +116,7 @@ impl Module for Firewalld {
         }
         if !changes.is_empty() {
             messages.push(self.describe_change(&layers[0], rule.as_ref())?);
-            plan.change(move |_| changes.iter().try_for_each(|command| command.succeed().map(drop)));
+            plan.change(move |writer| changes.into_iter().try_for_each(|change| change.make(writer)));
         }
         if layers.iter().any(|layer| layer.offline) {
             messages.push("(offline operation: only on-disk configs were altered)".into());
@@ -239,11 +257,12 @@ impl Firewalld {
         Ok(listed.split_whitespace().any(|other| other == port))
     }
 
-    fn rule_change<'a>(&self, layer: &Layer<'a>, rule: &Rule) -> Result<Option<Command<'a>>> {
+    fn rule_change<'a>(&self, layer: &Layer<'a>, rule: &Rule) -> Result<Option<Change<'a>>> {
         let value = rule.value.as_ref().map(|value| format!("={value}")).unwrap_or_default();
+        let query = self.in_zone(layer).arg(format!("--query-{}{value}", rule.kind));
         let is_present = match &rule.value {
             Some(port) if rule.kind == "port" && !layer.running => self.has_stored_port(layer, port)?,
-            _ => match self.in_zone(layer).arg(format!("--query-{}{value}", rule.kind)).run()? {
+            _ => match query.run()? {
                 answer if matches!(answer.rc, 0 | 1) => answer.ok(),
                 answer => fall_back!("firewalld's answer: {}", answer.stderr.trim()),
             },
@@ -251,30 +270,45 @@ impl Firewalld {
         if is_present == rule.wanted {
             return Ok(None);
         }
-        let action = match (rule.wanted, rule.kind) {
-            // `firewall-cmd` would go through NetworkManager, and Ansible does not.
-            (_, "interface") => fall_back!("moving an interface"),
-            (true, kind) => format!("--add-{kind}"),
-            // The offline program gives the plain option another meaning.
-            (false, "service") if layer.offline => "--remove-service-from-zone".into(),
-            (false, kind) => format!("--remove-{kind}"),
+        // `firewall-cmd` would go through NetworkManager, and Ansible does not.
+        if rule.kind == "interface" {
+            fall_back!("moving an interface");
+        }
+        let command = |adds: bool| {
+            self.in_zone(layer).arg(match (adds, rule.kind) {
+                (true, kind) => format!("--add-{kind}{value}"),
+                // The offline program gives the plain option another meaning.
+                (false, "service") if layer.offline => format!("--remove-service-from-zone{value}"),
+                (false, kind) => format!("--remove-{kind}{value}"),
+            })
         };
         let expires = layer.running && rule.wanted && rule.kind != "source" && self.timeout > 0;
-        let command = self.in_zone(layer).arg(action + &value).flag(&format!("--timeout={}", self.timeout), expires);
-        Ok(Some(command))
+        let (kind, zone) = (if layer.running { "running" } else { "permanent" }, self.zone.as_deref());
+        Ok(Some(Change {
+            command: command(rule.wanted).flag(&format!("--timeout={}", self.timeout), expires),
+            name: format!("the {kind} firewall rule {}{value} of zone {}", rule.kind, zone.unwrap_or("(default)")),
+            undo: Some([query, command(!rule.wanted)]),
+        }))
     }
 
-    fn zone_change<'a>(&self, layer: &Layer<'a>) -> Result<Option<Command<'a>>> {
+    fn zone_change<'a>(&self, layer: &Layer<'a>) -> Result<Option<Change<'a>>> {
         if let Some(target) = &self.target {
             let wanted = if self.enables() { target } else { "default" };
             let current = self.in_zone(layer).arg("--get-target").succeed()?.stdout;
             let differs = (current.trim().trim_matches('%') == target.trim_matches('%')) != self.enables();
-            return Ok(differs.then(|| self.in_zone(layer).arg(format!("--set-target={wanted}"))));
+            let set = |target: &str| self.in_zone(layer).arg(format!("--set-target={target}"));
+            let name = format!("the target of the firewall zone {}", self.zone.as_deref().unwrap_or("(default)"));
+            let undo = Some([self.in_zone(layer).arg("--get-target"), set(current.trim())]);
+            return Ok(differs.then(|| Change { command: set(wanted), name, undo }));
         }
         let Some(zone) = &self.zone else { return Ok(None) };
         let exists =
             layer.command.clone().arg("--get-zones").succeed()?.stdout.split_whitespace().any(|known| known == zone);
-        let verb = if self.enables() { "new" } else { "delete" };
-        Ok((exists != self.enables()).then(|| layer.command.clone().arg(format!("--{verb}-zone={zone}"))))
+        let command = |verb: &str| layer.command.clone().arg(format!("--{verb}-zone={zone}"));
+        Ok((exists != self.enables()).then(|| Change {
+            command: command(if exists { "delete" } else { "new" }),
+            name: format!("the firewall zone {zone}"),
+            undo: (!exists).then(|| [command("info"), command("delete")]),
+        }))
     }
 }

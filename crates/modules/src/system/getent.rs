@@ -18,6 +18,7 @@ pub(crate) struct Getent {
 }
 
 impl Module for Getent {
+    const UNDOABLE: bool = true;
     const GIVES_FACTS: bool = true;
 
     fn plan<'a>(&'a self, host: &'a Host, _: &mut Plan<'a>) -> Result<()> {

@@ -1,4 +1,5 @@
 use super::{account_tool, run_account_tool};
+use crate::host::Account;
 use crate::prelude::*;
 
 /// Keeps a group present or absent.
@@ -26,6 +27,7 @@ pub(crate) struct Group {
 }
 
 impl Module for Group {
+    const UNDOABLE: bool = true;
     const SLOT: SlotUse = SlotUse::ToChange;
 
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
@@ -47,7 +49,10 @@ impl Module for Group {
             _ => None,
         };
         if let Some(command) = command {
-            plan.change(|writer| run_account_tool(writer, command, &self.name));
+            plan.change(|writer| {
+                writer.record_accounts(&self.primary_members(writer), std::slice::from_ref(&self.name))?;
+                run_account_tool(writer, command, &self.name)
+            });
         }
         host.set_all(json!({"name": self.name, "state": self.state.to_string()}));
         plan.describe(|| {
@@ -57,5 +62,13 @@ impl Module for Group {
             Ok(())
         });
         Ok(())
+    }
+}
+
+impl Group {
+    /// `groupmod` gives their entries the group's new number.
+    fn primary_members(&self, host: &Host) -> Vec<String> {
+        let (gid, accounts) = (host.group(&self.name).map(|group| group.gid), host.local_database("passwd"));
+        accounts.lines().filter_map(Account::parse).filter(|it| Some(it.gid) == gid).map(|it| it.name).collect()
     }
 }

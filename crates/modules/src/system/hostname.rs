@@ -16,6 +16,7 @@ pub(crate) struct Hostname {
 }
 
 impl Module for Hostname {
+    const UNDOABLE: bool = true;
     const SLOT: SlotUse = SlotUse::ToChange;
     const GIVES_FACTS: bool = true;
 
@@ -37,9 +38,14 @@ impl Module for Hostname {
             if self.method.as_deref() == Some("systemd") || booted_with_systemd(host) {
                 let set = |kind| Ok(host.tool("hostnamectl")?.args(kind).args(["set-hostname", "--", name]));
                 let commands = [set(&["--pretty", "--static"][..])?, set(&["--transient"])?];
-                plan.change(move |_| commands.iter().try_for_each(|command| command.succeed().map(drop)));
+                plan.change(move |writer| {
+                    writer.record_paths(["/etc/hostname", "/etc/machine-info"])?;
+                    writer.record_hostname()?;
+                    commands.iter().try_for_each(|command| command.succeed().map(drop))
+                });
             } else {
-                plan.change(|_| {
+                plan.change(|writer| {
+                    writer.record_hostname()?;
                     rustix::system::sethostname(&crate::text::encode(name)).context("Could not set the host's name")
                 });
                 // Containers have this file mounted, so it cannot be replaced.

@@ -27,6 +27,7 @@ pub(crate) struct Modprobe {
 }
 
 impl Module for Modprobe {
+    const UNDOABLE: bool = true;
     const SLOT: SlotUse = SlotUse::ToChange;
 
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
@@ -46,7 +47,9 @@ impl Module for Modprobe {
             plan.attempt(
                 host,
                 || predict(dry_run).map(|_| true),
-                move |_| run(modprobe).map(|_| !wanted || self.is_loaded()),
+                move |writer| {
+                    self.record(writer, wanted).and_then(|()| run(modprobe)).map(|_| !wanted || self.is_loaded())
+                },
             )?;
         }
         if self.persistent == Persistence::Disabled {
@@ -63,6 +66,13 @@ impl Module for Modprobe {
 }
 
 impl Modprobe {
+    fn record(&self, writer: &Writer, loads: bool) -> Result<()> {
+        writer.record_setting(&format!("the kernel module {}", self.name), || {
+            let sign = format!("/sys/module/{}/initstate", self.name.replace('-', "_"));
+            Ok([writer.tool("cat")?.arg(sign), writer.tool("modprobe")?.flag("-r", loads).args(["--", &self.name])])
+        })
+    }
+
     fn is_loaded(&self) -> bool {
         let release = rustix::system::uname().release().to_bytes().to_text();
         let [loaded, built_in] = ["/proc/modules", &format!("/lib/modules/{release}/modules.builtin")]

@@ -39,6 +39,13 @@ pub(crate) struct Mount {
     backup: bool,
 }
 
+#[derive(Clone, Copy)]
+enum Step {
+    Mount,
+    Remount,
+    Unmount,
+}
+
 fn escape(field: &str) -> String {
     field
         .replace('\\', "\\134")
@@ -61,6 +68,7 @@ fn run(command: &Command, verb: &str, path: &HostPath) -> Result<()> {
 }
 
 impl Module for Mount {
+    const UNDOABLE: bool = true;
     const SLOT: SlotUse = SlotUse::ToChange;
 
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
@@ -78,7 +86,10 @@ impl Module for Mount {
             State::Mounted if self.is_bind() => source = source.filter(|source| self.is_source(source)),
             _ => {}
         }
-        let unmount = move |writer: &Writer| run(&writer.tool("umount")?.arg(path), "unmounting", path);
+        let unmount = move |writer: &Writer| {
+            self.record(writer, Step::Unmount)?;
+            run(&writer.tool("umount")?.arg(path), "unmounting", path)
+        };
         match self.state {
             State::Present | State::AbsentFromFstab => drop(self.edit_table(host, plan)?),
             State::Unmounted if source.is_some() => plan.change(unmount),
@@ -86,6 +97,8 @@ impl Module for Mount {
             State::Remounted => plan.change(|writer| self.remount(writer)),
             State::Absent if self.edit_table(host, plan)?.is_some() => plan.change(move |writer| {
                 source.map_or(Ok(()), |_| unmount(writer))?;
+                writer.record_outcome()?;
+                writer.record_path(path)?;
                 if path.exists() { fs::remove_dir(path).context(format_args!("Error rmdir {path}")) } else { Ok(()) }
             }),
             State::Absent => {}
@@ -230,14 +243,42 @@ impl Mount {
     fn mount(&self, writer: &Writer) -> Result<()> {
         let made: Vec<&Path> = self.path.ancestors().take_while(|directory| !directory.exists()).collect();
         if !made.is_empty() {
+            writer.record_directories(&self.path)?;
             fs::create_dir_all(&self.path).context(format_args!("Error making dir {}", self.path))?;
+            // The mount is about to hide the new directory.
+            writer.record_outcome()?;
         }
+        self.record(writer, Step::Mount)?;
         let options = Some(self.options()).filter(|options| self.state == State::Ephemeral && options != "defaults");
         run(&self.command(writer, options)?, "mounting", &self.path)
             .inspect_err(|_| made.iter().for_each(|directory| drop(fs::remove_dir(directory))))
     }
 
+    fn record(&self, writer: &Writer, step: Step) -> Result<()> {
+        if !writer.is_recording() {
+            return Ok(());
+        }
+        let point = disk::resolve(&self.path);
+        let name = format!("the mount on {}", point.to_text());
+        let show =
+            writer.tool("findmnt")?.args(["--raw", "--noheadings", "--output=SOURCE,FSTYPE,OPTIONS", "--mountpoint"]);
+        let (show, mount) = (show.arg(&point), writer.tool("mount")?);
+        let shown = show.run()?.stdout;
+        let back = match (step, &shown.lines().last().unwrap_or_default().split(' ').collect::<Vec<_>>()[..]) {
+            (Step::Mount, _) => writer.tool("umount")?,
+            // Given a source too, `mount` takes no options from the table.
+            (Step::Remount, [source, _, options]) => mount.args(["-o", &format!("remount,{options}"), source]),
+            // A bind mount shows its directory in brackets, and an unusual character as an escape.
+            (Step::Unmount, [source, kind, options]) if !shown.contains(['[', '\\']) && !kind.ends_with("mpfs") => {
+                mount.args(["-t", kind, "-o", options, source])
+            }
+            _ => return writer.record_irreversible(&name, "what was mounted there can't be mounted again"),
+        };
+        writer.record_setting(&name, || Ok([show, back.arg(&point)]))
+    }
+
     fn remount(&self, writer: &Writer) -> Result<()> {
+        self.record(writer, Step::Remount)?;
         let given = Some(self.options()).filter(|opts| self.state != State::Mounted && opts != "defaults");
         let options = given.as_ref().map_or("remount".into(), |opts| format!("remount,{opts}"));
         match run(&self.command(writer, Some(options))?, "remounting", &self.path) {

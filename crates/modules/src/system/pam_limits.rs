@@ -30,6 +30,8 @@ pub(crate) struct PamLimits {
 }
 
 impl Module for PamLimits {
+    const UNDOABLE: bool = true;
+
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
         self.check()?;
         let file = TextFile::open(host, plan, &self.dest, Encoding::Utf8)?.unfollowed();

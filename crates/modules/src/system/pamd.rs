@@ -160,6 +160,8 @@ impl Line {
 }
 
 impl Module for Pamd {
+    const UNDOABLE: bool = true;
+
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
         self.check()?;
         let path = self.path.child(&self.name);

@@ -5,6 +5,7 @@ use crate::facts::managers;
 use crate::host::Command;
 use crate::prelude::*;
 use crate::text::{non_empty, split_words};
+use crate::undo;
 
 /// Controls a service under systemd or with an init script. Further options go on to `systemd`.
 #[derive(Args)]
@@ -32,6 +33,7 @@ pub(crate) struct Service {
 }
 
 impl Module for Service {
+    const UNDOABLE: bool = true;
     const SLOT: SlotUse = SlotUse::ToChange;
 
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
@@ -90,21 +92,19 @@ impl Service {
             host.set("enabled", enabled);
             if enabled != starts_at_boot(name) {
                 let Ok(tool) = host.tool("update-rc.d") else { fall_back!("init scripts without update-rc.d") };
-                plan.change(move |_| set_boot(tool, name, enabled));
+                plan.change(move |writer| set_boot(writer, tool, name, enabled));
             }
         }
         let Some(state) = self.state else { return Ok(()) };
         host.set("state", state.outcome());
         let arguments = split_words(self.arguments.as_deref().unwrap_or_default())?;
+        let (program, pattern) = (script_command(host, name).stored(), non_empty(&self.pattern).map(str::to_owned));
+        let recorded =
+            undo::Service { name: name.clone(), program, arguments: arguments.clone(), is_systemd: false, pattern };
         let command = move |verb: &str| script_command(host, name).arg(verb).args(&arguments);
-        let running = match non_empty(&self.pattern) {
-            Some(pattern) => is_in_process_list(pattern),
-            None => command("status")
-                .run()
-                .map(|status| status.ok() && !says_stopped(&status.stdout.replace(&**name, "")))?,
-        };
-        if let Some(verb) = state.action(running) {
+        if let Some(verb) = state.action(is_running(name, non_empty(&self.pattern), &command("status"))?) {
             plan.change(move |writer| {
+                writer.record_service(recorded, verb)?;
                 if verb != "restart" {
                     return command(verb).succeed().map(drop);
                 }
@@ -115,6 +115,14 @@ impl Service {
             });
         }
         Ok(())
+    }
+}
+
+/// Whether an init script's service runs.
+pub(crate) fn is_running(name: &str, pattern: Option<&str>, status: &Command) -> Result<bool> {
+    match pattern {
+        Some(pattern) => Ok(is_in_process_list(pattern)),
+        None => status.run().map(|status| status.ok() && !says_stopped(&status.stdout.replace(name, ""))),
     }
 }
 
@@ -131,7 +139,12 @@ fn is_in_process_list(pattern: &str) -> bool {
         .any(|line| line.replace('\0', " ").contains(pattern))
 }
 
-fn set_boot(tool: Command, name: &str, enabled: bool) -> Result<()> {
+fn set_boot(writer: &Writer, tool: Command, name: &str, enabled: bool) -> Result<()> {
+    writer.record_setting(&format!("the boot links of {name}"), || {
+        let list = writer.tool("sh")?.args(["-c", r#"ls -d /etc/rc?.d/[SK]??"$0""#, name]);
+        let back = if list.run()?.ok() { [name, if enabled { "disable" } else { "enable" }] } else { [name, "remove"] };
+        Ok([list, tool.clone().arg("-f").args(back)])
+    })?;
     if enabled {
         tool.clone().args([name, "defaults"]).succeed()?;
     }

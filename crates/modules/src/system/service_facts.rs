@@ -6,6 +6,7 @@ use crate::prelude::*;
 pub(crate) struct ServiceFacts {}
 
 impl Module for ServiceFacts {
+    const UNDOABLE: bool = true;
     const GIVES_FACTS: bool = true;
 
     fn plan<'a>(&'a self, host: &'a Host, _: &mut Plan<'a>) -> Result<()> {

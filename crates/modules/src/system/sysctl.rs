@@ -33,6 +33,8 @@ fn setting(line: &str) -> Option<(&str, &str)> {
 }
 
 impl Module for Sysctl {
+    const UNDOABLE: bool = true;
+
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
         let (name, value) = (self.name.trim(), self.wanted()?);
         if name.is_empty() {
@@ -49,7 +51,8 @@ impl Module for Sysctl {
                 fall_back!("setting {name}, which can't be read");
             }
             if stale && self.sysctl_set {
-                tell_kernel(plan, sysctl()?.args(["-w", &format!("{name}={value}")]), format!("setting {name} failed"));
+                let line = format!("{name}={value}");
+                tell_kernel(plan, sysctl()?.args(["-w", &line]), line, format!("setting {name} failed"));
             }
         }
         if stored != value {
@@ -60,7 +63,8 @@ impl Module for Sysctl {
             file.write(plan, &new, &Attributes::default(), &WriteOptions::default())?;
         }
         if self.reload && (stale || stored != value) {
-            tell_kernel(plan, sysctl()?.arg("-p").arg(&self.sysctl_file), "Failed to reload sysctl".into());
+            let (load, lines) = (sysctl()?.arg("-p").arg(&self.sysctl_file), rewritten(&file.text, name, value));
+            tell_kernel(plan, load, lines, "Failed to reload sysctl".into());
         }
         Ok(())
     }
@@ -82,9 +86,31 @@ impl Sysctl {
     }
 }
 
-fn tell_kernel<'a>(plan: &mut Plan<'a>, command: Command<'a>, error_message: String) {
+/// As sysctl.conf(5) has it: if the first separator is a dot, dots and slashes change places.
+fn kernel_path(name: &str) -> String {
+    let name = name.trim_start_matches('-');
+    let has_dots = name.find(['.', '/']).is_some_and(|at| name[at..].starts_with('.'));
+    let swapped = name.split('.').map(|part| part.replace('/', ".")).collect::<Vec<_>>().join("/");
+    format!("/proc/sys/{}", if has_dots { &swapped } else { name })
+}
+
+/// Records the values that `lines` will change in the kernel.
+fn record(writer: &Writer, lines: &str) -> Result<()> {
+    let settings = || lines.lines().filter_map(setting);
+    for (pattern, _) in settings().filter(|(name, _)| name.contains(['*', '?', '['])) {
+        writer.record_irreversible(&format!("sysctl {pattern}"), "it is a pattern")?;
+    }
+    writer.record_sysctls(settings().filter_map(|(name, value)| {
+        let (path, live) = (kernel_path(name), fs::read_to_string(kernel_path(name)).ok()?);
+        (!live.split_whitespace().eq(value.split_whitespace())).then_some(path)
+    }))
+}
+
+/// `command` gives the kernel the settings in `lines`.
+fn tell_kernel<'a>(plan: &mut Plan<'a>, command: Command<'a>, lines: String, error_message: String) {
     plan.require_slot();
-    plan.change(move |_| {
+    plan.change(move |writer| {
+        record(writer, &lines)?;
         let output = command.run()?;
         // Some versions report these and still exit with zero.
         let refused =

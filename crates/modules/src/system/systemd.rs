@@ -1,5 +1,6 @@
 use crate::host::{Command, Output};
 use crate::prelude::*;
+use crate::undo::Service;
 
 choices!(pub(super) State { Reloaded = "reloaded", Restarted = "restarted", Started = "started", Stopped = "stopped" });
 choices!(Scope { System = "system", User = "user", Global = "global" });
@@ -49,6 +50,7 @@ pub(crate) struct Systemd {
 }
 
 impl Module for Systemd {
+    const UNDOABLE: bool = true;
     const SLOT: SlotUse = SlotUse::ToChange;
 
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
@@ -65,9 +67,12 @@ impl Module for Systemd {
         for (verb, wanted) in [("daemon-reload", self.daemon_reload), ("daemon-reexec", self.daemon_reexec)] {
             let command = systemctl.clone().arg(verb);
             if wanted {
-                plan.refresh(move |writer| match command.run()? {
-                    output if output.ok() || is_offline(writer) => Ok(()),
-                    output => bail!("failure {} during {verb}: {}", output.rc, output.stderr),
+                plan.refresh(move |writer| {
+                    self.record_reload(writer)?;
+                    match command.run()? {
+                        output if output.ok() || is_offline(writer) => Ok(()),
+                        output => bail!("failure {} during {verb}: {}", output.rc, output.stderr),
+                    }
                 });
             }
         }
@@ -80,11 +85,43 @@ impl Module for Systemd {
 
 impl Systemd {
     fn systemctl<'a>(&self, host: &'a Host) -> Result<Command<'a>> {
+        Ok(self.in_scope(host)?.flag("--no-block", self.no_block).flag("--force", self.force))
+    }
+
+    fn in_scope<'a>(&self, host: &'a Host) -> Result<Command<'a>> {
         let usual = || format!("/run/user/{}", rustix::process::geteuid().as_raw());
         let runtime = host.variable("XDG_RUNTIME_DIR").unwrap_or_else(usual);
         let command = host.tool("systemctl")?.env("XDG_RUNTIME_DIR", runtime);
-        let command = command.flag(&format!("--{}", self.scope), self.scope != Scope::System);
-        Ok(command.flag("--no-block", self.no_block).flag("--force", self.force))
+        Ok(command.flag(&format!("--{}", self.scope), self.scope != Scope::System))
+    }
+
+    /// Most verbs may have systemd read unit files, which it must read again once the old ones are back.
+    fn record_reload(&self, writer: &Writer) -> Result<()> {
+        if !writer.is_recording() || self.scope == Scope::Global || is_offline(writer) {
+            return Ok(());
+        }
+        writer.record_daemon_reload(&self.in_scope(writer)?.arg("daemon-reload"))
+    }
+
+    fn record(&self, writer: &Writer, name: &str, verb: &str) -> Result<()> {
+        self.record_reload(writer)?;
+        let (systemctl, arguments) = (self.in_scope(writer)?, vec!["--".to_owned(), name.to_owned()]);
+        let opposite = match verb {
+            "enable" => "disable",
+            "disable" => "enable",
+            "mask" => "unmask",
+            "unmask" => "mask",
+            _ => {
+                let (name, program) = (name.to_owned(), systemctl.stored());
+                return writer
+                    .record_service(Service { name, program, arguments, is_systemd: true, pattern: None }, verb);
+            }
+        };
+        if self.force {
+            writer.record_irreversible(&format!("the links of {name}"), "`force` may have replaced some")?;
+        }
+        let commands = ["is-enabled", opposite].map(|verb| systemctl.clone().arg(verb).args(&arguments));
+        writer.record_setting(&format!("whether {name} starts at boot"), || Ok(commands))
     }
 }
 
@@ -213,9 +250,9 @@ impl<'a> Unit<'a> {
         Ok(())
     }
 
-    fn act(&self, plan: &mut Plan<'a>, verb: &str, error_message: String) {
-        let command = self.command(verb);
-        plan.change(move |_| match command.run()? {
+    fn act(&self, plan: &mut Plan<'a>, verb: &'static str, error_message: String) {
+        let (command, args, name) = (self.command(verb), self.args, self.name);
+        plan.change(move |writer| match args.record(writer, name, verb).and_then(|()| command.run())? {
             output if output.ok() => Ok(()),
             output => bail!("{error_message}: {}{}", output.stdout, output.stderr),
         });

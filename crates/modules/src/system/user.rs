@@ -110,6 +110,7 @@ impl Shadow {
 }
 
 impl Module for User {
+    const UNDOABLE: bool = true;
     const SLOT: SlotUse = SlotUse::ToChange;
 
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
@@ -122,7 +123,7 @@ impl Module for User {
             if account.is_some() {
                 let command = account_tool(host, "userdel")?.flag("-f", self.force).flag("-r", self.remove);
                 host.set_all(json!({"force": self.force, "remove": self.remove}));
-                plan.change(|writer| run_account_tool(writer, command, &self.name));
+                self.plan_tool(plan, command);
             }
             return Ok(());
         }
@@ -189,6 +190,7 @@ impl User {
     }
 
     fn create(&self, writer: &Writer, useradd: Command) -> Result<()> {
+        self.record(writer)?;
         let primary = self.group.as_deref().map(|name| existing_group(writer, name)).transpose()?;
         let groups = self.wanted_groups(writer)?.filter(|groups| !groups.is_empty());
         let mut command = useradd
@@ -211,7 +213,7 @@ impl User {
             let umask = self.umask.as_ref().map(|umask| format!("UMASK={umask}"));
             command = command.option("-k", self.skeleton.as_ref()).option("-K", umask);
             if let Some(parent) = self.home.as_deref().map(disk::parent) {
-                fs::create_dir_all(parent).at("create", parent)?;
+                writer.create_directories(parent)?;
             }
         }
         run_account_tool(writer, command, &self.name)?;
@@ -220,6 +222,7 @@ impl User {
 
     /// Through standard input, since a command line is there for anyone to read.
     fn set_password(&self, writer: &Writer, password: &str) -> Result<()> {
+        writer.record_accounts(std::slice::from_ref(&self.name), &[])?;
         let lock = if self.password_lock == Some(true) { "!" } else { "" };
         let command = account_tool(writer, "chpasswd")?.arg("-e").input(&format!("{}:{lock}{password}\n", self.name));
         command.succeed().inspect(|_| writer.forget_accounts()).map(drop)
@@ -259,7 +262,41 @@ impl User {
     }
 
     fn plan_tool<'a>(&'a self, plan: &mut Plan<'a>, command: Command<'a>) {
-        plan.change(|writer| run_account_tool(writer, command, &self.name));
+        plan.change(|writer| self.record(writer).and_then(|()| run_account_tool(writer, command, &self.name)));
+    }
+
+    /// Records whatever the account tools may change for this task.
+    fn record(&self, writer: &Writer) -> Result<()> {
+        if !writer.is_recording() {
+            return Ok(());
+        }
+        let joined = writer.all_groups().into_iter().filter(|group| group.members.contains(&self.name));
+        let mut groups: BTreeSet<_> = joined.map(|group| group.name).chain([self.name.clone()]).collect();
+        groups.extend(self.wanted_groups(writer).ok().flatten().unwrap_or_default());
+        writer.record_accounts(std::slice::from_ref(&self.name), &Vec::from_iter(groups))?;
+        let mail = Path::new("/var/mail").join(self.name.to_os());
+        let Some(account) = writer.account(&self.name) else {
+            if self.seuser.is_some() {
+                writer.record_irreversible(&format!("the SELinux login of {}", self.name), "only semanage knows it")?;
+            }
+            let defaults = account_tool(writer, "useradd")?.arg("-D").succeed()?.stdout;
+            let base = defaults.lines().find_map(|line| line.strip_prefix("HOME=")).unwrap_or("/home");
+            writer.record_new_tree(self.home.as_deref().unwrap_or(&base.to_path().join(self.name.to_os())))?;
+            return writer.record_path(&mail);
+        };
+        let (home, is_removed) = (account.home.to_path(), self.state == Presence::Absent && self.remove);
+        let moved_to = self.home.as_ref().filter(|new| self.move_home && new.as_str() != account.home);
+        if is_removed || moved_to.is_some() {
+            writer.record_removal(&home)?;
+            moved_to.map_or_else(|| writer.record_path(&mail), |new| writer.record_new_tree(new))?;
+        }
+        // `usermod` gives the files in the home the new numbers.
+        let gid = self.group.as_deref().and_then(|name| existing_group(writer, name).ok()).map(|group| group.gid);
+        if self.uid.is_some_and(|uid| uid != account.uid) || gid.is_some_and(|gid| gid != account.gid) {
+            writer.record_tree_attributes(&disk::resolve(self.home.as_deref().unwrap_or(&home)))?;
+            writer.record_tree_attributes(&mail)?;
+        }
+        Ok(())
     }
 
     /// The options for `usermod` that concern the password and group files.
@@ -309,7 +346,8 @@ impl User {
     fn make_home(&self, writer: &Writer, home: &Path) -> Result<()> {
         let Some(account) = writer.account(&self.name) else { bail!("The account {} is gone", self.name) };
         let skeleton = self.skeleton.as_deref().unwrap_or("/etc/skel").to_path();
-        fs::create_dir_all(home).at("create", home)?;
+        writer.record_new_tree(home)?;
+        writer.create_directories(home)?;
         if skeleton.is_dir() {
             writer.tool("cp")?.args(["-RPp", "--"]).arg(skeleton.join(".")).arg(home).succeed()?;
         }
@@ -320,7 +358,7 @@ impl User {
         let owned = Attributes::owned(account.uid, account.gid, mode);
         // The directory itself comes last, so that its owner cannot swap entries meanwhile.
         for (path, _) in disk::descendants(home)?.iter().rev() {
-            owned.with_mode(None).apply(writer, path)?;
+            owned.with_mode(None).apply_unrecorded(writer, path)?;
         }
         owned.apply(writer, home)
     }

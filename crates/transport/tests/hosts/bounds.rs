@@ -34,7 +34,7 @@ fn a_login_that_a_busy_server_turns_away_is_tried_again() {
 fn past_the_room_for_sessions_tasks_wait_and_idle_logins_close() {
     let rig = &Rig::new();
     for client in CLIENTS {
-        let transport = &Transport::new(Options { client: Some(client), max_sessions: Some(2), ..Options::default() });
+        let transport = &Transport::new(Options { client, max_sessions: Some(2), ..Options::default() });
         let count = "touch /srv/$$; sleep 0.3; ls /srv | wc -l; rm /srv/$$";
         let run = move |number| all(transport, &numbered(rig, number), vec![shell(count)]).remove(0).unwrap();
         let replies = thread::scope(|scope| [0, 1, 2, 3, 4].map(|n| scope.spawn(move || run(n))).map(|it| it.join()));
@@ -62,19 +62,5 @@ fn a_stalled_transfer_holds_up_no_other() {
             assert!(!stalled.is_finished());
             rig.on_host(&format!("kill -CONT {agent}"));
         });
-    }
-}
-
-#[test]
-fn a_large_run_is_told_once_of_the_builtin_client_unless_it_chose() {
-    for (client, suggestions) in [(None, 1), (Some(Client::Openssh), 0)] {
-        let notes = Notes::default();
-        let transport = Transport::new(Options { client, listener: Some(notes.listener()), ..Options::default() });
-        for number in 0..250 {
-            assert!(number > 100 || notes.text().is_empty());
-            let nowhere = Ssh { host: format!("node{number}"), executable: "/nonexistent".into(), ..Ssh::default() };
-            assert!(all(&transport, &endpoint(nowhere), vec![shell("true")])[0].is_err());
-        }
-        assert_eq!(notes.text().matches("--ssh-client builtin").count(), suggestions);
     }
 }

@@ -64,13 +64,17 @@ impl Rig {
         let askpass = dir.path().join("askpass");
         std::fs::write(&askpass, "#!/bin/sh\ncat \"$CALLSHEET_ASKPASS_FILE\"\n").unwrap();
         std::fs::set_permissions(&askpass, PermissionsExt::from_mode(0o755)).unwrap();
-        let client = std::env::var("CALLSHEET_SSH").is_ok_and(|name| name == "builtin").then_some(Client::Builtin);
+        let client = if std::env::var("CALLSHEET_SSH").is_ok_and(|name| name == "builtin") {
+            Client::Builtin
+        } else {
+            Client::Openssh
+        };
         Self { dir, port, transport: Transport::new(Options { askpass, client, ..Options::default() }) }
     }
 
     pub fn transport_for(&self, client: Client, notes: &Notes) -> Transport {
         let (askpass, listener) = (self.path("askpass").into(), Some(notes.listener()));
-        Transport::new(Options { askpass, client: Some(client), listener, ..Options::default() })
+        Transport::new(Options { askpass, client, listener, ..Options::default() })
     }
 
     pub fn address(&self) -> String {
