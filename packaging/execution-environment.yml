@@ -1,7 +1,7 @@
 # An execution environment for AWX, in which ansible-playbook is callsheet. From a checkout:
 #   tools/release && ansible-builder build --file packaging/execution-environment.yml --tag callsheet-ee \
 #     --build-arg EE_BASE_IMAGE=YOUR_IMAGE
-# The image needs Python, an OpenSSH client, and a C library no older than that of the machine that built the wheel.
+# The image needs Python, an OpenSSH client, and glibc 2.28 or later.
 version: 3
 images:
   base_image:
@@ -11,7 +11,7 @@ dependencies:
   ansible_core: {package_pip: ansible-core}
   ansible_runner: {package_pip: ansible-runner}
 additional_build_files:
-  - {src: ../target/dist/*.whl, dest: wheels}
+  - {src: ../target/dist/*x86_64.whl, dest: wheels}
 additional_build_steps:
   prepend_base:
     - ENV PIP_BREAK_SYSTEM_PACKAGES=1

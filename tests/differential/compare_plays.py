@@ -27,7 +27,7 @@ INCLUDES = {f"{verb}_{what}" for verb in ("include", "import") for what in ("tas
 
 
 def is_listed(expected: str, actual: str) -> bool:
-    """Whether docs/differences.md lists it: Ansible crashes, or exits 0 though a host has failed."""
+    """Whether docs/reference/differences.md lists it: Ansible crashes, or exits 0 though a host has failed."""
     forgot_failure = expected.replace("exit 0\n", "exit 2\n") == actual and re.search(r" failed=[1-9]", expected)
     return expected.endswith("exit 250\n") or bool(forgot_failure)
 

@@ -40,7 +40,7 @@ class Probe:
     user: str = "root"
     # Keys of the result that are not compared.
     ignore: str = ""
-    # The row of docs/differences.md that applies to this starting state, if any.
+    # The row of docs/reference/differences.md that applies to this starting state, if any.
     listed: str = ""
 
     def lay_out(self):

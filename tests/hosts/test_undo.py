@@ -76,14 +76,18 @@ class Undo(UndoTest):
         self.assertIn("nothing to undo", self.undo("--yes"))
 
     def test_what_changed_since_is_named_and_left_until_forced(self):
-        self.tasks("file: {path: /srv/d, state: directory}", "{copy: {content: new, dest: '/srv/{{ item }}'}, loop: [a, b]}")
+        self.tasks(
+            "file: {path: /srv/d, state: directory}", "{copy: {content: new, dest: '/srv/{{ item }}'}, loop: [a, b]}"
+        )
         self.run_play("--undoable")
         self.on("node002", "echo later >/srv/a; touch /srv/d/other")
         self.assertIn("node[001-002]  remove /srv/b", self.undo("--check", code=1))
         self.undo("--yes", "--limit", "node001")
         report = json.loads(self.undo("--yes", "--json", code=1))
         self.assertEqual([row["what"] for row in report["changed_since"]], ["/srv/a", "/srv/d"])
-        self.assertEqual(self.on("node002", "cat /srv/a; ls /srv /srv/d").split(), "later /srv: a d /srv/d: other".split())
+        self.assertEqual(
+            self.on("node002", "cat /srv/a; ls /srv /srv/d").split(), "later /srv: a d /srv/d: other".split()
+        )
         self.undo("--yes", "--force")
         self.assertEqual(self.on("node002", "ls /srv"), "")
 
@@ -121,7 +125,9 @@ class Undo(UndoTest):
         self.assertEqual(self.on("node001", listing), "0\n")
 
     def test_a_killed_run_and_its_resume_are_one_and_no_password_is_stored(self):
-        self.write("group_vars/all.yml", "{ansible_user: operator1, ansible_become: true, ansible_become_pass: swordfish}")
+        self.write(
+            "group_vars/all.yml", "{ansible_user: operator1, ansible_become: true, ansible_become_pass: swordfish}"
+        )
         stall = "{shell: '[ -e /tmp/stalled ] || { touch /tmp/stalled; sleep 60; }', changed_when: false}"
         self.tasks("copy: {content: a, dest: /srv/a}", stall, "copy: {content: b, dest: /srv/b}")
         self.write("hosts", (self.folder / "fleet/hosts.ini").read_text().replace("ansible_user=root", ""))
@@ -199,7 +205,10 @@ class Formats(UndoTest):
         shutil.copy(PROGRAM, self.folder / "sample/callsheet")
         self.command("scp", "-qrF", "fleet/ssh_config", "sample", "node001:/root/")
         self.on("node001", "cp -r sample/callsheet-undo-0 /var/lib/; chmod 700 /var/lib/callsheet-undo-0")
-        self.on("node001", """sed -i 's/"expires":[0-9]*/"expires":%d/' /var/lib/callsheet-undo-0/*/usage""" % (time.time() + 99))
+        self.on(
+            "node001",
+            """sed -i 's/"expires":[0-9]*/"expires":%d/' /var/lib/callsheet-undo-0/*/usage""" % (time.time() + 99),
+        )
         self.on("node001", "printf new >/srv/conf; mkdir /srv/new")
         self.on("node001", "CALLSHEET_JOURNAL_DIR=sample sample/callsheet undo --yes")
         self.assertEqual(self.on("node001", "cat /srv/conf; ls /srv"), "old\nconf\n")

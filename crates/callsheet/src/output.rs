@@ -244,7 +244,11 @@ pub fn sinks(setup: &Setup, name: &str, check: bool, others: bool) -> Result<Vec
             Diagnostic::new(format!("cannot write events to {}: {}", path.display(), reason(&error)))
         })?)));
     }
-    Ok(if wraps { vec![Box::new(Awx::new(setup.notices.screen.clone(), sinks, variable))] } else { sinks })
+    Ok(if wraps {
+        vec![Box::new(Awx::new(setup.notices.screen.clone(), sinks, setup.dialect, variable))]
+    } else {
+        sinks
+    })
 }
 
 /// For a run that shows no tasks. Callbacks in Python still run, since they may set variables.

@@ -132,6 +132,7 @@ pub fn assemble(
         }
         options.limit = Some(limit.clone());
     }
+    options.is_for_runner = config.text(keys::DEFAULT_STDOUT_CALLBACK).as_deref() == Some("awx_display");
     options.inventory_sources = inventory.sources().to_vec();
     (options.check, options.diff, options.verbosity) = (flags.check, config.flag(keys::DIFF_ALWAYS), setup.verbosity);
     let settings = Settings {

@@ -49,6 +49,8 @@ pub struct Options {
     pub step: bool,
     /// Pass on what commands print as it comes.
     pub stream: bool,
+    /// Report what only ansible-runner stores: each result's `invocation`, and how a delegate is reached.
+    pub is_for_runner: bool,
     /// A recorder answers for every host, so nothing may be changed or asked.
     pub offline: Option<Offline>,
 

@@ -41,6 +41,11 @@ pub enum Event<'a> {
         path: &'a Path,
         plays: usize,
     },
+    /// A `vars_prompt` is about to be asked.
+    Prompting {
+        name: &'a str,
+        is_private: bool,
+    },
     /// Once for each batch of a play.
     PlayStarted(&'a PlayInfo),
     NoHostsMatched,
@@ -130,6 +135,8 @@ pub struct TaskInfo {
     /// As written; empty under `no_log`.
     pub args: Dict,
     pub tags: Vec<String>,
+    /// The `x` of its `with_x`.
+    pub loop_lookup: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -146,6 +153,10 @@ pub struct Delegate {
     pub name: Str,
     /// Its `ansible_host`, where that is not its name.
     pub address: Option<String>,
+    /// These three are known only in a run for ansible-runner.
+    pub connection: Option<String>,
+    pub user: Option<String>,
+    pub port: Option<u16>,
 }
 
 #[derive(Clone, Debug)]
@@ -200,6 +211,12 @@ impl Status {
 
     pub fn is_bad(self) -> bool {
         matches!(self, Self::Failed | Self::Unreachable)
+    }
+}
+
+impl Delegate {
+    pub fn named(name: Str) -> Self {
+        Self { name, address: None, connection: None, user: None, port: None }
     }
 }
 

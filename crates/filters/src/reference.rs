@@ -7,7 +7,7 @@ use super::{BUILTIN, GENERAL, Kind, TABLES, UTILS};
 
 fn page() -> String {
     let mut page = "# Native filters and tests\n\n\
-        These need no Python. Any other runs [in your own ansible-core](../python.md). This page is generated.\n"
+        These need no Python. Any other runs [in your own ansible-core](../concepts/python.md). This page is generated.\n"
         .to_owned();
     for (kind, title) in [(Kind::Filter, "Filters"), (Kind::Test, "Tests")] {
         page += &format!("\n## {title}\n");

@@ -12,6 +12,8 @@ use crate::{Spec, disk};
 pub(crate) trait Module: Args {
     const CHECK_MODE: bool = true;
     const GIVES_FACTS: bool = false;
+    /// Whether it never plans a step and runs no program of the user's.
+    const ONLY_READS: bool = false;
     const SLOT: SlotUse = SlotUse::Never;
     /// Whether its steps record all that they change, if they change anything. See [`crate::undo`].
     const UNDOABLE: bool = false;

@@ -10,7 +10,7 @@ pub fn reference() -> String {
     let sections: String = specs.into_iter().map(section).collect();
     format!(
         "# Native modules\n\n\
-         Generated from the modules' option structs. [Modules](../modules.md) says how they run.\n\n\
+         Generated from the modules' option structs. [Modules](../concepts/native.md) says how they run.\n\n\
          {}\n{sections}",
         index.join(", ")
     )

@@ -76,6 +76,7 @@ pub struct Spec {
     pub options: Vec<OptionSpec>,
     pub supports_check_mode: bool,
     pub gives_facts: bool,
+    pub only_reads: bool,
     pub slot: SlotUse,
     /// Whether `callsheet undo` can take back what it changes.
     pub is_undoable: bool,
@@ -100,6 +101,7 @@ impl Spec {
             options: schema.options,
             supports_check_mode: M::CHECK_MODE,
             gives_facts: M::GIVES_FACTS,
+            only_reads: M::ONLY_READS,
             slot: M::SLOT,
             is_undoable: M::UNDOABLE,
             exclusive: schema.exclusive,

@@ -8,10 +8,10 @@ use std::sync::Arc;
 
 use base64::prelude::*;
 use callsheet_events::{Event, HostStats, Outcome, Recap, Sink, Status, TaskInfo};
-use callsheet_value::{Dict, Value, dict, json};
+use callsheet_value::{Dialect, Dict, Str, Value, dict, json};
 use jiff::Timestamp;
 
-use crate::{Screen, Stream};
+use crate::{Screen, Stream, awx_result};
 
 /// Longer lines would wrap on the terminal that runner reads.
 const CHUNK: usize = 78;
@@ -20,6 +20,7 @@ pub struct Awx {
     screen: Arc<Screen>,
     /// What prints the events' text.
     inner: Vec<Box<dyn Sink>>,
+    dialect: Dialect,
     dir: Option<PathBuf>,
     /// `job_id` and its kin.
     envelope: Dict,
@@ -30,6 +31,10 @@ pub struct Awx {
     /// The fields of the playbook, and of the play within it.
     playbook: Dict,
     play: Dict,
+    /// The fields of the task that started last, which includes and notifications repeat.
+    latest_task: Dict,
+    /// The labels of the items that each host has ended in its present loop.
+    labels: HashMap<Str, Vec<Value>>,
     /// The uuid of each task's latest start.
     tasks: HashMap<u64, String>,
 }
@@ -50,12 +55,18 @@ fn dump(fields: Dict) -> String {
 
 impl Awx {
     /// `variable` reads the environment, in which runner puts its settings.
-    pub fn new(screen: Arc<Screen>, inner: Vec<Box<dyn Sink>>, variable: impl Fn(&str) -> Option<String>) -> Self {
+    pub fn new(
+        screen: Arc<Screen>,
+        inner: Vec<Box<dyn Sink>>,
+        dialect: Dialect,
+        variable: impl Fn(&str) -> Option<String>,
+    ) -> Self {
         let number = |name: &str| variable(name)?.parse::<i64>().ok();
         let is_on = |name| variable(name).is_some_and(|value| value.eq_ignore_ascii_case("true"));
         Self {
             screen,
             inner,
+            dialect,
             dir: variable("AWX_ISOLATED_DATA_DIR").map(|dir| Path::new(&dir).join("job_events")),
             envelope: ["JOB_ID", "AD_HOC_COMMAND_ID", "PROJECT_UPDATE_ID"]
                 .iter()
@@ -67,6 +78,8 @@ impl Awx {
             lockstep: true,
             playbook: Dict::new(),
             play: Dict::new(),
+            latest_task: Dict::new(),
+            labels: HashMap::new(),
             tasks: HashMap::new(),
         }
     }
@@ -122,36 +135,41 @@ impl Awx {
     }
 
     fn task(&self, task: &TaskInfo) -> Dict {
+        let is_unresolved = self.dialect == Dialect::Classic && task.is_builtin("include_tasks");
         let mut fields = dict! {
             "task" => task.own_name(), "task_uuid" => self.tasks.get(&task.id).map(String::as_str), "task_action" => task.action.as_str(),
-            "resolved_action" => task.resolved_action.as_str(), "task_args" => "",
+            "resolved_action" => (!is_unresolved).then_some(task.resolved_action.as_str()), "task_args" => "",
         };
         fields.extend(task.span.map(|span| ("task_path", format!("{}:{}", span.path().display(), span.line))));
         fields.extend(task.role.as_deref().map(|role| ("role", role)));
         fields
     }
 
-    fn outcome(&self, outcome: &Outcome) -> Dict {
-        let mut result = outcome.result.clone();
-        result.retain(|key, _| !matches!(key.as_str(), Some("failed" | "skipped")));
-        if let Some(Value::Dict(facts)) = result.get_mut("ansible_facts") {
-            facts.remove("ansible_env");
-        }
-        let mut fields = self.task(&outcome.task);
-        fields.extend([
-            ("host", Value::from(&outcome.host)),
-            ("remote_addr", (&outcome.host).into()),
-            ("event_loop", Value::None),
-        ]);
-        if outcome.label.is_none() {
-            let end = Timestamp::now();
-            fields.extend([("start", iso(end.checked_sub(outcome.elapsed).unwrap_or(end))), ("end", iso(end))]);
-            fields.insert("duration", outcome.elapsed.as_secs_f64());
-        }
-        fields.extend((outcome.status != Status::Skipped || outcome.label.is_some()).then_some(("res", result)));
-        fields.extend(
-            (outcome.status == Status::Failed && outcome.label.is_none()).then_some(("ignore_errors", outcome.ignored)),
-        );
+    fn on_host(&self, outcome: &Outcome) -> Dict {
+        self.task(&outcome.task).merged(&dict! { "host" => &outcome.host }, false)
+    }
+
+    fn with_result(&self, outcome: &Outcome) -> Dict {
+        self.on_host(outcome)
+            .merged(&dict! { "res" => awx_result::of(outcome, &self.item_labels(outcome), self.dialect) }, false)
+    }
+
+    fn item_labels(&self, outcome: &Outcome) -> Vec<Value> {
+        self.labels.get(&outcome.host).filter(|_| outcome.label.is_none()).cloned().unwrap_or_default()
+    }
+
+    fn finished(&mut self, outcome: &Outcome) -> Dict {
+        let mut fields =
+            if outcome.status == Status::Skipped { self.on_host(outcome) } else { self.with_result(outcome) };
+        self.labels.remove(&outcome.host);
+        let end = Timestamp::now();
+        let rest = dict! {
+            "remote_addr" => &outcome.host, "event_loop" => outcome.task.loop_lookup.as_deref(),
+            "start" => iso(end.checked_sub(outcome.elapsed).unwrap_or(end)), "end" => iso(end),
+            "duration" => outcome.elapsed.as_secs_f64(),
+        };
+        fields.extend(rest.iter());
+        fields.extend((outcome.status == Status::Failed).then_some(("ignore_errors", outcome.ignored)));
         fields
     }
 
@@ -176,6 +194,7 @@ impl Awx {
             }
             Event::TaskStarted { task, .. } if self.lockstep || !self.tasks.contains_key(&task.id) => {
                 self.tasks.insert(task.id, id.clone());
+                self.latest_task = self.task(task);
                 (
                     "playbook_on_task_start".into(),
                     self.task(task)
@@ -186,22 +205,29 @@ impl Awx {
                 ("runner_on_start".into(), self.task(task).merged(&dict! { "host" => host }, false))
             }
             Event::Item(outcome) => {
-                (format!("runner_item_on_{}", ending(outcome).replace("unreachable", "failed")), self.outcome(outcome))
+                self.labels.entry(outcome.host.clone()).or_default().extend(outcome.label.clone());
+                (
+                    format!("runner_item_on_{}", ending(outcome).replace("unreachable", "failed")),
+                    self.with_result(outcome),
+                )
             }
-            Event::Finished(outcome) => (format!("runner_on_{}", ending(outcome)), self.outcome(outcome)),
-            Event::Retrying { outcome, .. } => ("runner_retry".into(), self.outcome(outcome)),
+            Event::Finished(outcome) => (format!("runner_on_{}", ending(outcome)), self.finished(outcome)),
+            Event::Retrying { outcome, .. } => ("runner_retry".into(), self.with_result(outcome)),
             Event::Polled(outcome) => {
                 let is_running =
                     !outcome.status.is_bad() && !outcome.result.get("finished").is_some_and(Value::is_truthy);
                 (
                     format!("runner_on_async_{}", if is_running { "poll" } else { ending(outcome) }),
-                    self.outcome(outcome),
+                    self.with_result(outcome).merged(&dict! { "jid" => outcome.result.get("ansible_job_id") }, false),
                 )
             }
-            Event::Included { what, .. } => ("playbook_on_include".into(), dict! { "included_file" => what }),
-            Event::Notified { handler, host } => {
-                ("playbook_on_notify".into(), dict! { "handler" => handler, "host" => host })
+            Event::Included { what, .. } => {
+                ("playbook_on_include".into(), self.latest_task.merged(&dict! { "included_file" => what }, false))
             }
+            Event::Notified { handler, host } => (
+                "playbook_on_notify".into(),
+                self.latest_task.merged(&dict! { "handler" => handler, "host" => host }, false),
+            ),
             Event::NoHostsMatched => ("playbook_on_no_hosts_matched".into(), Dict::new()),
             Event::NoHostsLeft => ("playbook_on_no_hosts_remaining".into(), Dict::new()),
             Event::Warning(_) => ("warning".into(), Dict::new()),
@@ -236,6 +262,15 @@ fn stats(recap: &Recap) -> Dict {
 
 impl Sink for Awx {
     fn emit(&mut self, event: &Event<'_>) {
+        if let Event::Item(outcome) | Event::Finished(outcome) = event
+            && outcome.diffed
+            && !outcome.status.is_bad()
+            && let Some(diff) = outcome.result.get("diff")
+        {
+            // The diff's text follows with the result's own event.
+            self.open("runner_on_file_diff", &uuid(), self.on_host(outcome).merged(&dict! { "diff" => diff }, false));
+            self.marker(Dict::new());
+        }
         let Some((kind, uuid, fields)) = self.describe(event) else { return self.inner.emit(event) };
         self.open(&kind, &uuid, fields);
         self.inner.emit(event);

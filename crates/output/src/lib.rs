@@ -5,6 +5,7 @@
 //! ansible-runner, and [`Masked`] wraps them all to hide secrets. Whatever they print goes through one [`Screen`].
 
 mod awx;
+mod awx_result;
 mod brief;
 mod cause;
 mod diagnostics;

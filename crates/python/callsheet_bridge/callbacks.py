@@ -104,6 +104,9 @@ class Dispatcher:
         adapter.place_playbook(playbook, event["path"])
         self.call("v2_playbook_on_start", playbook)
 
+    def prompting(self, event: Fields) -> None:
+        self.call("v2_playbook_on_vars_prompt", event["name"], private=event["private"])
+
     def play_started(self, event: Fields) -> None:
         keywords = {"name": event["name"], "hosts": event["pattern"].split(","), "check_mode": event["check"]}
         keywords["strategy"] = "linear" if event["lockstep"] else "free"
@@ -223,6 +226,9 @@ def load(peer: Peer, main: str | None, enabled: list[str], offered: list[str]) -
             Display().warning(f"Skipping callback plugin '{name}', unable to load")
             continue
         asks = getattr(kind, "CALLBACK_NEEDS_ENABLED", getattr(kind, "CALLBACK_NEEDS_WHITELIST", False))
+        # A redirect gives one plugin two names.
+        if any(type(plugin) is kind for plugin in DISPATCHER.plugins):
+            continue
         if name == main or getattr(kind, "CALLBACK_TYPE", "") != "stdout" and (name in enabled or not asks):
             plugin = callback_loader.get(name)
             with contextlib.suppress(AttributeError):

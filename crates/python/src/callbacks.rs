@@ -108,7 +108,13 @@ impl Sink for Callbacks {
         {
             self.python.stop_for_callback(error);
         }
-        let Some((name, fields)) = Some(event).filter(|_| self.is_started).and_then(record) else { return };
+        let told = |event: &Event<'_>| match *event {
+            Event::Prompting { name, is_private } => {
+                Some(("prompting", dict! { "name" => name, "private" => is_private }))
+            }
+            _ => record(event),
+        };
+        let Some((name, fields)) = Some(event).filter(|_| self.is_started).and_then(told) else { return };
         self.output.flush();
         if let Event::PlayStarted(_) = event {
             self.python.callbacks.lock().started_play = fields;

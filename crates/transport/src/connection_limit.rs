@@ -31,8 +31,7 @@ impl ConnectionLimit {
     /// Half the memory is left to others, and some descriptors to files that are being sent.
     pub fn new(max_sessions: Option<usize>) -> Arc<Self> {
         let files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).saturating_sub(32);
-        let system = rustix::system::sysinfo();
-        let memory = system.totalram.saturating_mul(system.mem_unit.into()) / 2;
+        let memory = callsheet_os::memory_bytes().unwrap_or(u64::MAX) / 2;
         let share = |affordable: u64| CAPACITY / max_sessions.map_or(affordable.max(2), |most| most.max(1) as u64);
         Arc::new(Self {
             process_share: share((files / 4).min(memory / (1536 << 10))),

@@ -1,9 +1,7 @@
 //! From nothing to a running agent.
 
-use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind, Write};
-use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::Arc;
@@ -12,7 +10,6 @@ use std::time::{Duration, Instant};
 
 use callsheet_connection::{LinkError, Login, Ssh};
 use callsheet_protocol::bootstrap::{self, BootstrapOutput, InstallDirs, Signal};
-use rustix::fs::{MemfdFlags, memfd_create};
 
 use crate::agents::{self, AGENTS};
 use crate::dial::{Dialer, RunningCommand, login_timeout, ssh_failed, stopped};
@@ -89,9 +86,9 @@ impl Dialer {
     fn local_agent(&self) -> io::Result<Arc<dyn Stream>> {
         let agent =
             AGENTS.iter().find(|agent| agent.architecture == std::env::consts::ARCH).ok_or(ErrorKind::NotFound)?;
-        let mut file = File::from(memfd_create("callsheet-agent", MemfdFlags::CLOEXEC)?);
+        let mut file = callsheet_os::memory_file("callsheet-agent")?;
         file.write_all(agent.plain)?;
-        let mut command = Command::new(format!("/proc/self/fd/{}", file.as_raw_fd()));
+        let mut command = Command::new(callsheet_os::path_for_exec(&file));
         command.arg0("callsheet-agent").args(["serve", agent.name, agent.sum, "installed"]);
         Ok(self.processes.spawn(command, None)?)
     }

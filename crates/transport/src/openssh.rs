@@ -2,7 +2,6 @@
 
 use std::fs::{DirBuilder, File};
 use std::io::{self, Read, Write};
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -11,7 +10,7 @@ use std::sync::Arc;
 
 use callsheet_bytes::{encode, from_os, to_os};
 use callsheet_connection::{LinkError, Password, Ssh};
-use rustix::fs::{Access, MemfdFlags, access, memfd_create};
+use rustix::fs::{Access, access};
 use sha2::{Digest, Sha256};
 
 /// Names the file from which the askpass program takes the password.
@@ -149,9 +148,9 @@ pub fn command(
 /// The password lies in memory that only this user can open: in no file, argument or environment.
 #[allow(unsafe_code)]
 fn offer_password(command: &mut Command, password: &Password, askpass: &Path) -> io::Result<Arc<File>> {
-    let mut file = File::from(memfd_create("password", MemfdFlags::CLOEXEC)?);
+    let mut file = callsheet_os::memory_file("password")?;
     file.write_all(&encode(&format!("{}\n", password.0)))?;
-    command.env(ASKPASS_FILE, format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()));
+    command.env(ASKPASS_FILE, callsheet_os::path_for_others(&file));
     command.env("SSH_ASKPASS", askpass).env("SSH_ASKPASS_REQUIRE", "force");
     // Before 8.4, OpenSSH uses the program only with a display and without a terminal.
     command.env("DISPLAY", std::env::var_os("DISPLAY").unwrap_or_else(|| "none".into()));

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{Pid, Resource, Rlimit, Signal, getpgid, getrlimit, kill_process_group, prlimit, setrlimit};
+use rustix::process::{Pid, Resource, Rlimit, Signal, getpgid, getrlimit, kill_process_group, setrlimit};
 
 use callsheet_connection::stream::{Deadline, Exit, Received, Stream};
 
@@ -51,7 +51,7 @@ impl Processes {
             .stderr(error_sink)
             .spawn()?;
         // From outside, since code between fork and exec would make each start copy our page tables.
-        let _ = prlimit(Some(Pid::from_child(&child)), Resource::Nofile, self.file_limit);
+        callsheet_os::limit_open_files(&child, self.file_limit);
         let (child, errors_ended) = (Mutex::new(Some(child)), AtomicBool::new(false));
         let process = Arc::new(Process { child, socket, errors, errors_ended, owner: self.clone(), _held: held });
         match &mut *self.running.lock() {

@@ -107,10 +107,6 @@ pub struct Log {
     pub(crate) is_undoing: bool,
 }
 
-pub(crate) fn boot_id() -> Option<String> {
-    std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok().map(|id| id.trim().to_owned())
-}
-
 fn unusable(path: &Path, why: impl std::fmt::Display) -> Diagnostic {
     Diagnostic::new(format!("cannot use the undo log {}: {why}", path.display()))
 }
@@ -260,7 +256,9 @@ impl Log {
 
     /// Whether the controller went down during the run, and may have lost the log's end.
     pub fn may_lack_entries(&self) -> bool {
-        self.has_lost_entries || self.token == 0 || self.open_attempt.as_ref().is_some_and(|boot| *boot != boot_id())
+        self.has_lost_entries
+            || self.token == 0
+            || self.open_attempt.as_ref().is_some_and(|boot| boot.is_none() || *boot != callsheet_os::boot_id())
     }
 
     /// The hosts that the run has changed, or may have.

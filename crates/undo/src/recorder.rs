@@ -9,7 +9,7 @@ use callsheet_protocol::undo::{RECORDED, RecordId, Recording};
 use callsheet_source::Diagnostic;
 use parking_lot::Mutex;
 
-use crate::log::{Entry, Irreversible, Log, boot_id};
+use crate::log::{Entry, Irreversible, Log};
 
 #[derive(Clone, Copy)]
 pub struct Limits {
@@ -74,7 +74,7 @@ impl Recorder {
             let error = Diagnostic::new(format!("run {} {why}, so it can't be resumed", log.id));
             return Err(error.hint("run the playbook again without --resume"));
         }
-        log.add(Entry::Started { boot: boot_id(), has_timers: limits.confirm_within.is_some() })?;
+        log.add(Entry::Started { boot: callsheet_os::boot_id(), has_timers: limits.confirm_within.is_some() })?;
         let known = log.records.iter().enumerate();
         let state = State {
             records: known

@@ -167,9 +167,15 @@ fn unknown_keys(config: &Config) -> Vec<Diagnostic> {
 }
 
 fn unknown_variables(config: &Config) -> Vec<Diagnostic> {
-    let known = || settings().iter().flat_map(|setting| setting.environment.iter().copied()).chain(["ANSIBLE_CONFIG"]);
+    let known = || {
+        settings()
+            .iter()
+            .flat_map(|setting| setting.environment.iter().copied())
+            .chain(["ANSIBLE_CONFIG", "ANSIBLE_DEV_HOME"])
+    };
     let mut names: Vec<_> = config.environment().variables.keys().filter(|name| name.starts_with("ANSIBLE_")).collect();
-    names.retain(|name| !known().any(|known| known == *name));
+    let is_another_tools = |name: &str| name.starts_with("ANSIBLE_TEST_") || name.starts_with("ANSIBLE_LINT_");
+    names.retain(|name| !is_another_tools(name) && !known().any(|known| known == *name));
     names.sort();
     names
         .iter()

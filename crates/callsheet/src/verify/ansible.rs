@@ -11,7 +11,8 @@ use std::time::{Duration, Instant};
 use callsheet_source::{Diagnostic, reason};
 use callsheet_value::{Dict, Trust, Value, json};
 use foldhash::HashMap;
-use rustix::fs::{MemfdFlags, OFlags};
+use rustix::fs::OFlags;
+use rustix::io::FdFlags;
 
 use super::Flags;
 use super::consent::Consent;
@@ -75,7 +76,8 @@ fn arguments(flags: &Flags) -> Vec<String> {
 
 /// A file that is on no disk, and that a child inherits.
 fn memory_file() -> io::Result<File> {
-    let file = File::from(rustix::fs::memfd_create("callsheet-verify", MemfdFlags::empty())?);
+    let file = callsheet_os::memory_file("callsheet-verify")?;
+    rustix::io::fcntl_setfd(&file, FdFlags::empty())?;
     rustix::fs::fcntl_setfl(&file, OFlags::APPEND)?;
     Ok(file)
 }

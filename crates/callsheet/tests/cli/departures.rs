@@ -1,4 +1,4 @@
-//! The rows of docs/differences.md about modules and templates that need no host of their own.
+//! The rows of docs/reference/differences.md about modules and templates that need no host of their own.
 
 use crate::printed;
 

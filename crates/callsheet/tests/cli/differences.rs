@@ -1,4 +1,4 @@
-//! Rows of docs/differences.md that no other test pins.
+//! Rows of docs/reference/differences.md that no other test pins.
 
 use crate::{ROOT, printed};
 
@@ -149,13 +149,10 @@ END
 fn each_test_that_the_manual_cites_exists() {
     let listed =
         printed(r#"cd "$ROOT"; grep -rhoE '(fn|def) \w+' crates tests tools/faults; find tests/cases -name '*.case'"#);
-    for page in ["differences", "security"] {
-        let text = std::fs::read_to_string(format!("{ROOT}/docs/{page}.md")).unwrap();
-        let tables = text.split("\n\n").filter(|paragraph| paragraph.contains("| Test |"));
-        let last_cells = tables.flat_map(str::lines).filter_map(|row| row.strip_suffix('|')?.rsplit('|').next());
-        for name in last_cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)) {
-            let spellings = [format!(" {}\n", name.replace('/', "_")), format!("/{name}.case\n")];
-            assert!(spellings.iter().any(|spelling| listed.contains(spelling)), "docs/{page}.md cites `{name}`");
-        }
+    let text = std::fs::read_to_string(format!("{ROOT}/docs/contributing/pinned.md")).unwrap();
+    let last_cells = text.lines().filter_map(|row| row.strip_suffix('|')?.rsplit('|').next());
+    for name in last_cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)) {
+        let spellings = [format!(" {}\n", name.replace('/', "_")), format!("/{name}.case\n")];
+        assert!(spellings.iter().any(|spelling| listed.contains(spelling)), "there is no test `{name}`");
     }
 }

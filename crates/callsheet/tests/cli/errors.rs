@@ -42,6 +42,15 @@ hint: gather them in an earlier play, within --limit too, or turn the fact cache
 }
 
 #[test]
+fn a_fact_under_ansible_facts_that_was_never_gathered() {
+    for fact in ["hostvars.b.ansible_facts.fqdn", "hostvars['b']['ansible_facts']['fqdn']"] {
+        let said = said(&format!("  - debug: msg={{{{ {fact} }}}}"), "");
+        assert!(said.starts_with("error: 'dict object' has no attribute 'fqdn'"), "{said}");
+        assert!(said.contains("= the facts of the host b were never gathered"), "{said}");
+    }
+}
+
+#[test]
 fn another_hosts_variable() {
     let expected = r#"error: 'HostVarsVars object' has no attribute 'rack'
   --> play.yml:4:12

@@ -1,4 +1,4 @@
-//! The rows of docs/differences.md in which Ansible crashes, loses a failure or does what it was told not to.
+//! The rows of docs/reference/differences.md in which Ansible crashes, loses a failure or does what it was told not to.
 
 use crate::printed;
 

@@ -249,6 +249,7 @@ impl Engine {
             (None, _) => format!("{}: ", prompt.name),
         };
         let (mut typed, echo) = (None, !is_on("private", true));
+        self.emit(&Event::Prompting { name: &prompt.name, is_private: !echo });
         let asks = self.console.is_interactive() && self.options.offline.is_none();
         while asks && self.console.is_interactive() {
             typed = self.console.ask(&question, echo);

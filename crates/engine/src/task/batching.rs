@@ -15,15 +15,16 @@ impl Call<'_> {
     pub(super) fn can_be_batched(&self, request: &Request) -> bool {
         let task = self.task();
         let Program::Native(module) = &request.call.program else { return false };
+        let Some(spec) = callsheet_modules::find(module) else { return false };
         let mut verdicts = task.changed_when.iter().chain(&task.failed_when);
         self.engine().takes_shortcuts
             && task.resolved.is_some()
             && !self.repeats()
             && self.mode.async_seconds == 0
             && task.register.as_ref().is_none_or(|name| name.as_str().is_some())
-            // On the controller's own machine an item may write what the next one reads, and a round trip is free.
-            && self.endpoint().is_ok_and(|endpoint| *endpoint.login != Login::Local)
-            && callsheet_modules::find(module).is_some_and(|spec| !spec.gives_facts)
+            && !spec.gives_facts
+            // On the controller's own machine an item may write a file that the next one is made from.
+            && self.endpoint().is_ok_and(|endpoint| spec.only_reads || *endpoint.login != Login::Local)
             && verdicts.all(|condition| self.scope.condition_reads_only_variables(condition))
     }
 }

@@ -50,7 +50,8 @@ impl Call<'_> {
         let (engine, task) = (self.engine(), self.task());
         let is_injected = engine.defaults.injects_invocation;
         let is_registered = task.register.is_some() && (is_injected || task.looping.is_some());
-        (is_injected || engine.rules.items_keep_invocation) && (is_registered || engine.options.verbosity > 2)
+        (is_injected || engine.rules.items_keep_invocation)
+            && (is_registered || engine.options.verbosity > 2 || engine.options.is_for_runner)
     }
 
     /// A native module's `invocation`: every option, with its default unless it was given.

@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use callsheet_config::keys;
+use callsheet_connection::Login;
 use callsheet_events::Delegate;
 use callsheet_inventory::HostId;
 use callsheet_playbook::{Keyword, parse_pairs};
@@ -82,7 +83,14 @@ impl Step {
             scope = scope.with(dict! { "ansible_delegated_vars" => dict! { &target.name => target.scope.as_value() } });
             moves_facts = flag(&scope, &task.context, Keyword::DelegateFacts)? == Some(true);
             facts_for = id.filter(|_| moves_facts);
-            delegate = Some(Delegate { name: target.name.clone(), address });
+            let mut known = Delegate { address, ..Delegate::named(target.name.clone()) };
+            if let Some(route) = options.is_for_runner.then(|| target.route(self, &scope).ok()).flatten() {
+                if let Login::Ssh(ssh) = &*route.endpoint.login {
+                    (known.user, known.port) = (ssh.user.clone(), ssh.port);
+                }
+                known.connection = Some(route.connection);
+            }
+            delegate = Some(known);
         }
         let action = resolved(&self.engine, task, &scope)?;
         Ok(Call {

@@ -219,7 +219,7 @@ impl Step {
             Err(_) if self.engine.rules.delegate_precedes_when => as_written()?,
             name => name.ok()??,
         };
-        Some(Delegate { name, address: None })
+        Some(Delegate::named(name))
     }
 
     fn notifications(&self, scope: &Scope) -> Result<Vec<String>, Error> {

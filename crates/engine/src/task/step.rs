@@ -67,6 +67,7 @@ impl Step {
             check: flag(&scope, context, Keyword::CheckMode).ok().flatten().unwrap_or(engine.options.check),
             args: if hidden { Dict::new() } else { task.args.clone() },
             tags,
+            loop_lookup: task.looping.as_ref().and_then(|looping| looping.lookup.clone()),
         };
         let (engine, task, info) = (engine.clone(), task.clone(), Arc::new(info));
         let (written_name, position) = (info.written_name.as_str().into(), Position::default());

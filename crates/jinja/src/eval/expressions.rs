@@ -1,4 +1,4 @@
-use callsheet_value::{Dict, Value};
+use callsheet_value::{Dict, Undefined, Value};
 
 use super::Run;
 use crate::access::{self, settle, truth};
@@ -6,6 +6,17 @@ use crate::ast::{Attribute, Expr};
 use crate::objects::Closure;
 use crate::operators::{self, Comparison};
 use crate::{Result, Template};
+
+const FACTS: &str = "ansible_facts";
+
+/// The `x` of `x.ansible_facts` or `x['ansible_facts']`.
+fn holder_of_facts(expr: &Expr) -> Option<&Expr> {
+    match expr {
+        Expr::Attribute(holder, Attribute { name, .. }) if name.as_str() == Some(FACTS) => Some(holder),
+        Expr::Item(pair) if matches!(&pair[1], Expr::Constant(key) if key.as_str() == Some(FACTS)) => Some(&pair[0]),
+        _ => None,
+    }
+}
 
 impl Run<'_> {
     /// The value, if it can be had without work or a copy: a constant, a known name, or a member of one.
@@ -45,8 +56,16 @@ impl Run<'_> {
             Expr::List(items) => self.each(template, items).map(Value::from),
             Expr::Tuple(items) => self.each(template, items).map(|items| Value::Tuple(items.into())),
             Expr::Dict(pairs) => self.dict(template, pairs),
+            Expr::Attribute(owner, attribute) if let Some(holder) = holder_of_facts(owner) => {
+                self.fact(template, holder, |run, facts| run.attribute(facts, attribute))
+            }
             Expr::Attribute(owner, attribute) => {
                 self.evaluate(template, owner).and_then(|owner| self.attribute(&owner, attribute))
+            }
+            Expr::Item(pair) if let Some(holder) = holder_of_facts(&pair[0]) => {
+                self.fact(template, holder, |run, facts| {
+                    access::item(facts, &run.evaluate(template, &pair[1])?, run.context)
+                })
             }
             Expr::Item(pair) => self.pair(template, pair, |run, owner, key| access::item(owner, key, run.context)),
             Expr::Slice(owner, bounds) => self.slice(template, owner, bounds),
@@ -70,6 +89,31 @@ impl Run<'_> {
                 Ok(Value::object(Closure { name: template.macros[*index].name.clone(), place: self.place(*index) }))
             }
         }
+    }
+
+    /// Takes a member of `holder.ansible_facts`. If it is missing, the error can then say whose facts they are.
+    #[inline(never)]
+    fn fact(
+        &mut self,
+        template: &Template,
+        holder: &Expr,
+        member: impl FnOnce(&mut Self, &Value) -> Result<Value>,
+    ) -> Result<Value> {
+        let holder = self.evaluate(template, holder)?;
+        let facts = self.thaw(access::item(&holder, &FACTS.into(), self.context)?);
+        Ok(match (member(self, &facts)?, &holder) {
+            (Value::Undefined(missing), Value::Object(holder))
+                if facts.as_dict().is_some() && !missing.is_failure() =>
+            {
+                match holder.host_without(&FACTS.into()) {
+                    Some((host, lacks_facts)) => {
+                        Undefined::of_host(missing.error().message().into(), host, lacks_facts)
+                    }
+                    None => Value::Undefined(missing),
+                }
+            }
+            (found, _) => found,
+        })
     }
 
     fn each(&mut self, template: &Template, items: &[Expr]) -> Result<Vec<Value>> {

@@ -60,7 +60,7 @@ fn lines(dir: &Dir, run: &Run) -> Result<(Vec<u8>, bool), Diagnostic> {
 
 fn is_from_an_earlier_boot(path: &std::path::Path) -> bool {
     let age = path.metadata().and_then(|it| it.modified()).ok().and_then(|modified| modified.elapsed().ok());
-    age.is_some_and(|age| age.as_secs() > rustix::system::sysinfo().uptime.unsigned_abs() as u64)
+    age.is_some_and(|age| callsheet_os::uptime().is_none_or(|uptime| age.as_secs() > uptime.as_secs()))
 }
 
 fn past(beginning: Beginning) -> Past {

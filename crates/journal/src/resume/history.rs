@@ -9,7 +9,7 @@ use super::clock::Draws;
 use super::select::FinishedSince;
 use super::{Answers, Effect, Entry, Identity, Progress, Record, lacks_vault_password};
 use crate::format1::{self, DigestKey};
-use crate::storage::{Cipher, Contents, Dir, Frames, KeySources, Locked, Run, boot_id, damaged};
+use crate::storage::{Cipher, Contents, Dir, Frames, KeySources, Locked, Run, damaged};
 
 /// An operation on record.
 #[derive(Clone)]
@@ -164,7 +164,7 @@ impl History {
             history.apply(entry, if has_key { sealed } else { &[] }, &mut reading);
         }
         // Entries are not synced to disk, so only the boot that wrote them is sure to see them all.
-        let is_same_boot = contents.header.boot.is_some() && contents.header.boot == boot_id();
+        let is_same_boot = contents.header.boot.is_some() && contents.header.boot == callsheet_os::boot_id();
         history.is_cut = contents.totals.is_none() || !reading.is_closed && !is_same_boot;
         for block in history.records.values_mut().flat_map(|past| &mut past.record.blocks) {
             block.id = reading.first_number(block.id);

@@ -83,7 +83,7 @@ impl Run {
         self.state == State::Ended(0) && self.origin().1 == self.subject()
     }
 
-    /// The fields that docs/reports.md lists.
+    /// The fields that docs/reference/formats.md lists.
     pub fn to_json(&self) -> serde_json::Value {
         let (Header { subject, resumes, user, revision, .. }, totals) = (&self.header, self.totals);
         let started = jiff::Timestamp::from_millisecond(self.header.started).unwrap_or_default();

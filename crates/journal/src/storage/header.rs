@@ -75,7 +75,7 @@ impl Header {
             user: user_name(),
             revision: playbook.and_then(|playbook| revision(&playbook)),
             project: project_root().map(callsheet_bytes::from_os),
-            boot: boot_id(),
+            boot: callsheet_os::boot_id(),
             subject,
             ..Self::default()
         }
@@ -84,10 +84,6 @@ impl Header {
     pub fn has_expired(&self) -> bool {
         jiff::Timestamp::now().as_millisecond() - self.started > i64::from(self.sealed_days) * 24 * 60 * 60 * 1000
     }
-}
-
-pub(crate) fn boot_id() -> Option<String> {
-    Some(read_to_string("/proc/sys/kernel/random/boot_id").ok()?.trim().to_owned())
 }
 
 /// The person behind `sudo` says more than `root` does.

@@ -7,9 +7,9 @@ use std::num::NonZeroU32;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use callsheet_vault::Keyring;
-use linux_keyutils::{Key, KeyPermissionsBuilder, KeyRing, KeyRingIdentifier, Permission};
 use serde::{Deserialize, Serialize};
 
 use super::Cipher;
@@ -17,8 +17,6 @@ use super::seal::{KeyBytes, random};
 
 /// As many as a vault has, so a journal is no shorter way to the vault's password.
 const VAULT_ROUNDS: NonZeroU32 = NonZeroU32::new(10_000).unwrap();
-/// The kernel lists a keyring only into a buffer that holds all of it.
-const MOST_KERNEL_KEYS: usize = 4096;
 
 type Salt = [u8; 16];
 
@@ -100,7 +98,7 @@ impl KeySources {
             let open = |key| Cipher::with_key(Cipher::with_key(key).ok()?.open(sealed)?.try_into().ok()?).ok();
             match source {
                 Source::Vault(salt) => self.passwords().find_map(|password| open(vault_key(password, salt))),
-                Source::Kernel(name) => open(self.uses_kernel.then(|| stored_kernel_key(name))??),
+                Source::Kernel(name) => open(self.uses_kernel.then(|| callsheet_os::read_key(name))??.try_into().ok()?),
                 Source::RuntimeDir => open(self.stored_runtime_key()?),
             }
         };
@@ -150,36 +148,13 @@ fn vault_key(password: &[u8], salt: &Salt) -> KeyBytes {
     key
 }
 
-fn user_keyring() -> Option<KeyRing> {
-    KeyRing::from_special_id(KeyRingIdentifier::User, true).ok()
-}
-
-fn payload(key: Key) -> Option<KeyBytes> {
-    key.read_to_vec().ok()?.try_into().ok()
-}
-
-fn stored_kernel_key(name: &str) -> Option<KeyBytes> {
-    payload(user_keyring()?.search(name).ok()?)
-}
-
 /// All runs share one key, since a user may have only 200. The kernel forgets it `days` after the last of them.
 fn current_kernel_key(days: u32) -> Option<(Source, KeyBytes)> {
-    let (keyring, prefix) = (user_keyring()?, format!("callsheet:journal:{days}d:"));
-    let seconds = days as usize * 24 * 60 * 60;
-    let renewed = |key: Key| {
-        let name = key.metadata().ok()?.get_description().to_owned();
-        name.starts_with(&prefix).then(|| key.set_timeout(seconds).ok())??;
-        Some((Source::Kernel(name), payload(key)?))
-    };
-    let links = keyring.get_links(MOST_KERNEL_KEYS).ok()?;
-    links.iter().filter_map(|link| link.as_key()).find_map(renewed).or_else(|| {
-        // Adding under a name that exists would replace the key of a run that started at the same moment.
-        let name = format!("{prefix}{}", hex::encode(random::<8>().ok()?));
-        // Only a key's possessor may set its permissions, and a service or `sudo` may not possess the user's keyring.
-        let own = KeyRing::from_special_id(KeyRingIdentifier::Thread, true).ok()?;
-        let key = own.add_key(&name, &random::<32>().ok()?).ok()?;
-        key.set_perms(KeyPermissionsBuilder::builder().posessor(Permission::ALL).user(Permission::ALL).build()).ok()?;
-        let current = renewed(key)?;
-        keyring.link_key(key).ok().map(|()| current)
-    })
+    let (prefix, lifetime) = (format!("callsheet:journal:{days}d:"), Duration::from_hours(24 * u64::from(days)));
+    if let Some((name, key)) = callsheet_os::renew_key(&prefix, lifetime) {
+        return Some((Source::Kernel(name), key.try_into().ok()?));
+    }
+    // Adding under a name that exists would replace the key of a run that started at the same moment.
+    let (name, key) = (format!("{prefix}{}", hex::encode(random::<8>().ok()?)), random().ok()?);
+    callsheet_os::add_key(&name, &key, lifetime).map(|()| (Source::Kernel(name), key))
 }

@@ -9,7 +9,7 @@ mod seal;
 pub use dir::new_run_id;
 pub use dir::{Dir, Run, State};
 pub(crate) use dir::{damaged, unusable};
-pub(crate) use header::{Header, Origin, boot_id};
+pub(crate) use header::{Header, Origin};
 pub use header::{Subject, project_root};
 pub use keys::KeySources;
 pub(crate) use keys::{Locked, Purpose};

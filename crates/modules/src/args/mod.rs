@@ -84,6 +84,9 @@ pub(crate) fn validate<'a>(spec: &Spec, mut given: Map, host: &'a Host) -> Resul
                 host.warn(format!("Both option {} and its alias {alias} are set.", option.name));
             }
         }
+        if value.is_none() && option.name == "unsafe_writes" {
+            value = host.variable("ANSIBLE_UNSAFE_WRITES").map(Json::from);
+        }
         if value == Some(Json::Null) && (option.required || option.default.is_some()) {
             value = Some(in_place_of_null(option, host)?);
         }

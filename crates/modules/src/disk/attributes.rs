@@ -25,7 +25,7 @@ pub(crate) struct Attributes {
     /// Inode flags, as `chattr` takes them.
     #[arg(alias = "attr")]
     attributes: Option<String>,
-    /// Write in place where the file cannot be replaced atomically.
+    /// Write in place where the file cannot be replaced atomically. By default, as `ANSIBLE_UNSAFE_WRITES` on the host says.
     pub unsafe_writes: bool,
 }
 

@@ -92,6 +92,7 @@ fn within(value: f64, bound: Option<i64>) -> bool {
 }
 
 impl Module for Find {
+    const ONLY_READS: bool = true;
     const UNDOABLE: bool = true;
 
     fn plan<'a>(&'a self, host: &'a Host, _: &mut Plan<'a>) -> Result<()> {

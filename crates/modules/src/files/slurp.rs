@@ -29,6 +29,7 @@ pub(super) fn unreadable(host: &Host, path: &HostPath, error: &std::io::Error) -
 }
 
 impl Module for Slurp {
+    const ONLY_READS: bool = true;
     const UNDOABLE: bool = true;
 
     fn plan<'a>(&'a self, host: &'a Host, _: &mut Plan<'a>) -> Result<()> {

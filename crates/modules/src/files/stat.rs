@@ -31,6 +31,7 @@ pub(crate) struct Stat {
 }
 
 impl Module for Stat {
+    const ONLY_READS: bool = true;
     const UNDOABLE: bool = true;
 
     fn plan<'a>(&'a self, host: &'a Host, _: &mut Plan<'a>) -> Result<()> {

@@ -1,4 +1,4 @@
-//! Where a module does otherwise than Ansible on purpose. `docs/differences.md` lists these.
+//! Where a module does otherwise than Ansible on purpose. `docs/reference/differences.md` lists these.
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;

@@ -116,7 +116,7 @@ impl Report {
         fields
     }
 
-    /// The fields that docs/reports.md lists.
+    /// The fields that docs/reference/formats.md lists.
     pub fn to_json(&self) -> Value {
         self.with_columns(None)
     }
