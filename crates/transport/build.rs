@@ -18,7 +18,8 @@ fn main() -> Result<()> {
     let is_release = env::var("PROFILE")? == "release";
     let own = env::var("CARGO_CFG_TARGET_ARCH")?;
     let mut agents = prebuilt()?;
-    if !agents.iter().any(|(architecture, _)| *architecture == own) {
+    // The agent is a Linux program, so a controller for another system holds only those that it is given.
+    if env::var("CARGO_CFG_TARGET_OS")? == "linux" && !agents.iter().any(|(architecture, _)| *architecture == own) {
         agents.push((own, build(&out, is_release)?));
     }
     let mut table = String::from("&[");

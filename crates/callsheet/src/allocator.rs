@@ -1,4 +1,4 @@
-//! mimalloc, which gives each thread pages of its own.
+//! mimalloc, which gives each thread pages of its own. Only on Linux, where it was measured.
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -1,6 +1,7 @@
 //! The command line. Called by one of Ansible's names, it acts as that program.
 
 mod adhoc;
+#[cfg(target_os = "linux")]
 mod allocator;
 mod check;
 mod cliargs;
@@ -145,6 +146,7 @@ fn main() -> ExitCode {
     if let Some(code) = callsheet_transport::askpass_main() {
         return code;
     }
+    #[cfg(target_os = "linux")]
     callsheet_connection::set_idle_hook(allocator::lend_pages);
     // Templates, includes and roles recurse further than the main thread's stack allows.
     let thread = std::thread::Builder::new().stack_size(callsheet_engine::STACK_BYTES).spawn(start);

@@ -36,6 +36,10 @@ pub(crate) struct Rules {
     pub types_show_as_classes: bool,
     /// A dictionary given to `with_*` is the terms themselves, rather than one term.
     pub loops_take_bare_dicts: bool,
+    /// `nested` and `together` take a text as its letters and refuse a number, rather than take each as a list of one.
+    pub lookups_iterate_single_values: bool,
+    /// A retry is reported with the number of the attempt to come, and so with one retry fewer left.
+    pub retries_count_ahead: bool,
     /// When retries run out and `failed_when` excuses the task, its result still says `failed`.
     pub spent_retries_say_failed: bool,
     /// An item that cannot be rendered fails the whole task, and later items do not run.
@@ -91,6 +95,8 @@ impl Rules {
             items_keep_invocation: classic,
             types_show_as_classes: classic,
             loops_take_bare_dicts: classic,
+            lookups_iterate_single_values: !classic,
+            retries_count_ahead: !classic,
             spent_retries_say_failed: classic,
             errors_end_loops: classic,
             hidden_loops_show_their_sum: classic,

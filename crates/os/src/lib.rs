@@ -1,4 +1,4 @@
-//! Every call of the controller's that only Linux has. The rest of the controller needs only Unix.
+//! Every call that only Linux has, in the controller and in the modules that it links. The rest needs only Unix.
 //!
 //! On another system each function gives the answer that is safe without it. Only the Linux half has been run.
 

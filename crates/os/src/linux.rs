@@ -1,18 +1,24 @@
-//! Files in memory, the limits of children, facts about this boot, and the kernel's keyring.
+//! Files in memory, children, facts about this boot, inodes, and the kernel's keyring.
 
 use std::fs::File;
 use std::io;
-use std::os::fd::AsRawFd;
-use std::path::PathBuf;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::path::{Path, PathBuf};
 use std::process::Child;
 use std::time::Duration;
 
 use linux_keyutils::{Key, KeyPermissionsBuilder, KeyRing, KeyRingIdentifier, Permission};
-use rustix::fs::{MemfdFlags, memfd_create};
-use rustix::process::{Pid, Resource, Rlimit, prlimit};
+use rustix::fs::{CWD, FileType, IFlags, MemfdFlags, Mode, OFlags, StatVfsMountFlags, memfd_create};
+use rustix::net::{AddressFamily, SocketFlags, SocketType};
+use rustix::process::{Pid, PidfdFlags, Resource, Rlimit, pidfd_open, prlimit};
 
 /// The kernel lists a keyring only into a buffer that holds all of it.
 const MOST_KEYS: usize = 4096;
+
+/// Opens a path only to name it, which needs no right to read it.
+pub const OPEN_AS_PATH: OFlags = OFlags::PATH;
+/// A mount's `noexec`.
+pub const NO_EXEC: StatVfsMountFlags = StatVfsMountFlags::NOEXEC;
 
 /// A file that is on no disk. Children don't inherit it.
 pub fn memory_file(name: &str) -> io::Result<File> {
@@ -32,6 +38,39 @@ pub fn path_for_exec(file: &File) -> PathBuf {
 /// Sets a running child's limit on open files. One that has already ended needs none.
 pub fn limit_open_files(child: &Child, limit: Rlimit) {
     let _ = prlimit(Some(Pid::from_child(child)), Resource::Nofile, limit);
+}
+
+/// Becomes readable when the child ends. Kernels before 5.3 have none.
+pub fn exit_notice(child: &Child) -> Option<OwnedFd> {
+    pidfd_open(Pid::from_child(child), PidfdFlags::empty()).ok()
+}
+
+/// How many processors this thread may run on.
+pub fn usable_processors() -> Option<u32> {
+    rustix::thread::sched_getaffinity(None).map(|set| set.count()).ok()
+}
+
+/// Over one, five and fifteen minutes.
+pub fn load_averages() -> [f64; 3] {
+    rustix::system::sysinfo().loads.map(|load| load as f64 / 65536.0)
+}
+
+pub fn netlink_socket() -> Option<OwnedFd> {
+    rustix::net::socket_with(AddressFamily::NETLINK, SocketType::RAW, SocketFlags::CLOEXEC, None).ok()
+}
+
+/// The bits that `lsattr` shows.
+pub fn inode_flags(file: &OwnedFd) -> Option<u32> {
+    Some(rustix::fs::ioctl_getflags(file).ok()?.bits())
+}
+
+pub fn set_inode_flags(file: &OwnedFd, bits: u32) -> io::Result<()> {
+    Ok(rustix::fs::ioctl_setflags(file, IFlags::from_bits_retain(bits))?)
+}
+
+/// Makes a device, pipe or socket of the type in `mode`, with no permissions.
+pub fn make_special_file(path: &Path, mode: u32, device: u64) -> io::Result<()> {
+    Ok(rustix::fs::mknodat(CWD, path, FileType::from_raw_mode(mode), Mode::empty(), device)?)
 }
 
 pub fn memory_bytes() -> Option<u64> {

@@ -33,8 +33,8 @@ pub struct Awx {
     play: Dict,
     /// The fields of the task that started last, which includes and notifications repeat.
     latest_task: Dict,
-    /// The labels of the items that each host has ended in its present loop.
-    labels: HashMap<Str, Vec<Value>>,
+    /// The items that each host has ended in its present loop.
+    items: HashMap<Str, Vec<Outcome>>,
     /// The uuid of each task's latest start.
     tasks: HashMap<u64, String>,
 }
@@ -79,7 +79,7 @@ impl Awx {
             playbook: Dict::new(),
             play: Dict::new(),
             latest_task: Dict::new(),
-            labels: HashMap::new(),
+            items: HashMap::new(),
             tasks: HashMap::new(),
         }
     }
@@ -150,18 +150,14 @@ impl Awx {
     }
 
     fn with_result(&self, outcome: &Outcome) -> Dict {
-        self.on_host(outcome)
-            .merged(&dict! { "res" => awx_result::of(outcome, &self.item_labels(outcome), self.dialect) }, false)
-    }
-
-    fn item_labels(&self, outcome: &Outcome) -> Vec<Value> {
-        self.labels.get(&outcome.host).filter(|_| outcome.label.is_none()).cloned().unwrap_or_default()
+        let items = self.items.get(&outcome.host).map_or(&[][..], Vec::as_slice);
+        self.on_host(outcome).merged(&dict! { "res" => awx_result::of(outcome, items, self.dialect) }, false)
     }
 
     fn finished(&mut self, outcome: &Outcome) -> Dict {
         let mut fields =
             if outcome.status == Status::Skipped { self.on_host(outcome) } else { self.with_result(outcome) };
-        self.labels.remove(&outcome.host);
+        self.items.remove(&outcome.host);
         let end = Timestamp::now();
         let rest = dict! {
             "remote_addr" => &outcome.host, "event_loop" => outcome.task.loop_lookup.as_deref(),
@@ -205,7 +201,7 @@ impl Awx {
                 ("runner_on_start".into(), self.task(task).merged(&dict! { "host" => host }, false))
             }
             Event::Item(outcome) => {
-                self.labels.entry(outcome.host.clone()).or_default().extend(outcome.label.clone());
+                self.items.entry(outcome.host.clone()).or_default().push(outcome.clone());
                 (
                     format!("runner_item_on_{}", ending(outcome).replace("unreachable", "failed")),
                     self.with_result(outcome),

@@ -3,55 +3,55 @@
 use callsheet_events::{Delegate, Outcome, Status};
 use callsheet_value::{Dialect, Dict, Value, dict};
 
-/// `item_labels` are those of the items that the outcome sums up.
-pub(crate) fn of(outcome: &Outcome, item_labels: &[Value], dialect: Dialect) -> Dict {
+/// `items` are the outcomes of the host's present loop, which a looped `outcome` sums up.
+pub(crate) fn of(outcome: &Outcome, items: &[Outcome], dialect: Dialect) -> Dict {
+    let is_classic = dialect == Dialect::Classic;
     let mut result = outcome.result.clone();
-    let is_failed = outcome.status == Status::Failed;
-    if result.contains("censored") {
-        result.retain(|key, _| dialect == Dialect::Classic || key.as_str() != Some("changed"));
-    } else if let Some(items) = result.get("results").and_then(Value::as_list).filter(|_| outcome.looped) {
-        let item = |(item, label): (&Value, &Value)| {
-            let mut item = item.as_dict().cloned().unwrap_or_default();
-            let is_failed = item.get("failed").is_some_and(Value::is_truthy);
-            complete(&mut item, outcome, Some(label), is_failed, dialect);
-            item.retain(|key, _| dialect == Dialect::Classic || !is_verdict(key));
-            item
-        };
-        let items = Value::list(items.iter().zip(item_labels).map(item));
-        result.insert("results", items);
+    if outcome.looped && result.contains("results") {
+        result.insert("results", Value::list(items.iter().map(|item| with_private_keys(item, is_classic))));
     } else {
-        complete(&mut result, outcome, outcome.label.as_ref(), is_failed, dialect);
+        result = with_private_keys(outcome, is_classic);
     }
-    result.retain(|key, _| !is_verdict(key));
+    remove_verdicts(&mut result);
     if let Some(Value::Dict(facts)) = result.get_mut("ansible_facts") {
         facts.remove("ansible_env");
     }
     result
 }
 
-fn is_verdict(key: &Value) -> bool {
-    matches!(key.as_str(), Some("failed" | "skipped"))
+fn remove_verdicts(result: &mut Dict) {
+    result.retain(|key, _| !matches!(key.as_str(), Some("failed" | "skipped")));
 }
 
-fn complete(result: &mut Dict, outcome: &Outcome, label: Option<&Value>, is_failed: bool, dialect: Dialect) {
-    result.extend(label.map(|label| ("_ansible_item_label", label)));
+fn with_private_keys(outcome: &Outcome, is_classic: bool) -> Dict {
+    let mut result = outcome.result.clone();
+    if result.contains("censored") {
+        result.retain(|key, _| is_classic || key.as_str() != Some("changed"));
+        return result;
+    }
+    result.extend(outcome.label.as_ref().map(|label| ("_ansible_item_label", label)));
     result.extend(outcome.shown.then_some(("_ansible_verbose_always", true)));
-    result.extend(outcome.delegate.as_ref().map(|it| ("_ansible_delegated_vars", delegated_vars(it, dialect))));
-    if dialect == Dialect::Classic {
-        result.insert("_ansible_no_log", false);
-    } else if is_failed && !result.contains("exception") {
+    result.extend(outcome.delegate.as_ref().map(|it| ("_ansible_delegated_vars", delegated_vars(it, is_classic))));
+    let is_include = outcome.task.is_builtin("include_tasks") || outcome.task.is_builtin("include_role");
+    if is_classic {
+        result.extend((!is_include).then_some(("_ansible_no_log", false)));
+        return result;
+    }
+    if outcome.status == Status::Failed && !result.contains("exception") {
         result.insert("exception", "(traceback unavailable)");
     }
+    result.retain(|key, _| !is_include || !matches!(key.as_str(), Some("include" | "include_args")));
+    remove_verdicts(&mut result);
+    result
 }
 
-fn delegated_vars(delegate: &Delegate, dialect: Dialect) -> Dict {
-    let address = delegate.address.as_deref().unwrap_or(&delegate.name);
+fn delegated_vars(delegate: &Delegate, is_classic: bool) -> Dict {
     let connection = delegate.connection.as_deref();
-    match dialect {
-        Dialect::Classic => dict! {
-            "ansible_host" => address, "ansible_port" => delegate.port.map(i64::from),
-            "ansible_user" => delegate.user.as_deref(), "ansible_connection" => connection,
-        },
-        Dialect::Modern => dict! { "ansible_delegated_host" => &delegate.name, "ansible_connection" => connection },
+    if !is_classic {
+        return dict! { "ansible_delegated_host" => &delegate.name, "ansible_connection" => connection };
+    }
+    dict! {
+        "ansible_host" => delegate.address.as_deref().unwrap_or(&delegate.name), "ansible_connection" => connection,
+        "ansible_port" => delegate.port.map(i64::from), "ansible_user" => delegate.user.as_deref(),
     }
 }

@@ -12,7 +12,6 @@ use base64::prelude::BASE64_STANDARD;
 use hmac::{Hmac, KeyInit, Mac};
 use parking_lot::Mutex;
 use russh::keys::PublicKey;
-use rustix::rand::{GetRandomFlags, getrandom};
 use sha1::Sha1;
 
 use crate::files::Stamp;
@@ -165,7 +164,7 @@ impl KnownHosts {
 
     pub fn add(&self, path: &Path, name: &str, key: &[u8], hashes: bool) -> io::Result<()> {
         let mut salt = [0; 20];
-        getrandom(&mut salt, GetRandomFlags::empty())?;
+        getrandom::fill(&mut salt).map_err(std::io::Error::other)?;
         let encode = |bytes: &[u8]| BASE64_STANDARD.encode(bytes);
         let hashed = Hashed::new(salt, name).filter(|_| hashes);
         let names = hashed.map_or(name.to_owned(), |it| format!("|1|{}|{}", encode(&it.salt), encode(&it.hash)));

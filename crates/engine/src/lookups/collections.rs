@@ -19,8 +19,8 @@ pub(super) fn indexed_items(query: Query<'_>) -> Result<Vec<Value>, Error> {
 
 pub(super) fn flattened(query: Query<'_>) -> Result<Vec<Value>, Error> {
     fn add(terms: &[Value], flat: &mut Vec<Value>) {
-        // A null ends its list.
-        for term in terms.iter().take_while(|term| !term.is_none() && !matches!(term.as_str(), Some("None" | "null"))) {
+        // Either word ends its list, though a real null does not.
+        for term in terms.iter().take_while(|term| !matches!(term.as_str(), Some("None" | "null"))) {
             match term {
                 Value::List(inner) => add(inner, flat),
                 _ => flat.push(term.clone()),
@@ -47,11 +47,16 @@ fn lists(query: &Query<'_>, name: &str) -> Result<Vec<Vec<Value>>, Error> {
         let place = if name == "nested" { "the nested list" } else { "each list" };
         return Err(Error::lookup(format!("with_{name} requires at least one element in {place}")));
     }
-    Ok(query
-        .terms
-        .iter()
-        .map(|term| term.as_dict().map_or_else(|| term.one_or_many().to_vec(), |dict| dict.keys().cloned().collect()))
-        .collect())
+    let iterates = query.engine.rules.lookups_iterate_single_values;
+    let list = |term: &Value| match term {
+        Value::Dict(dict) => Ok(dict.keys().cloned().collect()),
+        Value::Str(text) if iterates => Ok(text.chars().map(|letter| text.derive(letter.to_string()).into()).collect()),
+        _ if iterates && term.as_list().is_none() => {
+            Err(Error::lookup(format!("with_{name} expects lists: '{}' object is not iterable", term.type_name())))
+        }
+        _ => Ok(term.one_or_many().to_vec()),
+    };
+    query.terms.iter().map(list).collect()
 }
 
 pub(super) fn nested(query: Query<'_>) -> Result<Vec<Value>, Error> {
@@ -76,11 +81,8 @@ pub(super) fn subelements(query: Query<'_>) -> Result<Vec<Value>, Error> {
         |problem: &str| Error::lookup(format!("subelements lookup expects a list of two or three items, {problem}"));
     let (owners, path, flags) = match query.terms {
         [owners, Value::Str(path)] => (owners, path, None),
-        [owners, Value::Str(path), Value::Dict(flags)]
-            if flags.keys().all(|key| key.as_str() == Some("skip_missing")) =>
-        {
-            (owners, path, Some(flags))
-        }
+        // Ansible passes over other keys, and a mis-indented `flags:` is common.
+        [owners, Value::Str(path), Value::Dict(flags)] => (owners, path, Some(flags)),
         [_, Value::Str(_), _] => {
             return Err(usage("the optional third item must be a dict with flags ['skip_missing']"));
         }

@@ -11,7 +11,7 @@ use super::Query;
 use crate::blocking;
 
 pub(super) fn env(query: Query<'_>) -> Result<Vec<Value>, Error> {
-    let value = |term: String| {
+    let value = |term: &str| {
         let name = term.split_whitespace().next().unwrap_or_default();
         match (std::env::vars_os().find(|(known, _)| known == name), query.options.0.get("default")) {
             (Some((_, value)), _) => Ok(callsheet_bytes::from_os(value).into()),
@@ -21,7 +21,7 @@ pub(super) fn env(query: Query<'_>) -> Result<Vec<Value>, Error> {
             (None, default) => Ok(default.cloned().unwrap_or_else(|| "".into())),
         }
     };
-    query.texts().map(value).collect()
+    query.names()?.into_iter().map(value).collect()
 }
 
 pub(super) fn config(query: Query<'_>) -> Result<Vec<Value>, Error> {

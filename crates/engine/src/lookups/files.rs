@@ -95,7 +95,7 @@ fn verbatim(text: &Str, converts: bool) -> Value {
 pub(super) fn fileglob(query: Query<'_>) -> Result<Vec<Value>, Error> {
     let search_path = query.scope.search_path();
     let mut found = Vec::new();
-    for term in query.texts() {
+    for term in query.names()? {
         let (dirs, pattern) = match term.rsplit_once('/') {
             Some((dir, pattern)) => (
                 Vec::from_iter(query.engine.lookup_search(query.scope, "files").find(if dir.is_empty() {
@@ -105,7 +105,7 @@ pub(super) fn fileglob(query: Query<'_>) -> Result<Vec<Value>, Error> {
                 })),
                 pattern,
             ),
-            None => (search_path.iter().flat_map(|dir| [dir.join("files"), dir.clone()]).collect(), term.as_str()),
+            None => (search_path.iter().flat_map(|dir| [dir.join("files"), dir.clone()]).collect(), term),
         };
         let matches = |dir: &PathBuf| {
             let is_match = |name: &String| {

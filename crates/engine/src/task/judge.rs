@@ -166,8 +166,9 @@ impl Call<'_> {
                 }
                 return Ok(reply);
             }
-            reply.result.insert("retries", retries + 1);
-            self.engine().emit(&Event::Retrying { outcome: &self.outcome(&reply), left: retries + 1 - attempt });
+            let reported = attempt + u32::from(self.engine().rules.retries_count_ahead);
+            reply.result.extend([("attempts", reported), ("retries", retries + 1)]);
+            self.engine().emit(&Event::Retrying { outcome: &self.outcome(&reply), left: retries + 1 - reported });
             let delay = number(&self.scope, "delay", task.delay.as_ref())?.unwrap_or(5.0);
             self.delay(if delay < 0.0 { 1.0 } else { delay });
             attempt += 1;

@@ -1,6 +1,6 @@
 use std::os::unix::fs::OpenOptionsExt;
 
-use rustix::fs::{StatVfsMountFlags, statvfs};
+use rustix::fs::statvfs;
 
 use crate::prelude::*;
 use crate::text::{non_empty, quote};
@@ -71,7 +71,7 @@ impl Script {
             .into_iter()
             .chain(beside_agent);
         let executes =
-            |place: &PathBuf| statvfs(place).is_ok_and(|mount| !mount.f_flag.contains(StatVfsMountFlags::NOEXEC));
+            |place: &PathBuf| statvfs(place).is_ok_and(|mount| !mount.f_flag.intersects(callsheet_os::NO_EXEC));
         let scratch = places.filter(executes).find_map(|place| writer.temp_dir_in(&place).ok());
         let scratch = scratch.map_or_else(|| writer.temp_dir(), Ok)?;
         let path = scratch.path().join(self.basename.to_path().file_name().unwrap_or("script".as_ref()));

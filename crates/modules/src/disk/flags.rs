@@ -2,7 +2,7 @@
 
 use std::os::fd::OwnedFd;
 
-use rustix::fs::{IFlags, Mode, OFlags};
+use rustix::fs::{Mode, OFlags};
 
 use crate::prelude::*;
 
@@ -39,7 +39,7 @@ const AUTOMATIC: &str = "eEINV";
 fn open(path: &Path) -> Option<(OwnedFd, u32)> {
     path.symlink_metadata().ok().filter(|found| found.is_file() || found.is_dir())?;
     let file = rustix::fs::open(path, OFlags::NONBLOCK | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty()).ok()?;
-    let bits = rustix::fs::ioctl_getflags(&file).ok()?.bits();
+    let bits = callsheet_os::inode_flags(&file)?;
     Some((file, bits))
 }
 
@@ -59,7 +59,7 @@ pub(crate) fn settable(path: &Path) -> u32 {
 
 pub(crate) fn set_settable(path: &Path, wanted: u32) -> std::io::Result<()> {
     let Some((file, bits)) = open(path).filter(|(_, bits)| bits & settable_bits() != wanted) else { return Ok(()) };
-    Ok(rustix::fs::ioctl_setflags(file, IFlags::from_bits_retain(bits & !settable_bits() | wanted))?)
+    callsheet_os::set_inode_flags(&file, bits & !settable_bits() | wanted)
 }
 
 pub(crate) fn names(letters: &str) -> Vec<&'static str> {

@@ -9,7 +9,7 @@ use crate::prelude::*;
 
 pub(super) fn facts(probe: &Probe) -> Json {
     let uptime = read_trimmed("/proc/uptime").and_then(|text| text.split('.').next()?.parse::<u64>().ok());
-    let usable = rustix::thread::sched_getaffinity(None).map(|set| set.count()).ok();
+    let usable = callsheet_os::usable_processors();
     merged([
         processors(&read_trimmed("/proc/cpuinfo").unwrap_or_default()),
         memory(&read_trimmed("/proc/meminfo").unwrap_or_default()),
@@ -20,7 +20,7 @@ pub(super) fn facts(probe: &Probe) -> Json {
 }
 
 pub(super) fn load(_: &Probe) -> Json {
-    let [one, five, fifteen] = rustix::system::sysinfo().loads.map(|load| load as f64 / 65536.0);
+    let [one, five, fifteen] = callsheet_os::load_averages();
     json!({"loadavg": {"1m": one, "5m": five, "15m": fifteen}})
 }
 

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, recv, send, socket_with};
+use rustix::net::{RecvFlags, SendFlags, recv, send};
 
 use crate::text::ToText;
 
@@ -54,7 +54,7 @@ fn number(bytes: &[u8]) -> Option<u32> {
 
 fn ask(kind: u16, flags: u16, body: &[u8]) -> Option<Vec<Message>> {
     const HEADER: usize = 16;
-    let socket = socket_with(AddressFamily::NETLINK, SocketType::RAW, SocketFlags::CLOEXEC, None).ok()?;
+    let socket = callsheet_os::netlink_socket()?;
     let length = (HEADER + body.len()) as u32;
     let request = [&length.to_ne_bytes()[..], &kind.to_ne_bytes(), &(flags | 1).to_ne_bytes(), &[0; 8], body].concat();
     send(&socket, &request, SendFlags::empty()).ok()?;

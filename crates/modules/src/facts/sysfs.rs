@@ -16,7 +16,7 @@ impl Directory {
     }
 
     fn within(parent: impl AsFd, path: &Path) -> Self {
-        Self(openat(parent, path, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty()).ok())
+        Self(openat(parent, path, callsheet_os::OPEN_AS_PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty()).ok())
     }
 
     pub fn child(&self, name: &str) -> Self {

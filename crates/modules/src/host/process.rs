@@ -9,7 +9,7 @@ use std::process::{Child, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{Pid, PidfdFlags, Signal, kill_process_group, pidfd_open};
+use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::POLL_INTERVAL;
 use crate::failure::reason;
@@ -189,7 +189,7 @@ impl Command<'_> {
     }
 
     fn supervise(&self, child: &mut Child, pipes: &mut Pipes) -> Result<ExitStatus> {
-        let exit = pidfd_open(Pid::from_child(child), PidfdFlags::empty()).ok();
+        let exit = callsheet_os::exit_notice(child);
         let started = Instant::now();
         let status = loop {
             // Kernels without pidfds leave only polling, eager at first.

@@ -8,8 +8,8 @@ use std::os::unix::fs::{DirBuilderExt, DirEntryExt, PermissionsExt, lchown, syml
 
 use rustix::buffer::spare_capacity;
 use rustix::fs::{
-    AtFlags, CWD, FileType, Mode, Timespec, Timestamps, UTIME_OMIT, XattrFlags, lgetxattr, llistxattr, lremovexattr,
-    lsetxattr, mknodat, utimensat,
+    AtFlags, CWD, Timespec, Timestamps, UTIME_OMIT, XattrFlags, lgetxattr, llistxattr, lremovexattr, lsetxattr,
+    utimensat,
 };
 use rustix::io::Errno;
 
@@ -139,10 +139,7 @@ pub(super) fn create(path: &Path, node: &Node, copy: &Path, twin: Option<&Path>)
             DirBuilder::new().mode(0o700).create(path)?;
         }
         (Kind::Link(target), _) => put(&|at| symlink(target.to_path(), at))?,
-        (Kind::Special { device }, _) => {
-            let kind = FileType::from_raw_mode(node.attributes.mode);
-            put(&|at| Ok(mknodat(CWD, at, kind, Mode::empty(), *device)?))?;
-        }
+        (Kind::Special { device }, _) => put(&|at| callsheet_os::make_special_file(at, node.attributes.mode, *device))?,
         (Kind::File { .. }, Some(twin)) => put(&|at| fs::hard_link(twin, at))?,
         (Kind::File { .. }, None) => match replace(path, node, copy) {
             // As with `unsafe_writes`: the file is mounted, or its directory is closed to us.
