@@ -11,12 +11,15 @@ from scenarios import ROOT
 STATE = (
     "cd /; find srv home etc var/spool/cron var/mail -name .ansible -prune -o -path etc/.pwd.lock -o -type d "
     "-printf '%p %m %U %G\n' -o -printf '%p %y %m %U %G %n %l %s\n' -type f -exec cksum {} + | cat -v | sort;"
-    "find srv ! -type d -printf '%p %T@\n' | cat -v | sort; getfacl -Rps srv | cat -v | sort; hostname; crontab -l 2>&1; true"
+    "find srv ! -type d -printf '%p %T@\n' | cat -v | sort; getfacl -Rps srv | cat -v | sort;"
+    "hostname; crontab -l 2>&1; true"
 )
 PREPARE = """
-mkdir -p /srv/tree/sub /srv/kept; cd /srv; echo old >conf; echo x >tree/sub/file; ln -s sub/file tree/link; mkfifo tree/pipe
+mkdir -p /srv/tree/sub /srv/kept; cd /srv; echo old >conf; echo x >tree/sub/file; ln -s sub/file tree/link
+mkfifo tree/pipe
 echo twin >twin; ln twin kept/twin; chmod 4750 tree/sub/file; setfacl -m u:deploy:r conf; chown deploy tree/sub
-printf '\\377\\n' >"$(printf 'tree/\\377')"; tar -cf /root/tree.tar tree; useradd -m -G users leaver; echo mine >/home/leaver/file
+printf '\\377\\n' >"$(printf 'tree/\\377')"; tar -cf /root/tree.tar tree
+useradd -m -G users leaver; echo mine >/home/leaver/file
 """
 KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIOMqqnkVzrm0SdG6UOoqKLsabgH5C9okWi0dh2l9GKJl key"
 EVERYTHING = [
@@ -207,7 +210,7 @@ class Formats(UndoTest):
         self.on("node001", "cp -r sample/callsheet-undo-0 /var/lib/; chmod 700 /var/lib/callsheet-undo-0")
         self.on(
             "node001",
-            """sed -i 's/"expires":[0-9]*/"expires":%d/' /var/lib/callsheet-undo-0/*/usage""" % (time.time() + 99),
+            f"""sed -i 's/"expires":[0-9]*/"expires":{int(time.time()) + 99}/' /var/lib/callsheet-undo-0/*/usage""",
         )
         self.on("node001", "printf new >/srv/conf; mkdir /srv/new")
         self.on("node001", "CALLSHEET_JOURNAL_DIR=sample sample/callsheet undo --yes")

@@ -1,4 +1,4 @@
-"""Undo and `--confirm-within` on a virtual machine, with systemd, PAM, sudo and firewalld. tools/test-machines runs it."""
+"""Undo and `--confirm-within` on a virtual machine, with systemd, sudo and firewalld. tools/test-machines runs it."""
 
 import json
 import os

@@ -246,6 +246,11 @@ impl<'a> Member<'a> {
         }
         let bits =
             self.permissions.chars().skip(1).fold(0, |bits, letter| bits << 1 | u32::from(letter.is_lowercase()));
+        if let Some(mode) = &attributes.mode
+            && disk::apply_mode(mode, bits, false)? != disk::apply_mode(mode, found.mode() & 0o7777, false)?
+        {
+            fall_back!("a symbolic mode for {}, whose own mode has changed since it was unpacked", self.name);
+        }
         let same_mode = !(attributes.mode.is_none() && self.from_unix) || bits == found.mode() & 0o777;
         // A zip keeps times to two seconds.
         if !same_mode || found.len() != self.size || (found.mtime() - self.modified).abs() > 2 {

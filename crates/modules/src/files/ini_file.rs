@@ -97,7 +97,8 @@ impl Module for IniFile {
         host.set("path", &self.path);
         if new == old {
             host.set_all(json!({"msg": "OK", "diff": file.diff(host, &file.text)}));
-            return self.attributes.converge(host, plan, &self.path.followed()).map(drop);
+            let path = if self.follow { self.path.followed() } else { self.path.clone() };
+            return self.attributes.converge(host, plan, &path).map(drop);
         }
         host.set_all(json!({"msg": message, "diff": file.diff(host, &new)}));
         if self.backup && !file.exists && !host.check_mode() {

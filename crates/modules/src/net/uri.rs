@@ -224,7 +224,12 @@ impl Uri {
         if let Some(location) =
             response.header("location").zip(first.as_ref()).and_then(|(location, first)| first.join(location))
         {
-            result["location"] = location.to_string().into();
+            // A relative location keeps the user and password that the URL was given with.
+            let authority =
+                given.split('/').nth(2).filter(|_| response.header("location").is_some_and(|it| !it.contains("//")));
+            let login =
+                authority.and_then(|authority| authority.rsplit_once('@')).map(|(login, _)| format!("://{login}@"));
+            result["location"] = location.to_string().replacen("://", login.as_deref().unwrap_or("://"), 1).into();
         }
         let stayed =
             first.is_some_and(|first| first.credentials.is_none() && first.to_string() == answer.url.to_string());

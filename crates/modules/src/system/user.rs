@@ -143,6 +143,9 @@ impl Module for User {
                 {
                     fall_back!("a home in a new directory, with a umask, a skeleton or SELinux");
                 }
+                if self.create_home && lacks_parent && self.uid.is_some_and(|uid| host.account_by_id(uid).is_some()) {
+                    fall_back!("a home in a new directory, with a uid that is taken");
+                }
                 let useradd = account_tool(host, "useradd")?;
                 // Its groups are looked up only then: in check mode, earlier tasks have not made them.
                 plan.change(|writer| self.create(writer, useradd));
