@@ -3,14 +3,34 @@
 mod functions;
 mod parse;
 
+use callsheet_jinja::call::Unforced;
 use callsheet_jinja::operators::Comparison;
 use callsheet_jinja::{Result, access, bail};
 use callsheet_value::{Str, Value};
 
 use parse::Node;
 
-pub(crate) fn search(data: Value, expression: Str) -> Result<Value> {
-    evaluate(&parse::parse(&expression)?, &data)
+pub(crate) fn search(Unforced(data): Unforced, expression: Str) -> Result<Value> {
+    evaluate_lazily(&parse::parse(&expression)?, &data).and_then(|found| access::settle(&found))
+}
+
+/// Follows keys into a view such as `hostvars[host]`, so that only the variables that the query names are rendered.
+fn evaluate_lazily(node: &Node, value: &Value) -> Result<Value> {
+    if !matches!(value, Value::Object(view) if view.is_view()) {
+        return evaluate(node, &access::settle(value)?);
+    }
+    Ok(match node {
+        Node::Member(key @ Value::Str(_)) if let Value::Object(view) = value => {
+            view.has_key(key)?.then(|| view.item(key)).transpose()?.flatten().unwrap_or_default()
+        }
+        Node::Current => value.clone(),
+        Node::Then(pair) => evaluate_lazily(&pair[1], &evaluate_lazily(&pair[0], value)?)?,
+        Node::List(nodes) => Value::List(nodes.iter().map(|node| evaluate_lazily(node, value)).collect::<Result<_>>()?),
+        Node::Dict(pairs) => Value::Dict(
+            pairs.iter().map(|(key, node)| Ok((key, evaluate_lazily(node, value)?))).collect::<Result<_>>()?,
+        ),
+        _ => evaluate(node, &access::settle(value)?)?,
+    })
 }
 
 fn is_number(value: &Value) -> bool {
