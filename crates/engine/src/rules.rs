@@ -38,6 +38,8 @@ pub(crate) struct Rules {
     pub loops_take_bare_dicts: bool,
     /// `nested` and `together` take a text as its letters and refuse a number, rather than take each as a list of one.
     pub lookups_iterate_single_values: bool,
+    /// `debug` shows a `var` that is not text as it is, rather than fail.
+    pub debug_takes_any_var: bool,
     /// A retry is reported with the number of the attempt to come, and so with one retry fewer left.
     pub retries_count_ahead: bool,
     /// When retries run out and `failed_when` excuses the task, its result still says `failed`.
@@ -96,6 +98,7 @@ impl Rules {
             types_show_as_classes: classic,
             loops_take_bare_dicts: classic,
             lookups_iterate_single_values: !classic,
+            debug_takes_any_var: classic,
             retries_count_ahead: !classic,
             spent_retries_say_failed: classic,
             errors_end_loops: classic,

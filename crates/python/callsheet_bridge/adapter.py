@@ -372,7 +372,10 @@ def execute(
                 create(task=task, task_vars=variables, host_name=host.name) if create else TaskContext(task)
             )
         result = Executor(**{name: offered[name] for name in inspect.signature(TaskExecutor).parameters}).run()
-        return plain_result(result.as_result_dict() if hasattr(result, "as_result_dict") else result)
+        if hasattr(result, "as_result_dict"):
+            # That leaves out an action's own wish to hide its result.
+            result = result.as_result_dict() | ({"_ansible_no_log": True} if result.no_log else {})
+        return plain_result(result)
 
 
 def divert_modules(run: Callable[[Any, str, dict[str, Any]], dict[str, Any] | None]) -> None:

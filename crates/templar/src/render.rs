@@ -120,7 +120,7 @@ impl Scope {
     }
 
     /// A result with the trust and secrecy that follow from what was read.
-    pub(crate) fn marked(&self, value: Value, read: Holds) -> Value {
+    pub fn marked(&self, value: Value, read: Holds) -> Value {
         let value = match (self.rules().results_are_trusted, read.any(Holds::UNSAFE)) {
             (true, true) => value.with_trust(Trust::Unsafe),
             (true, false) => value.map_text(Holds::PLAIN_BRACES, &|text| text.with_trust(Trust::Trusted)),

@@ -17,7 +17,11 @@ pub(super) fn fetch(call: &Call<'_>, args: Args) -> Result<Reply, Error> {
         return Ok(dict! { "skipped" => true, "msg" => "check mode not (yet) supported for this module" }.into());
     }
     let (Some(Value::Str(source)), Some(Value::Str(dir))) = (args.get("src"), args.get("dest")) else {
-        return Err(Error::new("src and dest are required, and must be strings"));
+        return Err(Error::new(match (args.get("src"), args.get("dest")) {
+            (None, _) | (_, None) => "src and dest are required",
+            (Some(Value::Str(_)), _) => "Invalid type supplied for dest option, it must be a string",
+            _ => "Invalid type supplied for source option, it must be a string",
+        }));
     };
     let destination = destination(call, source, dir, args.flag("flat", false)?)?;
     let failed = |error: std::io::Error| {

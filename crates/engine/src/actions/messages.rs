@@ -21,6 +21,10 @@ pub(super) fn debug(call: &Call<'_>, args: Args) -> Result<Plan, Error> {
     let result = match args.get("var") {
         None => dict! { "msg" => args.0.get("msg").cloned().unwrap_or_else(|| "Hello world!".into()) },
         Some(Value::Str(expression)) => dict! { expression => evaluated(call, expression)? },
+        Some(other) if !call.engine().rules.debug_takes_any_var => {
+            let message = format!("argument 'var' is of type {} and must be an expression", other.type_name());
+            return Err(Error::new(message).explain(|it| it.hint("leave out the braces, or use `msg`")));
+        }
         Some(other) => dict! { format!("<class '{}'>", other.type_name()) => other },
     };
     Ok(Reply::from(result).shown().into())
@@ -28,11 +32,7 @@ pub(super) fn debug(call: &Call<'_>, args: Args) -> Result<Plan, Error> {
 
 fn evaluated(call: &Call<'_>, expression: &Str) -> Result<Value, Error> {
     let rules = &call.engine().rules;
-    // A bare name from a loop or a host can only show a variable; anything more could run a lookup.
-    let is_harmless = || {
-        expression.trust() == Trust::Plain || expression.chars().all(|c| c.is_alphanumeric() || "_.[]'\"-".contains(c))
-    };
-    if expression.trust() != Trust::Trusted && rules.results_are_trusted && !is_harmless() {
+    if expression.trust() == Trust::Unsafe && rules.results_are_trusted {
         return Ok(expression.derive(["{{", expression, "}}"].concat()).into());
     }
     if expression.trust() != Trust::Trusted && !rules.results_are_trusted {

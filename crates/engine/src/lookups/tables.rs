@@ -20,7 +20,7 @@ pub(super) fn csvfile(query: Query<'_>) -> Result<Vec<Value>, Error> {
             _ => return Err(Error::lookup("csvfile: \"delimiter\" must be a 1-character string")),
         };
         let column = |name, default| Ok::<_, Error>(options.number(name)?.map_or(default, |column| column as isize));
-        let key_column = column("keycol", 0)?;
+        let (key_column, wanted) = (column("keycol", 0)?, column("col", 1)?);
         let file = options.text("file").unwrap_or_else(|| "ansible.csv".into());
         query
             .find("files", &file)
@@ -35,9 +35,9 @@ pub(super) fn csvfile(query: Query<'_>) -> Result<Vec<Value>, Error> {
             row.get(if column < 0 { row.len().checked_add_signed(column)? } else { column as usize }).map(str::to_owned)
         };
         match reader.records().flatten().find(|row| cell(row, key_column).as_ref() == Some(&key)) {
-            Some(row) => found.push(
-                cell(&row, column("col", 1)?).ok_or_else(|| Error::lookup("csvfile: list index out of range"))?.into(),
-            ),
+            Some(row) => {
+                found.push(cell(&row, wanted).ok_or_else(|| Error::lookup("csvfile: list index out of range"))?.into())
+            }
             None => found.extend(options.get("default").into_iter().flat_map(Value::one_or_many).cloned()),
         }
     }

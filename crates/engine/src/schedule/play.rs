@@ -14,8 +14,8 @@ use parking_lot::Mutex;
 use super::batch::{Batch, Gathering, PlayPolicy, Strategy};
 use super::halt::Halt;
 use super::play_hosts::PlayHosts;
-use super::program::{Compiler, Instruction};
-use super::state_machine::{HostState, Items, RunContext};
+use super::program::{Compiler, Instruction, Searching};
+use super::state_machine::{HostState, Items};
 use super::{recording, strategy};
 use crate::Engine;
 use crate::task::{flag, number};
@@ -157,7 +157,7 @@ impl Engine {
             self.emit(&Event::PlayStarted(&info));
             let variables = self.after_play_started(play, &variables);
             let batch = Batch::new(self, play, policy, variables, play_hosts.clone(), ids, &start);
-            strategy::run(&batch)?;
+            strategy::run(&batch, &start)?;
             let ends_play = batch.state.lock().ends_play;
             let run = &mut *self.run_state.lock();
             if ends_play {
@@ -281,23 +281,6 @@ impl Engine {
         let hashing =
             Str::new("answer | ansible.builtin.password_hash(scheme, salt=salt, salt_size=size)", Trust::Trusted, None);
         Ok(scope.with(given).evaluate(&hashing)?)
-    }
-}
-
-/// For walking through a play without running it.
-struct Searching;
-
-impl RunContext<Instruction> for Searching {
-    fn gathering(&self) -> Option<Instruction> {
-        None
-    }
-
-    fn skips(&self, instruction: &Instruction) -> bool {
-        matches!(instruction, Instruction::Flush { .. })
-    }
-
-    fn notified_from(&self, _: usize) -> Option<(usize, Instruction)> {
-        None
     }
 }
 

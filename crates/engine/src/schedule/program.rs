@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use callsheet_playbook::{Node, Play, RoleDefinition, Task};
 use callsheet_source::Diagnostic;
 
-use super::state_machine::{Block, Item, Items};
+use super::state_machine::{Block, Item, Items, RunContext};
 use crate::Engine;
 use crate::vars::PlayVars;
 
@@ -96,4 +96,21 @@ fn is_handler(item: &Item<Instruction>) -> bool {
 pub(super) fn new_id() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(0);
     NEXT.fetch_add(1, Relaxed)
+}
+
+/// For walking through a play without running it.
+pub(super) struct Searching;
+
+impl RunContext<Instruction> for Searching {
+    fn gathering(&self) -> Option<Instruction> {
+        None
+    }
+
+    fn skips(&self, _: &Instruction) -> bool {
+        false
+    }
+
+    fn notified_from(&self, _: usize) -> Option<(usize, Instruction)> {
+        None
+    }
 }

@@ -10,22 +10,26 @@ use parking_lot::Mutex;
 use super::batch::{Batch, HostIndex, Next, Strategy};
 use super::dispatch;
 use super::halt::Halt;
-use super::state_machine::Transition;
+use super::program::{Instruction, Searching};
+use super::state_machine::{HostState, Transition};
 use crate::STACK_BYTES;
 
 /// Without lockstep each host takes a thread; past this many, the rest wait for one to finish.
 const MAX_HOST_THREADS: usize = 1024;
 
-pub(super) fn run(batch: &Batch) -> Result<(), Halt> {
-    if batch.is_lockstep() { linear(batch) } else { free(batch) }?;
+/// The hosts at each position in the play.
+type Waiting = BTreeMap<Vec<usize>, Vec<(HostIndex, Next)>>;
+
+pub(super) fn run(batch: &Batch, start: &HostState<Instruction>) -> Result<(), Halt> {
+    if batch.is_lockstep() { linear(batch, start) } else { free(batch) }?;
     batch.finish();
     Ok(())
 }
 
 /// Goes down the play, and runs each instruction for the hosts that are waiting at it. At the end it starts from the
 /// top again, for hosts that were left behind, such as those whose errors were cleared.
-fn linear(batch: &Batch) -> Result<(), Halt> {
-    let mut waiting: BTreeMap<Vec<usize>, Vec<(HostIndex, Next)>> = BTreeMap::new();
+fn linear(batch: &Batch, start: &HostState<Instruction>) -> Result<(), Halt> {
+    let (mut waiting, mut late) = (Waiting::new(), LateFlushes::default());
     let (mut moved, mut last, mut position) = (Vec::new(), None, Vec::new());
     loop {
         let mut state = batch.state.lock();
@@ -37,12 +41,14 @@ fn linear(batch: &Batch) -> Result<(), Halt> {
             let next = state.next(batch, host);
             if next.instruction.is_some() {
                 next.state.position(&mut position);
+                late.adjust(host, &mut position);
                 match waiting.get_mut(&position) {
                     Some(others) => others.push((host, next)),
                     None => _ = waiting.insert(position.clone(), vec![(host, next)]),
                 }
             }
         }
+        last.iter().for_each(|last| late.move_up(&mut waiting, last, start));
         let later = last.take().and_then(|last| waiting.range((Excluded(last), Unbounded)).next());
         last = later.or(waiting.first_key_value()).map(|(position, _)| position.clone());
         let Some(mut group) = last.as_ref().and_then(|position| waiting.remove(position)) else { return Ok(()) };
@@ -56,6 +62,45 @@ fn linear(batch: &Batch) -> Result<(), Halt> {
         let outcome = dispatch::run(batch, &instruction, &moved)?;
         if outcome.has_results && stops_for_failures(batch, &outcome.failed, &outcome.unreachable) {
             return Ok(());
+        }
+    }
+}
+
+/// To Ansible, the flushes that end a play's sections are one task. So a host that was left behind at one of them runs
+/// its handlers when the play reaches the next.
+#[derive(Default)]
+struct LateFlushes {
+    /// For each such host, the position of its own flush and of the one that it joins.
+    moved: BTreeMap<HostIndex, (Vec<usize>, Vec<usize>)>,
+}
+
+impl LateFlushes {
+    fn move_up(&mut self, waiting: &mut Waiting, last: &Vec<usize>, start: &HostState<Instruction>) {
+        let is_at_flush =
+            |group: &[(HostIndex, Next)]| matches!(group[0].1.instruction, Some(Instruction::Flush { .. }));
+        if !waiting.range::<Vec<usize>, _>(..last).any(|(_, group)| is_at_flush(group)) {
+            return;
+        }
+        let (mut walk, mut flush) = (start.clone(), Vec::new());
+        while flush <= *last {
+            match walk.advance(&Searching, &mut Vec::new()) {
+                Some(Instruction::Flush { .. }) => walk.position(&mut flush),
+                Some(_) => {}
+                None => return,
+            }
+        }
+        let behind: Vec<_> = waiting.extract_if(..last.clone(), |_, group| is_at_flush(group)).collect();
+        for (own, group) in behind {
+            self.moved.extend(group.iter().map(|(host, _)| (*host, (own.clone(), flush.clone()))));
+            waiting.entry(flush.clone()).or_default().extend(group);
+        }
+    }
+
+    /// Gives a host's handlers the position that they would have in the flush that it has joined.
+    fn adjust(&mut self, host: HostIndex, position: &mut Vec<usize>) {
+        if let Some((own, joined)) = self.moved.remove(&host).filter(|(own, _)| position.starts_with(own)) {
+            position.splice(..own.len(), joined.iter().copied());
+            self.moved.insert(host, (own, joined));
         }
     }
 }

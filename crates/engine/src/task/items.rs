@@ -2,7 +2,7 @@
 
 use callsheet_playbook::Loop;
 use callsheet_templar::{Error, Scope};
-use callsheet_value::{Dict, List, Str, Trust, Value, dict};
+use callsheet_value::{Dict, Holds, List, Str, Value, dict};
 
 use super::step::invalid;
 use super::{Step, number};
@@ -97,7 +97,7 @@ fn values(step: &Step, looping: &Loop, scope: &Scope) -> Result<List, Error> {
     } else {
         lookups::run(&step.engine, lookup, terms, &Dict::new(), scope)?.values
     };
-    match found.with_trust(Trust::Unsafe).without_tuples() {
+    match scope.marked(found, Holds::UNSAFE).without_tuples() {
         Value::List(items) => Ok(items),
         one => Ok(vec![one].into()),
     }

@@ -14,6 +14,8 @@ use crate::actions::ActionSpec;
 use crate::vars::Facts;
 use crate::{actions, offline};
 
+const NO_TRACEBACK: &str = "(traceback unavailable)";
+
 impl Step {
     /// The variables that `register` makes of a result.
     pub(super) fn registered(&self, scope: &Scope, result: &Dict) -> Result<Dict, Error> {
@@ -70,7 +72,7 @@ fn say_failed(result: &mut Dict, is_loop: bool) {
         if !result.contains("failed") {
             result.insert("failed", false);
         } else if has_exception && is_set(result, "failed") && !result.contains("exception") {
-            result.insert("exception", "(traceback unavailable)");
+            result.insert("exception", NO_TRACEBACK);
         }
     };
     complete(result, !is_loop);
@@ -97,7 +99,7 @@ pub(crate) fn add_exceptions(result: &mut Dict, is_loop: bool) {
         return;
     }
     if !is_loop && !result.contains("exception") {
-        result.insert("exception", "(traceback unavailable)");
+        result.insert("exception", NO_TRACEBACK);
     }
     if let Some(items) = result.get("results").and_then(Value::as_list).filter(|_| is_loop) {
         let with_exception = |item: &Value| {
@@ -208,7 +210,14 @@ impl Call<'_> {
             if conditions.is_empty() {
                 continue;
             }
-            match first_false_condition(&self.seeing(reply)?, conditions).map(|unmet| unmet.is_none()) {
+            let verdict = first_false_condition(&self.seeing(reply)?, conditions).map(|unmet| unmet.is_none());
+            // The condition's verdict replaces the module's own failure.
+            if self.engine().rules.failures_have_exception && reply.is_failed() && (key == "failed" || verdict.is_err())
+            {
+                let own = reply.result.remove("exception").unwrap_or_else(|| NO_TRACEBACK.into());
+                reply.result.insert(format!("{key}_when_suppressed_exception"), own);
+            }
+            match verdict {
                 Ok(holds) => {
                     reply.result.insert(key, holds);
                     reply.result.extend((key == "failed").then_some((record, holds)));

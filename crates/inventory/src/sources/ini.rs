@@ -154,6 +154,10 @@ impl Reader<'_> {
     /// A value is a Python literal if it can be, and otherwise text.
     fn variable(&self, name: &str, text: &str, at: Span) -> (Str, Value) {
         let value = literal::parse(text, Trust::Trusted).unwrap_or_else(|| text.into());
+        let value = match value {
+            Value::Bytes(bytes) => callsheet_bytes::decode(&bytes).into_owned().into(),
+            other => other,
+        };
         let value = value.map_text(Holds::SAFE_TEXT, &|text| {
             let placed = Str::new(text.as_str(), Trust::Trusted, Some(at));
             if !self.secret {

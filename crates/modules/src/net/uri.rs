@@ -117,7 +117,8 @@ fn mask_keys(value: &mut Json, password: &str) {
 }
 
 fn form(body: &Json) -> Result<String> {
-    if body.as_array().is_some_and(|items| items.iter().any(|item| item.get(2).is_some())) {
+    let is_too_long = |item: &Json| item.get(2).is_some() || item.as_str().is_some_and(|text| text.chars().count() > 2);
+    if body.as_array().is_some_and(|items| items.iter().any(is_too_long)) {
         bail!("failed to parse body as form_urlencoded: too many values to unpack (expected 2)");
     }
     let pair = |item: &Json| Some((python_str(item.get(0)?), item.get(1)?.clone()));

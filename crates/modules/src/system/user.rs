@@ -238,6 +238,9 @@ impl User {
         let concerns_shadow = self.password.is_some() || self.password_lock.is_some() || self.expires.is_some();
         if concerns_shadow || self.password_expire_account_disable.is_some() {
             let shadow = Shadow::of(host, &self.name);
+            if self.expires.is_some() && shadow.0.len() <= Shadow::EXPIRY {
+                fall_back!("an expiry for an account with no entry in /etc/shadow");
+            }
             let hash = shadow.0.get(1).unwrap_or(&account.password);
             let differs = |password: &&String| password.trim_start_matches('!') != hash.trim_start_matches('!');
             let password = self.password.as_ref().filter(|_| self.update_password == Update::Always).filter(differs);
