@@ -51,8 +51,9 @@ impl Url {
         // Headers are read as Latin-1, so each character is one byte.
         let bytes: Vec<u8> = location.chars().map(|character| character as u8).collect();
         let location = percent_encode(&bytes, NOT_IN_LOCATIONS).to_string();
-        // The same scheme without a host is relative, as in `https:page`.
+        // The same scheme without a host is relative, as in `https:page` and `https:///page`.
         let location = location.strip_prefix(&format!("{}:", self.scheme)).unwrap_or(&location);
+        let location = location.strip_prefix("//").filter(|path| path.starts_with('/')).unwrap_or(location);
         if let Some(absolute) = Self::parse(location) {
             return Some(absolute);
         }
