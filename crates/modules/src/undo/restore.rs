@@ -325,7 +325,7 @@ impl<'a> Undo<'a> {
                 verdict = self.reach(&goal, force).unwrap_or_else(failed);
             }
             // A service is restarted again after a later undo, which may have restored more of its files.
-            if verdict.is_done() && !self.undone.contains(&id) && !(goal.is_restart() && !self.is_all_restored()) {
+            if verdict.is_done() && !self.undone.contains(&id) && (!goal.is_restart() || self.is_all_restored()) {
                 self.record.append(&[Entry::Undone { id }])?;
             }
             items.extend(goal.item(verdict));
