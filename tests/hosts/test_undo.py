@@ -103,8 +103,9 @@ class Undo(UndoTest):
         )
         self.run_play("--undoable")
         self.on("node002", "rm -r /var/lib/callsheet-undo-0")
-        rows = json.loads(self.undo("--yes", "--json", code=1))["cannot_undo"]
-        said = [(row["hosts"], row["what"]) for row in rows]
+        report = json.loads(self.undo("--yes", "--json", code=1))
+        self.assertEqual([row["what"].split('"')[1] for row in report["believed"]], ["looks", "finds"])
+        said = [(row["hosts"], row["what"]) for row in report["cannot_undo"]]
         lost, command = "its record has expired, or was removed", '"acts" (play.yml:6): a command'
         self.assertEqual(said, [(["node002"], lost), (["node001", "node002"], command)])
         self.assertEqual(self.on("node001", "ls /srv"), "made\n")

@@ -100,6 +100,7 @@ pub struct Log {
     /// For each host, the record that the run used last.
     pub(crate) latest: HashMap<String, usize>,
     irreversible: BTreeMap<u64, Irreversible>,
+    believed: Vec<Irreversible>,
     /// The controller's boot, while an attempt has no end on record.
     open_attempt: Option<Option<String>>,
     has_lost_entries: bool,
@@ -167,6 +168,7 @@ impl Log {
             records: Vec::new(),
             latest: HashMap::new(),
             irreversible: BTreeMap::new(),
+            believed: Vec::new(),
             open_attempt: None,
             has_lost_entries: false,
             has_running_timers: false,
@@ -230,7 +232,10 @@ impl Log {
                 (record.may_exist, record.must_exist) = (true, record.must_exist || is_certain);
             }
             Entry::Irreversible { id, task } => drop(self.irreversible.insert(id, task)),
-            Entry::Unchanged { id } => drop(self.irreversible.remove(&id)),
+            Entry::Unchanged { id } => {
+                let task = self.irreversible.remove(&id);
+                self.believed.extend(task.filter(|task| task.kind == callsheet_engine::IRREVERSIBLE_COMMAND));
+            }
             Entry::Ended => self.open_attempt = None,
             Entry::Confirmed => self.has_running_timers = false,
             Entry::Undoing => self.is_undoing = true,
@@ -247,6 +252,11 @@ impl Log {
     pub(crate) fn open_records(&self) -> impl Iterator<Item = (usize, &Record)> {
         let is_open = |record: &Record| !record.is_undone && (record.may_exist || self.open_attempt.is_some());
         self.records.iter().enumerate().filter(move |(_, record)| is_open(record))
+    }
+
+    /// The commands that reported no change. Only their authors know whether that is true.
+    pub fn believed(&self) -> impl Iterator<Item = &Irreversible> {
+        self.believed.iter()
     }
 
     /// In the order of the run.

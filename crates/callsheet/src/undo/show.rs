@@ -16,11 +16,12 @@ enum Section {
     Pending,
     Restored,
     ChangedSince,
+    Believed,
     Impossible,
     Unreachable,
 }
 
-const SECTIONS: [(Section, &str, &str, Tone); 5] = [
+const SECTIONS: [(Section, &str, &str, Tone); 6] = [
     (Section::Pending, "pending", "To do:", Tone::Changed),
     (Section::Restored, "restored", "Done:", Tone::Ok),
     (
@@ -29,6 +30,7 @@ const SECTIONS: [(Section, &str, &str, Tone); 5] = [
         "Changed since the run, and left alone unless you add --force:",
         Tone::Warn,
     ),
+    (Section::Believed, "believed", "Reported no change, so whatever they did stays:", Tone::Warn),
     (Section::Impossible, "cannot_undo", "Can't undo:", Tone::Error),
     (Section::Unreachable, "unreachable", "Unreachable:", Tone::Unreachable),
 ];
@@ -53,12 +55,14 @@ fn add(rows: &mut Rows, key: (Section, String, Option<(String, String)>), host: 
 impl<'a> Summary<'a> {
     pub fn of_run(setup: &'a Setup, log: &Log, is_chosen: impl Fn(&str) -> bool, force: bool) -> Self {
         let mut known = Rows::new();
-        for task in log.irreversible().filter(|task| is_chosen(&task.host)) {
+        let believed = log.believed().map(|task| (Section::Believed, task));
+        let tasks = log.irreversible().map(|task| (Section::Impossible, task)).chain(believed);
+        for (section, task) in tasks.filter(|(_, task)| is_chosen(&task.host)) {
             let text = match task.place.as_str() {
                 "" => format!("{}: {}", task.task, task.kind),
                 place => format!("\"{}\" ({}): {}", task.task, crate::output::relative(place), task.kind),
             };
-            add(&mut known, (Section::Impossible, text, None), &task.host);
+            add(&mut known, (section, text, None), &task.host);
         }
         if log.may_lack_entries() {
             let text = "the controller went down during the run, so its last changes may be missing here";

@@ -27,4 +27,4 @@ pub use reply::Reply;
 pub(crate) use reply::{Effect, Plan, TaskResult, add_lines, is_set};
 pub(crate) use resolve::first_false_condition;
 pub(crate) use step::{Step, counts_as_true, flag, keyword, number};
-pub use undo::UndoLog;
+pub use undo::{IRREVERSIBLE_COMMAND, UndoLog};

@@ -31,6 +31,9 @@ pub trait UndoLog: Send + Sync {
     fn has_timers(&self) -> bool;
 }
 
+/// The kind under which commands and scripts are logged.
+pub const IRREVERSIBLE_COMMAND: &str = "a command";
+
 fn is_undoable(call: &ModuleCall) -> bool {
     matches!(&call.program, Program::Native(name) if callsheet_modules::find(name).is_some_and(|it| it.is_undoable))
 }
@@ -50,7 +53,7 @@ impl Call<'_> {
         self.note_irreversible(match &call.program {
             Program::Native(name) => match name.as_str() {
                 "async_status" => return Ok(()),
-                "command" | "shell" | "script" => "a command",
+                "command" | "shell" | "script" => IRREVERSIBLE_COMMAND,
                 "apt" | "dnf" | "package" | "pip" => "packages",
                 other => other,
             },
