@@ -22,7 +22,6 @@ mod facts;
 mod failure;
 mod files;
 mod host;
-mod ini;
 mod net;
 mod packages;
 mod pattern;

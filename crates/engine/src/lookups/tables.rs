@@ -1,11 +1,12 @@
 //! Lookups of one value in an INI, properties or CSV file.
 
+use callsheet_ini::{DEFAULTS, Entry, Syntax};
 use callsheet_regex::Regex;
 use callsheet_templar::Error;
 use callsheet_value::Value;
+use indexmap::IndexSet;
 
 use super::Query;
-use crate::actions::Args;
 
 pub(super) fn csvfile(query: Query<'_>) -> Result<Vec<Value>, Error> {
     let mut found = Vec::new();
@@ -64,92 +65,37 @@ pub(super) fn ini(query: Query<'_>) -> Result<Vec<Value>, Error> {
         };
         let text = query
             .read_table(&options.text("file").unwrap_or_else(|| "ansible.ini".into()), options.text("encoding"))?;
-        let entries = entries(&text, &section, is_properties, &options)?;
-        let expand = |value: &Option<String>| match (value, options.flag("interpolation", true)?) {
-            (Some(value), true) => interpolated(value, &entries, 10).map(Value::from),
+        let syntax = Syntax {
+            keeps_case: options.flag("case_sensitive", false)?,
+            bare_keys: options.flag("allow_no_value", false)? || options.flag("allow_none", false)?,
+            first_section: is_properties.then_some(&section),
+            ..Syntax::default()
+        };
+        let document = callsheet_ini::parse(&text, &syntax).map_err(|error| Error::lookup(format!("ini: {error}")))?;
+        if document.sections.iter().all(|known| known.name != section) {
+            return Err(Error::lookup(format!("No section '{section}' in the ini file")));
+        }
+        let expand = |entry: &Entry| match (&entry.value, options.flag("interpolation", true)?) {
+            (Some(value), true) => document
+                .interpolate(&section, value)
+                .map(Value::from)
+                .ok_or_else(|| Error::lookup(format!("'%' must be followed by '%' or a known '(name)s' in: {value}"))),
             (value, _) => Ok(value.clone().into()),
         };
         if options.flag("re", false)? {
             let pattern = Regex::new(&key).map_err(|error| Error::lookup(error.to_string()))?;
-            for (_, value) in entries.iter().filter(|(name, _)| pattern.is_match(name).unwrap_or(false)) {
-                found.push(expand(value)?);
+            let keys: IndexSet<_> =
+                document.entries(DEFAULTS).chain(document.entries(&section)).map(|it| &it.key).collect();
+            let matching = keys.into_iter().filter(|key| pattern.is_match(key).unwrap_or(false));
+            for entry in matching.filter_map(|key| document.get(&section, key)) {
+                found.push(expand(entry)?);
             }
             continue;
         }
-        let key = if options.flag("case_sensitive", false)? { key } else { key.to_lowercase() };
-        match entries.iter().find(|(name, _)| *name == key) {
-            Some((_, value)) => found.extend(Some(expand(value)?).filter(|value| !value.is_none())),
+        match document.get(&section, &if syntax.keeps_case { key } else { key.to_lowercase() }) {
+            Some(entry) => found.extend(Some(expand(entry)?).filter(|value| !value.is_none())),
             None => found.push(options.get("default").cloned().unwrap_or_else(|| "".into())),
         }
     }
     Ok(found)
-}
-
-type Entries = Vec<(String, Option<String>)>;
-
-/// A section's entries, then those of `DEFAULT` that it lacks.
-fn entries(text: &str, wanted: &str, headless: bool, options: &Args) -> Result<Entries, Error> {
-    let (keeps_case, bare_keys) = (
-        options.flag("case_sensitive", false)?,
-        options.flag("allow_no_value", false)? || options.flag("allow_none", false)?,
-    );
-    let mut sections: Vec<(&str, Entries)> = Vec::from_iter(headless.then(|| (wanted, Vec::new())));
-    let mut key_indent = usize::MAX;
-    for (number, line) in text.lines().enumerate() {
-        let (content, indent) = (line.trim(), line.len() - line.trim_start().len());
-        let invalid = |problem: &str| Error::lookup(format!("{problem} in line {} of the ini file", number + 1));
-        if content.is_empty() || content.starts_with(['#', ';']) {
-            continue;
-        }
-        if indent > key_indent
-            && let Some((_, Some(value))) = sections.last_mut().and_then(|(_, entries)| entries.last_mut())
-        {
-            *value = format!("{value}\n{content}");
-        } else if let Some((name, _)) = content.strip_prefix('[').and_then(|rest| rest.rsplit_once(']')) {
-            sections.push((name, Vec::new()));
-            key_indent = usize::MAX;
-        } else {
-            let (_, entries) = sections.last_mut().ok_or_else(|| invalid("no section header"))?;
-            let (key, value) = content
-                .split_once(['=', ':'])
-                .map_or((content, None), |(key, value)| (key.trim(), Some(value.trim().to_owned())));
-            let key = if keeps_case { key.to_owned() } else { key.to_lowercase() };
-            if value.is_none() && !bare_keys {
-                return Err(invalid("a key without a value"));
-            }
-            if entries.iter().any(|(known, _)| *known == key) {
-                return Err(Error::lookup(format!("Duplicate option in line {} of the ini file: '{key}'", number + 1)));
-            }
-            entries.push((key, value));
-            key_indent = indent;
-        }
-    }
-    let mut take = |name: &str| Some(sections.swap_remove(sections.iter().position(|(known, _)| *known == name)?).1);
-    let mut own = take(wanted).ok_or_else(|| Error::lookup(format!("No section '{wanted}' in the ini file")))?;
-    let inherited: Entries =
-        take("DEFAULT").into_iter().flatten().filter(|(name, _)| own.iter().all(|(known, _)| known != name)).collect();
-    own.extend(inherited);
-    Ok(own)
-}
-
-/// Fills in `%(name)s` and `%%`.
-fn interpolated(value: &str, entries: &Entries, depth: usize) -> Result<String, Error> {
-    let Some((before, after)) = value.split_once('%') else { return Ok(value.to_owned()) };
-    let invalid = || Error::lookup(format!("'%' must be followed by '%' or a known '(name)s' in: {value}"));
-    let (filled, rest) = match after.strip_prefix('%') {
-        Some(rest) => ("%".to_owned(), rest),
-        None => {
-            let (name, rest) = after
-                .strip_prefix('(')
-                .and_then(|rest| rest.split_once(")s"))
-                .filter(|_| depth > 0)
-                .ok_or_else(invalid)?;
-            let named = entries
-                .iter()
-                .find(|(known, _)| known.eq_ignore_ascii_case(name))
-                .and_then(|(_, value)| value.as_ref());
-            (interpolated(named.ok_or_else(invalid)?, entries, depth - 1)?, rest)
-        }
-    };
-    Ok([before, &filled, &interpolated(rest, entries, depth)?].concat())
 }

@@ -1,8 +1,9 @@
 //! Facts that the host's own files and programs supply.
 
+use callsheet_ini::{DEFAULTS, Document, Entry, Syntax};
+
 use super::Probe;
 use crate::disk::names;
-use crate::ini;
 use crate::prelude::*;
 
 pub(super) fn facts(probe: &Probe) -> Json {
@@ -29,21 +30,30 @@ fn read(host: &Host, path: &Path) -> Result<Json> {
     } else {
         fs::read(path).at("read", path)?.to_text()
     };
-    let sections = ini::parse(&text);
-    let has_stray_percent = |value: &str| value.replace("%%", "").replace("%(", "").contains('%');
-    if sections.iter().flatten().flat_map(|(_, options)| options).any(|(_, value)| has_stray_percent(value)) {
-        bail!("error loading facts as ini - please check content: {} (write `%` as `%%`)", path.to_text());
+    if let Ok(json) = serde_json::from_str(&text) {
+        return Ok(json);
     }
-    let as_ini = || {
-        let mut sections = sections?;
-        sections.iter_mut().flat_map(|(_, options)| options).for_each(|(_, value)| *value = value.replace("%%", "%"));
-        let defaults = sections.iter().position(|(name, _)| name == "DEFAULT").map(|index| sections.remove(index).1);
-        let section = |options: ini::Options| defaults.iter().flatten().cloned().chain(options).collect::<Json>();
-        Some(sections.into_iter().map(|(name, options)| (name, section(options))).collect())
+    let Ok(document) = callsheet_ini::parse(&text, &Syntax::default()) else {
+        bail!("error loading facts as JSON or ini - please check content: {}", path.to_text())
     };
-    serde_json::from_str(&text).ok().or_else(as_ini).ok_or_else(|| {
-        Failure::new(format!("error loading facts as JSON or ini - please check content: {}", path.to_text()))
+    from_ini(&document).ok_or_else(|| {
+        Failure::new(format!(
+            "error loading facts as ini - please check content: {} (write `%` as `%%`)",
+            path.to_text()
+        ))
     })
+}
+
+fn from_ini(document: &Document) -> Option<Json> {
+    let section = |name: &str| {
+        let fact = |entry: &Entry| {
+            let value = document.get(name, &entry.key)?.value.as_ref()?;
+            Some((entry.key.clone(), document.interpolate(name, value)?))
+        };
+        document.entries(name).chain(document.entries(DEFAULTS)).map(fact).collect::<Option<Json>>()
+    };
+    let names = document.sections.iter().map(|section| &section.name).filter(|name| *name != DEFAULTS);
+    names.map(|name| Some((name.clone(), section(name)?))).collect()
 }
 
 /// What Facter or Ohai says, where it is installed.

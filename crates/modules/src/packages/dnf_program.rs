@@ -1,5 +1,6 @@
 //! Running `dnf`, with the options that become its flags, and reading its table of a transaction.
 
+use callsheet_ini::Syntax;
 use callsheet_regex::fnmatch;
 
 use crate::disk;
@@ -79,8 +80,8 @@ impl DnfProgram {
         const DIRECTORY: &str = "/etc/yum.repos.d";
         let files = disk::names(DIRECTORY).into_iter().filter(|name| name.ends_with(".repo"));
         let texts = files.filter_map(|name| disk::read_trimmed(format!("{DIRECTORY}/{name}")));
-        let known: Vec<String> =
-            texts.filter_map(|text| crate::ini::parse(&text)).flatten().map(|(id, _)| id).collect();
+        let documents = texts.filter_map(|text| callsheet_ini::parse(&text, &Syntax::default()).ok());
+        let known: Vec<String> = documents.flat_map(|it| it.sections).map(|section| section.name).collect();
         match items(&self.enablerepo).find(|pattern| !known.iter().any(|id| fnmatch(pattern, id))) {
             Some(unknown) => fall_back!("enabling {unknown}, which is not in {DIRECTORY}"),
             None => Ok(()),

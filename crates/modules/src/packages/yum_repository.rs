@@ -1,10 +1,12 @@
 use std::collections::BTreeMap;
 
+use callsheet_ini::{Section, Syntax};
+
 use crate::args::{Args, Schema, Values};
 use crate::disk::{Attributes, Encoding, TextFile, WriteOptions};
 use crate::prelude::*;
 use crate::text::python_str;
-use crate::{Kind, OptionSpec, ini};
+use crate::{Kind, OptionSpec};
 
 /// Keeps a repository in a `.repo` file.
 #[derive(Args)]
@@ -90,7 +92,13 @@ impl Args for Settings {
     }
 }
 
-fn render(sections: &[(String, ini::Options)]) -> String {
+type Options = Vec<(String, String)>;
+
+fn options_of(section: Section) -> (String, Options) {
+    (section.name, section.entries.into_iter().map(|entry| (entry.key, entry.value.unwrap_or_default())).collect())
+}
+
+fn render(sections: &[(String, Options)]) -> String {
     let option = |(name, value): &(String, String)| format!("{name} = {}\n", value.replace('\n', "\n\t"));
     sections
         .iter()
@@ -108,10 +116,13 @@ impl Module for YumRepository {
         }
         let path = self.reposdir.child(format!("{}.repo", self.file.as_ref().unwrap_or(&self.name)));
         let file = TextFile::open(host, plan, &path, Encoding::Utf8)?;
-        let Some(mut sections) = ini::parse(&file.text) else { bail!("{path} is not a valid repository file") };
+        let mut sections: Vec<_> = match callsheet_ini::parse(&file.text, &Syntax::default()) {
+            Ok(document) => document.sections.into_iter().map(options_of).collect(),
+            Err(error) => bail!("{path} is not a valid repository file: {error}"),
+        };
         host.set_all(json!({"repo": self.name, "state": self.state.to_string()}));
         let current = sections.iter().position(|(name, _)| *name == self.name).map(|index| sections.remove(index).1);
-        let trimmed = |options: &ini::Options| -> BTreeMap<String, Vec<String>> {
+        let trimmed = |options: &Options| -> BTreeMap<String, Vec<String>> {
             options
                 .iter()
                 .map(|(name, value)| (name.clone(), value.trim().lines().map(|line| line.trim().into()).collect()))
@@ -134,7 +145,7 @@ impl Module for YumRepository {
 }
 
 impl YumRepository {
-    fn wanted(&self) -> Result<Option<ini::Options>> {
+    fn wanted(&self) -> Result<Option<Options>> {
         if self.state == Presence::Absent {
             return Ok(None);
         }
