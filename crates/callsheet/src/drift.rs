@@ -5,7 +5,6 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Instant, SystemTime};
 
-use callsheet_config::keys;
 use callsheet_engine::Options;
 use callsheet_output::{Drift, Tone};
 use callsheet_search::absolute;
@@ -14,7 +13,7 @@ use callsheet_value::json;
 use clap::Args;
 
 use crate::failure::{self, Exit, Failure};
-use crate::flags::Running;
+use crate::flags::{Running, Tags};
 use crate::setup::Setup;
 use crate::{cliargs, output, playbook, run};
 
@@ -25,12 +24,8 @@ pub struct Flags {
     /// The playbooks that say how the hosts should be
     #[arg(required = true)]
     playbook: Vec<String>,
-    /// Only tasks with these tags
-    #[arg(short, long)]
-    tags: Vec<String>,
-    /// No tasks with these tags
-    #[arg(long, value_name = "TAGS")]
-    skip_tags: Vec<String>,
+    #[command(flatten)]
+    tags: Tags,
     /// Answer in JSON
     #[arg(long)]
     json: bool,
@@ -98,8 +93,8 @@ fn look(setup: &Setup, flags: &Flags, drift: &Drift) -> Exit {
         path.parent().into_iter().for_each(|dir| setup.catalog.add_playbook_dir(dir));
     }
     let options = Options {
-        tags: playbook::tags(setup, keys::TAGS_RUN, &flags.tags),
-        skip_tags: playbook::tags(setup, keys::TAGS_SKIP, &flags.skip_tags),
+        tags: flags.tags.wanted(&setup.config),
+        skip_tags: flags.tags.skipped(&setup.config),
         ..Options::default()
     };
     playbook::tell_python(setup, &flags.playbook, &options);

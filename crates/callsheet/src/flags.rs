@@ -1,7 +1,9 @@
 //! Flags that several commands share, under Ansible's names.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use callsheet_config::{Config, keys};
 use clap::{ArgAction, Args};
 
 #[derive(Args, Default)]
@@ -123,4 +125,30 @@ pub struct Running {
     pub module_path: Vec<String>,
     #[command(flatten)]
     pub connection: Connection,
+}
+
+#[derive(Args)]
+pub struct Tags {
+    /// Only tasks with these tags
+    #[arg(short, long)]
+    pub tags: Vec<String>,
+    /// No tasks with these tags
+    #[arg(long, value_name = "TAGS")]
+    pub skip_tags: Vec<String>,
+}
+
+impl Tags {
+    pub fn wanted(&self, config: &Config) -> Vec<String> {
+        each_tag(&config.list(keys::TAGS_RUN), &self.tags)
+    }
+
+    pub fn skipped(&self, config: &Config) -> Vec<String> {
+        each_tag(&config.list(keys::TAGS_SKIP), &self.skip_tags)
+    }
+}
+
+/// Those of the settings and of the command line, sorted.
+fn each_tag(configured: &[String], given: &[String]) -> Vec<String> {
+    let tags: BTreeSet<_> = configured.iter().chain(given).flat_map(|tags| tags.split(',')).map(str::trim).collect();
+    tags.into_iter().map(str::to_owned).collect()
 }

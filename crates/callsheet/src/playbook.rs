@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use callsheet_config::{Key, keys};
+use callsheet_config::keys;
 use callsheet_engine::{Engine, Options};
 use callsheet_events::Event;
 use callsheet_journal::Timeline;
@@ -13,7 +13,7 @@ use clap::Args;
 
 use crate::cliargs::{self, texts};
 use crate::failure::{self, Exit, Failure};
-use crate::flags::Running;
+use crate::flags::{Running, Tags};
 use crate::setup::Setup;
 use crate::{listing, output, resume, retry, run, undo};
 
@@ -22,12 +22,8 @@ pub struct Flags {
     /// The playbooks to run, in order
     #[arg(required = true)]
     pub playbook: Vec<String>,
-    /// Only tasks with these tags
-    #[arg(short, long)]
-    pub tags: Vec<String>,
-    /// No tasks with these tags
-    #[arg(long, value_name = "TAGS")]
-    pub skip_tags: Vec<String>,
+    #[command(flatten)]
+    pub tags: Tags,
     /// Run notified handlers on hosts that failed too
     #[arg(long)]
     pub force_handlers: bool,
@@ -71,12 +67,6 @@ pub fn run(flags: &Flags) -> Exit {
     setup.conclude(exit.map_err(|failure| if flags.syntax_check { failure.located(setup.dialect) } else { failure }))
 }
 
-pub fn tags(setup: &Setup, setting: Key<Vec<String>>, given: &[String]) -> Vec<String> {
-    let all = setup.config.list(setting).into_iter().chain(given.iter().cloned());
-    let split = all.flat_map(|tags| tags.split(',').map(|tag| tag.trim().to_owned()).collect::<Vec<_>>());
-    split.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
-}
-
 /// What plugins see of the flags that only playbooks have.
 pub fn tell_python(setup: &Setup, playbooks: &[String], options: &Options) {
     setup.python.add_command_line(&callsheet_value::dict! {
@@ -95,8 +85,8 @@ fn run_with(setup: &Setup, flags: &Flags) -> Exit {
         path.parent().into_iter().for_each(|dir| setup.catalog.add_playbook_dir(dir));
     }
     let options = Options {
-        tags: tags(setup, keys::TAGS_RUN, &flags.tags),
-        skip_tags: tags(setup, keys::TAGS_SKIP, &flags.skip_tags),
+        tags: flags.tags.wanted(&setup.config),
+        skip_tags: flags.tags.skipped(&setup.config),
         start_at_task: flags.start_at_task.clone(),
         step: flags.step,
         stream: flags.stream,

@@ -16,7 +16,7 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use crate::failure::{Exit, Failure};
-use crate::flags::Running;
+use crate::flags::{Running, Tags};
 use crate::setup::Setup;
 use crate::{playbook, run};
 
@@ -33,12 +33,8 @@ pub struct Flags {
     /// The inventory before, where -i is the one after
     #[arg(long, value_name = "INVENTORY")]
     from_inventory: Vec<String>,
-    /// Only tasks with these tags
-    #[arg(short, long)]
-    tags: Vec<String>,
-    /// No tasks with these tags
-    #[arg(long, value_name = "TAGS")]
-    skip_tags: Vec<String>,
+    #[command(flatten)]
+    tags: Tags,
     /// Log in and gather facts first, in place of the cached ones
     #[arg(long)]
     gather_facts: bool,
@@ -134,8 +130,8 @@ fn side(
         let playbooks: Vec<_> = flags.playbook.iter().map(moved).collect();
         let setup = here.with_config(config)?;
         let options = Options {
-            tags: playbook::tags(&setup, keys::TAGS_RUN, &flags.tags),
-            skip_tags: playbook::tags(&setup, keys::TAGS_SKIP, &flags.skip_tags),
+            tags: flags.tags.wanted(&setup.config),
+            skip_tags: flags.tags.skipped(&setup.config),
             ..Options::offline(flags.run_lookups)
         };
         for path in playbooks.iter().map(absolute) {

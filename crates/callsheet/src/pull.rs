@@ -68,12 +68,8 @@ pub struct Flags {
     /// Show how files change
     #[arg(long)]
     diff: bool,
-    /// Only tasks with these tags
-    #[arg(short, long)]
-    tags: Vec<String>,
-    /// No tasks with these tags
-    #[arg(long, value_name = "TAGS")]
-    skip_tags: Vec<String>,
+    #[command(flatten)]
+    tags: flags::Tags,
     /// More directories of modules, separated by colons
     #[arg(short = 'M', long, value_name = "PATH")]
     module_path: Vec<String>,
@@ -229,7 +225,7 @@ pub fn run(flags: &Flags) -> Exit {
     playbook.current_dir(&directory).args(flags.playbooks(&directory, &fqdn)?).args(flags.inventories(&directory));
     playbook.arg(format!("--limit={}", flags.hosts.limit.as_ref().unwrap_or(&this_machine)));
     playbook.args(each("extra-vars", &flags.hosts.extra_vars)).args(flags.vault_flags());
-    playbook.args(each("tags", &flags.tags)).args(each("skip-tags", &flags.skip_tags));
+    playbook.args(each("tags", &flags.tags.tags)).args(each("skip-tags", &flags.tags.skip_tags));
     playbook.args(each("become-password-file", &flags.become_password_file));
     playbook.args(each("connection-password-file", &flags.connection_password_file));
     let switches = [

@@ -66,13 +66,15 @@ struct Notification {
     task: String,
 }
 
+type HostAndHandler = (String, String);
+
 /// What one run has done to the pending handlers.
 #[derive(Default)]
 pub(crate) struct Changes {
-    /// By host. With the operation on which it depends, if it was noted before the task was sent.
-    notified: HashMap<String, Vec<(Notification, Option<u64>)>>,
-    /// The hosts of those operations.
-    hosts: HashMap<u64, String>,
+    /// With the operation on which it depends, if it was noted before the task was sent.
+    notified: HashMap<HostAndHandler, Vec<(Notification, Option<u64>)>>,
+    /// What depends on each of those operations.
+    depending: HashMap<u64, Vec<HostAndHandler>>,
     /// By handler, and by whether it was only replayed, the hosts on which it ran.
     ran: BTreeMap<(PlayKey, String, bool), BTreeSet<String>>,
 }
@@ -81,13 +83,14 @@ impl Changes {
     pub fn apply(&mut self, entry: &Entry) {
         match entry {
             Entry::Notified { host, play, task, handlers, pending_on } => {
-                let one = |handler: &String| Notification {
-                    play: play.clone(),
-                    handler: handler.clone(),
-                    task: task.clone(),
-                };
-                self.notified.entry(host.clone()).or_default().extend(handlers.iter().map(|it| (one(it), *pending_on)));
-                self.hosts.extend(pending_on.map(|id| (id, host.clone())));
+                for handler in handlers {
+                    let key = (host.clone(), handler.clone());
+                    if let Some(id) = pending_on {
+                        self.depending.entry(*id).or_default().push(key.clone());
+                    }
+                    let new = Notification { play: play.clone(), handler: handler.clone(), task: task.clone() };
+                    self.notified.entry(key).or_default().push((new, *pending_on));
+                }
             }
             Entry::Progress(id, Progress::Ended(ending))
                 if !ending.is_lost && (!ending.reported.changed || ending.reported.failed) =>
@@ -98,8 +101,8 @@ impl Changes {
                 ids.iter().for_each(|id| self.withdraw(*id))
             }
             Entry::HandlerRan { host, play, handler, was_replayed } => {
-                if let Some(notified) = self.notified.get_mut(host) {
-                    notified.retain(|(it, _)| it.play != *play || it.handler != *handler);
+                if let Some(notified) = self.notified.get_mut(&(host.clone(), handler.clone())) {
+                    notified.retain(|(it, _)| it.play != *play);
                 }
                 self.ran.entry((play.clone(), handler.clone(), *was_replayed)).or_default().insert(host.clone());
             }
@@ -108,8 +111,8 @@ impl Changes {
     }
 
     fn withdraw(&mut self, id: u64) {
-        if let Some(notified) = self.hosts.remove(&id).and_then(|host| self.notified.get_mut(&host)) {
-            notified.retain(|(_, pending_on)| *pending_on != Some(id));
+        for key in self.depending.remove(&id).into_iter().flatten() {
+            self.notified.entry(key).or_default().retain(|(_, pending_on)| *pending_on != Some(id));
         }
     }
 }
@@ -189,7 +192,7 @@ impl Store {
     fn merge(&mut self, changes: &Changes, run: &Run) {
         let (inventory, origin) = (inventory_files(run.subject()), run.origin().0);
         let mut notified = BTreeMap::<&Notification, BTreeSet<String>>::new();
-        for (host, notifications) in &changes.notified {
+        for ((host, _), notifications) in &changes.notified {
             notifications.iter().for_each(|(it, _)| _ = notified.entry(it).or_default().insert(host.clone()));
         }
         for old in self.pending.iter_mut().filter(|old| old.inventory == inventory) {

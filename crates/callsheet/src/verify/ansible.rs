@@ -33,8 +33,8 @@ fn arguments(flags: &Flags) -> Vec<String> {
     let repeated = [
         ("inventory", &hosts.inventory),
         ("extra-vars", &hosts.extra_vars),
-        ("tags", &flags.tags),
-        ("skip-tags", &flags.skip_tags),
+        ("tags", &flags.tags.tags),
+        ("skip-tags", &flags.tags.skip_tags),
         ("vault-id", &vault.vault_id),
         ("vault-password-file", &vault.vault_password_file),
         ("module-path", &running.module_path),

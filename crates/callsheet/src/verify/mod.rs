@@ -22,7 +22,7 @@ use self::consent::Survey;
 use self::ours::Runner;
 use self::show::Summary;
 use crate::failure::{Exit, Failure};
-use crate::flags::Running;
+use crate::flags::{Running, Tags};
 use crate::setup::Setup;
 use crate::{run, signals};
 
@@ -36,12 +36,8 @@ pub struct Flags {
     /// The playbooks to compare, in order
     #[arg(required = true)]
     playbook: Vec<String>,
-    /// Only tasks with these tags
-    #[arg(short, long)]
-    tags: Vec<String>,
-    /// No tasks with these tags
-    #[arg(long, value_name = "TAGS")]
-    skip_tags: Vec<String>,
+    #[command(flatten)]
+    tags: Tags,
     /// Start at the first task with this name
     #[arg(long, value_name = "NAME")]
     start_at_task: Option<String>,

@@ -42,8 +42,8 @@ pub(super) fn prepare(
         path.parent().into_iter().for_each(|dir| setup.catalog.add_playbook_dir(dir));
     }
     let options = Options {
-        tags: playbook::tags(&setup, keys::TAGS_RUN, &flags.tags),
-        skip_tags: playbook::tags(&setup, keys::TAGS_SKIP, &flags.skip_tags),
+        tags: flags.tags.wanted(&setup.config),
+        skip_tags: flags.tags.skipped(&setup.config),
         start_at_task: flags.start_at_task.clone(),
         ..options
     };

@@ -9,6 +9,7 @@ use callsheet_playbook::{Play, RoleDefinition, Task};
 use callsheet_source::{Diagnostic, Span};
 use callsheet_value::Str;
 use foldhash::{HashMap, HashSet};
+use indexmap::IndexSet;
 use parking_lot::Mutex;
 
 use super::handlers::{Handlers, is_include};
@@ -63,7 +64,7 @@ pub(super) enum Gathering {
 pub(super) struct Host {
     pub state: HostState<Instruction>,
     /// What tasks have notified since the last flush.
-    pub notifications: Vec<String>,
+    notifications: IndexSet<String>,
     /// The handlers that are to run, by index.
     notified: BTreeSet<usize>,
     /// The keys of the roles in which a task has run, and whether each role has ended.
@@ -141,7 +142,7 @@ impl Batch {
             }
             Host {
                 state,
-                notifications: Vec::new(),
+                notifications: IndexSet::new(),
                 notified: BTreeSet::new(),
                 roles: HashMap::default(),
                 removals: 0,
@@ -303,9 +304,7 @@ impl BatchState {
     /// A task's notification waits for the next flush. A handler's takes effect in this one, for later handlers.
     pub fn notify(&mut self, batch: &Batch, host: HostIndex, notification: &str) {
         let own = &mut self.hosts[host];
-        if !own.notifications.iter().any(|known| known == notification) {
-            own.notifications.push(notification.to_owned());
-        }
+        own.notifications.insert(notification.to_owned());
         if own.state.is_in_handlers() {
             self.deliver_notifications(batch, host);
         }
