@@ -11,8 +11,8 @@ use callsheet_protocol::{
 };
 
 use crate::child_agent::{self, Launcher};
-use crate::jobs;
 use crate::server::Server;
+use crate::{discovery, jobs};
 
 pub type ModuleResult = serde_json::Map<String, serde_json::Value>;
 
@@ -34,12 +34,15 @@ pub struct Exchange {
 
 /// Runs a call here and now, whatever its `background` says.
 pub fn run_module(call: &ModuleCall, options: RunOptions, channel: &mut dyn Channel) -> Result<ModuleResult, Declined> {
-    match &call.program {
-        Program::Native(name) if name == "async_status" => Ok(jobs::status(call)),
-        Program::Native(name) => callsheet_modules::run(name, call, channel),
-        Program::Undo(request) => Ok(callsheet_modules::undo::serve(request, call, channel)),
-        Program::External(external) => Ok(crate::external::run(external, call, options, channel)),
-    }
+    let python = discovery::find_python(call);
+    let mut result = match &call.program {
+        Program::Native(name) if name == "async_status" => jobs::status(call),
+        Program::Native(name) => callsheet_modules::run(name, call, channel)?,
+        Program::Undo(request) => callsheet_modules::undo::serve(request, call, channel),
+        Program::External(external) => crate::external::run(external, python.as_deref(), call, options, channel),
+    };
+    discovery::report(python, &mut result);
+    Ok(result)
 }
 
 impl Exchange {

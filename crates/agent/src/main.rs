@@ -9,6 +9,7 @@
 
 mod child_agent;
 mod child_start;
+mod discovery;
 mod exchange;
 mod external;
 mod freshness;

@@ -258,7 +258,12 @@ fn places(config: &Config) -> Places {
     ];
     let packages: Option<&PathBuf> = callsheet_config::installed(config).map(|installed| &installed.site_packages);
     let mut collections = config.paths(keys::COLLECTIONS_PATHS);
-    collections.extend(packages.filter(|_| config.flag(keys::COLLECTIONS_SCAN_SYS_PATH)).cloned());
+    if config.flag(keys::COLLECTIONS_SCAN_SYS_PATH) {
+        let python_path = std::env::var_os("PYTHONPATH").unwrap_or_default();
+        let holds_collections = |dir: &PathBuf| dir.join("ansible_collections").is_dir();
+        let dirs = std::env::split_paths(&python_path).filter_map(|dir| std::path::absolute(dir).ok());
+        collections.extend(dirs.filter(holds_collections).chain(packages.cloned()));
+    }
     Places {
         plugins: settings.into_iter().map(|(kind, setting)| (kind.to_owned(), config.paths(setting))).collect(),
         collections,

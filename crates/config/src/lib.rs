@@ -124,6 +124,13 @@ impl Config {
         };
         let value = match written.under {
             "NO_COLOR" => Value::Bool(!["", "0"].contains(&written.text)),
+            // As in Ansible, an empty variable leaves a number at its default.
+            _ if written.text.is_empty()
+                && written.span.is_none()
+                && matches!(setting.kind, Kind::Int | Kind::Float) =>
+            {
+                default.clone()
+            }
             _ => written.convert(setting, &self.environment, &mut self.warnings)?,
         };
         let about = |what| Diagnostic::new(format!("`{}` {what}", written.under)).at(written.span);

@@ -31,5 +31,5 @@ pub use offline::Offline;
 pub use pool::{STACK_BYTES, blocking};
 pub use recorder::{Begun, BlockFrame, HandlerFrame, Judgement, Operation, Position, Recorder};
 pub use schedule::{Halt, Listing, RunOutcome};
-pub use task::{Call, IRREVERSIBLE_COMMAND, Mode, Reply, UndoLog};
+pub use task::{Call, IRREVERSIBLE_COMMAND, Interpreter, Mode, Reply, UndoLog};
 pub use vars::{CachePlugin, cached_facts};

@@ -62,7 +62,7 @@ pub(crate) struct Rules {
     pub first_found_follows_action: bool,
     /// `hostvars` lists the implicit localhost.
     pub hostvars_lists_localhost: bool,
-    /// `delegate_to` must render even where `when` skips the task.
+    /// `delegate_to` must have its variables even where `when` skips the task.
     pub delegate_precedes_when: bool,
     /// A registered failure has the key `exception`.
     pub failures_have_exception: bool,

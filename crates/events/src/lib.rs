@@ -16,6 +16,9 @@ use callsheet_value::{Dict, Str, Value};
 
 pub use records::record;
 
+/// The `exception` that ansible-core 2.19 and later put in a failure whose traceback they did not keep.
+pub const NO_TRACEBACK: &str = "(traceback unavailable)";
+
 pub trait Sink: Send {
     fn emit(&mut self, event: &Event<'_>);
 

@@ -1,6 +1,6 @@
 //! A result as Ansible hands it to callbacks, with the `_ansible_*` keys that ansible-runner stores and AWX shows.
 
-use callsheet_events::{Delegate, Outcome, Status};
+use callsheet_events::{Delegate, NO_TRACEBACK, Outcome, Status};
 use callsheet_value::{Dialect, Dict, Value, dict};
 
 /// `items` are the outcomes of the host's present loop, which a looped `outcome` sums up.
@@ -38,7 +38,7 @@ fn with_private_keys(outcome: &Outcome, is_classic: bool) -> Dict {
         return result;
     }
     if outcome.status == Status::Failed && !result.contains("exception") {
-        result.insert("exception", "(traceback unavailable)");
+        result.insert("exception", NO_TRACEBACK);
     }
     result.retain(|key, _| !is_include || !matches!(key.as_str(), Some("include" | "include_args")));
     remove_verdicts(&mut result);

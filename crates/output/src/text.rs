@@ -62,8 +62,12 @@ impl Text {
 
     fn result(&mut self, outcome: &Outcome) {
         let (options, task) = (self.options, &outcome.task);
+        let is_include = task.is_builtin("include_tasks") || task.is_builtin("include_role");
+        if is_include && outcome.status == Status::Ok && outcome.label.is_none() {
+            return self.header(task);
+        }
         let is_hidden = match outcome.status {
-            Status::Ok => options.hide_ok || task.is_builtin("include_tasks") || task.is_builtin("include_role"),
+            Status::Ok => options.hide_ok || is_include,
             Status::Skipped => options.hide_skipped,
             _ => false,
         };

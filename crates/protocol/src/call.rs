@@ -19,17 +19,16 @@ pub enum Program {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct External {
     pub style: Style,
-    /// The command that runs it; empty for a binary.
+    /// The command that runs it; empty for a binary, and where the call has `python_candidates`.
     pub interpreter: Vec<String>,
-    /// If there are any, the first of these that exists runs it instead.
-    pub candidates: Vec<String>,
 }
 
 /// How an external module gets its arguments.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Style {
     /// A zip with a Python module and what it imports. Those with one `base` can share an interpreter.
-    Python { module: String, base: String },
+    /// `open_files` is its soft limit on those, or zero to keep the login's.
+    Python { module: String, base: String, open_files: u64 },
     /// From a file named on its command line.
     File,
     /// Written into its text.
@@ -58,7 +57,12 @@ pub struct ModuleCall {
     pub has_slot: bool,
     /// Under `--undoable`.
     pub recording: Option<Recording>,
+    /// While the host's Python is unknown, the names to look for. The first that exists is reported as the fact
+    /// [`DISCOVERED_PYTHON`].
+    pub python_candidates: Vec<String>,
 }
+
+pub const DISCOVERED_PYTHON: &str = "discovered_interpreter_python";
 
 impl ModuleCall {
     /// A call outside check mode, in the login's own directory and environment.
@@ -76,6 +80,7 @@ impl ModuleCall {
             offers: Vec::new(),
             has_slot: true,
             recording: None,
+            python_candidates: Vec::new(),
         }
     }
 }

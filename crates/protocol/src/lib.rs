@@ -13,7 +13,9 @@ pub mod frame;
 mod message;
 pub mod undo;
 
-pub use call::{Background, Channel, Declined, External, ModuleCall, Offer, Program, Style, too_large};
+pub use call::{
+    Background, Channel, DISCOVERED_PYTHON, Declined, External, ModuleCall, Offer, Program, Style, too_large,
+};
 pub use message::{DEFAULT_MAX_REPLY, FromAgent, PIECE, RunOptions, StartedBy, ToAgent, WINDOW};
 
 /// One word for a login shell, which may be csh. `shlex` is no use here: it puts backslashes inside double quotes,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use callsheet_config::{Version, keys};
 use callsheet_connection::{Content, LinkError};
-use callsheet_engine::{Call, Reply, blocking};
+use callsheet_engine::{Call, Interpreter, Reply, blocking};
 use callsheet_protocol::{External, Offer, Program, Style, shell_quote};
 use callsheet_search::Plugin;
 use callsheet_templar::Error;
@@ -75,7 +75,7 @@ impl Python {
         let (mut style, mut version) = (if text.contains(INLINE_MARK) { Style::Inline } else { Style::File }, None);
         if imports_ansible(&text) {
             let archive = self.archive(plugin, &content)?;
-            style = Style::Python { module: archive.module, base: archive.base };
+            style = Style::Python { module: archive.module, base: archive.base, open_files: 0 };
             (content, version) = (archive.zip, Some(archive.version));
         }
         let is_old_style = !is_binary && matches!(style, Style::File) && !text.contains("WANT_JSON");
@@ -94,8 +94,15 @@ impl Python {
         let module = self.module(plugin)?;
         let args = args.merged(&self.internal_arguments(call, plugin, &module)?, false);
         let (interpreter, candidates) = self.interpreter(call, &module)?;
-        let external = External { style: module.style.clone(), interpreter, candidates };
-        let mut request = call.request(Program::External(external), &args)?;
+        let mut style = module.style.clone();
+        if let Style::Python { open_files, .. } = &mut style {
+            let named = call.connection_scope().variable("ansible_python_module_rlimit_nofile")?;
+            let limit = named.unwrap_or_else(|| self.config.value(keys::PYTHON_MODULE_RLIMIT_NOFILE)).to_text();
+            let invalid = |_| Error::new(format!("the limit on a module's open files must be a number, not `{limit}`"));
+            *open_files = limit.parse().map_err(invalid)?;
+        }
+        let mut request = call.request(Program::External(External { style, interpreter }), &args)?;
+        request.call.python_candidates = candidates;
         if module.is_old_style {
             request.call.args =
                 args.iter().map(|(key, value)| format!("{key}={} ", shell_quote(&value.to_text()))).collect();
@@ -155,14 +162,9 @@ impl Python {
             }
             return Ok((words, Vec::new()));
         }
-        let chosen = variable("ansible_python_interpreter")?
-            .unwrap_or_else(|| self.config.value(keys::INTERPRETER_PYTHON))
-            .to_text();
-        if !chosen.starts_with("auto") {
-            return Ok((chosen.split_whitespace().map(str::to_owned).collect(), Vec::new()));
-        }
-        let fallback = variable("ansible_interpreter_python_fallback")?
-            .unwrap_or_else(|| self.config.value(keys::INTERPRETER_PYTHON_FALLBACK));
-        Ok((Vec::new(), fallback.as_list().unwrap_or_default().iter().map(Value::to_text).collect()))
+        Ok(match call.interpreter()? {
+            Interpreter::Chosen(command) => (command.split_whitespace().map(str::to_owned).collect(), Vec::new()),
+            Interpreter::Candidates(names) => (Vec::new(), names),
+        })
     }
 }

@@ -33,7 +33,7 @@ pub(crate) fn tidied(mut reply: Reply) -> Reply {
         let traceback = message(&exception, "formatted_traceback")
             .as_text()
             .cloned()
-            .unwrap_or_else(|| "(traceback unavailable)".into());
+            .unwrap_or_else(|| callsheet_events::NO_TRACEBACK.into());
         if reply.is_failed() && traceback.contains("Traceback (most") {
             let text = reply.result.get("msg").map(Value::to_text).unwrap_or_default();
             reply.problem =

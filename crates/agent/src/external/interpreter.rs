@@ -37,6 +37,7 @@ pub(super) struct Job<'a> {
     pub archive: &'a Path,
     pub module: &'a str,
     pub base: &'a str,
+    pub open_files: u64,
     pub reusable: bool,
 }
 
@@ -84,6 +85,7 @@ pub(super) fn run(
     let request = json!({
         "archive": from_os(job.archive), "module": job.module,
         "args": for_python(&call.args), "environment": call.environment, "folder": call.directory,
+        "open_files": job.open_files,
     });
     let outputs = [scratch_file(job)?, scratch_file(job)?];
     let answer = server.ask(b"r", &request, &outputs, channel)?;

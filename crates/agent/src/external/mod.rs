@@ -6,10 +6,8 @@ mod store;
 mod surrogates;
 
 use std::io::{self, Write};
-use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
 
-use callsheet_bytes::{decode, encode, from_os, to_path};
+use callsheet_bytes::{decode, encode, from_os};
 use callsheet_protocol::{Channel, External, ModuleCall, Program, RunOptions, Style};
 use serde_json::{Map, Value, json};
 
@@ -21,14 +19,14 @@ const INLINE_MARK: &str = "<<INCLUDE_ANSIBLE_MODULE_JSON_ARGS>>";
 
 pub fn run(
     external: &External,
+    discovered_python: Option<&str>,
     call: &ModuleCall,
     options: RunOptions,
     channel: &mut dyn Channel,
 ) -> Map<String, Value> {
-    let found = external.candidates.iter().find_map(|name| on_path(name, call));
-    let interpreter = match &found {
-        Some(path) => vec![path.clone()],
-        None if external.candidates.is_empty() => external.interpreter.clone(),
+    let interpreter = match discovered_python {
+        Some(path) => vec![path.to_owned()],
+        None if call.python_candidates.is_empty() => external.interpreter.clone(),
         None => {
             return failure(
                 json!({"msg": "this module needs Python on the host, and none was found; install python3, or set ansible_python_interpreter"}),
@@ -53,18 +51,8 @@ pub fn run(
         }
         Err(error) => failure(json!({"msg": format!("could not run the module: {error}")})),
     };
-    if let (Some(path), Value::Object(facts)) = (found, result.entry("ansible_facts").or_insert(json!({}))) {
-        facts.insert("discovered_interpreter_python".into(), path.into());
-    }
     result.retain(|key, value| key != "ansible_facts" || *value != json!({}));
     result
-}
-
-fn on_path(name: &str, call: &ModuleCall) -> Option<String> {
-    let own = call.environment.iter().find(|(name, _)| name == "PATH").map(|(_, path)| path.clone());
-    let path = own.or_else(|| std::env::var_os("PATH").map(from_os)).unwrap_or_default();
-    let is_program = |file: &PathBuf| file.metadata().is_ok_and(|found| found.is_file() && found.mode() & 0o111 != 0);
-    path.split(':').map(|directory| to_path(directory).join(name)).find(is_program).map(from_os)
 }
 
 fn execute(
@@ -76,8 +64,9 @@ fn execute(
 ) -> io::Result<Output> {
     let store = Store::open(options)?;
     let file = store.obtain(call, channel)?;
-    if let Style::Python { module, base } = &external.style {
-        let job = interpreter::Job { archive: &file, module, base, reusable: options.shortcuts };
+    if let Style::Python { module, base, open_files } = &external.style {
+        let job =
+            interpreter::Job { archive: &file, module, base, open_files: *open_files, reusable: options.shortcuts };
         return interpreter::run(interpreter, &job, call, channel);
     }
     let mut given = tempfile::NamedTempFile::new_in(store.path())?;

@@ -125,6 +125,14 @@ def load(archive: str, module: str) -> None:
     getattr(gc, "freeze", gc.collect)()
 
 
+def limit_open_files(wanted: int) -> None:
+    import resource
+
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(wanted, most), most))
+
+
 def run_module(request: Dict[str, Any]) -> None:
     folder, path, code, main = LOADED[request["archive"], request["module"]]
     # The packages that are loaded already must find the rest of their files in this module's folder.
@@ -138,6 +146,8 @@ def run_module(request: Dict[str, Any]) -> None:
         os.environ[name] = value
     if request["folder"]:
         os.chdir(request["folder"])
+    if request["open_files"]:
+        limit_open_files(request["open_files"])
     basic: Any = sys.modules["ansible.module_utils.basic"]
     basic._ANSIBLE_ARGS = ('{"ANSIBLE_MODULE_ARGS": ' + request["args"] + "}").encode()
     basic._ANSIBLE_PROFILE = "legacy"

@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 use callsheet_regex::Regex;
 use callsheet_source::Diagnostic;
 use callsheet_templar::Error;
-use callsheet_value::Value;
+use callsheet_value::{Dict, Value};
 
 use super::Query;
 use crate::blocking;
@@ -22,6 +22,15 @@ pub(super) fn env(query: Query<'_>) -> Result<Vec<Value>, Error> {
         }
     };
     query.names()?.into_iter().map(value).collect()
+}
+
+/// Whether our table has the settings that a `config` lookup asks for. Only Python knows those of other plugins.
+pub(super) fn has_settings(options: &Dict) -> bool {
+    let (Some(kind), Some(name)) = (options.get("plugin_type"), options.get("plugin_name")) else { return true };
+    matches!(
+        (kind.to_text().as_str(), name.to_text().trim_start_matches("ansible.builtin.")),
+        ("connection", "ssh") | ("shell", "sh") | ("become", "sudo" | "su")
+    )
 }
 
 pub(super) fn config(query: Query<'_>) -> Result<Vec<Value>, Error> {

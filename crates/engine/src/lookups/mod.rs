@@ -100,6 +100,7 @@ pub(crate) fn run(
         None => Some(name.trim_start_matches("ansible.legacy."))
             .filter(|short| !engine.project.catalog.local("lookup").contains_key(*short)),
     };
+    let short = short.filter(|short| *short != "config" || environment::has_settings(options));
     let native = LOOKUPS.iter().find(|(known, ..)| Some(*known) == short);
     let reads = native.map_or(Reads::Service, |(_, reads, _)| *reads);
     if reads > Reads::Files {

@@ -16,7 +16,7 @@ use callsheet_value::{Dict, List, Str, Value, json};
 use super::connection::{Route, TargetHost};
 use super::recording::Operations;
 use super::reply::is_set;
-use super::{Plan, Reply, Step, omit};
+use super::{Interpreter, Plan, Reply, Step, omit};
 use crate::Engine;
 use crate::actions::ActionSpec;
 use crate::files::Offered;
@@ -157,6 +157,7 @@ impl Call<'_> {
             offers: Vec::new(),
             has_slot: true,
             recording: None,
+            python_candidates: Vec::new(),
         };
         Ok(Request { call, contents: Vec::new(), download: None, timeout: self.timeout() })
     }
@@ -183,6 +184,10 @@ impl Call<'_> {
         args.insert("_dialect", self.engine().dialect.name());
         self.add_choices(name, &mut args)?;
         let mut request = self.request(Program::Native(name.to_owned()), &args)?;
+        // A script is no Python module to Ansible either. An interpreter that does not render matters only to Python.
+        if name != "script" {
+            request.call.python_candidates = self.interpreter().map(Interpreter::candidates).unwrap_or_default();
+        }
         let lacking = callsheet_modules::find(name)
             .and_then(|spec| spec.unsupported(&serde_json::from_str(&request.call.args).ok()?));
         if let Some(option) = lacking {

@@ -1,7 +1,7 @@
 //! From a reply to a verdict: `changed_when`, `failed_when`, `until`, and the facts that it brings.
 
 use callsheet_config::keys;
-use callsheet_events::Event;
+use callsheet_events::{Event, NO_TRACEBACK};
 use callsheet_inventory::HostId;
 use callsheet_source::Diagnostic;
 use callsheet_templar::{Error, Scope};
@@ -13,8 +13,6 @@ use super::{Call, Effect, Plan, Reply, Step, number};
 use crate::actions::ActionSpec;
 use crate::vars::Facts;
 use crate::{actions, offline};
-
-const NO_TRACEBACK: &str = "(traceback unavailable)";
 
 impl Step {
     /// The variables that `register` makes of a result.
@@ -185,6 +183,7 @@ impl Call<'_> {
         }
         reply.secrets.iter().for_each(|secret| self.engine().project.loader.keyring().withhold(secret));
         self.pass_on_warnings(&reply.result);
+        self.forget_delegates_interpreter(&mut reply.result);
         reply.diffed = self.mode.diff;
         if self.shows_invocation() && !reply.result.contains("invocation") {
             reply.result.extend(self.invocation().map(|invocation| ("invocation", invocation)));

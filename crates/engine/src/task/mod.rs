@@ -4,6 +4,7 @@
 mod batching;
 mod call;
 mod connection;
+mod interpreter;
 mod items;
 mod judge;
 mod looping;
@@ -21,6 +22,7 @@ mod undo;
 
 pub use call::{Call, Mode};
 pub(crate) use connection::ConnectionDefaults;
+pub use interpreter::Interpreter;
 pub(crate) use judge::add_exceptions;
 pub(crate) use omit::refuse_embedded_omit;
 pub use reply::Reply;

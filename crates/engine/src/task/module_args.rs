@@ -6,7 +6,7 @@ use callsheet_search::Found;
 use callsheet_templar::Error;
 use callsheet_value::{Dict, Trust, Value, dict};
 
-use super::{Call, is_set};
+use super::{Call, Interpreter, is_set};
 
 impl Call<'_> {
     /// The shell that runs command lines on the target, unless it is the usual one.
@@ -23,10 +23,10 @@ impl Call<'_> {
             |name| Ok::<_, Error>(scope.variable("ansible_facts")?.and_then(|all| all.as_dict()?.get(name).cloned()));
         let is_open = || args.get("use").is_none_or(|manager| manager.as_str() == Some("auto"));
         let (option, chosen) = match module {
-            "setup" | "pip" => {
-                let named = scope.variable("ansible_python_interpreter")?;
-                ("_python", named.or_else(|| Some(self.engine().config.value(keys::INTERPRETER_PYTHON))))
-            }
+            "setup" | "pip" => match self.interpreter()? {
+                Interpreter::Chosen(python) => ("_python", Some(python.into())),
+                Interpreter::Candidates(_) => return Ok(()),
+            },
             "shell" if !is_set(args, "executable") => ("executable", self.chosen_shell()?),
             "command" if is_set(args, "_uses_shell") && !is_set(args, "executable") => {
                 ("executable", self.chosen_shell()?)

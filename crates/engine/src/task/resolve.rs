@@ -70,16 +70,10 @@ impl Step {
         let (mut target, mut delegate, mut facts_for, mut moves_facts) = (own, None, None, false);
         if let Some(name) = self.delegate_name(&scope)? {
             let id;
-            let has_address = ["ansible_host", "ansible_ssh_host"]
-                .iter()
-                .any(|name| target.variables.defined(&(*name).into()).is_some());
+            let own_variables = target.variables.clone();
             (target, id) = self.delegate(name, &target)?;
             let address = target.address().ok().flatten().filter(|address| *address != *target.name);
-            // Where a host has no `ansible_host` of its own, a delegated task reads the delegate's under that name.
-            if !has_address {
-                let address = address.as_deref().unwrap_or(&target.name);
-                scope = scope.with(dict! { "ansible_host" => address, "ansible_ssh_host" => address });
-            }
+            scope = scope.with(own_variables.implied_by_delegate(&target.name, &target.variables, &target.scope)?);
             scope = scope.with(dict! { "ansible_delegated_vars" => dict! { &target.name => target.scope.as_value() } });
             moves_facts = flag(&scope, &task.context, Keyword::DelegateFacts)? == Some(true);
             facts_for = id.filter(|_| moves_facts);
@@ -143,7 +137,8 @@ impl Step {
         overlay.retain(|name, _| {
             !name.as_str().is_some_and(|name| name.starts_with("ansible_") && !name.starts_with("ansible_loop"))
         });
-        overlay.insert("inventory_hostname", &name);
+        // As in Ansible, so that a task's `vars` can still reach its own host's through `hostvars`.
+        overlay.insert("inventory_hostname", &own.name);
         let scope = self.layers.scope(&self.engine, variables.clone());
         let scope = scope.watched_by(own.scope.lookahead().cloned()).with(overlay.clone());
         Ok((TargetHost { name, variables, scope, overlay, item: None, slot: own.slot.clone() }, id))

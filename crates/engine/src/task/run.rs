@@ -206,8 +206,8 @@ impl Step {
     }
 
     fn skipped(&self, condition: &Value, scope: &Scope) -> Reply {
-        match self.engine.rules.delegate_precedes_when.then(|| self.delegate_name(scope)) {
-            Some(Err(error)) => self.aborted(error),
+        match self.delegate_name(scope) {
+            Err(error) if self.engine.rules.delegate_precedes_when || !error.is_undefined() => self.aborted(error),
             _ => skipped(condition).into(),
         }
     }

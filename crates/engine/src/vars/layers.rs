@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use callsheet_playbook::{Context, Keyword, PlayHead, Renderer, Role, RoleDefinition, Task, combine};
+use callsheet_playbook::{Context, PlayHead, Renderer, Role, RoleDefinition, Task, combine};
 use callsheet_source::{Diagnostic, Span};
 use callsheet_templar::{Scope, Variables, WriteMark};
 use callsheet_value::{Dict, Str, Value, dict};
 
 use super::play_files::{PlayFiles, TaskFiles};
-use super::{HostVars, KeepSearching, Search, VariableStore, names_in};
+use super::{HostVars, KeepSearching, Search, VariableStore, implied, names_in};
 use crate::Engine;
 
 /// What a play adds for all its tasks. It changes when a public role is included.
@@ -83,8 +83,12 @@ pub(crate) struct Layers {
     above_set: Vec<Dict>,
     /// Task, block and role variables.
     above_files: Vec<Dict>,
-    /// Role defaults, and what the connection keywords imply.
+    /// Role defaults.
     below_inventory: Vec<Dict>,
+    /// What the connection keywords and settings imply.
+    pub(super) implied: Dict,
+    /// From `--ask-pass` or a password file.
+    pub(super) typed_password: Option<Value>,
     search_path: Arc<[PathBuf]>,
     files: TaskFiles,
     /// The task's action as written, if there is a task.
@@ -118,15 +122,15 @@ impl Layers {
             kept(&mut fixed.into_iter().chain(context.params.iter().rev()).chain(role.map(|role| &role.params)));
         let above_files =
             kept(&mut context.vars.iter().rev().chain(role.map(|role| &role.vars)).chain([&play.role_vars]));
-        let implied = implied_variables(engine, context);
-        let below_inventory =
-            kept(&mut role.map(|role| &role.defaults).into_iter().chain([&play.role_defaults, &implied]));
+        let below_inventory = kept(&mut role.map(|role| &role.defaults).into_iter().chain([&play.role_defaults]));
         let own_store = store.seen_from(&search_path);
         let files = TaskFiles::default();
         Arc::new(Self {
             above_set,
             above_files,
             below_inventory,
+            implied: implied::from_keywords(engine, context),
+            typed_password: engine.options.password.as_deref().map(Value::from),
             store,
             own_store,
             taken,
@@ -180,25 +184,6 @@ fn task_variables(role: Option<&Role>, search_path: &[PathBuf]) -> Dict {
     magic
 }
 
-/// Connection variables that nobody defined read as the keywords and settings in force.
-fn implied_variables(engine: &Engine, context: &Context) -> Dict {
-    let mut implied = engine.defaults.variables.clone();
-    for (keyword, names) in [
-        (Keyword::Connection, &["ansible_connection"][..]),
-        (Keyword::RemoteUser, &["ansible_user", "ansible_ssh_user"]),
-        (Keyword::Port, &["ansible_port", "ansible_ssh_port"]),
-    ] {
-        // A keyword such as `remote_user: "{{ ansible_user }}"` must not be defined by itself.
-        let names_itself =
-            |value: &Value| value.as_str().is_some_and(|text| names.iter().any(|name| text.contains(name)));
-        if let Some(value) = context.values(keyword).find(|value| !names_itself(value)) {
-            implied.extend(names.iter().map(|name| (*name, value)));
-        }
-    }
-    implied.insert("environment", context.environment.clone());
-    implied
-}
-
 #[derive(Clone)]
 pub(crate) struct TaskVars {
     pub layers: Arc<Layers>,
@@ -225,28 +210,24 @@ impl TaskVars {
         search.layers(self.files.iter().chain([&layers.play.vars]).chain(&self.of_all))
     }
 
-    fn search(&self, search: &mut Search<'_>, implied: bool) -> KeepSearching {
-        let layers = &*self.layers;
+    fn search(&self, search: &mut Search<'_>) -> KeepSearching {
         self.search_written(search)?;
         self.host.iter().try_for_each(|host| host.search_known(search))?;
-        search.layers(&layers.below_inventory[..layers.below_inventory.len() - usize::from(!implied)])
-    }
-
-    fn find(&self, name: &Str, implied: bool) -> Option<Value> {
-        let mut search = Search { name, merge: self.layers.store.merge, found: None };
-        self.search(&mut search, implied);
-        search.found
+        search.layers(&self.layers.below_inventory)
     }
 
     /// A variable that someone defined, rather than one that a keyword or setting implies.
     pub fn defined(&self, name: &Str) -> Option<Value> {
-        self.find(name, false)
+        let mut search = Search { name, merge: self.layers.store.merge, found: None };
+        self.search(&mut search);
+        search.found
     }
 
     /// The weakest first.
     pub fn stack(&self) -> impl DoubleEndedIterator<Item = &Dict> {
         let layers = &*self.layers;
-        (layers.below_inventory.iter().rev())
+        std::iter::once(&layers.implied)
+            .chain(layers.below_inventory.iter().rev())
             .chain(self.host.iter().flat_map(HostVars::known))
             .chain([&layers.play.vars])
             .chain(&self.files)
@@ -262,22 +243,11 @@ impl Variables for TaskVars {
             return if name.as_str() == "groups" {
                 Some(self.layers.store.inventory.groups().into())
             } else {
-                self.find(name, false)
+                self.defined(name)
             };
         };
-        host.identity_under(name, |search| self.search_written(search)).or_else(|| self.find(name, true)).or_else(
-            || match name.as_str() {
-                "ansible_host" | "ansible_ssh_host" if !self.loading_files => {
-                    let other = if name.as_str() == "ansible_host" { "ansible_ssh_host" } else { "ansible_host" };
-                    self.defined(&other.into()).or_else(|| host.identity("inventory_hostname"))
-                }
-                "ansible_user" => self.defined(&"ansible_ssh_user".into()),
-                "ansible_ssh_user" => self.defined(&"ansible_user".into()),
-                "ansible_port" => self.defined(&"ansible_ssh_port".into()),
-                "ansible_ssh_port" => self.defined(&"ansible_port".into()),
-                _ => None,
-            },
-        )
+        let identity = host.identity_under(name, |search| self.search_written(search));
+        identity.or_else(|| self.defined(name)).or_else(|| self.implied(name))
     }
 
     fn names(&self) -> Vec<Str> {

@@ -2,6 +2,7 @@
 
 mod cache;
 mod facts;
+mod implied;
 mod layers;
 mod play_files;
 mod reserved;

@@ -135,11 +135,7 @@ impl Host<'_> {
 
     /// The interpreter that Ansible would discover, and run its modules in.
     pub fn discovered_python(&self) -> Option<PathBuf> {
-        let (oldest, newest) = self.rules.python_versions;
-        let names = (oldest..=newest).rev().map(|minor| format!("python3.{minor}"));
-        names
-            .chain(["/usr/bin/python3", "python3", "/usr/libexec/platform-python"].map(String::from))
-            .find_map(|name| self.search_path(&name))
+        self.call.python_candidates.iter().find_map(|name| self.search_path(name))
     }
 
     /// Whether anything matches a shell pattern, as `creates` and `removes` ask.

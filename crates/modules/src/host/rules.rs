@@ -12,8 +12,8 @@ pub(crate) struct Rules {
     pub clones_remote_trees: bool,
     /// Results hide the user and password in a URL.
     pub masks_urls: bool,
-    /// The minor versions of Python 3 that interpreter discovery looks for, of which it takes the newest.
-    pub python_versions: (u8, u8),
+    /// `getent` refuses an empty `split`, rather than taking it as unset.
+    pub getent_needs_separator: bool,
     /// `apt` marks what a package file depends on as automatically installed.
     pub marks_deb_dependencies: bool,
     /// `stat` reports `disk_usage_bytes`.
@@ -44,7 +44,7 @@ impl Rules {
             normalizes_line_ends: modern,
             clones_remote_trees: modern,
             masks_urls: modern,
-            python_versions: if modern { (9, 14) } else { (8, 13) },
+            getent_needs_separator: modern,
             marks_deb_dependencies: modern,
             reports_disk_usage: modern,
             file_always_diffs: !modern,

@@ -139,6 +139,7 @@ impl Pip {
             (Some(_), [name]) if name.contains(OPERATORS) => {
                 bail!("The 'version' argument conflicts with any version specifier provided along with a package name.")
             }
+            (Some(_), [name]) if name.contains(['/', ':', ';', '@']) => fall_back!("a version for {name}"),
             (Some(version), [name]) => name.extend([if version.starts_with(OPERATORS) { "" } else { "==" }, version]),
             (Some(_), _) => bail!("'version' argument is ambiguous when installing multiple package distributions."),
         }

@@ -23,6 +23,9 @@ impl Module for Getent {
 
     fn plan<'a>(&'a self, host: &'a Host, _: &mut Plan<'a>) -> Result<()> {
         const NOT_FOUND: &str = "One or more supplied key could not be found in the database.";
+        if host.rules.getent_needs_separator && self.split.as_deref() == Some("") {
+            bail!("Invalid split value. The value must be a non-empty string");
+        }
         let getent = host.tool("getent")?.option("-s", self.service.as_ref());
         let output = getent.args(["--", &self.database]).args(&self.key).run()?;
         let entries = match output.rc {

@@ -43,6 +43,7 @@ pub fn request(directory: &Path, name: &str, args: Value) -> ModuleCall {
     ModuleCall {
         environment: vec![("WORD".into(), "given".into()), ("PATH".into(), path)],
         directory: Some(directory),
+        python_candidates: vec!["python3".into()],
         offers: vec![Offer { size: 5, sha1: HELLO_SHA1.into() }],
         ..ModuleCall::new(Program::Native(name.into()), args.to_string())
     }
