@@ -75,6 +75,10 @@ pub(crate) struct Rules {
     pub fatal_is_not_rendered: bool,
     /// A registered result always has `failed`, and has `skipped` only if it was. New in 2.21.
     pub results_always_say_failed: bool,
+    /// A task's conditions can read its result as `_task`. New in 2.21.
+    pub tasks_read_own_results: bool,
+    /// `loop_var` and `index_var` must be names that a template can use.
+    pub loop_names_are_checked: bool,
 }
 
 impl Rules {
@@ -116,6 +120,8 @@ impl Rules {
             repeated_roles_are_jumped: !classic,
             fatal_is_not_rendered: classic,
             results_always_say_failed: !classic,
+            tasks_read_own_results: !classic,
+            loop_names_are_checked: !classic,
         }
     }
 
@@ -127,6 +133,7 @@ impl Rules {
         let before_2_21 = self.version.dialect() == Dialect::Modern && self.version < Version::new(2, 21, 0);
         self.results_always_say_failed &= !before_2_21;
         self.role_files_are_rescuable &= !before_2_21;
+        self.tasks_read_own_results &= !before_2_21;
         self.bad_labels_fail |= before_2_21;
         self.fatal_is_not_rendered |= before_2_21;
         self

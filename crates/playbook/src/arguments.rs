@@ -1,7 +1,7 @@
 //! Finding a task's action and arguments among the ways to write them.
 
 use callsheet_source::{Diagnostic, Result};
-use callsheet_value::{Dict, Str, Value};
+use callsheet_value::{Dialect, Dict, Str, Value};
 
 use crate::context::given;
 use crate::keywords::Level;
@@ -40,7 +40,7 @@ pub(crate) fn has_braces(text: &str) -> bool {
     text.contains("{{") || text.contains("{%")
 }
 
-pub(crate) fn read(entry: &Dict, level: Level) -> Result<Written> {
+pub(crate) fn read(entry: &Dict, level: Level, dialect: Dialect) -> Result<Written> {
     let is_action =
         |name: &str| matches!(name, "action" | "local_action") || !(level.takes(name) || name.starts_with("with_"));
     let mut actions = entry.iter().filter(|(key, _)| key.as_str().is_none_or(is_action));
@@ -56,8 +56,8 @@ pub(crate) fn read(entry: &Dict, level: Level) -> Result<Written> {
     }
     let name = key.as_text().cloned().unwrap_or_else(|| key.to_text().into());
     let (action, mut args, mut arg_templates) = match name.as_str() {
-        "action" | "local_action" => named_inside(value),
-        _ => arguments(&name, value).map(|(args, template)| (name.clone(), args, template)),
+        "action" | "local_action" => named_inside(value, dialect),
+        _ => arguments(&name, value, dialect).map(|(args, template)| (name.clone(), args, template)),
     }
     .map_err(|error| error.at(key.span()))?;
     match given(entry, "args") {
@@ -78,18 +78,18 @@ pub(crate) fn read(entry: &Dict, level: Level) -> Result<Written> {
 }
 
 /// `action: copy src=a` and `action: {module: copy, src: a}`.
-fn named_inside(value: &Value) -> Result<(Str, Dict, Vec<Value>)> {
+fn named_inside(value: &Value, dialect: Dialect) -> Result<(Str, Dict, Vec<Value>)> {
     let mut options = value.as_dict().cloned().unwrap_or_default();
     let line = options.remove("module").unwrap_or_else(|| value.clone());
     let missing = || Diagnostic::new("no module/action detected in task.").hint("start it with the module's name");
     let line = line.as_text().ok_or_else(missing)?;
     let action = line.derive(*split_words(line)?.first().ok_or_else(missing)?);
     let rest = line.trim_start().strip_prefix(action.as_str()).unwrap_or_default().trim_start_matches(' ');
-    let (args, mut templates) = arguments(&action, &line.derive(rest).into())?;
+    let (args, mut templates) = arguments(&action, &line.derive(rest).into(), dialect)?;
     match options.remove("args") {
         Some(Value::Dict(nested)) => options = options.merged(&nested, false),
         Some(Value::Str(text)) => {
-            let (nested, template) = arguments(&action, &text.into())?;
+            let (nested, template) = arguments(&action, &text.into(), dialect)?;
             options = options.merged(&nested, false);
             templates.extend(template);
         }
@@ -98,7 +98,7 @@ fn named_inside(value: &Value) -> Result<(Str, Dict, Vec<Value>)> {
     Ok((action, options.merged(&args, false), templates))
 }
 
-fn arguments(action: &str, value: &Value) -> Result<(Dict, Vec<Value>)> {
+fn arguments(action: &str, value: &Value, dialect: Dialect) -> Result<(Dict, Vec<Value>)> {
     let action = short_name(action);
     let text = match value {
         Value::None => return Ok(Default::default()),
@@ -121,7 +121,10 @@ fn arguments(action: &str, value: &Value) -> Result<(Dict, Vec<Value>)> {
     }
     match args.remove("_raw_params") {
         None => Ok((args, Vec::new())),
-        Some(Value::Str(raw)) if has_braces(&raw) => Ok((args, vec![raw.derive(raw.trim()).into()])),
+        // In modern, stray words fail the task only if it runs.
+        Some(Value::Str(raw)) if has_braces(&raw) || dialect == Dialect::Modern => {
+            Ok((args, vec![raw.derive(raw.trim()).into()]))
+        }
         Some(raw) => Err(Diagnostic::new(format!("this task '{action}' has extra params: '{}'", raw.to_text().trim()))
             .hint("write each option as key=value, and quote values that hold spaces")),
     }

@@ -178,6 +178,7 @@ impl Loading<'_> {
         let wanted = self.render(wanted, context)?;
         let name = match wanted.as_bool_like() {
             Some(false) => return Ok(None),
+            None if matches!(wanted, Value::Omit) => return Ok(None),
             Some(true) => self.render(play.get("name").unwrap_or(&Value::None), context)?.to_text(),
             None => wanted.to_text(),
         };

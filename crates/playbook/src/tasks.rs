@@ -66,7 +66,7 @@ impl Loading<'_> {
             nodes.push(self.block(entry, context)?);
             return Ok(());
         }
-        let written = arguments::read(entry, task_level(context))?;
+        let written = arguments::read(entry, task_level(context), self.project.loader.dialect())?;
         let action = short_name(&written.action);
         if context.handlers && matches!(action, "import_role" | "include_role") {
             return Err(Diagnostic::new(format!("Using '{action}' as a handler is not supported.")).into());
@@ -118,7 +118,11 @@ impl Loading<'_> {
 
     /// A task that stands in no file, such as the one that gathers facts.
     pub(crate) fn made_task(&mut self, entry: &Dict, context: &Arc<Context>) -> Loaded<Arc<Task>> {
-        Ok(Arc::new(self.task(entry, arguments::read(entry, keywords::TASK)?, context)?))
+        Ok(Arc::new(self.task(
+            entry,
+            arguments::read(entry, keywords::TASK, self.project.loader.dialect())?,
+            context,
+        )?))
     }
 
     fn task(&mut self, entry: &Dict, written: Written, outer: &Arc<Context>) -> Loaded<Task> {

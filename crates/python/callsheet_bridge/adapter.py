@@ -404,9 +404,16 @@ def plain_result(result: dict[str, Any]) -> dict[str, Any]:
     def text(message: Any) -> Any:
         return getattr(getattr(message, "event", None), "msg", message)
 
-    for key in ("warnings", "deprecations"):
+    def notice(message: Any) -> Any:
+        """In the form that a module sends."""
+        if not hasattr(message, "event"):
+            return message
+        by = message.deprecator and {"resolved_name": message.deprecator.resolved_name, "type": message.deprecator.type}
+        return {"event": {"msg": text(message)}, "version": message.version, "date": message.date, "deprecator": by}
+
+    for key, plain in (("warnings", text), ("deprecations", notice)):
         if key in result:
-            result[key] = [text(message) for message in result[key] or []]
+            result[key] = [plain(message) for message in result[key] or []]
     if event := getattr(result.get("exception"), "event", None):
         result["exception"] = event.formatted_traceback or event.msg
     return result

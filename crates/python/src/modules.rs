@@ -96,10 +96,7 @@ impl Python {
         let (interpreter, candidates) = self.interpreter(call, &module)?;
         let mut style = module.style.clone();
         if let Style::Python { open_files, .. } = &mut style {
-            let named = call.connection_scope().variable("ansible_python_module_rlimit_nofile")?;
-            let limit = named.unwrap_or_else(|| self.config.value(keys::PYTHON_MODULE_RLIMIT_NOFILE)).to_text();
-            let invalid = |_| Error::new(format!("the limit on a module's open files must be a number, not `{limit}`"));
-            *open_files = limit.parse().map_err(invalid)?;
+            *open_files = call.open_file_limit()?;
         }
         let mut request = call.request(Program::External(External { style, interpreter }), &args)?;
         request.call.python_candidates = candidates;

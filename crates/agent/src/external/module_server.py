@@ -169,8 +169,13 @@ def run_in_fork() -> None:
         code = 0
     except SystemExit as ending:
         code = ending.code or 0
-    except BaseException:
-        traceback.print_exc()
+    except BaseException as error:
+        # From 2.19 on, an exception that a module leaves uncaught is its result.
+        if "ansible.module_utils._internal._messages" in sys.modules:
+            event = {"msg": str(error), "formatted_traceback": traceback.format_exc()}
+            print("\n" + json.dumps({"failed": True, "exception": {"event": event}}))
+        else:
+            traceback.print_exc()
     finally:
         try:
             if not isinstance(code, int):

@@ -8,6 +8,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use callsheet_source::{Diagnostic, Result, read_bytes, reason};
+use callsheet_value::Dialect;
 use tempfile::NamedTempFile;
 
 /// `-` is standard input.
@@ -70,7 +71,7 @@ pub fn write_edited(path: &Path, vault: &[u8]) -> Result<()> {
 }
 
 /// Lets the user edit `plaintext` in a private directory, under the vault's own name so that the editor knows its kind.
-pub fn edit(editor: &str, vault: &Path, plaintext: &[u8]) -> Result<Vec<u8>> {
+pub fn edit(editor: &str, dialect: Dialect, vault: &Path, plaintext: &[u8]) -> Result<Vec<u8>> {
     let words = shlex::split(editor).filter(|words| !words.is_empty());
     let words = words.ok_or_else(|| Diagnostic::new(format!("`{editor}` is not a command")).hint("set EDITOR"))?;
     let attempt = || {
@@ -81,7 +82,12 @@ pub fn edit(editor: &str, vault: &Path, plaintext: &[u8]) -> Result<Vec<u8>> {
         let mut sweeper = sweeper.stdin(Stdio::piped()).process_group(0).spawn()?;
         let draft = dir.path().join(vault.file_name().unwrap_or("vault".as_ref()));
         File::options().write(true).create_new(true).mode(0o600).open(&draft)?.write_all(plaintext)?;
-        let edited = Command::new(&words[0]).args(&words[1..]).arg(&draft).status().and_then(|_| fs::read(&draft));
+        let edited = Command::new(&words[0]).args(&words[1..]).arg(&draft).status().and_then(|status| {
+            if !status.success() && dialect == Dialect::Modern {
+                return Err(io::Error::other(format!("it ended with {status}, so the vault is unchanged")));
+            }
+            fs::read(&draft)
+        });
         let _ = shred(&draft);
         sweeper.wait()?;
         edited

@@ -181,7 +181,7 @@ fn create(flags: &Sealing, skip_tty_check: bool, passwords: &Passwords) -> Resul
     let dir = path.parent().unwrap_or(path);
     std::fs::create_dir_all(dir)
         .map_err(|error| Diagnostic::new(format!("cannot make {}: {}", dir.display(), reason(&error))))?;
-    let plaintext = files::edit(&editor(passwords), path, b"")?;
+    let plaintext = files::edit(&editor(passwords), callsheet_config::dialect(&passwords.config).0, path, b"")?;
     Ok(files::write_edited(path, passwords.seal(&plaintext, &key, Some(&key.id))?.as_bytes())?)
 }
 
@@ -189,7 +189,8 @@ fn edit(flags: &Sealing, passwords: &Passwords) -> Result<(), Failure> {
     let (paths, keyring) = (flags.files.named()?, passwords.keyring(&flags.files.common.vault, Purpose::Open)?);
     for path in paths {
         let opened = open(path, &keyring)?;
-        let edited = files::edit(&editor(passwords), path, &opened.plaintext)?;
+        let edited =
+            files::edit(&editor(passwords), callsheet_config::dialect(&passwords.config).0, path, &opened.plaintext)?;
         // As in Ansible, a vault keeps the password that opened it, whatever --encrypt-vault-id says.
         if edited != opened.plaintext {
             files::write_edited(path, passwords.seal(&edited, opened.key, opened.id.as_deref())?.as_bytes())?;

@@ -21,7 +21,7 @@ impl Call<'_> {
             && task.resolved.is_some()
             && !self.repeats()
             && self.mode.async_seconds == 0
-            && task.register.as_ref().is_none_or(|name| name.as_str().is_some())
+            && !self.step.reads_own_result
             && !spec.gives_facts
             // On the controller's own machine an item may write a file that the next one is made from.
             && self.endpoint().is_ok_and(|endpoint| spec.only_reads || *endpoint.login != Login::Local)

@@ -181,6 +181,9 @@ impl Call<'_> {
         if sets_label() && self.engine().config.is_set(keys::DEFAULT_SELINUX_SPECIAL_FS) {
             return Ok(Plan::Python("the setting `special_context_filesystems`".into()));
         }
+        if matches!(name, "command" | "shell") && self.open_file_limit()? > 0 {
+            return Ok(Plan::Python("the setting `python_module_rlimit_nofile`".into()));
+        }
         args.insert("_dialect", self.engine().dialect.name());
         self.add_choices(name, &mut args)?;
         let mut request = self.request(Program::Native(name.to_owned()), &args)?;

@@ -6,6 +6,7 @@ use callsheet_templar::Error;
 use callsheet_value::{Dict, Value};
 
 use super::Call;
+use super::step::invalid;
 
 pub enum Interpreter {
     /// By the user, or by an earlier task's search.
@@ -35,6 +36,14 @@ impl Call<'_> {
         let names = variable("ansible_interpreter_python_fallback")?
             .unwrap_or_else(|| config.value(keys::INTERPRETER_PYTHON_FALLBACK));
         Ok(Interpreter::Candidates(names.one_or_many().iter().map(Value::to_text).collect()))
+    }
+
+    /// On the files that a Python module and its commands may open. Zero keeps the login's.
+    pub fn open_file_limit(&self) -> Result<u64, Error> {
+        let named = self.target.scope.variable("ansible_python_module_rlimit_nofile")?;
+        let named = named.filter(|limit| !matches!(limit, Value::Omit));
+        let limit = named.unwrap_or_else(|| self.engine().config.value(keys::PYTHON_MODULE_RLIMIT_NOFILE));
+        limit.to_text().parse().map_err(|_| invalid("python_module_rlimit_nofile", &limit, "a number of files"))
     }
 
     /// A delegate's Python must not become a fact of the task's own host.

@@ -1,6 +1,6 @@
 //! What a loop goes over, and the variables that each item brings.
 
-use callsheet_playbook::Loop;
+use callsheet_playbook::{Loop, is_identifier};
 use callsheet_templar::{Error, Scope};
 use callsheet_value::{Dict, Holds, List, Str, Value, dict};
 
@@ -28,15 +28,20 @@ impl Items {
                     .filter(|value| !matches!(value, Value::Omit)),
             )
         };
-        let name = |value| Ok::<_, Error>(rendered(value)?.map(|name| Str::from(name.to_text())));
+        let name = |field, value| match rendered(value)? {
+            Some(name) if step.engine.rules.loop_names_are_checked && !is_identifier(&name.to_text()) => {
+                Err(invalid(field, &name, "a variable's name"))
+            }
+            name => Ok(name.map(|name| Str::from(name.to_text()))),
+        };
         let flag = |field, value| {
             rendered(value)?.map(|it| it.as_bool_like().ok_or_else(|| invalid(field, &it, "a boolean"))).transpose()
         };
         Ok(Self {
             values: values(step, looping, scope)?,
             pause_seconds: number(scope, "pause", looping.pause.as_ref())?.unwrap_or(0.0),
-            name: name(&looping.loop_var)?.unwrap_or_else(|| "item".into()),
-            index_name: name(&looping.index_var)?,
+            name: name("loop_var", &looping.loop_var)?.unwrap_or_else(|| "item".into()),
+            index_name: name("index_var", &looping.index_var)?,
             extended: flag("extended", &looping.extended)?.unwrap_or(false),
             with_all_items: flag("extended_allitems", &looping.extended_allitems)?.unwrap_or(true),
         })

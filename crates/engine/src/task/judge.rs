@@ -5,48 +5,15 @@ use callsheet_events::{Event, NO_TRACEBACK};
 use callsheet_inventory::HostId;
 use callsheet_source::Diagnostic;
 use callsheet_templar::{Error, Scope};
-use callsheet_value::{Dict, Str, Trust, Undefined, Value, dict};
+use callsheet_value::{Dict, Str, Trust, Value};
 
 use super::reply::is_set;
 use super::resolve::first_false_condition;
 use super::{Call, Effect, Plan, Reply, Step, number};
-use crate::actions::ActionSpec;
+use crate::actions;
 use crate::vars::Facts;
-use crate::{actions, offline};
 
 impl Step {
-    /// The variables that `register` makes of a result.
-    pub(super) fn registered(&self, scope: &Scope, result: &Dict) -> Result<Dict, Error> {
-        let Some(register) = &self.task.register else { return Ok(Dict::new()) };
-        if self.engine.options.offline.is_some() && offline::is_unknown(result) {
-            let unknown = |name: &Value| {
-                (name.clone(), Undefined::because(format!("`{name}` is the result of a task that was not run")))
-            };
-            return Ok(register
-                .as_dict()
-                .map_or_else(|| Dict::from_iter([unknown(register)]), |names| names.keys().map(unknown).collect()));
-        }
-        let mut result = result.without_tuples();
-        if result.contains("invocation") && !self.engine.defaults.injects_invocation {
-            result.remove("invocation");
-        }
-        if self.engine.rules.results_always_say_failed {
-            say_failed(&mut result, self.task.looping.is_some());
-        }
-        if self.engine.rules.failures_have_exception {
-            add_exceptions(&mut result, self.task.looping.is_some());
-        }
-        let keeps_trust = self.task.resolved.as_deref().is_some_and(|action| ActionSpec::of(action).sets_variables);
-        let result = if keeps_trust { result.into() } else { Value::from(result).with_trust(Trust::Unsafe) };
-        let Value::Dict(projections) = register else { return Ok(dict! { register => result }) };
-        let scope = scope.with(dict! { "_task" => dict! { "result" => &result, "loop_result" => &result, "polymorphic_result" => &result } });
-        let project = |(name, expression): (&Value, &Value)| match expression {
-            Value::Str(expression) => Ok((name.clone(), scope.evaluate(expression)?)),
-            other => Ok((name.clone(), other.clone())),
-        };
-        projections.iter().map(project).collect()
-    }
-
     /// Adds the variables that effects will give the task's own host, for its conditions and later items.
     pub(super) fn add_own_effects(&self, own: HostId, effects: &[Effect], seen: &mut Dict) {
         for effect in effects {
@@ -61,52 +28,6 @@ impl Step {
                 _ => {}
             }
         }
-    }
-}
-
-/// Gives a result, and its items, the keys that ansible-core 2.21 registers.
-fn say_failed(result: &mut Dict, is_loop: bool) {
-    let complete = |result: &mut Dict, has_exception: bool| {
-        if !result.contains("failed") {
-            result.insert("failed", false);
-        } else if has_exception && is_set(result, "failed") && !result.contains("exception") {
-            result.insert("exception", NO_TRACEBACK);
-        }
-    };
-    complete(result, !is_loop);
-    let Some(items) = result.get("results").and_then(Value::as_list).filter(|_| is_loop) else { return };
-    let with_failed = |item: &Value| match item.as_dict() {
-        Some(item) => {
-            let mut item = item.clone();
-            complete(&mut item, true);
-            item.into()
-        }
-        _ => item.clone(),
-    };
-    let items = Value::list(items.iter().map(with_failed));
-    result.insert("results", items);
-    if !is_set(result, "skipped") {
-        result.remove("skipped");
-    }
-    result.extend(result.get("skipped_reason").cloned().map(|reason| ("skip_reason", reason)));
-}
-
-/// Gives a failure, or a loop's failed items, the key that holds a traceback if one was asked for.
-pub(crate) fn add_exceptions(result: &mut Dict, is_loop: bool) {
-    if !is_set(result, "failed") {
-        return;
-    }
-    if !is_loop && !result.contains("exception") {
-        result.insert("exception", NO_TRACEBACK);
-    }
-    if let Some(items) = result.get("results").and_then(Value::as_list).filter(|_| is_loop) {
-        let with_exception = |item: &Value| {
-            let Some(mut item) = item.as_dict().cloned() else { return item.clone() };
-            add_exceptions(&mut item, false);
-            item.into()
-        };
-        let items = Value::list(items.iter().map(with_exception));
-        result.insert("results", items);
     }
 }
 
@@ -238,7 +159,7 @@ impl Call<'_> {
         let mut seen = Dict::new();
         self.step.add_own_effects(self.host, &reply.effects, &mut seen);
         let scope = self.scope.with(seen);
-        Ok(scope.with(self.step.registered(&scope, &reply.result)?))
+        Ok(scope.with(self.step.registered_so_far(&scope, &reply.result)?))
     }
 
     fn pass_on_warnings(&self, result: &Dict) {

@@ -207,7 +207,7 @@ impl<'a> Looping<'a> {
             }),
         };
         reply.result.extend(variables.iter());
-        let registered = step.registered(&scope, &reply.result).unwrap_or_default();
+        let registered = step.registered_so_far(&scope, &reply.result).unwrap_or_default();
         self.errors_ignored |= reply.status() != Status::Skipped
             && flag(&scope, &step.task.context, Keyword::IgnoreErrors).is_ok_and(|on| on == Some(true));
         // With no scope left to share it, `seen` grows in place.
@@ -278,7 +278,7 @@ impl<'a> Looping<'a> {
     /// A label may read what its own item registers.
     fn label(&self, label: &Value, reply: &Reply, scope: &Scope) -> Result<Value, Error> {
         match self.step.task.register {
-            Some(_) => scope.with(self.step.registered(scope, &reply.result)?).render(label),
+            Some(_) => scope.with(self.step.registered_so_far(scope, &reply.result)?).render(label),
             None => scope.render(label),
         }
     }

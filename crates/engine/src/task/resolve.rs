@@ -162,7 +162,9 @@ impl Step {
                     weaker.extend(parse_pairs(&text, false)?.iter())
                 }
                 other => {
-                    return Err(Error::new(format!("invalid or malformed argument: '{other}'")).at(template.span()));
+                    let error = Error::new(format!("invalid or malformed argument: '{other}'")).at(template.span());
+                    return Err(error
+                        .explain(|it| it.hint("write each option as key=value, and quote values that hold spaces")));
                 }
             }
         }

@@ -27,6 +27,8 @@ pub(crate) struct Step {
     pub keeps_result: bool,
     /// What was assigned at the debugger's prompt. It beats every variable.
     pub assigned: Dict,
+    /// Whether it may read `_task`.
+    pub(super) reads_own_result: bool,
     pub(super) written_name: Str,
     pub position: Position,
     /// For the recorder: whether it is a handler that includes nothing.
@@ -70,6 +72,7 @@ impl Step {
             loop_lookup: task.looping.as_ref().and_then(|looping| looping.lookup.clone()),
         };
         let (engine, task, info) = (engine.clone(), task.clone(), Arc::new(info));
+        let reads_own_result = super::register::reads_own_result(&task, &engine.rules);
         let (written_name, position) = (info.written_name.as_str().into(), Position::default());
         Ok((
             Self {
@@ -81,6 +84,7 @@ impl Step {
                 needs_slots: false,
                 keeps_result: false,
                 assigned: Dict::new(),
+                reads_own_result,
                 written_name,
                 position,
                 is_whole_handler: false,

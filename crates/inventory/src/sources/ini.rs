@@ -31,6 +31,14 @@ struct Reader<'a> {
     promises: IndexMap<String, Promise>,
 }
 
+/// A Python set, such as `{1, 2}`.
+fn set_as_list(text: &str) -> Option<Value> {
+    let members = if text == "set()" { "" } else { text.strip_prefix('{')?.strip_suffix('}')? };
+    let listed = literal::parse(&format!("[{members}]"), Trust::Trusted)?;
+    let members = listed.as_list().filter(|members| members.iter().all(Value::is_hashable))?;
+    Some(Value::list(members.iter().map(|member| (member, true)).collect::<Dict>().keys()))
+}
+
 pub fn read(inventory: &mut Inventory, path: &Path) -> Result<()> {
     let (text, secret) = inventory.options.loader.text(path)?;
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
@@ -153,10 +161,10 @@ impl Reader<'_> {
 
     /// A value is a Python literal if it can be, and otherwise text.
     fn variable(&self, name: &str, text: &str, at: Span) -> (Str, Value) {
-        let value = literal::parse(text, Trust::Trusted).unwrap_or_else(|| text.into());
+        let value = literal::parse(text, Trust::Trusted).or_else(|| set_as_list(text)).unwrap_or_else(|| text.into());
         let value = match value {
             Value::Bytes(bytes) => callsheet_bytes::decode(&bytes).into_owned().into(),
-            other => other,
+            other => other.without_tuples(),
         };
         let value = value.map_text(Holds::SAFE_TEXT, &|text| {
             let placed = Str::new(text.as_str(), Trust::Trusted, Some(at));

@@ -143,10 +143,14 @@ fn has_extension(path: &Path, any_of: &[impl AsRef<str>]) -> bool {
 }
 
 /// The `plugin` key of a YAML file.
-fn named_plugin(inventory: &Inventory, path: &Path) -> Option<String> {
+fn written_plugin(inventory: &Inventory, path: &Path) -> Option<String> {
     let content =
         has_extension(path, &["yml", "yaml", "config"]).then(|| inventory.options.loader.load(path).ok())??;
-    Some(short_name(content.as_dict()?.get("plugin")?.as_str()?).to_owned())
+    Some(content.as_dict()?.get("plugin")?.as_str()?.to_owned())
+}
+
+fn named_plugin(inventory: &Inventory, path: &Path) -> Option<String> {
+    written_plugin(inventory, path).map(|written| short_name(&written).to_owned())
 }
 
 /// False if the source is not of this kind.
@@ -180,6 +184,9 @@ fn read_in_python(inventory: &mut Inventory, plugin: &str, source: &str) -> Resu
         let error = Diagnostic::new("it uses a lookup, or a filter or test that is not native, and so needs Python");
         return Err(error.hint("check the names; or install ansible-core, or name its Python in CALLSHEET_PYTHON"));
     };
+    // A plugin refuses a file that calls it by another name than it was loaded by.
+    let written = written_plugin(inventory, Path::new(source)).filter(|written| short_name(written) == plugin);
+    let plugin = written.as_deref().unwrap_or(plugin);
     // A plugin's own error only loses its source, as under Ansible. Python that does not start is no such error.
     python.start(plugin).inspect_err(|_| inventory.is_incomplete = true)?;
     let Some(changes) = python.read(plugin, source, inventory)? else { return Ok(false) };

@@ -14,8 +14,13 @@ impl Module for Ping {
     fn plan<'a>(&'a self, host: &'a Host, _: &mut Plan<'a>) -> Result<()> {
         if self.data == "crash" {
             // What a Python module that raises leaves.
-            let crash = Failure::new("MODULE FAILURE: boom").with("rc", 1);
-            return Err(crash.with("module_stdout", "").with("module_stderr", "Exception: boom\n"));
+            if host.rules.exceptions_are_results {
+                bail!("Task failed: Module failed: boom");
+            }
+            let crash =
+                Failure::new("MODULE FAILURE: No start of json char found\nSee stdout/stderr for the exact error");
+            let crash = crash.with("rc", 1).with("module_stdout", "").with("exception", "Exception: boom\n");
+            return Err(crash.with("module_stderr", "Exception: boom\n"));
         }
         host.set("ping", &*self.data);
         Ok(())

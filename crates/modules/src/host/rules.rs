@@ -12,6 +12,8 @@ pub(crate) struct Rules {
     pub clones_remote_trees: bool,
     /// Results hide the user and password in a URL.
     pub masks_urls: bool,
+    /// An exception gives a plain failure, rather than a report of the module's output.
+    pub exceptions_are_results: bool,
     /// `getent` refuses an empty `split`, rather than taking it as unset.
     pub getent_needs_separator: bool,
     /// `apt` marks what a package file depends on as automatically installed.
@@ -44,6 +46,7 @@ impl Rules {
             normalizes_line_ends: modern,
             clones_remote_trees: modern,
             masks_urls: modern,
+            exceptions_are_results: modern,
             getent_needs_separator: modern,
             marks_deb_dependencies: modern,
             reports_disk_usage: modern,

@@ -128,6 +128,9 @@ impl Module for User {
             return Ok(());
         }
         self.check_password(host)?;
+        if self.seuser.is_some() && !disk::selinux::enabled() {
+            fall_back!("`seuser` without SELinux");
+        }
         if self.append && self.groups.is_none() {
             host.warn("'append' is set, but no 'groups' are specified. Use 'groups' for appending new groups.");
         }
