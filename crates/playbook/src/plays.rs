@@ -189,14 +189,15 @@ impl Loading<'_> {
             return Err(Diagnostic::new(message).into());
         };
         let about = dict! { "type" => "play", "name" => name.as_str(), "argument_spec_name" => name.as_str() };
-        let entry = dict! {
+        let mut entry = dict! {
             "name" => format!("Validating arguments against arg spec {name}"),
             "ansible.builtin.validate_argument_spec" => dict! {
                 "argument_spec" => given(spec, "options").cloned().unwrap_or(Dict::new().into()),
                 "validate_args_context" => about,
             },
-            "tags" => "always",
         };
+        // In a play that has tags, it has those.
+        entry.extend(given(play, "tags").is_none().then_some(("tags", "always")));
         Ok(Some(Node::Task(self.made_task(&entry, context)?)))
     }
 }

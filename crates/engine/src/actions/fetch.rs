@@ -41,6 +41,9 @@ pub(super) fn fetch(call: &Call<'_>, args: Args) -> Result<Reply, Error> {
     (draft, _in_use) = temporary::draft(existing, &destination, "".as_ref(), 0o666).map_err(failed)?;
     request.download = Some(Box::new(draft.as_file().try_clone().map_err(failed)?));
     let reply = call.carry_out(Plan::Module(request))?;
+    if is_set(&reply.result, "unreadable") {
+        return not_fetched(&args, source, &reply.result.get("msg").map(Value::to_text).unwrap_or_default());
+    }
     // With `dest`, Python has done all of it.
     if reply.is_failed() || reply.result.contains("dest") {
         return Ok(reply);
@@ -50,9 +53,7 @@ pub(super) fn fetch(call: &Call<'_>, args: Args) -> Result<Reply, Error> {
         ("is_directory", "remote path is a directory, fetch cannot work on directories"),
     ] {
         if is_set(&reply.result, key) {
-            let fails = args.flag("fail_on_missing", true)?;
-            let message = format!("{problem}, not transferring{}", if fails { "" } else { ", ignored" });
-            return Ok(dict! { "changed" => false, "failed" => fails, "file" => source, "msg" => message }.into());
+            return not_fetched(&args, source, problem);
         }
     }
     let field = |key| reply.result.get(key).cloned().unwrap_or_default();
@@ -75,9 +76,15 @@ pub(super) fn fetch(call: &Call<'_>, args: Args) -> Result<Reply, Error> {
     Ok(result.into())
 }
 
+fn not_fetched(args: &Args, source: &str, problem: &str) -> Result<Reply, Error> {
+    let fails = args.flag("fail_on_missing", true)?;
+    let message = format!("{problem}, not transferring{}", if fails { "" } else { ", ignored" });
+    Ok(dict! { "changed" => false, "failed" => fails, "file" => source, "msg" => message }.into())
+}
+
 fn destination(call: &Call<'_>, source: &str, dir: &str, flat: bool) -> Result<PathBuf, Error> {
     let top = absolute(call.task().context.play.dir.join(expand_home(dir)));
-    let (floor, below) = match (flat, dir.ends_with('/')) {
+    let (start, below) = match (flat, dir.ends_with('/')) {
         (true, false) if top.is_dir() => {
             return Err(Error::new(
                 "dest is an existing directory, use a trailing slash if you want to fetch src into that directory",
@@ -87,8 +94,8 @@ fn destination(call: &Call<'_>, source: &str, dir: &str, flat: bool) -> Result<P
         (true, true) => (top.clone(), source.rsplit('/').next().unwrap_or(source)),
         (false, _) => (absolute(top.join(call.host_name().trim_start_matches('/'))), source.trim_start_matches('/')),
     };
-    let whole = absolute(floor.join(callsheet_bytes::to_path(below)));
-    if !whole.starts_with(&floor) || !whole.starts_with(&top) || whole == top {
+    let whole = absolute(start.join(callsheet_bytes::to_path(below)));
+    if !whole.starts_with(&top) || whole == top {
         return Err(Error::new(format!(
             "Detected directory traversal, expected to be contained in '{}' but got '{}'",
             top.display(),

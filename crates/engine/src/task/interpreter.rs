@@ -24,7 +24,9 @@ impl Interpreter {
 impl Call<'_> {
     pub fn interpreter(&self) -> Result<Interpreter, Error> {
         let config = &self.engine().config;
-        let variable = |name| Ok::<_, Error>(self.target.scope.variable(name)?.filter(Value::is_truthy));
+        let variable = |name| {
+            Ok::<_, Error>(self.target.scope.variable(name)?.filter(|it| it.is_truthy() && !matches!(it, Value::Omit)))
+        };
         let chosen = variable("ansible_python_interpreter")?.unwrap_or_else(|| config.value(keys::INTERPRETER_PYTHON));
         let chosen = chosen.to_text();
         if !chosen.starts_with("auto") {
@@ -35,7 +37,9 @@ impl Call<'_> {
         }
         let names = variable("ansible_interpreter_python_fallback")?
             .unwrap_or_else(|| config.value(keys::INTERPRETER_PYTHON_FALLBACK));
-        Ok(Interpreter::Candidates(names.one_or_many().iter().map(Value::to_text).collect()))
+        Ok(Interpreter::Candidates(
+            names.one_or_many().iter().map(Value::to_text).chain(["/usr/bin/python3".into()]).collect(),
+        ))
     }
 
     /// On the files that a Python module and its commands may open. Zero keeps the login's.

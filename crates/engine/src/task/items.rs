@@ -2,7 +2,7 @@
 
 use callsheet_playbook::{Loop, is_identifier};
 use callsheet_templar::{Error, Scope};
-use callsheet_value::{Dict, Holds, List, Str, Value, dict};
+use callsheet_value::{Dialect, Dict, Holds, List, Str, Value, dict};
 
 use super::step::invalid;
 use super::{Step, number};
@@ -82,7 +82,14 @@ fn values(step: &Step, looping: &Loop, scope: &Scope) -> Result<List, Error> {
     };
     let finds_files = lookup.ends_with("first_found");
     let terms = if finds_files {
-        defined_parts(&looping.items, scope)?.unwrap_or(Value::List(List::default()))
+        // In modern, a variable that holds a list loses only its undefined members.
+        let is_lazy = step.engine.dialect == Dialect::Modern;
+        let parts = if is_lazy {
+            without_undefined(&scope.render_leniently(&looping.items)?)
+        } else {
+            defined_parts(&looping.items, scope)?
+        };
+        parts.unwrap_or(Value::List(List::default()))
     } else if lookup.ends_with("flattened") {
         scope.render_keeping_tuples(&looping.items)?
     } else {
@@ -128,4 +135,15 @@ fn defined_parts(value: &Value, scope: &Scope) -> Result<Option<Value>, Error> {
         Value::Str(_) => None,
         _ => return Err(error),
     })
+}
+
+fn without_undefined(value: &Value) -> Option<Value> {
+    match value {
+        Value::Undefined(_) => None,
+        Value::List(items) | Value::Tuple(items) => Some(Value::list(items.iter().filter_map(without_undefined))),
+        Value::Dict(dict) => Some(
+            dict.iter().filter_map(|(key, member)| Some((key, without_undefined(member)?))).collect::<Dict>().into(),
+        ),
+        other => Some(other.clone()),
+    }
 }

@@ -48,10 +48,10 @@ impl Call<'_> {
     /// Whether anyone could see the result's `invocation`, which is otherwise not worked out.
     pub(super) fn shows_invocation(&self) -> bool {
         let (engine, task) = (self.engine(), self.task());
-        let is_injected = engine.defaults.injects_invocation;
-        let is_registered = task.register.is_some() && (is_injected || task.looping.is_some());
-        (is_injected || engine.rules.items_keep_invocation)
-            && (is_registered || engine.options.verbosity > 2 || engine.options.is_for_runner)
+        let is_registered = task.register.is_some() || self.step.reads_own_result;
+        let is_shown = engine.options.verbosity > 2 || engine.options.is_for_runner;
+        (is_registered || is_shown) && self.step.injects_invocation(&self.scope)
+            || engine.rules.items_keep_invocation && (is_shown || is_registered && task.looping.is_some())
     }
 
     /// A native module's `invocation`: every option, with its default unless it was given.

@@ -36,7 +36,7 @@ impl Step {
         if let Some(unknown) = self.unknown(result) {
             return Ok(unknown);
         }
-        let result = self.as_variable(result);
+        let result = self.as_variable(scope, result);
         let Value::Dict(projections) = register else { return Ok(dict! { register => result }) };
         let items =
             result.as_dict().and_then(|sum| sum.get("results")?.as_list()).filter(|_| self.task.looping.is_some());
@@ -61,7 +61,7 @@ impl Step {
         if let Some(unknown) = self.unknown(result) {
             return Ok(unknown);
         }
-        let result = self.as_variable(result);
+        let result = self.as_variable(scope, result);
         let mut variables = match &self.task.register {
             Some(Value::Dict(projections)) => as_templates(projections),
             name => name.iter().map(|name| (name, &result)).collect(),
@@ -76,6 +76,12 @@ impl Step {
         Ok(variables)
     }
 
+    pub(super) fn injects_invocation(&self, scope: &Scope) -> bool {
+        let named = || scope.variable("ansible_inject_invocation").ok()??.as_bool_like();
+        let named = self.engine.rules.tasks_read_own_results.then(named).flatten();
+        named.unwrap_or(self.engine.defaults.injects_invocation)
+    }
+
     /// Where no host is asked, what would be registered is undefined.
     fn unknown(&self, result: &Dict) -> Option<Dict> {
         let register = self.task.register.as_ref().filter(|_| self.engine.options.offline.is_some())?;
@@ -88,9 +94,9 @@ impl Step {
         })
     }
 
-    fn as_variable(&self, result: &Dict) -> Value {
+    fn as_variable(&self, scope: &Scope, result: &Dict) -> Value {
         let mut result = result.without_tuples();
-        if result.contains("invocation") && !self.engine.defaults.injects_invocation {
+        if result.contains("invocation") && !self.injects_invocation(scope) {
             result.remove("invocation");
         }
         if self.engine.rules.results_always_say_failed {

@@ -40,7 +40,7 @@ impl Module for Fetch {
                 host.set("is_directory", true);
                 return Ok(());
             }
-            opened => opened.map_err(|error| unreadable(host, &self.src, &error))?,
+            opened => opened.map_err(|error| unreadable(host, &self.src, &error).with("unreadable", true))?,
         };
         if let Some(known) = &self.known_checksum
             && *known == Algorithm::Sha1.of_file(&self.src)?
