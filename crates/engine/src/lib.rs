@@ -21,6 +21,7 @@ mod slots;
 mod task;
 mod vars;
 
+pub use actions::controller_actions;
 pub use actions::{choices_of, describe_module, native, native_names, options_of, with_option_hint};
 pub use bridge::Bridge;
 pub use callback_hooks::StartedPlay;

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use crate::{Screen, Stream, Tone, cause, diff, node_set};
 
 /// They change the run, and no host.
-const CONTROLLER_ACTIONS: [&str; 2] = ["add_host", "group_by"];
+const INVENTORY_ACTIONS: [&str; 2] = ["add_host", "group_by"];
 
 type Lines = Vec<(Tone, String)>;
 
@@ -63,7 +63,7 @@ fn judge(outcome: &Outcome) -> Option<(Kind, Lines)> {
     let plain = |text: String| vec![(Tone::Plain, text)];
     let cause = || plain(cause::for_any_host(&cause::cause(outcome), outcome));
     Some(match outcome.status {
-        Status::Changed if task.handler || CONTROLLER_ACTIONS.iter().any(|name| task.is_builtin(name)) => return None,
+        Status::Changed if task.handler || INVENTORY_ACTIONS.iter().any(|name| task.is_builtin(name)) => return None,
         Status::Changed => {
             let label = outcome.label.iter().map(|label| (Tone::Plain, format!("item {label}")));
             (Kind::Drifted, label.chain(diff::lines(outcome, 3)).collect())

@@ -16,7 +16,7 @@ use rustix::io::FdFlags;
 
 use super::Flags;
 use super::consent::Consent;
-use super::trace::{CONTROLLER_ACTIONS, Call, LARGEST_BYTES, RESULT_KEYS, Trace, plugin_name};
+use super::trace::{Call, LARGEST_BYTES, RESULT_KEYS, Trace, plugin_name};
 
 const CALLBACK: &str = include_str!("callsheet_verify.py");
 /// Of what Ansible printed before it gave up.
@@ -94,7 +94,7 @@ pub(super) fn run(
             RESULT_KEYS.iter().map(|(it, key)| (it.to_string(), vec![*key].into())).collect();
         let settings = serde_json::json!({
             "descriptor": records.as_raw_fd(), "largest": LARGEST_BYTES, "allowed": consent.places(),
-            "controller_actions": CONTROLLER_ACTIONS, "result_keys": result_keys,
+            "controller_actions": Vec::from_iter(callsheet_engine::controller_actions()), "result_keys": result_keys,
         });
         std::fs::write(scratch.join("callsheet_verify.py"), CALLBACK)?;
         // The project's callbacks and log would announce a run, and keep the diffs that nobody asked for.

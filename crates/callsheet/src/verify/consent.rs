@@ -11,7 +11,7 @@ use callsheet_source::Diagnostic;
 use callsheet_value::{Str, Value};
 use parking_lot::Mutex;
 
-use super::trace::{CONTROLLER_ACTIONS, short_name};
+use super::trace::short_name;
 use super::{Flags, ours};
 use crate::failure::Failure;
 use crate::setup::Setup;
@@ -50,7 +50,7 @@ impl Sink for Finder {
     fn emit(&mut self, event: &Event<'_>) {
         if let Event::TaskStarted { task, .. } = event
             && !task.check
-            && !CONTROLLER_ACTIONS.contains(&short_name(&task.resolved_action))
+            && !callsheet_engine::controller_actions().any(|name| name == short_name(&task.resolved_action))
         {
             self.0.lock().insert(ours::place(task), task.written_name.clone());
         }

@@ -9,21 +9,7 @@ use foldhash::{HashMap, HashSet};
 
 /// A larger file is compared by its checksum.
 pub(super) const LARGEST_BYTES: u64 = 16 << 20;
-/// These reach no host. They are compared by their status and [`RESULT_KEYS`], and by what later tasks make of them.
-pub(super) const CONTROLLER_ACTIONS: &[&str] = &[
-    "add_host",
-    "assert",
-    "debug",
-    "fail",
-    "group_by",
-    "include_role",
-    "include_tasks",
-    "include_vars",
-    "meta",
-    "set_fact",
-    "set_stats",
-    "validate_argument_spec",
-];
+/// An action that reaches no host is compared by its status, by these keys, and by what later tasks make of it.
 pub(super) const RESULT_KEYS: [(&str, &str); 2] = [("debug", "msg"), ("set_fact", "ansible_facts")];
 
 /// One thing about a task that is compared.

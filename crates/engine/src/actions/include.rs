@@ -14,6 +14,6 @@ pub(super) fn include(_: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
     Ok(Reply::from(result).with(effect).into())
 }
 
-pub(super) fn not_dynamic(call: &Call<'_>, _: Args) -> Result<Plan, Error> {
+pub(super) fn refuse_templated_name(call: &Call<'_>, _: Args) -> Result<Plan, Error> {
     Err(Error::new(format!("`{}` must be named as it is, not through a template", call.action.name)))
 }

@@ -23,6 +23,7 @@ use callsheet_templar::Error;
 
 pub(crate) use self::args::Args;
 use self::table::Work;
+pub use self::table::controller_actions;
 pub(crate) use self::table::{ActionSpec, bypasses_host_loop};
 pub(crate) use self::template::{template_options, template_variables};
 use crate::task::{Call, Plan};

@@ -1,4 +1,4 @@
-//! Every native action, described once. Nothing else decides by an action's name.
+//! Every native action, described once. Nothing else in the engine decides by an action's name.
 
 use callsheet_search::{Catalog, Found, Resolved};
 use callsheet_templar::Error;
@@ -82,15 +82,15 @@ const ACTIONS: &[ActionSpec] = {
             ..action("gather_facts", Module(gathering::gather_facts))
         },
         with_options("group_by", Compute(grouping::group_by), "key parents"),
-        action("import_role", Compute(include::not_dynamic)),
-        action("import_tasks", Compute(include::not_dynamic)),
+        action("import_role", Compute(include::refuse_templated_name)),
+        action("import_tasks", Compute(include::refuse_templated_name)),
         ActionSpec { unrendered: &["apply"], ..action("include_role", Compute(include::include)) },
         ActionSpec { unrendered: &["apply"], ..action("include_tasks", Compute(include::include)) },
         ActionSpec {
             sets_variables: true,
             ..with_options("include_vars", Compute(include_vars::include_vars), include_vars::OPTIONS)
         },
-        action("meta", Compute(include::not_dynamic)),
+        action("meta", Compute(include::refuse_templated_name)),
         ActionSpec { runs_once: true, ..with_options("pause", Wait(messages::pause), "echo minutes prompt seconds") },
         action("raw", Connection(raw::raw)),
         with_options("reboot", Connection(reconnect::reboot), reconnect::REBOOT_OPTIONS),
@@ -113,6 +113,11 @@ const ACTIONS: &[ActionSpec] = {
         ),
     ]
 };
+
+/// The actions that neither reach a host nor wait.
+pub fn controller_actions() -> impl Iterator<Item = &'static str> {
+    ACTIONS.iter().filter(|spec| matches!(spec.work, Work::Compute(_))).map(|spec| spec.name)
+}
 
 impl ActionSpec {
     pub(super) fn named(name: &str) -> Option<&'static Self> {

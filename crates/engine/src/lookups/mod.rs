@@ -1,8 +1,8 @@
-//! Lookups, and whatever else templates ask of what lies outside the language.
+//! Native lookups, and the `Plugins` through which templates reach them, Python's plugins, the clock and warnings.
 
-mod collections;
 mod environment;
 mod files;
+mod lists;
 mod password;
 mod sequence;
 mod tables;
@@ -19,6 +19,7 @@ pub(crate) use self::files::first_found_for;
 use crate::Engine;
 use crate::actions::Args;
 
+/// One call of a lookup.
 struct Query<'a> {
     engine: &'a Engine,
     terms: &'a [Value],
@@ -28,12 +29,15 @@ struct Query<'a> {
 
 type Lookup = fn(Query<'_>) -> Result<Vec<Value>, Error>;
 
-/// What a lookup's answer depends on, besides its terms and options.
+/// What a lookup's answer depends on. The variants are compared by their order.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Reads {
+    /// Only its arguments, variables, settings and the environment. Hosts that give it the same may share its answer.
     Nothing,
-    /// What a task on a host cannot change: variables, the inventory, chance.
+    /// What may differ between two calls, but that no earlier item of a loop can change: the inventory, or chance.
+    /// `template` is here because rendering notes for itself what it reads.
     Controller,
+    /// Files on the controller, which an earlier item of a loop may write.
     Files,
     /// It writes the file that it reads, if that is missing.
     FilesThatItWrites,
@@ -41,30 +45,31 @@ enum Reads {
     Service,
 }
 
+/// One from a collection has its full name, and answers to the short one too.
 const LOOKUPS: &[(&str, Reads, Lookup)] = &[
     ("config", Reads::Nothing, environment::config),
     ("csvfile", Reads::Files, tables::csvfile),
-    ("dict", Reads::Nothing, collections::dict),
+    ("dict", Reads::Nothing, lists::dict),
     ("env", Reads::Nothing, environment::env),
     ("file", Reads::Files, files::file),
     ("fileglob", Reads::Files, files::fileglob),
-    ("filetree", Reads::Files, tree::filetree),
+    ("community.general.filetree", Reads::Files, tree::filetree),
     ("first_found", Reads::Files, files::first_found),
-    ("flattened", Reads::Nothing, collections::flattened),
-    ("indexed_items", Reads::Nothing, collections::indexed_items),
+    ("community.general.flattened", Reads::Nothing, lists::flattened),
+    ("indexed_items", Reads::Nothing, lists::indexed_items),
     ("ini", Reads::Files, tables::ini),
     ("inventory_hostnames", Reads::Controller, environment::inventory_hostnames),
-    ("items", Reads::Nothing, collections::items),
+    ("items", Reads::Nothing, lists::items),
     ("lines", Reads::Service, environment::lines),
     ("list", Reads::Nothing, |query| Ok(query.terms.to_vec())),
-    ("nested", Reads::Nothing, collections::nested),
+    ("nested", Reads::Nothing, lists::nested),
     ("password", Reads::FilesThatItWrites, password::password),
     ("pipe", Reads::Service, environment::pipe),
     ("random_choice", Reads::Controller, random_choice),
     ("sequence", Reads::Nothing, sequence::sequence),
-    ("subelements", Reads::Nothing, collections::subelements),
+    ("subelements", Reads::Nothing, lists::subelements),
     ("template", Reads::Controller, files::template),
-    ("together", Reads::Nothing, collections::together),
+    ("together", Reads::Nothing, lists::together),
     ("unvault", Reads::Files, files::unvault),
     ("url", Reads::Service, url::url),
     ("varnames", Reads::Controller, environment::varnames),
@@ -76,13 +81,17 @@ fn random_choice(query: Query<'_>) -> Result<Vec<Value>, Error> {
     Ok(Vec::from_iter(index.map(|index| query.terms[index as usize].clone())))
 }
 
-/// One that a resumed run gets again.
+/// A random number that is the same when the run is resumed.
 fn random_number(scope: &Scope) -> Result<u64, Error> {
     Ok(callsheet_filters::random::entropy(scope)?.iter().fold(0, |number, byte| number << 8 | u64::from(*byte)))
 }
 
 pub fn lookup_names() -> impl Iterator<Item = &'static str> {
-    LOOKUPS.iter().map(|(name, ..)| *name)
+    LOOKUPS.iter().map(|(name, ..)| last_part(name))
+}
+
+fn last_part(name: &str) -> &str {
+    name.rsplit('.').next().unwrap_or(name)
 }
 
 pub(crate) fn run(
@@ -92,16 +101,13 @@ pub(crate) fn run(
     options: &Dict,
     scope: &Scope,
 ) -> Result<LookupResult, Error> {
-    let short = match name
-        .strip_prefix("ansible.builtin.")
-        .or(name.strip_prefix("community.general.").filter(|short| matches!(*short, "filetree" | "flattened")))
-    {
+    let wanted = match name.strip_prefix("ansible.builtin.") {
         Some(short) => Some(short),
         None => Some(name.trim_start_matches("ansible.legacy."))
             .filter(|short| !engine.project.catalog.local("lookup").contains_key(*short)),
     };
-    let short = short.filter(|short| *short != "config" || environment::has_settings(options));
-    let native = LOOKUPS.iter().find(|(known, ..)| Some(*known) == short);
+    let wanted = wanted.filter(|wanted| *wanted != "config" || environment::has_settings(options));
+    let native = LOOKUPS.iter().find(|(known, ..)| wanted == Some(known) || wanted == Some(last_part(known)));
     let reads = native.map_or(Reads::Service, |(_, reads, _)| *reads);
     if reads > Reads::Files {
         engine.allow_acting_lookup(name)?;

@@ -30,6 +30,7 @@ pub struct Reply {
     pub result: Dict,
     /// Whether the result is the task's whole point, as with `debug`.
     pub shown: bool,
+    /// Whether the task ran with `diff` on.
     pub(crate) diffed: bool,
     pub(crate) secrets: Vec<String>,
     /// The task never got as far as a result, so `failed_when` and `until` have no say.

@@ -53,7 +53,10 @@ impl RemoteTree {
             if PASSED_OVER.iter().any(|passed| name == *passed) {
                 fall_back!("copying {} into a directory that exists", from.to_text());
             }
-            match disk::inspect(&to)? {
+            let Ok(old) = disk::inspect(&to) else {
+                fall_back!("copying into {}, which can't be read", dest.to_text())
+            };
+            match old {
                 None if found.is_dir() => self.clone_to(plan, &from, &to)?,
                 None if found.is_symlink() => plan.change(move |writer| {
                     writer.record_path(&to)?;
