@@ -57,6 +57,8 @@ class Family:
     # Its tasks change the whole machine, so they run one at a time.
     is_global: bool = False
     needs_controller: bool = False
+    # Debian packages to install in the sandbox.
+    packages: str = ""
 
 
 def some(r, **options):
@@ -504,6 +506,72 @@ def apt(r, at):
     return Probe(at, "apt", args, setup, look, ignore="stdout stderr msg")
 
 
+def prepare_dnf(work):
+    # Debian's rpm would keep its database in the home directory.
+    script = r"""mkdir -p repo /etc/yum.repos.d /etc/rpm; echo '%_dbpath /var/lib/rpm' >/etc/rpm/macros
+        build() {
+          printf 'Name: %s\nVersion: %s\nRelease: 1\nSummary: x\nLicense: MIT\nBuildArch: noarch\n%b' "$@" >x.spec
+          printf '%%description\n%%files\n' >>x.spec; rpmbuild --quiet -bb --define "_rpmdir $PWD/repo" x.spec
+        }
+        build loose 1 'Requires: lib >= 2\n'; build needy 1 'Requires: nowhere\n'; build lib 3; mv repo/noarch/* .
+        for version in 1.0 1.5 2.0; do build app $version 'Requires: lib\nRecommends: extra\n'; done
+        for version in 1 2; do build lib $version; build real $version 'Provides: virtual, shared\n'; done
+        build extra 1 'Provides: shared\n'; build strict 1 'Requires: lib = 1\n'; build rival 1 'Conflicts: lib\n'
+        build old 1; build new 1 'Obsoletes: old\n'; build epoch 2; build epoch 1 'Epoch: 1\n'
+        createrepo_c -q repo; printf '[main]\nbest=1\n' >/etc/dnf/dnf.conf
+        printf '[local]\nname=L\nbaseurl=file://%s\ngpgcheck=0\n' $PWD/repo >/etc/yum.repos.d/local.repo"""
+    sh(script, work)
+
+
+def dnf(r, at):
+    setup = "rm -rf /var/lib/rpm /var/lib/dnf/*; rpm --initdb; cd ../repo/noarch\n"
+    states = ["lib-1 app-1.0", "lib-2 app-2.0 real-1", "lib-1 strict-1 real-2", "lib-2 app-1.5 extra-1", "old-1 epoch-2"]
+    if installed := r.choice(["", *states]):
+        setup += "rpm -i " + " ".join(f"{name}-1.noarch.rpm" for name in installed.split())
+    setup += r.choice(["", "", "", "", "\ndnf -qy --releasever 9 install app || :"])
+    names = "app app-1.0 app-2.0-1.noarch app.noarch lib lib-1 lib-9 virtual shared strict rival old new epoch".split()
+    names += ["nosuch", "extra,real", "app,nosuch", "app,lib-1", "*", "ap*"]
+    names += [f"{at.parent}/{name}-1.noarch.rpm" for name in "loose-1 needy-1 lib-3 repo/noarch/lib-1".split()]
+    named = {"name": r.choice(names), "state": r.choice(["present", "present", "latest", "absent"])}
+    listing = {"list": r.choice(["installed", "updates", "available", "repos", "app"])}
+    args = r.choice([named] * 12 + [{"autoremove": True}, listing])
+    flags = "autoremove update_only allow_downgrade install_weak_deps nobest"
+    args = some(r, **{flag: (0.15, FLAG) for flag in flags.split()}, disablerepo=(0.05, ["local", "nosuch"])) | args
+    args |= {"releasever": "9", "disable_gpg_check": r.random() < 0.8, "use_backend": "dnf4"}
+    # Ansible lists a transaction in the order of a set.
+    return Probe(at, "dnf", args, setup, "rpm -qa | sort", ignore="results")
+
+
+def prepare_pip(work):
+    script = r"""mkdir wheels; cd wheels
+        build() {
+          info=$1-$2.dist-info; mkdir $info; printf '%s\n' $info/{METADATA,WHEEL,RECORD},, >$info/RECORD
+          printf 'Metadata-Version: 2.1\nName: %s\nVersion: %s\n%b' "$@" >$info/METADATA
+          printf 'Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n' >$info/WHEEL
+          zip -qr $1-$2-py3-none-any.whl $info
+        }
+        for version in 1.0 1.10 2.0 3.0rc1; do
+          build cs_app $version 'Requires-Dist: cs-lib\nProvides-Extra: x\nRequires-Dist: cs-more; extra == "x"\n'
+        done
+        build cs_lib 1; build cs_lib 2; build cs_more 1; echo 'cs-app<2' >../requirements.txt
+        printf '[global]\nno-index = true\nfind-links = %s\n' $PWD >/etc/pip.conf; python3 -m venv ../venv"""
+    sh(script, work)
+
+
+def pip(r, at):
+    installed = r.choice(["", "lib-1", "lib-1 app-1.0", "lib-2 app-1.10", "lib-2 app-2.0 more-1", "lib-1 app-3.0rc1"])
+    setup = "cd ../venv/lib/*/site-packages; rm -rf cs_*\n"
+    setup += "".join(f"cp -r {at.parent}/wheels/cs_{name}.dist-info .\n" for name in installed.split())
+    names = "cs-app CS_App cs.app cs-app==1.0 cs-app==1.* cs-app>=1.2,<2 cs-app~=1.0 cs-app!=2.0 cs-app[x] cs-lib".split()
+    names += ["cs-lib,cs-more", "nosuch", "cs-app == 2", "", f"{at.parent}/wheels/cs_lib-2-py3-none-any.whl"]
+    args = r.choices([{"name": r.choice(names)}, {"requirements": f"{at.parent}/requirements.txt"}], [9, 1])[0]
+    args |= some(r, state=(0.5, ["absent", "absent", "latest", "forcereinstall"]), version=(0.15, ["1.0", ">1", "2"]))
+    args |= some(r, extra_args=(0.15, ["--pre", "--no-deps", "-q"]), umask=(0.1, ["077"]))
+    args |= r.choice([{"virtualenv": f"{at.parent}/venv"}, {"executable": f"{at.parent}/venv/bin/pip"}])
+    look = "cd ../venv/lib/*/site-packages; stat -c '%n %a' cs_*"
+    return Probe(at, "pip", args, setup, look, ignore="stdout stderr")
+
+
 FAMILIES = {
     "files": Family(files),
     "copy": Family(copy, needs_controller=True),
@@ -513,4 +581,6 @@ FAMILIES = {
     "http": Family(http, prepare_http),
     "accounts": Family(accounts, prepare_accounts, is_global=True),
     "apt": Family(apt, prepare_apt, is_global=True),
+    "dnf": Family(dnf, prepare_dnf, is_global=True, packages="dnf rpm createrepo-c"),
+    "pip": Family(pip, prepare_pip, is_global=True, packages="python3-venv python3-packaging"),
 }
