@@ -136,7 +136,8 @@ impl<'a> Job<'a, '_> {
             Some(name) => args.dest.child(name),
             None => bail!("can not use content with a dir as dest"),
         };
-        if args.dest.is_dir() && args.dest.is_symlink() && !args.follow && !args.force && !args.remote_src {
+        let is_through_link = args.dest.is_dir() && args.dest.is_symlink() && !args.follow;
+        if is_through_link && !args.force && !args.remote_src {
             fall_back!("a link to a directory as dest, without force");
         }
         let dest = if args.follow && dest.exists() { dest.followed() } else { dest };
@@ -172,7 +173,7 @@ impl<'a> Job<'a, '_> {
                 writer.set("md5sum", Algorithm::Md5.of_file(&dest).ok());
                 Ok(())
             });
-        } else if args.remote_src {
+        } else if args.remote_src || is_through_link {
             host.set("md5sum", Algorithm::Md5.of_file(&dest)?);
         } else {
             host.set("path", &dest);

@@ -58,7 +58,7 @@ impl Module for Unarchive {
         if !self.dest.is_dir() {
             bail!("dest '{}' must be an existing dir", self.dest);
         }
-        if self.dest.is_relative() {
+        if !self.dest.as_str().starts_with('/') {
             let absolute = std::path::absolute(&self.dest).at("find", &self.dest)?.to_text();
             host.warn(format!("Relative destination path '{}' was resolved to absolute path '{absolute}'.", self.dest));
         }
@@ -80,7 +80,8 @@ impl Module for Unarchive {
         if self.list_files {
             host.set("files", comparison.members.clone());
         }
-        let paths = self.paths_of(&comparison.members);
+        let unpacked = comparison.members.iter().filter(|member| !comparison.spared.contains(member));
+        let paths = self.paths_of(&Vec::from_iter(unpacked.cloned()));
         if comparison.differences.is_empty() {
             return paths.iter().try_for_each(|path| self.attributes.converge(host, plan, path).map(drop));
         }

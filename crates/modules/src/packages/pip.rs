@@ -78,7 +78,7 @@ impl Module for Pip {
         let (dry_run, wanted, is_new) = (pip.clone(), names.clone(), missing.is_some());
         plan.attempt(
             host,
-            || Ok(is_new || self.would_change(&dry_run, &wanted)?),
+            || Ok(is_new || self.would_change(host, &dry_run, &wanted)?),
             move |writer| self.perform(writer, &pip, &names),
         )
     }
@@ -191,12 +191,13 @@ impl Pip {
             .map_err(|_| Failure::new(format!("Unable to find any of {name} to use.  pip needs to be installed.")))
     }
 
-    fn would_change(&self, pip: &Command, names: &[String]) -> Result<bool> {
+    fn would_change(&self, host: &Host, pip: &Command, names: &[String]) -> Result<bool> {
         let only_pip_knows = non_empty(&self.extra_args).is_some() || names.is_empty();
         if only_pip_knows || matches!(self.state, State::Latest | State::Reinstalled) {
             return Ok(true);
         }
         let (installed, canonical) = (frozen(pip)?, |name: &str| name.trim().to_lowercase().replace(['_', '.'], "-"));
+        host.set("stdout", &*installed);
         let is_numeric = |text: &str| !text.contains(|character: char| character.is_ascii_alphabetic());
         for requirement in names {
             let (name, clauses) = requirement.split_at(requirement.find(OPERATORS).unwrap_or(requirement.len()));
