@@ -485,6 +485,8 @@ def prepare_apt(work):
 
 def apt(r, at):
     setup = ": >/var/lib/dpkg/status; rm -f /var/lib/apt/extended_states /etc/cs-* /var/lib/dpkg/info/*.*; cd ../repo\n"
+    # apt trusts its cache while the status file keeps its size and its second.
+    setup += "rm -f /var/cache/apt/pkgcache.bin\n"
     installed = r.choice(
         ["", "lib_1", "lib_1 app_1.0", "lib_2 app_2.0 real_1", "lib_1 strict_1 real_2", "lib_2 app_1.5 extra_1"]
     )

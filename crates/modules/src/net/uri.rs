@@ -90,6 +90,13 @@ impl Module for Uri {
     }
 
     fn unsupported(args: &Map) -> Option<String> {
+        let is_authorization = |name: &String| name.eq_ignore_ascii_case("authorization");
+        let has_header =
+            args.get("headers").and_then(Json::as_object).is_some_and(|all| all.keys().any(is_authorization));
+        if has_header && ["url_username", "user"].iter().any(|option| args.get(*option).is_some_and(|it| !it.is_null()))
+        {
+            return Some("a user name beside an Authorization header".into());
+        }
         // What urllib does then depends on the version of Python.
         if args.get("follow_redirects").is_some_and(|how| how == "urllib2")
             && args.get("method").is_some_and(|method| method == "HEAD")

@@ -223,6 +223,9 @@ impl Apt {
         let mut names = Vec::new();
         for spec in specs {
             let Some(found) = database.get(&spec.name) else { continue };
+            if matches!(spec.version, Version::AtLeast(_)) {
+                fall_back!("removing {} from some version on", spec.name);
+            }
             if self.apt_get.purge && !spec.accepts(&found.version) {
                 fall_back!("purging another version of {} than the installed one", spec.name);
             }

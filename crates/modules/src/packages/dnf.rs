@@ -37,6 +37,9 @@ impl Module for Dnf {
     fn plan<'a>(&'a self, host: &'a Host, plan: &mut Plan<'a>) -> Result<()> {
         let names: Vec<String> = items(&self.name).map(str::to_owned).collect();
         super::refuse_options(names.iter().chain(&self.list))?;
+        if self.program.autoremove && !names.is_empty() && self.state.is_some_and(|state| state != State::Absent) {
+            fall_back!("autoremove with another state than absent");
+        }
         self.program.check_root()?;
         let dnf = || {
             // Even to predict, dnf may download the repositories' metadata.

@@ -122,6 +122,9 @@ fn satisfies(version: &str, clauses: &str) -> bool {
 impl Pip {
     /// A comma list has also been split inside `a>1,<2` and `a[x,y]`, which are joined again.
     fn requirements_by_name(&self) -> Result<Vec<String>> {
+        if self.name.iter().any(|name| name.trim().is_empty()) {
+            fall_back!("an empty name");
+        }
         let mut names: Vec<String> = Vec::new();
         for piece in self.name.iter().flat_map(|name| name.split(',')).map(str::trim).filter(|piece| !piece.is_empty())
         {
@@ -134,8 +137,8 @@ impl Pip {
             }
         }
         match (non_empty(&self.version), &mut names[..]) {
-            (None, _) | (_, []) => {}
             (Some(_), _) if self.state == State::Latest => bail!("version is incompatible with state=latest"),
+            (None, _) | (_, []) => {}
             (Some(_), [name]) if name.contains(OPERATORS) => {
                 bail!("The 'version' argument conflicts with any version specifier provided along with a package name.")
             }

@@ -37,6 +37,8 @@ fn what_is_not_native_is_named() {
     let refusal = |args: Value| find("user").unwrap().unsupported(args.as_object().unwrap());
     assert_eq!(refusal(json!({"local": "yes"})).as_deref(), Some("the option local of user"));
     assert_eq!(refusal(json!({"local": "no"})), None);
+    let two_logins = json!({"url_username": "me", "headers": {"Authorization": "Bearer t"}});
+    assert!(find("uri").unwrap().unsupported(two_logins.as_object().unwrap()).is_some());
 }
 
 #[test]
