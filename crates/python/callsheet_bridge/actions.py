@@ -93,6 +93,10 @@ def run(
         cluster.delegated = {delegate[0]: cluster.complete(delegate[1])}
     play = Play.load({"hosts": "all"}, loader=loader)
     task = Task.load({action: {}, **keywords}, block=Block(play=play), loader=loader)
+    # Loading a task does this renaming, which its rendered arguments have missed.
+    short = action.removeprefix("ansible.builtin.").removeprefix("ansible.legacy.")
+    if short in ("command", "shell", "script") and "cmd" in args:
+        args["_raw_params"] = args.pop("cmd")
     task.args = args
     adapter.place_task(task, place["path"], place["search_path"], place["role"])
 

@@ -27,3 +27,5 @@
     - firewalld: {zone: extra, service: ssh, state: enabled}
     - {firewalld: {service: ssh, zone: work, permanent: true, state: disabled}, check_mode: true}
     - raw: firewall-cmd --list-all-zones | grep -v ':\s*$'; cat /etc/firewalld/zones/*.xml
+      # Ansible's offline edit turns a zone's forwarding off.
+      vars: {only_under_ansible: ["  forward: no"]}

@@ -32,3 +32,5 @@
     - mount: {path: /data, src: tmpfs, fstype: tmpfs, state: mounted}
     - hostname: {name: other, use: debian}
     - raw: find /srv/l /var/www /home/ada/.ssh /home/bob /etc/{copied,hosts,hostname,fstab,cron.d,ssh/*new_key,ssh/a*,sysctl.d/60*,security/limits.conf} -printf '%p %Z\n' | sed 's/odd[.].*~/backup/' | sort
+      # Its failed `copy` leaves the file behind.
+      vars: {only_under_ansible: ["/srv/l/refused system_u:object_r:var_t:s0"]}

@@ -54,3 +54,10 @@ fn a_template_header_takes_a_quoted_boolean_in_both_dialects() {
         play a, '{template: {src: t.j2, dest: ./made}}'; cat made"#;
     assert_eq!(printed(script), "x\n");
 }
+
+#[test]
+fn a_delegated_task_still_reads_its_hosts_user_under_either_name() {
+    let script = r#"write '{debug: {msg: "is {{ ansible_user }}"}, delegate_to: b}'
+        echo 'a ansible_ssh_user=own' >hosts; cs playbook -i hosts play.yml | grep -o 'is own'"#;
+    assert_eq!(printed(script), "is own\n");
+}

@@ -68,6 +68,8 @@ fn steps(options: &Args) -> Result<Steps, Error> {
         }
         _ if stride == 0 => 0,
         (Some(end), _) => (end - start) / stride + 1,
+        // Ansible's own tests expect it to count too far downwards.
+        (_, Some(count)) if stride < 0 && count > 0 => (count * -stride + 1) / -stride + 1,
         (_, Some(count)) => count,
     };
     Ok(Steps { start, stride, count })

@@ -134,6 +134,9 @@ impl<'a> Job<'a, '_> {
         let dest = match name {
             _ if !into_directory && !args.dest.is_dir() => args.dest.clone(),
             Some(name) => args.dest.child(name),
+            None if !into_directory && args.dest.is_symlink() && !args.follow => {
+                fall_back!("content that is to replace a link to a directory")
+            }
             None => bail!("can not use content with a dir as dest"),
         };
         let is_through_link = args.dest.is_dir() && args.dest.is_symlink() && !args.follow;
@@ -291,6 +294,10 @@ impl<'a> Job<'a, '_> {
         entries.sort_by(|a, b| a.0.cmp(&b.0));
         let files: Vec<&PathBuf> = entries.iter().filter(|e| matches!(e.1, Entry::File(..))).map(|e| &e.0).collect();
         let shown = match files[..] {
+            // Ansible then reports on whichever it handled last.
+            [_] if entries.iter().any(|(_, entry)| matches!(entry, Entry::Link(_))) => {
+                fall_back!("a tree of one file and links")
+            }
             [only] => args.dest.child(only).to_string(),
             _ => args.dest.child("").to_string(),
         };
