@@ -527,7 +527,13 @@ def prepare_dnf(work):
 
 def dnf(r, at):
     setup = "rm -rf /var/lib/rpm /var/lib/dnf/*; rpm --initdb; cd ../repo/noarch\n"
-    states = ["lib-1 app-1.0", "lib-2 app-2.0 real-1", "lib-1 strict-1 real-2", "lib-2 app-1.5 extra-1", "old-1 epoch-2"]
+    states = [
+        "lib-1 app-1.0",
+        "lib-2 app-2.0 real-1",
+        "lib-1 strict-1 real-2",
+        "lib-2 app-1.5 extra-1",
+        "old-1 epoch-2",
+    ]
     if installed := r.choice(["", *states]):
         setup += "rpm -i " + " ".join(f"{name}-1.noarch.rpm" for name in installed.split())
     setup += r.choice(["", "", "", "", "\ndnf -qy --releasever 9 install app || :"])
@@ -564,7 +570,9 @@ def pip(r, at):
     installed = r.choice(["", "lib-1", "lib-1 app-1.0", "lib-2 app-1.10", "lib-2 app-2.0 more-1", "lib-1 app-3.0rc1"])
     setup = "cd ../venv/lib/*/site-packages; rm -rf cs_*\n"
     setup += "".join(f"cp -r {at.parent}/wheels/cs_{name}.dist-info .\n" for name in installed.split())
-    names = "cs-app CS_App cs.app cs-app==1.0 cs-app==1.* cs-app>=1.2,<2 cs-app~=1.0 cs-app!=2.0 cs-app[x] cs-lib".split()
+    names = (
+        "cs-app CS_App cs.app cs-app==1.0 cs-app==1.* cs-app>=1.2,<2 cs-app~=1.0 cs-app!=2.0 cs-app[x] cs-lib".split()
+    )
     names += ["cs-lib,cs-more", "nosuch", "cs-app == 2", "", f"{at.parent}/wheels/cs_lib-2-py3-none-any.whl"]
     args = r.choices([{"name": r.choice(names)}, {"requirements": f"{at.parent}/requirements.txt"}], [9, 1])[0]
     args |= some(r, state=(0.5, ["absent", "absent", "latest", "forcereinstall"]), version=(0.15, ["1.0", ">1", "2"]))

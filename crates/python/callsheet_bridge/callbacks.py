@@ -95,7 +95,9 @@ class Dispatcher:
                         *[arg.copy() if isinstance(arg, adapter.Result) else arg for arg in args], **options
                     )
                 except Exception as error:
-                    Display().warning(f"Failure using method ({name}) in callback plugin ({plugin._load_name}): {error}")
+                    Display().warning(
+                        f"Failure using method ({name}) in callback plugin ({plugin._load_name}): {error}"
+                    )
 
     def playbook_started(self, event: Fields) -> None:
         playbook = Playbook(self.loader)

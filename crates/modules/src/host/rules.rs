@@ -14,6 +14,8 @@ pub(crate) struct Rules {
     pub masks_urls: bool,
     /// An exception gives a plain failure, rather than a report of the module's output.
     pub exceptions_are_results: bool,
+    /// In check mode, `git` fails for a version that the remote can't give.
+    pub checks_unknown_revisions: bool,
     /// `getent` refuses an empty `split`, rather than taking it as unset.
     pub getent_needs_separator: bool,
     /// `apt` marks what a package file depends on as automatically installed.
@@ -47,6 +49,7 @@ impl Rules {
             clones_remote_trees: modern,
             masks_urls: modern,
             exceptions_are_results: modern,
+            checks_unknown_revisions: modern,
             getent_needs_separator: modern,
             marks_deb_dependencies: modern,
             reports_disk_usage: modern,

@@ -99,9 +99,10 @@ impl Module for Uri {
         }
         // What urllib does then depends on the version of Python.
         if args.get("follow_redirects").is_some_and(|how| how == "urllib2")
-            && args.get("method").is_some_and(|method| method == "HEAD")
+            && (args.get("method").is_some_and(|method| method == "HEAD")
+                || args.get("body").is_some_and(|it| !it.is_null()))
         {
-            return Some("urllib's redirects of HEAD".into());
+            return Some("urllib's redirects of HEAD or of a body".into());
         }
         let multipart = args.get("body_format").is_some_and(|format| format == "form-multipart");
         multipart.then(|| "multipart bodies".into()).or_else(|| http::unsupported(args, &[]))

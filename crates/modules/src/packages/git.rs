@@ -209,6 +209,12 @@ impl<'a> Checkout<'a> {
         match refs.iter().find_map(|(kind, name)| Some((*kind, commit(name)?.to_owned()))) {
             Some(found) => Ok(found),
             None if version == "HEAD" => fall_back!("a branch that the remote repository does not have"),
+            None if self.host.check_mode()
+                && self.host.rules.checks_unknown_revisions
+                && !(self.dest.is_dir() && self.head().is_ok_and(|head| head.starts_with(version.as_str()))) =>
+            {
+                fall_back!("predicting whether {version} can be fetched")
+            }
             None => Ok((VersionKind::Commit, version.clone())),
         }
     }

@@ -38,7 +38,9 @@ fn what_is_not_native_is_named() {
     assert_eq!(refusal(json!({"local": "yes"})).as_deref(), Some("the option local of user"));
     assert_eq!(refusal(json!({"local": "no"})), None);
     let two_logins = json!({"url_username": "me", "headers": {"Authorization": "Bearer t"}});
-    assert!(find("uri").unwrap().unsupported(two_logins.as_object().unwrap()).is_some());
+    for args in [two_logins, json!({"follow_redirects": "urllib2", "body": "text"})] {
+        assert!(find("uri").unwrap().unsupported(args.as_object().unwrap()).is_some(), "{args}");
+    }
 }
 
 #[test]
