@@ -579,7 +579,9 @@ def pip(r, at):
     args |= some(r, extra_args=(0.15, ["--pre", "--no-deps", "-q"]), umask=(0.1, ["077"]))
     args |= r.choice([{"virtualenv": f"{at.parent}/venv"}, {"executable": f"{at.parent}/venv/bin/pip"}])
     look = "cd ../venv/lib/*/site-packages; stat -c '%n %a' cs_*"
-    return Probe(at, "pip", args, setup, look, ignore="stdout stderr")
+    is_hopeless = args.get("state") == "forcereinstall" and args.get("name") == "nosuch"
+    listed = "check mode predicts that pip would be run" if is_hopeless else ""
+    return Probe(at, "pip", args, setup, look, ignore="stdout stderr", listed=listed)
 
 
 FAMILIES = {

@@ -3,7 +3,7 @@
 use callsheet_ini::{DEFAULTS, Entry, Syntax};
 use callsheet_regex::Regex;
 use callsheet_templar::Error;
-use callsheet_value::Value;
+use callsheet_value::{Dialect, Value};
 use indexmap::IndexSet;
 
 use super::Query;
@@ -21,7 +21,11 @@ pub(super) fn csvfile(query: Query<'_>) -> Result<Vec<Value>, Error> {
             _ => return Err(Error::lookup("csvfile: \"delimiter\" must be a 1-character string")),
         };
         let column = |name, default| Ok::<_, Error>(options.number(name)?.map_or(default, |column| column as isize));
-        let (key_column, wanted) = (column("keycol", 0)?, column("col", 1)?);
+        let (key_column, wanted) = (column("keycol", 0)?, column("col", 1));
+        // In classic, a bad `col` matters only if a row is found.
+        if let (Err(error), Dialect::Modern) = (&wanted, query.engine.dialect) {
+            return Err(error.clone());
+        }
         let file = options.text("file").unwrap_or_else(|| "ansible.csv".into());
         query
             .find("files", &file)
@@ -37,7 +41,7 @@ pub(super) fn csvfile(query: Query<'_>) -> Result<Vec<Value>, Error> {
         };
         match reader.records().flatten().find(|row| cell(row, key_column).as_ref() == Some(&key)) {
             Some(row) => {
-                found.push(cell(&row, wanted).ok_or_else(|| Error::lookup("csvfile: list index out of range"))?.into())
+                found.push(cell(&row, wanted?).ok_or_else(|| Error::lookup("csvfile: list index out of range"))?.into())
             }
             None => found.extend(options.get("default").into_iter().flat_map(Value::one_or_many).cloned()),
         }
