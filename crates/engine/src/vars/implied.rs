@@ -47,6 +47,9 @@ pub(super) fn from_keywords(engine: &Engine, context: &Context) -> Dict {
 impl TaskVars {
     /// For a name that nobody defined.
     pub(super) fn implied(&self, name: &Str) -> Option<Value> {
+        if !name.starts_with("ansible_") {
+            return self.layers.implied.get_text(name).cloned();
+        }
         let names = SETTINGS.iter().find(|names| names.contains(&name.as_str())).copied().unwrap_or_default();
         let last_resort = || match name.as_str() {
             "ansible_host" | "ansible_ssh_host" if !self.loading_files => {
