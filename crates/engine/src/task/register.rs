@@ -15,7 +15,10 @@ use crate::rules::Rules;
 pub(super) fn reads_own_result(task: &Task, rules: &Rules) -> bool {
     fn names_it(value: &Value) -> bool {
         match value {
-            Value::Str(text) => text.contains("_task.") || text.contains("_task["),
+            Value::Str(text) => text.match_indices("_task").any(|(at, name)| {
+                let ends_a_longer_name = text[..at].ends_with(|letter: char| letter.is_alphanumeric() || letter == '_');
+                !ends_a_longer_name && text[at + name.len()..].starts_with(['.', '['])
+            }),
             Value::List(items) => items.iter().any(names_it),
             Value::Dict(members) => members.values().any(names_it),
             _ => false,
@@ -43,13 +46,14 @@ impl Step {
         let last = items.and_then(<[Value]>::last);
         let own =
             dict! { "result" => last.unwrap_or(&result), "loop_result" => &result, "polymorphic_result" => &result };
-        let mut variables = as_templates(projections);
+        let templates = as_templates(projections);
+        let mut variables = templates.clone();
         variables.insert("_task", own);
         variables.extend(last.and_then(Value::as_dict).and_then(|last| {
             let name = last.get("ansible_loop_var")?;
             Some((name, last.get_any(name)?))
         }));
-        let (scope, templates) = (scope.with(variables), as_templates(projections));
+        let scope = scope.with(variables);
         templates.iter().map(|(name, template)| Ok((name, scope.render(template)?))).collect()
     }
 
@@ -76,6 +80,7 @@ impl Step {
         Ok(variables)
     }
 
+    /// The variable came with `_task`, in 2.21.
     pub(super) fn injects_invocation(&self, scope: &Scope) -> bool {
         let named = || scope.variable("ansible_inject_invocation").ok()??.as_bool_like();
         let named = self.engine.rules.tasks_read_own_results.then(named).flatten();

@@ -80,7 +80,8 @@ impl Module for Unarchive {
         if self.list_files {
             host.set("files", comparison.members.clone());
         }
-        let unpacked = comparison.members.iter().filter(|member| !comparison.spared.contains(member));
+        let spared: std::collections::HashSet<_> = comparison.spared.iter().collect();
+        let unpacked = comparison.members.iter().filter(|member| !spared.contains(member));
         let paths = self.paths_of(&Vec::from_iter(unpacked.cloned()));
         if comparison.differences.is_empty() {
             return paths.iter().try_for_each(|path| self.attributes.converge(host, plan, path).map(drop));
