@@ -46,6 +46,8 @@ pub(crate) struct Rules {
     pub spent_retries_say_failed: bool,
     /// An item that cannot be rendered fails the whole task, and later items do not run.
     pub errors_end_loops: bool,
+    /// A task's `timeout` must lie between 0 and this.
+    pub max_timeout: Option<f64>,
     /// A loop under `no_log` ends with a result of its own.
     pub hidden_loops_show_their_sum: bool,
     /// The label of an item under `no_log`.
@@ -106,6 +108,7 @@ impl Rules {
             retries_count_ahead: !classic,
             spent_retries_say_failed: classic,
             errors_end_loops: classic,
+            max_timeout: (!classic).then_some(1e8),
             hidden_loops_show_their_sum: classic,
             hidden_label: (!classic).then_some("(censored due to no_log)"),
             one_item_excuses_all: !classic,

@@ -18,6 +18,8 @@ pub(crate) struct Rules {
     /// `pprint` sorts keys and breaks long lines.
     pub(crate) pprint_wraps: bool,
     pub(crate) json_sorts_keys_as_text: bool,
+    /// The JSON filters take a `profile`, and `vault_to_text` and `preprocess_unsafe` no longer have an effect.
+    pub(crate) json_has_profiles: bool,
     /// `none | from_yaml_all` is an empty list.
     pub(crate) none_has_no_documents: bool,
     /// What `strftime(utc=true)` gives for `%Z`.
@@ -42,6 +44,7 @@ impl Rules {
             strftime_has_fractions: !classic,
             mandatory_gap: if classic { " " } else { "" },
             json_sorts_keys_as_text: !classic,
+            json_has_profiles: !classic,
             none_has_no_documents: !classic,
             utc_name: if classic { "GMT" } else { "UTC" },
         }

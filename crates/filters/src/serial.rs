@@ -2,7 +2,7 @@
 
 use callsheet_jinja::call::{Builtin, Named, Raw};
 use callsheet_jinja::{Context, Result, access, bail, builtins};
-use callsheet_value::{Dict, Form, Str, Trust, Value, json};
+use callsheet_value::{Dict, Form, Holds, Str, Trust, Value, json};
 use callsheet_yaml::{DumpOptions, Style};
 
 use crate::general::verbatim;
@@ -12,7 +12,7 @@ pub(crate) const FILTERS: &[Builtin] = builtins![
     "to_json" => to_json(context, value, options),
     "to_nice_json" => to_nice_json(context, value, indent = 4, sort_keys = true, options),
     "tojson" => to_html_json(value, indent),
-    "from_json" => from_json(value),
+    "from_json" => from_json(context, value, profile),
     "to_yaml" => to_yaml(context, value, options),
     "to_nice_yaml" => to_nice_yaml(context, value, indent = 4, options),
     "from_yaml" => from_yaml(value),
@@ -49,6 +49,14 @@ fn with_text_keys(value: &Value) -> Value {
     }
 }
 
+/// The other profiles write the tags that Ansible keeps on its own values.
+fn check_profile(profile: &Value) -> Result<()> {
+    if profile.is_none() || profile.as_str() == Some("tagless") {
+        return Ok(());
+    }
+    bail!("the JSON profile {} is not supported; leave `profile` out", profile.repr())
+}
+
 fn dump_json(
     context: &dyn Context,
     value: &Value,
@@ -56,6 +64,7 @@ fn dump_json(
     mut options: json::Options,
     given: &Dict,
 ) -> Result<Value> {
+    let has_profiles = Rules::of(context).json_has_profiles;
     for (name, setting) in given.iter() {
         match (name.as_str().unwrap_or_default(), setting.as_list()) {
             ("indent", _) => indent = setting.clone(),
@@ -63,9 +72,13 @@ fn dump_json(
             ("ensure_ascii", _) => options.ensure_ascii = setting.is_truthy(),
             ("separators", Some([item, key])) => options.separators = Some((item.to_text(), key.to_text())),
             ("separators", _) if setting.is_none() => options.separators = None,
+            ("profile", _) if has_profiles => check_profile(setting)?,
+            ("vault_to_text" | "preprocess_unsafe", _) if has_profiles => {}
             ("vault_to_text", _) => options.mark_vaulted = !setting.is_truthy(),
             ("preprocess_unsafe", _) => options.mark_unsafe = setting.is_truthy(),
-            ("allow_nan" | "check_circular" | "skipkeys" | "profile", _) => {}
+            ("allow_nan", _) => options.allow_nan = setting.is_truthy(),
+            // A key that JSON cannot hold is an error either way, and no value holds itself.
+            ("check_circular" | "skipkeys", _) => {}
             _ => bail!("to_json got an unexpected or malformed argument '{name}'"),
         }
     }
@@ -97,7 +110,12 @@ fn trust_of(text: &Str) -> Trust {
     if text.trust() == Trust::Unsafe { Trust::Unsafe } else { Trust::Plain }
 }
 
-fn from_json(value: Value) -> Result<Value> {
+fn from_json(context: &dyn Context, value: Value, profile: Option<Value>) -> Result<Value> {
+    match profile {
+        Some(profile) if Rules::of(context).json_has_profiles => check_profile(&profile)?,
+        Some(_) => bail!("from_json got an unexpected keyword argument 'profile'"),
+        None => {}
+    }
     match &value {
         Value::Str(text) => Ok(json::parse(text, trust_of(text))?),
         Value::Bytes(bytes) => Ok(json::parse(&callsheet_bytes::decode(bytes), Trust::Plain)?),
@@ -106,7 +124,9 @@ fn from_json(value: Value) -> Result<Value> {
 }
 
 fn dump_yaml(context: &dyn Context, value: &Value, mut options: DumpOptions, given: &Dict) -> Result<Value> {
-    options.open_vaults = !Rules::of(context).yaml_keeps_vaults;
+    let always_keeps_vaults = Rules::of(context).yaml_keeps_vaults;
+    options.open_vaults = !always_keeps_vaults;
+    let mut value = access::settle_keeping_vaults(value)?;
     for (name, setting) in given.iter() {
         let number = |usual: i32| setting.as_float().map_or(usual, |number| number as i32);
         match name.as_str().unwrap_or_default() {
@@ -119,12 +139,31 @@ fn dump_yaml(context: &dyn Context, value: &Value, mut options: DumpOptions, giv
             "canonical" => options.canonical = setting.is_truthy(),
             "default_flow_style" => options.flow_style = (!setting.is_none()).then(|| setting.is_truthy()),
             "default_style" => options.scalar_style = style(setting),
-            "vault_behavior" => options.open_vaults = setting.as_str() != Some("keep_encrypted"),
+            "vault_behavior" if !always_keeps_vaults => match setting.as_str() {
+                Some(behavior @ ("keep_encrypted" | "redact" | "fail")) => {
+                    (value, options.open_vaults) = (without_plaintext(&value, behavior)?, false);
+                }
+                other if other == Some("decrypt") || !setting.is_truthy() => {}
+                _ => bail!("vault_behavior must be one of decrypt, keep_encrypted, redact, fail"),
+            },
             "encoding" | "line_break" if setting.is_none() || matches!(setting.as_str(), Some("utf-8" | "\n")) => {}
             _ => bail!("to_yaml got an unexpected keyword argument '{name}'"),
         }
     }
-    Ok(verbatim(context, callsheet_yaml::dump(&access::settle_keeping_vaults(value)?, &options)?.into()))
+    Ok(verbatim(context, callsheet_yaml::dump(&value, &options)?.into()))
+}
+
+fn without_plaintext(value: &Value, behavior: &str) -> Result<Value> {
+    let is_opened = value.as_text().is_some_and(|text| text.form() == Form::Decrypted);
+    match (value, behavior) {
+        (Value::Vaulted(_), "keep_encrypted") => Ok(value.clone()),
+        _ if !is_opened && !matches!(value, Value::Vaulted(_)) => value.try_map(|member| {
+            member.holds().any(Holds::VAULTED | Holds::SECRET).then(|| without_plaintext(member, behavior)).transpose()
+        }),
+        (_, "redact") => Ok("<redacted>".into()),
+        (_, "fail") => bail!("Attempted to dump a vaulted value"),
+        _ => bail!("a vaulted value was decrypted on its way here, as by set_fact; give to_yaml the original variable"),
+    }
 }
 
 fn style(setting: &Value) -> Option<Style> {

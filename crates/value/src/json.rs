@@ -11,6 +11,8 @@ pub struct Options {
     pub indent: Option<usize>,
     pub sort_keys: bool,
     pub ensure_ascii: bool,
+    /// Write `NaN` and `Infinity`, which are not JSON, rather than refuse them.
+    pub allow_nan: bool,
     /// Between items, and after a key. By default as Python chooses them.
     pub separators: Option<(String, String)>,
     /// Write unsafe text as `{"__ansible_unsafe": ...}`.
@@ -25,6 +27,7 @@ impl Default for Options {
             indent: None,
             sort_keys: false,
             ensure_ascii: true,
+            allow_nan: true,
             separators: None,
             mark_unsafe: false,
             mark_vaulted: false,
@@ -57,6 +60,9 @@ impl Writer<'_> {
         match value {
             Value::None => self.out.push_str("null"),
             Value::Bool(flag) => _ = write!(self.out, "{flag}"),
+            Value::Float(number) if !number.is_finite() && !self.options.allow_nan => {
+                self.outcome(Err(Error::new("Out of range float values are not JSON compliant")), value, depth);
+            }
             Value::Float(number) => self.out += &repr::float(*number).replace("inf", "Infinity").replace("nan", "NaN"),
             Value::Int(_) | Value::BigInt(_) => value.write_repr(&mut self.out),
             Value::Str(text) if self.options.mark_unsafe && text.trust() == Trust::Unsafe => {

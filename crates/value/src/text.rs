@@ -33,6 +33,8 @@ pub enum Form {
     Verbatim,
     /// Already escaped for HTML.
     Markup,
+    /// The whole plaintext of an inline vault, which `to_yaml` can be asked to hide.
+    Decrypted,
 }
 
 /// Shared text. Equality and hashing look at the characters alone.

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use callsheet_bytes::decode;
 use callsheet_source::{Diagnostic, Result};
-use callsheet_value::{Str, Trust, Value, Vaulted};
+use callsheet_value::{Form, Str, Trust, Value, Vaulted};
 use indexmap::IndexSet;
 use parking_lot::RwLock;
 
@@ -80,7 +80,7 @@ impl Keyring {
         let open = move || {
             let decrypt = || {
                 let plaintext = keyring.decrypt(vault.as_bytes()).map_err(|error| error.at(vault.span()))?;
-                Ok(Str::new(decode(&plaintext), Trust::Plain, vault.span()).as_secret())
+                Ok(Str::new(decode(&plaintext), Trust::Plain, vault.span()).as_secret().with_form(Form::Decrypted))
             };
             opened.get_or_init(decrypt).clone()
         };
