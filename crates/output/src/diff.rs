@@ -1,10 +1,17 @@
 //! `--diff`: a result's before and after, as unified text.
 
+use std::time::{Duration, Instant};
+
 use callsheet_events::Outcome;
 use callsheet_value::{Dict, Value, dict, json};
-use similar::{ChangeTag, TextDiff};
+use similar::algorithms::{Capture, Compact, Replace, myers};
+use similar::udiff::UnifiedHunkHeader;
+use similar::{ChangeTag, DiffableStr, group_diff_ops};
 
 use crate::{Screen, Stream, Tone};
+
+/// Past this, the diff is still right but no longer the shortest.
+const TIME_LIMIT: Duration = Duration::from_secs(5);
 
 /// The lines of each diff in a result that changed something.
 pub(crate) fn lines(outcome: &Outcome, context: usize) -> Vec<(Tone, String)> {
@@ -46,38 +53,40 @@ fn one(diff: &Dict, context: usize) -> Vec<(Tone, String)> {
     }
     if let (Some(before), Some(after)) = (diff.get("before"), diff.get("after")) {
         let (before, after) = (side_text(before), side_text(after));
-        let compared = TextDiff::from_lines(&before, &after);
         let header = |side: &str| {
             diff.get(&format!("{side}_header")).map_or(side.to_owned(), |header| format!("{side}: {header}"))
         };
-        let mut unified = compared.unified_diff();
-        for (index, hunk) in unified.context_radius(context).iter_hunks().enumerate() {
-            if index == 0 {
-                lines.extend([
-                    (Tone::DiffRemove, format!("--- {}\n", header("before"))),
-                    (Tone::DiffAdd, format!("+++ {}\n", header("after"))),
-                ]);
-            }
-            lines.push((Tone::DiffLines, format!("{}\n", hunk.header())));
-            lines.extend(hunk.iter_changes().map(|change| {
-                let (tone, sign) = match change.tag() {
-                    ChangeTag::Equal => (Tone::Plain, ' '),
-                    ChangeTag::Delete => (Tone::DiffRemove, '-'),
-                    ChangeTag::Insert => (Tone::DiffAdd, '+'),
-                };
-                (
-                    tone,
-                    format!(
-                        "{sign}{}{}",
-                        change.value(),
-                        if change.missing_newline() { "\n\\ No newline at end of file\n" } else { "" }
-                    ),
-                )
-            }));
+        if before != after {
+            lines.push((Tone::DiffRemove, format!("--- {}\n", header("before"))));
+            lines.push((Tone::DiffAdd, format!("+++ {}\n", header("after"))));
+            lines.extend(diff_hunks(&before, &after, context));
+            lines.push((Tone::Plain, "\n".to_owned()));
         }
-        lines.extend((before != after).then(|| (Tone::Plain, "\n".to_owned())));
     }
     lines.extend(diff.get("prepared").filter(|text| text.is_truthy()).map(|text| (Tone::Plain, text.to_text())));
+    lines
+}
+
+/// The hunks of a unified diff, line by line.
+pub fn diff_hunks(before: &str, after: &str, context: usize) -> Vec<(Tone, String)> {
+    let (old, new) = (before.tokenize_lines(), after.tokenize_lines());
+    // `TextDiff` would build every algorithm for several types, which is over a megabyte of code.
+    let mut found = Compact::new(Replace::new(Capture::new()), &old, &new);
+    let deadline = Some(Instant::now() + TIME_LIMIT);
+    let Ok(()) = myers::diff_deadline(&mut found, &old, 0..old.len(), &new, 0..new.len(), deadline);
+    let mut lines = Vec::new();
+    for hunk in group_diff_ops(found.into_inner().into_inner().into_ops(), context) {
+        lines.push((Tone::DiffLines, format!("{}\n", UnifiedHunkHeader::new(&hunk))));
+        for change in hunk.iter().flat_map(|op| op.iter_changes(&old, &new)) {
+            let tone = match change.tag() {
+                ChangeTag::Equal => Tone::Plain,
+                ChangeTag::Delete => Tone::DiffRemove,
+                ChangeTag::Insert => Tone::DiffAdd,
+            };
+            let end = if change.value().ends_with_newline() { "" } else { "\n\\ No newline at end of file\n" };
+            lines.push((tone, format!("{}{}{end}", change.tag(), change.value())));
+        }
+    }
     lines
 }
 

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use callsheet_events::{Event, Outcome, Sink, Status};
 use callsheet_value::Str;
-use similar::TextDiff;
 
 use crate::{Brief, Tone, cause, diff, node_set};
 
@@ -48,16 +47,10 @@ impl FoldedBrief {
                 continue;
             }
             screen.line((*status).into(), &format!("{names}{head} (as it differs)"));
-            let compared = TextDiff::from_lines(split(&groups[0].0.2).1, body);
-            let mut unified = compared.unified_diff();
-            let hunks = unified.context_radius(self.brief.style.diff_context).missing_newline_hint(false).to_string();
-            for line in hunks.lines() {
-                let tone = match line.chars().next() {
-                    Some('+') => Tone::DiffAdd,
-                    Some('-') => Tone::DiffRemove,
-                    _ => Tone::Plain,
-                };
-                screen.line(tone, line);
+            let whole_lines = |text: &str| text.lines().flat_map(|line| [line, "\n"]).collect::<String>();
+            let (usual, own) = (whole_lines(split(&groups[0].0.2).1), whole_lines(body));
+            for (tone, line) in crate::diff_hunks(&usual, &own, self.brief.style.diff_context) {
+                screen.line(tone, line.trim_end_matches('\n'));
             }
         }
     }

@@ -33,7 +33,7 @@ pub use awx::Awx;
 pub use brief::{Brevity, Brief};
 pub use cause::cause;
 pub use diagnostics::explain;
-pub use diff::{text_diff, unified_diff};
+pub use diff::{diff_hunks, text_diff, unified_diff};
 pub use drift::{Drift, DriftReport};
 pub use folded::Folded;
 pub use folded_brief::FoldedBrief;

@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use callsheet_output::Secrets;
+use callsheet_output::{Secrets, Tone, diff_hunks};
 use callsheet_value::{Str, Value, json};
 use foldhash::HashMap;
-use similar::{ChangeTag, TextDiff};
 
 use super::rendering::{Rendering, Share};
 
@@ -110,12 +109,8 @@ impl Comparer<'_> {
             return None;
         }
         let [before, after] = texts(&|value| self.secrets.masked_value(value));
-        let diff = TextDiff::configure().timeout(std::time::Duration::from_secs(5)).diff_lines(&before, &after);
-        let lines = diff.iter_all_changes().filter(|change| change.tag() != ChangeTag::Equal).map(|change| {
-            let end = if change.missing_newline() { "\n\\ No newline at end of file\n" } else { "" };
-            format!("{}{}{end}", change.tag(), change.value())
-        });
-        let lines: String = lines.collect();
+        let changes = diff_hunks(&before, &after, 0).into_iter().filter(|(tone, _)| *tone != Tone::DiffLines);
+        let lines: String = changes.map(|(_, line)| line).collect();
         Some(if lines.is_empty() { "(a secret differs)\n".into() } else { self.secrets.masked(&lines) })
     }
 
