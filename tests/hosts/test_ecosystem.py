@@ -25,6 +25,29 @@ class Names(ProjectTest):
         self.command(PROGRAM, "link", "bin", "--undo")
         self.assertEqual([(path, path.read_text()) for path in real.parent.iterdir()], [(real, "real")])
 
+    def test_config_dump_shows_galaxy_servers_as_ansible_does(self):
+        self.write(
+            "ansible.cfg",
+            """
+            [galaxy]
+            server_list = hub, spare
+            [galaxy_server.hub]
+            url = https://hub.example/api/
+            validate_certs = no
+            timeout = 7
+            """,
+        )
+        for dialect in ("classic", "modern"):
+            env = {"CALLSHEET_DIALECT": dialect, "ANSIBLE_GALAXY_SERVER_SPARE_USERNAME": "ops"}
+            for words in (["dump"], ["dump", "--only-changed"], ["dump", "--format", "json"]):
+                theirs = self.command(PEERS / dialect / "bin/ansible-config", *words, **env)[0]
+                ours = self.command(PROGRAM, "config", *words, **env)[0]
+                with self.subTest(dialect=dialect, words=words):
+                    if "json" in words:
+                        self.assertEqual(json.loads(ours)[-1], json.loads(theirs)[-1])
+                    else:
+                        self.assertEqual(*(text.split("GALAXY_SERVERS:")[1].split() for text in (ours, theirs)))
+
     def test_galaxy_lists_as_ansible_does_and_hands_the_rest_over(self):
         self.write(".ansible/roles/web/meta/main.yml", "galaxy_info: {}")
         self.write(

@@ -16,7 +16,7 @@ pub struct Written<'a> {
     pub span: Option<Span>,
 }
 
-fn unquote(text: &str) -> &str {
+pub fn unquote(text: &str) -> &str {
     let inside = |quote| text.strip_prefix(quote)?.strip_suffix(quote).filter(|inner: &&str| !inner.ends_with('\\'));
     inside('"').or_else(|| inside('\'')).unwrap_or(text)
 }

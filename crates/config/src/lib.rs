@@ -14,6 +14,7 @@
 
 mod convert;
 mod environment;
+mod galaxy;
 mod ini;
 mod installed;
 pub mod keys;
@@ -29,6 +30,7 @@ use callsheet_value::{Dialect, Value};
 
 use convert::Written;
 pub use environment::Environment;
+pub use galaxy::{ServerOption, galaxy_servers};
 use ini::Ini;
 pub use installed::Installed;
 pub use keys::Key;

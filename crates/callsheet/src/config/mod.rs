@@ -122,7 +122,7 @@ pub fn run(flags: &Flags) -> Exit {
     let text = match &flags.action {
         Action::List { format, .. } => structured(&choose(false).definitions(&config), format)?,
         Action::Dump { only_changed, format, .. } if format == "display" => {
-            choose(*only_changed).values_as_text(&config)
+            choose(*only_changed).values_as_text(&config, *only_changed)
         }
         Action::Dump { only_changed, format, .. } => structured(&choose(*only_changed).values(&config), format)?,
         Action::View(_) => read_text(config.file().ok_or_else(|| Diagnostic::new("there is no configuration file"))?)?,

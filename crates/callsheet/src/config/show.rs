@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use callsheet_config::{Config, Kind, Origin, Setting, Support};
-use callsheet_value::{Dict, Value, dict};
+use callsheet_config::{Config, Kind, Origin, ServerOption, Setting, Support, galaxy_servers};
+use callsheet_value::{Dialect, Dict, Value, dict};
 
 /// The plugins whose options we read, by type.
 const PLUGINS: [(&str, &[&str]); 7] = [
@@ -54,13 +54,13 @@ impl Chosen {
     }
 
     /// `dump`, for people.
-    pub fn values_as_text(&self, config: &Config) -> String {
+    pub fn values_as_text(&self, config: &Config, only_changed: bool) -> String {
         let line = |setting: &&Setting| {
             format!("{}({}) = {}\n", option_name(setting), origin(config, setting), config.value(setting.key))
         };
         let mut text: String = self.base.iter().flatten().map(line).collect();
         if self.base.is_some() {
-            text += "\nGALAXY_SERVERS:\n";
+            text += &galaxy_servers_as_text(config, only_changed);
         }
         for (family, plugins) in &self.plugins {
             if self.is_everything {
@@ -80,7 +80,7 @@ impl Chosen {
             dict! { "name" => option_name(setting), "origin" => origin(config, setting), "value" => config.value(setting.key) }.into()
         };
         let mut entries: Vec<Value> = self.base.iter().flatten().map(entry).collect();
-        entries.extend(self.base.as_ref().map(|_| dict! { "GALAXY_SERVERS" => Dict::new() }.into()));
+        entries.extend(self.base.as_ref().map(|_| dict! { "GALAXY_SERVERS" => galaxy_server_values(config) }.into()));
         for (family, plugins) in &self.plugins {
             let plugins =
                 plugins.iter().map(|(plugin, settings)| dict! { *plugin => Value::list(settings.iter().map(entry)) });
@@ -144,6 +144,29 @@ impl Chosen {
             .flat_map(|(section, keys)| [header(section)].into_iter().chain(keys.into_values()))
             .collect()
     }
+}
+
+fn galaxy_servers_as_text(config: &Config, only_changed: bool) -> String {
+    let mut text = String::from("\nGALAXY_SERVERS:\n");
+    for (index, (server, mut options)) in galaxy_servers(config).into_iter().enumerate() {
+        options.retain(|option| option.is_set || !only_changed);
+        options.sort_by_key(|option| option.name);
+        text += &format!("{}\n{server}\n{}\n", if index == 0 { "\n" } else { "" }, "=".repeat(server.len()));
+        text.extend(options.iter().map(|option| format!("{}({}) = {}\n", option.name, option.origin, option.value)));
+    }
+    text
+}
+
+/// As in Ansible, `--only-changed` leaves none of these out.
+fn galaxy_server_values(config: &Config) -> Dict {
+    let row = |it: ServerOption| (it.name, Value::list([it.name.into(), it.value, it.origin.into(), Value::None]));
+    let entry = |it: ServerOption| dict! { "name" => it.name, "origin" => it.origin, "type" => Value::None, "value" => it.value };
+    let (dialect, _) = callsheet_config::dialect(config);
+    let shown = |options: Vec<ServerOption>| match dialect {
+        Dialect::Classic => options.into_iter().map(row).collect::<Dict>().into(),
+        Dialect::Modern => Value::list(options.into_iter().map(entry)),
+    };
+    galaxy_servers(config).into_iter().map(|(server, options)| (server, shown(options))).collect()
 }
 
 fn origin(config: &Config, setting: &Setting) -> String {
