@@ -194,6 +194,43 @@ class Bridge(ProjectTest):
         out, _ = self.command(PROGRAM, "playbook", "-i", "fleet/hosts.ini", "play.yml")
         self.assertRegex(out, r"(?s)changed: .node001. => .item=utf-8.*changed: .node001. => .item=cp1252")
 
+    def test_a_loops_items_share_a_plugins_connection(self):
+        self.write(
+            "connection_plugins/counted.py",
+            """
+            from ansible.plugins.connection.local import DOCUMENTATION, Connection as Local
+
+            def note(word):
+                with open("log", "a") as log:
+                    print(word, file=log)
+
+            class Connection(Local):
+                transport = "counted"
+
+                def _connect(self):
+                    if not self._connected:
+                        note("open")
+                    return super()._connect()
+
+                def close(self):
+                    if self._connected:
+                        note("close")
+                    super().close()
+            """,
+        )
+        self.tasks(*['{raw: "echo {{ item }} >> $HOME/log", connection: counted, loop: [a, b]}'] * 2)
+        log = self.folder / "log"
+        for dialect in ("classic", "modern"):
+            self.command(PEERS / dialect / "bin/ansible-playbook", "-i", "n1,", "play.yml")
+            theirs = log.read_text().split()
+            log.unlink()
+            self.command(
+                PROGRAM, "playbook", "-i", "n1,", "play.yml", CALLSHEET_PYTHON=str(PEERS / dialect / "bin/python")
+            )
+            self.assertEqual(log.read_text().split(), theirs)
+            self.assertEqual(theirs, ["open", "a", "b", "close"] * 2)
+            log.unlink()
+
     def test_cache_connection_and_become_plugins(self):
         self.write(
             "connection_plugins/near.py",

@@ -1,12 +1,17 @@
 //! What the engine asks of Python.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use callsheet_search::Resolved;
 use callsheet_templar::{Error, Function, Kind, LookupResult, Scope};
 use callsheet_value::{Dict, Value};
+use parking_lot::Mutex;
 
 use crate::{Call, Reply, StartedPlay};
+
+/// See [`Call::bridge_state`].
+pub type BridgeState = Mutex<Option<Box<dyn Any + Send>>>;
 
 /// Runs what is not native, as the user's ansible-core would. Whatever waits should do so within [`crate::blocking`].
 pub trait Bridge: Send + Sync {

@@ -23,7 +23,7 @@ mod vars;
 
 pub use actions::controller_actions;
 pub use actions::{choices_of, describe_module, native, native_names, options_of, with_option_hint};
-pub use bridge::Bridge;
+pub use bridge::{Bridge, BridgeState};
 pub use callback_hooks::StartedPlay;
 pub use engine::{Console, Engine, Options, Parts, Unattended};
 pub use explain::{Explanation, VariableContext, templates_in};

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import importlib
 import json
 import os
@@ -90,6 +91,8 @@ def main() -> None:
         if called[0] is for_tasks:
             import_executor()
         connection = called[0].accept()[0]
+        # Otherwise each worker's collector would walk, and so copy, all that has been imported.
+        gc.freeze()
         if os.fork() == 0:
             plain.close()
             for_tasks.close()

@@ -16,6 +16,9 @@ from callsheet_bridge import adapter
 from callsheet_bridge.project import Cluster
 from callsheet_bridge.wire import Peer
 
+# The plugin's own connection, which the task's next item may use again.
+kept_connection: Any = None
+
 
 def borrow_session(peer: Peer, connection: Any) -> None:
     """Turns the real ssh or local plugin into one that asks callsheet, whose agent already runs as the right user."""
@@ -85,6 +88,8 @@ def run(
     place: dict[str, Any],
     borrows: bool,
 ) -> dict[str, Any]:
+    global kept_connection
+    adapter.divert_modules(None)
     loader = adapter.data_loader(place["folder"])
     cluster = Cluster(peer, loader)
     (delegate[1] if delegate else variables).update(connection)
@@ -105,6 +110,16 @@ def run(
             borrow_session(peer, plugin)
             lend_interpreter(peer, task)
 
-    result = adapter.execute(Host(host), task, cluster.complete(variables), PlayContext(), loader, cluster, connected)
+    earlier = None if borrows else kept_connection
+    result, used = adapter.execute(
+        Host(host), task, cluster.complete(variables), PlayContext(), loader, cluster, earlier, connected
+    )
+    if not borrows:
+        kept_connection = used
     loader.cleanup_all_tmp_files()
     return result
+
+
+def close(peer: Peer) -> None:
+    if kept_connection:
+        kept_connection.close()

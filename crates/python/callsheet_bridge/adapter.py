@@ -336,9 +336,13 @@ def execute(
     play_context: Any,
     loader: Any,
     manager: Any,
+    connection: Any,
     connected: Callable[[Any], None],
-) -> dict[str, Any]:
-    """Runs a task once, as one of Ansible's workers would. `connected` sees the connection when its options are set."""
+) -> tuple[dict[str, Any], Any]:
+    """Runs a task once, as one of Ansible's workers would, and gives its result and its connection, left open.
+
+    `connection` is that of the item before, if any. `connected` sees the connection when its options are set.
+    """
     from ansible.executor.task_executor import TaskExecutor
     from ansible.plugins import loader as plugin_loaders
 
@@ -347,6 +351,15 @@ def execute(
             names = super()._set_connection_options(*args, **options)
             connected(self._connection)
             return names
+
+        def _execute(self, *args: Any, **options: Any) -> Any:
+            nonlocal connection
+            self._connection = connection
+            try:
+                return super()._execute(*args, **options)
+            finally:
+                # The executor closes the connection that it ends with.
+                connection, self._connection = self._connection, None
 
     class Queue:
         def __getattr__(self, name: str) -> Callable[..., None]:
@@ -375,14 +388,24 @@ def execute(
         if hasattr(result, "as_result_dict"):
             # That leaves out an action's own wish to hide its result.
             result = result.as_result_dict() | ({"_ansible_no_log": True} if result.no_log else {})
-        return plain_result(result)
+        return plain_result(result), connection
 
 
-def divert_modules(run: Callable[[Any, str, dict[str, Any]], dict[str, Any] | None]) -> None:
+@functools.cache
+def usual_module_runner() -> Any:
+    from ansible.plugins.action import ActionBase
+
+    return ActionBase._execute_module
+
+
+def divert_modules(run: Callable[[Any, str, dict[str, Any]], dict[str, Any] | None] | None) -> None:
     """`run` gets an action's task, and a module's name and arguments. Without a result, Ansible runs it."""
     from ansible.plugins.action import ActionBase
 
-    usual = ActionBase._execute_module
+    usual = usual_module_runner()
+    if run is None:
+        ActionBase._execute_module = usual
+        return
 
     def execute_module(self: Any, *args: Any, **options: Any) -> Any:
         # Ansible starts no background job on a connection that always pipelines.

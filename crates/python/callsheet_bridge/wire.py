@@ -20,6 +20,16 @@ from callsheet_bridge import adapter
 Handler = Callable[[str, dict[str, Any]], Any]
 # The rest stand for bytes that are not UTF-8, and callsheet keeps them.
 OTHER_SURROGATES = re.compile(r"[\ud800-\udc7f\udd00-\udfff]")
+READERS: dict[str, Callable[[Any], Any]] = {
+    "\0trusted": adapter.trusted,
+    "\0unsafe": adapter.unsafe,
+    "\0undefined": adapter.undefined,
+    "\0omit": lambda _: adapter.omit(),
+    "\0pairs": dict,
+    "\0tuple": tuple,
+    "\0bytes": base64.b64decode,
+    "\0moment": lambda text: (datetime.datetime if len(text) > 10 else datetime.date).fromisoformat(text),
+}
 
 
 class View(Mapping[Any, Any]):
@@ -81,18 +91,9 @@ class Peer:
         if len(fields) != 1:
             return fields
         ((tag, value),) = fields.items()
-        readers: dict[str, Callable[[Any], Any]] = {
-            "\0trusted": adapter.trusted,
-            "\0unsafe": adapter.unsafe,
-            "\0undefined": adapter.undefined,
-            "\0omit": lambda _: adapter.omit(),
-            "\0pairs": dict,
-            "\0tuple": tuple,
-            "\0bytes": base64.b64decode,
-            "\0moment": (datetime.datetime if len(str(value)) > 10 else datetime.date).fromisoformat,
-            "\0view": lambda handle: View(self, handle),
-        } if tag.startswith("\0") else {}  # fmt: skip
-        return readers[tag](value) if readers else fields
+        if tag == "\0view":
+            return View(self, value)
+        return READERS[tag](value) if tag.startswith("\0") else fields
 
     def send(self, message: dict[str, Any]) -> None:
         self.stream.write(json.dumps(message).encode() + b"\n")

@@ -11,7 +11,30 @@ use callsheet_templar::{Error, ErrorKind};
 use callsheet_value::{Dialect, Dict, Holds, Str, Trust, Value, dict, json};
 
 use crate::codec::{Codec, about_hosts, stored_variables};
+use crate::worker::{Worker, no_questions};
 use crate::{Python, output};
+
+/// How long a connection plugin may take to close.
+const CLOSE_LIMIT: Duration = Duration::from_secs(30);
+
+/// As in Ansible, one process runs all of a task's items and retries on a host, and they share its connection.
+struct TaskWorker {
+    worker: Worker,
+    /// Whether a plugin has made a connection of its own.
+    has_connection: bool,
+}
+
+impl Drop for TaskWorker {
+    fn drop(&mut self) {
+        if self.has_connection && !self.worker.is_broken() {
+            let close =
+                || self.worker.ask("actions.close", Dict::new(), &Codec::default(), Some(CLOSE_LIMIT), &no_questions);
+            if let Err(error) = blocking(close) {
+                tracing::debug!(error = error.message(), "a connection plugin did not close");
+            }
+        }
+    }
+}
 
 impl Python {
     pub(crate) fn run_task(&self, call: &Call<'_>, action: &Resolved, args: Dict, why: &str) -> Result<Reply, Error> {
@@ -24,7 +47,12 @@ impl Python {
         }
         borrows = borrows && !matches!(call.send(native(call, "ping", Dict::new())?)?, Err(LinkError::NoAgent(_)));
         call.take_slot()?;
-        let worker = blocking(|| self.task_worker(why))?;
+        let kept = call.bridge_state().lock().take().and_then(|state| state.downcast::<TaskWorker>().ok());
+        let mut kept = match kept {
+            Some(kept) => kept,
+            None => Box::new(TaskWorker { worker: blocking(|| self.task_worker(why))?, has_connection: false }),
+        };
+        kept.has_connection |= !borrows;
         self.warn_of_dialect(call.engine());
         let codec = Codec::default();
         let limit = (call.mode.timeout_seconds > 0).then(|| Duration::from_secs(call.mode.timeout_seconds));
@@ -33,7 +61,11 @@ impl Python {
             "module" => self.file_module(call, arguments),
             _ => on_host(call, question, arguments),
         };
-        match blocking(|| worker.ask("actions.run", description, &codec, limit, &answerer)) {
+        let answer = blocking(|| kept.worker.ask("actions.run", description, &codec, limit, &answerer));
+        if !kept.worker.is_broken() {
+            *call.bridge_state().lock() = Some(kept);
+        }
+        match answer {
             Ok(result) => {
                 let shown = result
                     .as_dict()

@@ -29,7 +29,6 @@ pub(crate) struct Worker {
     pid: Option<Pid>,
     zygote: Arc<Zygote>,
     homes: Vec<PathBuf>,
-    /// Whether it died or was killed.
     broken: std::cell::Cell<bool>,
 }
 
@@ -96,7 +95,7 @@ impl Python {
         let worker = kept.map_or_else(|| self.fresh_worker(why), Ok)?;
         let answer = worker.ask(operation, arguments, codec, self.plugin_limit(), answerer);
         let mut idle = self.idle.lock();
-        if self.shortcuts && idle.len() < MAX_IDLE && !worker.broken.get() {
+        if self.shortcuts && idle.len() < MAX_IDLE && !worker.is_broken() {
             idle.push(worker);
         }
         answer
@@ -104,6 +103,11 @@ impl Python {
 }
 
 impl Worker {
+    /// Whether it died or was killed.
+    pub fn is_broken(&self) -> bool {
+        self.broken.get()
+    }
+
     /// Past `limit` the worker is killed, and the error is of the kind `Limit`.
     pub fn ask(
         &self,

@@ -166,7 +166,8 @@ impl Dialer {
         match self.processes.spawn(command, held) {
             Ok(process) => Ok(process),
             Err(_) if self.processes.is_closed() => Err(stopped()),
-            Err(error) => Err(LinkError::Unreachable(format!("Cannot run {program}: {error}"))),
+            // As in Ansible, a fault of the controller's fails the task, and says nothing of the host.
+            Err(error) => Err(LinkError::Failed(format!("Cannot run {program}: {error}"))),
         }
     }
 

@@ -19,6 +19,7 @@ use super::reply::is_set;
 use super::{Interpreter, Plan, Reply, Step, omit};
 use crate::Engine;
 use crate::actions::ActionSpec;
+use crate::bridge::BridgeState;
 use crate::files::Offered;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -72,6 +73,11 @@ impl Call<'_> {
 
     pub fn delegate(&self) -> Option<&Delegate> {
         self.delegate.as_ref()
+    }
+
+    /// What the bridge leaves here is there for the task's next item or retry on this host, and dropped after the last.
+    pub fn bridge_state(&self) -> &BridgeState {
+        &self.target.held.by_bridge
     }
 
     /// The variables that decide the connection: the delegate's, if there is one.

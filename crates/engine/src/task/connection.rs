@@ -12,6 +12,7 @@ use callsheet_value::{Dialect, Dict, Str, Value, dict};
 use super::step::{invalid, keyword};
 use super::{Step, flag};
 use crate::Options;
+use crate::bridge::BridgeState;
 use crate::slots::Slot;
 use crate::vars::TaskVars;
 
@@ -40,8 +41,15 @@ pub(crate) struct TargetHost {
     pub overlay: Dict,
     /// The present item's index, and all the items of its loop.
     pub item: Option<(usize, callsheet_value::List)>,
-    /// Once taken, it is held through all of the task's items and retries on its host, as Ansible holds a fork.
-    pub slot: Arc<OnceLock<Slot>>,
+    pub held: Arc<Held>,
+}
+
+/// What a task keeps through all of its items and retries on one host, as Ansible keeps a fork.
+#[derive(Default)]
+pub(crate) struct Held {
+    /// First, so that a Python connection closes before the slot is freed.
+    pub by_bridge: BridgeState,
+    pub slot: OnceLock<Slot>,
 }
 
 pub(crate) struct Route {

@@ -57,14 +57,18 @@ impl Step {
         let mut scope = own.scope.clone();
         // It is rendered before the task runs, so it can't read the task's own result.
         flag(&scope, &task.context, Keyword::IgnoreErrors)?;
-        let seconds = |field, value| Ok::<_, Error>(number(&scope, field, value)?.map(|seconds| seconds as u64));
+        let timeout = number(&scope, "timeout", keyword(&scope, &task.context, Keyword::Timeout)?.as_ref())?;
+        if let (Some(timeout), Some(max)) = (timeout, self.engine.rules.max_timeout)
+            && !(0.0..=max).contains(&timeout)
+        {
+            return Err(Error::new(format!("Timeout {timeout} is invalid, it must be between 0 and {max}.")));
+        }
         let mode = Mode {
             check: flag(&scope, &task.context, Keyword::CheckMode)?.unwrap_or(options.check),
             diff: flag(&scope, &task.context, Keyword::Diff)?.unwrap_or(options.diff),
             no_log: self.hides(&scope)?,
-            timeout_seconds: seconds("timeout", keyword(&scope, &task.context, Keyword::Timeout)?.as_ref())?
-                .unwrap_or(self.engine.defaults.task_timeout),
-            async_seconds: seconds("async", task.async_limit.as_ref())?.unwrap_or(0),
+            timeout_seconds: timeout.map_or(self.engine.defaults.task_timeout, |seconds| seconds as u64),
+            async_seconds: number(&scope, "async", task.async_limit.as_ref())?.unwrap_or(0.0) as u64,
         };
         let item = own.item.clone();
         let (mut target, mut delegate, mut facts_for, mut moves_facts) = (own, None, None, false);
@@ -141,7 +145,7 @@ impl Step {
         overlay.insert("inventory_hostname", &own.name);
         let scope = self.layers.scope(&self.engine, variables.clone());
         let scope = scope.watched_by(own.scope.lookahead().cloned()).with(overlay.clone());
-        Ok((TargetHost { name, variables, scope, overlay, item: None, slot: own.slot.clone() }, id))
+        Ok((TargetHost { name, variables, scope, overlay, item: None, held: own.held.clone() }, id))
     }
 
     fn arguments(&self, scope: &Scope, action: &Resolved) -> Result<Dict, Error> {

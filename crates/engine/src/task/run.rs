@@ -45,7 +45,7 @@ impl Step {
         let scope =
             self.layers.scope(&self.engine, variables.clone()).for_task(name.clone(), self.written_name.clone());
         let scope = if self.assigned.is_empty() { scope } else { scope.with(self.assigned.clone()) };
-        Ok(TargetHost { name, item: None, variables, scope, overlay: self.assigned.clone(), slot: Arc::default() })
+        Ok(TargetHost { name, item: None, variables, scope, overlay: self.assigned.clone(), held: Arc::default() })
     }
 
     pub fn run(&self, host: HostId) -> Result<TaskResult, Diagnostic> {

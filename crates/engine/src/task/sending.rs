@@ -99,7 +99,7 @@ impl Call<'_> {
     }
 
     fn has_slot(&self) -> bool {
-        !self.step.needs_slots || self.target.slot.get().is_some()
+        !self.step.needs_slots || self.target.held.slot.get().is_some()
     }
 
     /// Waits until this task may disturb its host. See [`crate::slots`].
@@ -108,7 +108,7 @@ impl Call<'_> {
         let Some(slots) = engine.slots.as_ref().filter(|_| !self.has_slot()) else { return Ok(()) };
         let recorder = engine.recorder().filter(|_| slots.is_full());
         recorder.inspect(|recorder| recorder.waits_for_slot(self.host_name()));
-        self.target.slot.get_or_init(|| slots.take());
+        self.target.held.slot.get_or_init(|| slots.take());
         if engine.is_interrupted() {
             return Err(Error::new("the run was interrupted before this task started"));
         }
@@ -149,7 +149,7 @@ impl Call<'_> {
     fn waiting<T>(&self, endpoint: &Endpoint, wait: impl FnOnce() -> T) -> T {
         let is_shared = self.delegate.is_some() || *endpoint.login == Login::Local;
         // Those that hold slots are few, and must not wait behind those that may come to want one.
-        let is_bounded = is_shared && self.target.slot.get().is_none();
+        let is_bounded = is_shared && self.target.held.slot.get().is_none();
         blocking(|| if is_bounded { self.engine().aimed_at(&endpoint.login, wait) } else { wait() })
     }
 
