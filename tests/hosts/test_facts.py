@@ -32,10 +32,14 @@ SYSTEMS = [
     os_release(NAME="openEuler", ID="openEuler", VERSION="22.03 (LTS-SP3)", VERSION_ID="22.03")
     | {"openEuler-release": "openEuler release 22.03 (LTS-SP3)"},
     os_release(NAME="Kylin Linux Advanced Server", ID="kylin", VERSION="V10 (Lance)", VERSION_ID="V10"),
-    os_release(NAME="Amazon Linux", ID="amzn", VERSION="2", VERSION_ID="2"),
+    os_release(NAME="Amazon Linux", ID="amzn", VERSION="2", VERSION_ID="2", PRETTY_NAME="Amazon Linux 2"),
     os_release(NAME="SLES", ID="sles", PRETTY_NAME="SUSE Linux Enterprise Server 15 SP5", VERSION_ID="15.5"),
     os_release(NAME="openSUSE Leap", ID="opensuse-leap", VERSION="15.6", VERSION_ID="15.6"),
     os_release(NAME="Ubuntu", ID="ubuntu", ID_LIKE="debian", VERSION_ID="24.04", VERSION_CODENAME="noble"),
+    os_release(NAME="Arch Linux", ID="arch") | {"arch-release": ""},
+    os_release(NAME="Alpine Linux", ID="alpine", VERSION_ID="3.20.3") | {"alpine-release": "3.20.3"},
+    os_release(NAME="NixOS", ID="nixos", VERSION="24.05 (Uakari)", VERSION_ID="24.05", VERSION_CODENAME="uakari"),
+    {},
 ]
 
 

@@ -1,70 +1,59 @@
 //! Which Linux this is, by its release files, under the names that Ansible gives.
+//!
+//! Ansible has rules of its own for many systems. Those that have not been compared with it go to Python.
 
 use super::{Probe, field};
 use crate::disk::{names, read_trimmed};
 use crate::prelude::*;
 
-const FAMILIES: [(&str, &str); 7] = [
+const FAMILIES: [(&str, &str); 5] = [
     (
         "RedHat",
         "RedHat|RHEL|Fedora|CentOS|Scientific|SLC|Ascendos|CloudLinux|PSBM|OracleLinux|OVS|OEL|Amazon|Amzn|Virtuozzo|\
-         XenServer|Alibaba|EulerOS|openEuler|AlmaLinux|Rocky|TencentOS|EuroLinux|Kylin Linux Advanced Server|MIRACLE",
+         XenServer|Alibaba|EulerOS|openEuler|AlmaLinux|Rocky|EuroLinux|Kylin Linux Advanced Server|MIRACLE",
     ),
-    (
-        "Debian",
-        "Debian|Ubuntu|Raspbian|Neon|KDE neon|Linux Mint|SteamOS|Devuan|Kali|Cumulus Linux|Pop!_OS|Parrot|\
-         Pardus GNU/Linux|Uos|Deepin|OSMC",
-    ),
-    (
-        "Suse",
-        "SuSE|SLES|SLED|openSUSE|openSUSE Tumbleweed|SLES_SAP|SUSE_LINUX|openSUSE Leap|ALP-Dolomite|SL-Micro|\
-         openSUSE MicroOS",
-    ),
+    ("Debian", "Debian|Ubuntu|Neon|KDE neon|Linux Mint|Pop!_OS|Pardus GNU/Linux|OSMC"),
+    ("Suse", "SLES|SLED|openSUSE Leap"),
     ("Archlinux", "Archlinux|Antergos|Manjaro"),
-    ("Mandrake", "Mandrake|Mandriva"),
     ("Gentoo", "Gentoo|Funtoo"),
-    ("ClearLinux", "Clear Linux OS|Clear Linux Mix"),
 ];
 
-/// Debian's relatives by a word in `os-release`, in the order in which they are tried.
-const DEBIANS: [(&str, &str); 9] = [
-    ("Debian", "Debian"),
-    ("Raspbian", "Debian"),
-    ("Ubuntu", "Ubuntu"),
-    ("SteamOS", "SteamOS"),
-    ("Kali", "Kali"),
-    ("Parrot", "Parrot"),
-    ("Devuan", "Devuan"),
-    ("Cumulus", "Cumulus Linux"),
-    ("Mint", "Linux Mint"),
-];
+/// Files in `/etc`, and words in the release files, that mark a system as one for Python.
+const OTHER_FILES: &str = "altlinux-release coreos gentoo-release openwrt_release slackware-version \
+    sourcemage-release vmware-release";
+const OTHER_WORDS: &str = "clear linux|cumulus|deepin|devuan|flatcar|kali|lmde|mandr|omnios|parrot|steamos|tencent|\
+    univention|uos";
 
-struct Release<'a> {
-    root: &'a Path,
+/// A distribution's name, and the variety and file that told it.
+struct Identity<'a> {
+    name: &'a str,
+    variety: &'static str,
+    file: &'static str,
+}
+
+struct Release {
     os_release: String,
+}
+
+fn file(name: &str) -> Option<String> {
+    read_trimmed(Path::new("/etc").join(name))
 }
 
 fn setting<'a>(text: &'a str, name: &str) -> Option<&'a str> {
     field(text, name, '=').map(|value| value.trim_matches(['"', '\''])).filter(|value| !value.is_empty())
 }
 
-fn capitalized(word: &str) -> String {
-    word.chars().take(1).flat_map(char::to_uppercase).chain(word.chars().skip(1).flat_map(char::to_lowercase)).collect()
+fn first_word(text: &str) -> &str {
+    text.split_whitespace().next().unwrap_or_default()
 }
 
 fn in_brackets(text: &str) -> Option<&str> {
     Some(text.split_once('(')?.1.split_once(')')?.0)
 }
 
-impl<'a> Release<'a> {
-    fn read(root: &'a Path) -> Self {
-        let os_release =
-            read_trimmed(root.join("etc/os-release")).or_else(|| read_trimmed(root.join("usr/lib/os-release")));
-        Self { root, os_release: os_release.unwrap_or_default() }
-    }
-
-    fn file(&self, name: &str) -> Option<String> {
-        read_trimmed(self.root.join("etc").join(name))
+impl Release {
+    fn read() -> Self {
+        Self { os_release: file("os-release").unwrap_or_default() }
     }
 
     fn get(&self, name: &str) -> Option<&str> {
@@ -73,98 +62,145 @@ impl<'a> Release<'a> {
 
     /// A line such as `Rocky Linux release 9.4 (Blue Onyx)`, from after the word `release`.
     fn banner(&self) -> Option<String> {
-        let files = names(self.root.join("etc")).into_iter().filter(|name| name.ends_with("-release"));
+        let files = names("/etc").into_iter().filter(|name| name.ends_with("-release"));
         let mut files = files.filter(|name| !["os-release", "lsb-release", "system-release"].contains(&&**name));
-        files.find_map(|name| Some(self.file(&name)?.lines().next()?.split_once(" release ")?.1.to_owned()))
+        files.find_map(|name| Some(file(&name)?.lines().next()?.split_once(" release ")?.1.to_owned()))
     }
 
     fn version(&self) -> Option<String> {
-        let banner = || self.banner()?.split(' ').next().map(str::to_owned);
         let stated = self.get("VERSION_ID").map(str::to_owned);
-        match self.get("ID") {
-            Some("debian") => self.file("debian_version").filter(|v| v.starts_with(char::is_numeric)).or(stated),
-            Some("centos") => banner().map(|full| full.split('.').take(2).collect::<Vec<_>>().join(".")).or(stated),
-            _ => stated.or_else(banner),
-        }
+        let exact = match self.get("ID")? {
+            "debian" => file("debian_version").filter(|text| text.starts_with(char::is_numeric)),
+            "centos" => self.banner().map(|text| first_word(&text).split('.').take(2).collect::<Vec<_>>().join(".")),
+            "alpine" => file("alpine-release"),
+            "arch" if stated.is_none() => return Some("NA".into()),
+            _ => None,
+        };
+        stated.map(|stated| exact.unwrap_or(stated))
     }
 
-    fn codename(&self) -> Option<String> {
-        let described = || in_brackets(self.get("VERSION")?).filter(|name| !name.contains(char::is_numeric));
+    fn codename(&self, host: &Host) -> Option<String> {
+        let described = self.get("VERSION").unwrap_or_default();
         // Fedora states an empty one.
         let stated = field(&self.os_release, "VERSION_CODENAME", '=').map(|name| name.trim_matches('"'));
-        let stated = stated.or(self.get("UBUNTU_CODENAME")).or_else(described);
-        stated.map(str::to_owned).or_else(|| in_brackets(&self.banner()?).map(str::to_owned))
+        let bracketed = in_brackets(described).filter(|name| !name.contains(char::is_numeric));
+        match stated.or(self.get("UBUNTU_CODENAME")).or(bracketed) {
+            Some(name) => Some(name.into()),
+            // Ansible would take it from after the comma, or ask the program.
+            None if described.contains(',') || host.program("lsb_release").is_some() => None,
+            None => Some(self.banner().as_deref().and_then(in_brackets).unwrap_or("NA").into()),
+        }
     }
 
-    /// The distribution's name, and the variety and file that told it.
-    fn identify(&self) -> Option<(String, &'static str, &'static str)> {
-        let first_word = |text: &str| text.split_whitespace().next().unwrap_or_default().to_owned();
-        let (text, name) = (&self.os_release, self.get("NAME"));
-        if self.file("oracle-release").is_some_and(|text| text.contains("Oracle Linux")) {
-            return Some(("OracleLinux".into(), "OracleLinux", "oracle-release"));
-        }
-        if self.file("centos-release").is_some_and(|text| text.contains("CentOS Stream")) {
-            return Some(("CentOS".into(), "CentOS", "centos-release"));
-        }
-        if let Some(text) = self.file("redhat-release") {
-            let name = if text.contains("Red Hat") { "RedHat".into() } else { first_word(&text) };
-            return Some((name, "RedHat", "redhat-release"));
-        }
-        if self.file("alpine-release").is_some() {
-            return Some(("Alpine".into(), "Alpine", "alpine-release"));
-        }
-        if self.root.join("etc/arch-release").exists() || text.contains("Arch Linux") {
-            return Some(("Archlinux".into(), "Archlinux", "arch-release"));
-        }
-        let (name, variety) = match DEBIANS.iter().find(|(word, _)| text.contains(word)) {
-            _ if text.contains("Amazon") => ("Amazon", "Amazon"),
-            _ if text.to_lowercase().contains("suse") => {
-                let product = fs::read_link(self.root.join("etc/products.d/baseproduct")).unwrap_or_default();
-                (if product.ends_with("SLES_SAP.prod") { "SLES_SAP" } else { name? }, "SUSE")
-            }
-            Some((_, name)) => (*name, "Debian"),
-            None => (name?, "NA"),
+    fn is_for_python(&self) -> bool {
+        let text = format!("{}\n{}", self.os_release, file("lsb-release").unwrap_or_default()).to_lowercase();
+        OTHER_FILES.split(' ').any(|name| Path::new("/etc").join(name).exists())
+            || OTHER_WORDS.split('|').any(|word| text.contains(word))
+    }
+
+    /// `red_hat` is the text of `redhat-release`.
+    fn identify<'a>(&'a self, red_hat: Option<&'a str>) -> Option<Identity<'a>> {
+        let (text, id, name) = (&self.os_release, self.get("ID")?, self.get("NAME")?);
+        let says = |name: &str, words: &str| file(name).is_some_and(|text| text.contains(words));
+        let has = |name: &str| Path::new("/etc").join(name).exists();
+        let is_for_sap = || {
+            let product = fs::read_link("/etc/products.d/baseproduct").unwrap_or_default();
+            product.to_text().contains("SAP") || self.get("VARIANT_ID").is_some_and(|variant| variant != "server")
         };
-        Some((name.into(), variety, "os-release"))
+        let (name, variety, file) = match (id, red_hat) {
+            _ if self.is_for_python() => return None,
+            _ if says("oracle-release", "Oracle Linux") => ("OracleLinux", "OracleLinux", "oracle-release"),
+            _ if says("centos-release", "CentOS Stream") => ("CentOS", "CentOS", "centos-release"),
+            (_, Some(text)) if text.contains("Red Hat") => ("RedHat", "RedHat", "redhat-release"),
+            (_, Some(text)) => (first_word(text), "RedHat", "redhat-release"),
+            ("amzn", _) => ("Amazon", "Amazon", "os-release"),
+            ("alpine", _) if has("alpine-release") => ("Alpine", "Alpine", "alpine-release"),
+            _ if has("arch-release") => ("Archlinux", "Archlinux", "arch-release"),
+            ("sles" | "sled" | "opensuse-leap", _) if !is_for_sap() => (name, "SUSE", "os-release"),
+            _ if text.to_lowercase().contains("suse") => return None,
+            _ if text.contains("Amazon") || text.contains("Arch Linux") => return None,
+            ("debian" | "raspbian", _) if text.contains("Debian") || text.contains("Raspbian") => {
+                ("Debian", "Debian", "os-release")
+            }
+            _ if text.contains("Debian") || text.contains("Raspbian") => return None,
+            _ if text.contains("Ubuntu") => ("Ubuntu", "Debian", "os-release"),
+            ("linuxmint", _) => ("Linux Mint", "Debian", "os-release"),
+            _ if text.contains("Mint") || ["Debian", "Ubuntu"].iter().any(|word| says("lsb-release", word)) => {
+                return None;
+            }
+            _ => (name, "NA", "os-release"),
+        };
+        Some(Identity { name, variety, file })
+    }
+
+    fn facts(&self, host: &Host) -> Option<Json> {
+        let red_hat = file("redhat-release");
+        let (Identity { name, variety, file: path }, version) = (self.identify(red_hat.as_deref())?, self.version()?);
+        let part = |version: &str, number| version.split('.').nth(number).map(str::to_owned);
+        let release = match variety {
+            "CentOS" => "Stream".into(),
+            "SUSE" if part(&version, 2).is_some() => return None,
+            "SUSE" => part(&version, 1).unwrap_or("0".into()),
+            _ => match self.get("PRETTY_NAME").and_then(in_brackets) {
+                Some(codename) if name == "Debian" => codename.into(),
+                _ => self.codename(host)?,
+            },
+        };
+        let family = FAMILIES.iter().find(|(_, members)| members.split('|').any(|member| member == name));
+        let minor = match name {
+            "Debian" => file("debian_version").and_then(|version| part(&version, 1)),
+            "Amazon" => part(&version, 1).or(Some("NA".into())),
+            _ => None,
+        };
+        let searched = match name {
+            "OracleLinux" => Some("Oracle Linux"),
+            "RedHat" => Some("Red Hat"),
+            _ => None,
+        };
+        let mut facts = object(json!({
+            "distribution": name,
+            "distribution_version": version,
+            "distribution_major_version": part(&version, 0),
+            "distribution_minor_version": minor,
+            "distribution_release": release,
+            "distribution_file_search_string": searched,
+            "distribution_file_path": format!("/etc/{path}"),
+            "distribution_file_variety": variety,
+            // That file counts even when it is empty, so Ansible does not read it.
+            "distribution_file_parsed": (path != "arch-release").then_some(true),
+            "os_family": family.map_or(name, |(family, _)| family),
+        }));
+        facts.retain(|_, value| !value.is_null());
+        Some(facts.into())
     }
 }
 
-pub(crate) fn facts(root: &Path) -> Json {
-    let release = Release::read(root);
-    let version = release.version().unwrap_or_else(|| "NA".into());
-    let (major, minor) = (version.split('.').next(), version.split('.').nth(1));
-    let mut facts = json!({
-        "distribution": release.get("ID").map_or("OtherLinux".into(), capitalized),
-        "distribution_version": version,
-        "distribution_major_version": major,
-        "distribution_release": release.codename().unwrap_or_else(|| "NA".into()),
-    });
-    if let Some((name, variety, file)) = release.identify() {
-        match (variety, &*name) {
-            ("CentOS", _) => facts["distribution_release"] = "Stream".into(),
-            ("SUSE", _) if minor.is_some() || name.starts_with("SLE") => {
-                facts["distribution_release"] = minor.unwrap_or("0").into();
-            }
-            (_, "Debian" | "Amazon") if minor.is_some() => facts["distribution_minor_version"] = minor.into(),
-            ("OracleLinux", _) => facts["distribution_file_search_string"] = "Oracle Linux".into(),
-            (_, "RedHat") => facts["distribution_file_search_string"] = "Red Hat".into(),
-            _ => {}
-        }
-        facts["distribution"] = name.into();
-        facts["distribution_file_path"] = format!("/etc/{file}").into();
-        facts["distribution_file_variety"] = variety.into();
-        facts["distribution_file_parsed"] = true.into();
+/// As in the smallest containers.
+fn is_unnamed(host: &Host) -> bool {
+    let is_sign = |name: &String| name.ends_with("release") || name.ends_with("version") || name == "coreos";
+    !names("/etc").iter().chain(&names("/usr/lib")).any(is_sign) && host.program("lsb_release").is_none()
+}
+
+pub(crate) fn facts(host: &Host) -> Result<Json> {
+    let release = Release::read();
+    if release.os_release.is_empty() && is_unnamed(host) {
+        return Ok(json!({
+            "distribution": "OtherLinux",
+            "distribution_version": "NA",
+            "distribution_major_version": "NA",
+            "distribution_release": "NA",
+            "os_family": "OtherLinux",
+        }));
     }
-    let family = FAMILIES.iter().find(|(_, members)| members.split('|').any(|member| facts["distribution"] == member));
-    facts["os_family"] = family.map_or_else(|| facts["distribution"].clone(), |(family, _)| json!(family));
-    facts
+    let name = release.get("PRETTY_NAME").or(release.get("NAME")).unwrap_or("a system without /etc/os-release");
+    release.facts(host).ok_or_else(|| Failure::unsupported(format!("the facts of {name}")))
 }
 
 pub(super) fn lsb(probe: &Probe) -> Json {
     const KEYS: [&str; 4] = ["id", "release", "description", "codename"];
-    let (release, has_program) = (Release::read(Path::new("/")), probe.host.program("lsb_release").is_some());
+    let (release, has_program) = (Release::read(), probe.host.program("lsb_release").is_some());
     let owned = |value: Option<&str>| value.map(str::to_owned);
-    let values = match release.file("lsb-release").filter(|text| text.contains("DISTRIB_ID")) {
+    let values = match file("lsb-release").filter(|text| text.contains("DISTRIB_ID")) {
         Some(text) => KEYS.map(|key| owned(setting(&text, &format!("DISTRIB_{}", key.to_uppercase())))),
         // Debian's program is a script that only repeats `os-release`.
         None if has_program && release.get("ID") == Some("debian") && release.get("VERSION_ID").is_some() => {

@@ -4,27 +4,41 @@ use super::{Probe, distribution};
 use crate::disk::{read_trimmed, resolve};
 use crate::prelude::*;
 
-pub(crate) fn packages() -> &'static str {
-    const PROGRAMS: [(&str, &str); 10] = [
-        ("/usr/bin/dnf", "dnf"),
-        ("/usr/bin/microdnf", "dnf"),
-        ("/usr/bin/dnf5", "dnf5"),
-        ("/usr/bin/yum", "yum"),
-        ("/usr/bin/zypper", "zypper"),
-        ("/usr/bin/apt-get", "apt"),
-        ("/usr/bin/pacman", "pacman"),
-        ("/sbin/apk", "apk"),
-        ("/usr/bin/emerge", "portage"),
-        ("/usr/bin/xbps-install", "xbps"),
-    ];
-    let found = PROGRAMS.into_iter().find(|(path, _)| Path::new(path).exists());
-    match (distribution::facts(Path::new("/"))["os_family"].as_str(), found) {
-        (Some("Debian"), _) => "apt",
-        (Some("RedHat"), _) if Path::new("/run/ostree-booted").exists() => "atomic_container",
-        (Some("Suse"), Some(_)) if Path::new("/usr/bin/zypper").exists() => "zypper",
-        (_, Some((path, _))) if resolve(Path::new(path)).ends_with("dnf5") => "dnf5",
-        (_, found) => found.map_or("unknown", |(_, name)| name),
-    }
+/// Each package manager by the program that shows it.
+const PROGRAMS: [(&str, &str); 7] = [
+    ("/usr/bin/apt-get", "apt"),
+    ("/usr/bin/zypper", "zypper"),
+    ("/usr/bin/pacman", "pacman"),
+    ("/sbin/apk", "apk"),
+    ("/usr/bin/xbps-install", "xbps"),
+    ("/usr/bin/yum", "dnf"),
+    ("/usr/bin/dnf-3", "dnf"),
+];
+/// The programs of the others that Ansible knows on Linux.
+const OTHER_PROGRAMS: &str = "/bin/opkg /usr/bin/dnf5 /usr/bin/emerge /usr/bin/pkg /usr/bin/rpm-ostree \
+    /usr/bin/swupd /usr/local/bin/brew /usr/pkg/bin/pkgin /usr/sbin/pkg /usr/sbin/sorcery /usr/sbin/urpmi";
+
+/// Outside the two large families, a host with several managers goes to Python, which knows their precedence.
+pub(crate) fn packages(host: &Host) -> Result<&'static str> {
+    let exists = |path: &str| Path::new(path).exists();
+    let mut found: Vec<_> = PROGRAMS.into_iter().filter(|(path, _)| exists(path)).map(|(_, name)| name).collect();
+    found.dedup();
+    let is_from_rpm = || {
+        let query = ["-q", "--whatprovides", "/usr/bin/apt-get"];
+        host.tool("/usr/bin/rpm").is_ok_and(|rpm| rpm.args(query).succeed().is_ok())
+    };
+    Ok(match distribution::facts(host)?["os_family"].as_str() {
+        Some("Debian") => "apt",
+        Some("RedHat") if exists("/run/ostree-booted") => "atomic_container",
+        Some("RedHat") => match ["/usr/bin/dnf", "/usr/bin/microdnf"].into_iter().find(|path| exists(path)) {
+            Some(path) if resolve(Path::new(path)) == Path::new("/usr/bin/dnf5") => "dnf5",
+            Some(_) => "dnf",
+            None => "unknown",
+        },
+        _ if found.len() > 1 || OTHER_PROGRAMS.split(' ').any(exists) => fall_back!("this host's package manager"),
+        _ if found == ["apt"] && is_from_rpm() => "apt_rpm",
+        _ => found.first().unwrap_or(&"unknown"),
+    })
 }
 
 pub(crate) fn booted_with_systemd(host: &Host) -> bool {

@@ -44,6 +44,9 @@ pub(crate) struct Setup {
 struct Probe<'a> {
     host: &'a Host<'a>,
     args: &'a Setup,
+    /// These two may send the task to Python, so they are found before any collector runs a program.
+    distribution: Option<Json>,
+    package_manager: Option<&'static str>,
 }
 
 impl Probe<'_> {
@@ -96,14 +99,14 @@ const COLLECTORS: &[Collector] = &[
         "distribution",
         "distribution_version distribution_release distribution_major_version os_family",
         "",
-        |_| distribution::facts(Path::new("/")),
+        |probe| json!(probe.distribution),
     ),
     minimal("lsb", "", "", distribution::lsb),
     minimal("selinux", "", "", security::selinux),
     minimal("apparmor", "", "", security::apparmor),
     minimal("fips", "", "", security::fips),
     minimal("caps", "system_capabilities system_capabilities_enforced", "", security::capabilities),
-    minimal("pkg_mgr", "", "distribution", |_| json!({"pkg_mgr": managers::packages()})),
+    minimal("pkg_mgr", "", "distribution", |probe| json!({"pkg_mgr": probe.package_manager})),
     minimal("service_mgr", "", "platform distribution", |probe| json!({"service_mgr": managers::services(probe.host)})),
     minimal("cmdline", "", "", platform::kernel_arguments),
     minimal("date_time", "", "", platform::date_time),
@@ -176,9 +179,16 @@ impl Module for Setup {
     const GIVES_FACTS: bool = true;
 
     fn plan<'a>(&'a self, host: &'a Host, _: &mut Plan<'a>) -> Result<()> {
-        let probe = Probe { host, args: self };
+        let collectors = select(&self.gather_subset)?;
+        let wants = |name| collectors.iter().any(|collector| collector.name == name);
+        let probe = Probe {
+            host,
+            args: self,
+            distribution: wants("distribution").then(|| distribution::facts(host)).transpose()?,
+            package_manager: wants("pkg_mgr").then(|| managers::packages(host)).transpose()?,
+        };
         let mut facts = Map::new();
-        for collector in select(&self.gather_subset)? {
+        for collector in collectors {
             let prefix = if matches!(collector.name, "facter" | "ohai") { collector.name } else { "ansible" };
             let collected = object((collector.collect)(&probe)).into_iter();
             facts.extend(collected.map(|(name, value)| (format!("{prefix}_{}", name.replace('-', "_")), value)));

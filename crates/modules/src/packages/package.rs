@@ -20,7 +20,7 @@ impl Module for Package {
     const SLOT: SlotUse = SlotUse::ToChange;
 
     fn plan<'a>(&'a self, host: &'a Host, _: &mut Plan<'a>) -> Result<()> {
-        let manager = if self.manager == "auto" { managers::packages() } else { &self.manager };
+        let manager = if self.manager == "auto" { managers::packages(host)? } else { &self.manager };
         if manager == "unknown" {
             bail!("Could not detect a package manager. Try using the \"use\" option.");
         }
