@@ -1,12 +1,11 @@
 """On a real host, our facts equal Ansible's key by key, volatile values aside."""
 
-from scenarios import Scenario, callsheet, once, reference, run, sh
+from scenarios import Scenario, callsheet, once, program, reference, run, sh
 
 # These change from moment to moment, or from one fresh host to the next. Only their shape is compared.
 VOLATILE = "date_time loadavg uptime_seconds memfree_mb swapfree_mb memory_mb mounts ssh_host_key".split()
-UNORDERED = (
-    "interfaces virtualization_tech_guest virtualization_tech_host all_ipv4_addresses all_ipv6_addresses".split()
-)
+# Ansible gives these as sets.
+UNORDERED = ["interfaces", "virtualization_tech_guest", "virtualization_tech_host"]
 
 
 def os_release(**settings):
@@ -57,7 +56,9 @@ def shape(value):
 
 def steady(facts):
     facts = {name.removeprefix("ansible_"): value for name, value in facts.items()}
-    facts["mount_points"] = sorted((mount["mount"], mount["device"], mount["fstype"]) for mount in facts["mounts"])
+    described = ("mount", "device", "fstype", "options", "uuid")
+    facts["mount_points"] = sorted([mount[key] for key in described] for mount in facts["mounts"])
+    facts["disk_order"] = [[name, *disk["partitions"]] for name, disk in facts["devices"].items()]
     facts["env"] = {name: facts["env"].get(name) for name in ("HOME", "USER", "PATH", "SHELL")}
     facts["locally_reachable_ips"] = {kind: sorted(listed) for kind, listed in facts["locally_reachable_ips"].items()}
     facts |= {name: sorted(facts[name]) for name in UNORDERED}
@@ -83,6 +84,10 @@ class Facts(Scenario):
             writes = "".join(f"echo '{text}' >/etc/{name}\n" for name, text in files.items())
             steps += [sh(f"rm -f /etc/*-release\n{writes}"), once("setup", gather_subset="!all,!min,distribution")]
         self.agree(steps)
+
+    def test_facter_where_puppet_installs_it(self):
+        facter = program("/opt/puppetlabs/bin/facter", """#!/bin/sh\necho '{"rack": 4}'\n""")
+        self.agree([sh("mkdir -p /opt/puppetlabs/bin"), facter, once("setup", gather_subset="!all,!min,facter")])
 
     def test_a_mount_that_does_not_answer_costs_only_its_sizes(self):
         result = self.converge([sh(DEAD_MOUNT), once("setup", gather_timeout=1), once("ping")])[1]

@@ -58,10 +58,15 @@ pub fn close_for_running(written: fs::File, path: &Path) {
 
 /// The sorted names in a directory that may well be missing.
 pub(crate) fn names(directory: impl ToOs) -> Vec<String> {
-    let entries = fs::read_dir(directory.to_os()).into_iter().flatten().flatten();
-    let mut names: Vec<String> = entries.map(|entry| entry.file_name().to_text()).collect();
+    let mut names = unsorted_names(directory);
     names.sort_unstable();
     names
+}
+
+/// In the kernel's order. Ansible's facts keep that order, and playbooks take the first address or disk.
+pub(crate) fn unsorted_names(directory: impl ToOs) -> Vec<String> {
+    let entries = fs::read_dir(directory.to_os()).into_iter().flatten().flatten();
+    entries.map(|entry| entry.file_name().to_text()).collect()
 }
 
 /// Everything below a directory, parents first, without following links.

@@ -1,7 +1,5 @@
 //! Processors, memory and firmware.
 
-use std::collections::BTreeMap;
-
 use super::sysfs::Directory;
 use super::{Probe, devices, field, merged, mounts};
 use crate::disk::read_trimmed;
@@ -9,9 +7,10 @@ use crate::prelude::*;
 
 pub(super) fn facts(probe: &Probe) -> Json {
     let uptime = read_trimmed("/proc/uptime").and_then(|text| text.split('.').next()?.parse::<u64>().ok());
+    let is_xen = Path::new("/proc/xen").exists() || read_trimmed("/sys/hypervisor/type").is_some_and(|it| it == "xen");
     let usable = callsheet_os::usable_processors();
     merged([
-        processors(&read_trimmed("/proc/cpuinfo").unwrap_or_default()),
+        processors(&read_trimmed("/proc/cpuinfo").unwrap_or_default(), is_xen),
         memory(&read_trimmed("/proc/meminfo").unwrap_or_default()),
         firmware(probe),
         devices::facts(probe),
@@ -24,35 +23,29 @@ pub(super) fn load(_: &Probe) -> Json {
     json!({"loadavg": {"1m": one, "5m": five, "15m": fifteen}})
 }
 
-fn processors(cpuinfo: &str) -> Json {
-    let (mut described, mut flags) = (Vec::new(), None);
-    let (mut sockets, mut cores) = (BTreeMap::new(), BTreeMap::new());
-    let (mut logical, mut socket, mut core) = (0, "", "");
-    for (key, value) in cpuinfo.lines().filter_map(|line| line.split_once(':')) {
-        let value = value.trim();
-        match key.trim() {
-            key @ ("model name" | "Processor" | "vendor_id" | "cpu" | "Vendor" | "processor") => {
-                described.push(value);
-                logical += usize::from(key == "processor");
-            }
-            "flags" => flags = Some(value),
-            "physical id" => socket = value,
-            "core id" => core = value,
-            "cpu cores" => drop(sockets.insert(socket, value.parse().unwrap_or(1))),
-            "siblings" => drop(cores.insert(core, value.parse().unwrap_or(1))),
-            _ => {}
-        }
-    }
-    // Without a topology, as on ARM, every processor counts as a socket of one core.
-    let count = if sockets.is_empty() { logical } else { sockets.len() };
-    let per_socket: usize = sockets.into_values().next().unwrap_or(1).max(1);
-    let threads = (cores.into_values().next().unwrap_or(per_socket) / per_socket).max(1);
+/// Ansible takes every socket and core to be like the first, so `vcpus` may exceed what a hybrid processor has.
+fn processors(cpuinfo: &str, is_xen: bool) -> Json {
+    let pairs: Vec<_> = cpuinfo.lines().filter_map(|line| line.split_once(':')).collect();
+    let values =
+        |keys: &'static [&str]| pairs.iter().filter(|(key, _)| keys.contains(&key.trim())).map(|it| it.1.trim());
+    let first = |key| values(key).next()?.parse::<u32>().ok().filter(|number| *number > 0);
+    let (logical, flags) = (values(&["processor"]).count() as u32, values(&["flags"]).next_back());
+    let (sockets, cores, threads) = if is_xen && flags.is_some_and(|flags| !flags.contains("vme")) {
+        // A paravirtual guest.
+        (logical, logical, None)
+    } else {
+        let sockets = values(&["physical id"]).collect::<std::collections::BTreeSet<_>>().len() as u32;
+        let cores = first(&["cpu cores"]).unwrap_or(1);
+        let threads = (f64::from(first(&["siblings"]).unwrap_or(1)) / f64::from(cores)).round_ties_even() as u32;
+        // Without a topology, as on ARM, every processor counts as a socket of one core.
+        (if sockets == 0 { logical } else { sockets }, cores, Some(threads))
+    };
     let facts = json!({
-        "processor": described,
-        "processor_count": count,
-        "processor_cores": per_socket,
-        "processor_threads_per_core": threads,
-        "processor_vcpus": logical,
+        "processor": values(&["model name", "Processor", "vendor_id", "cpu", "Vendor", "processor"]).collect::<Json>(),
+        "processor_count": sockets,
+        "processor_cores": cores,
+        "processor_threads_per_core": threads.unwrap_or(1),
+        "processor_vcpus": threads.map_or(logical, |threads| sockets * cores * threads),
     });
     merged([facts, flags.map(|flags| json!({"flags": flags.split_whitespace().collect::<Json>()})).unwrap_or_default()])
 }
@@ -86,16 +79,19 @@ fn firmware(_: &Probe) -> Json {
     const SAME_NAME: &str = "bios_date bios_vendor bios_version board_asset_tag board_name board_serial board_vendor \
         board_version chassis_asset_tag chassis_serial chassis_vendor chassis_version product_name product_serial \
         product_uuid product_version";
-    // SMBIOS chassis types, from 1.
-    const CHASSIS: &str = "Other|Unknown|Desktop|Low Profile Desktop|Pizza Box|Mini Tower|Tower|Portable|Laptop|\
+    // SMBIOS chassis types, from 0.
+    const CHASSIS: &str = "Unknown|\
+        Other|Unknown|Desktop|Low Profile Desktop|Pizza Box|Mini Tower|Tower|Portable|Laptop|\
         Notebook|Hand Held|Docking Station|All In One|Sub Notebook|Space-saving|Lunch Box|Main Server Chassis|\
         Expansion Chassis|Sub Chassis|Bus Expansion Chassis|Peripheral Chassis|RAID Chassis|Rack Mount Chassis|\
         Sealed-case PC|Multi-system|CompactPCI|AdvancedTCA|Blade|Blade Enclosure|Tablet|Convertible|Detachable|\
         IoT Gateway|Embedded PC|Mini PC|Stick PC";
     let dmi = dmi();
-    let chassis =
-        dmi("chassis_type").and_then(|number| CHASSIS.split('|').nth(number.parse::<usize>().ok()?.checked_sub(1)?));
-    let others = [("system_vendor", dmi("sys_vendor")), ("form_factor", chassis.map(str::to_owned))];
+    let chassis = |number: String| {
+        let known = number.parse().ok().and_then(|number| CHASSIS.split('|').nth(number));
+        known.map_or(format!("unknown ({number})"), str::to_owned)
+    };
+    let others = [("system_vendor", dmi("sys_vendor")), ("form_factor", dmi("chassis_type").map(chassis))];
     let values = SAME_NAME.split_whitespace().map(|name| (name, dmi(name))).chain(others);
     values.map(|(name, value)| (name, value.filter(|value| !value.is_empty()).unwrap_or_else(|| "NA".into()))).collect()
 }
@@ -104,17 +100,29 @@ fn firmware(_: &Probe) -> Json {
 mod tests {
     use super::*;
 
-    fn shape(cpuinfo: &str) -> Json {
-        let facts = processors(cpuinfo);
+    fn shape(cpuinfo: &str, is_xen: bool) -> Json {
+        let facts = processors(cpuinfo, is_xen);
         ["count", "cores", "threads_per_core", "vcpus"].map(|key| facts[format!("processor_{key}")].clone()).into()
     }
 
+    fn x86(sockets: u32, cores: u32, siblings: u32) -> String {
+        let one = |n| {
+            let (socket, core) = (n / siblings, n % cores);
+            format!(
+                "processor: {n}\nvendor_id: V\nmodel name: M\nphysical id: {socket}\nsiblings: {siblings}\n\
+                 core id: {core}\ncpu cores: {cores}\nflags: fpu\n\n"
+            )
+        };
+        (0..sockets * siblings).map(one).collect()
+    }
+
     #[test]
-    fn topologies() {
-        let x86 =
-            |n| format!("processor: {n}\nphysical id: {}\nsiblings: 4\ncore id: {}\ncpu cores: 2\n\n", n / 4, n % 2);
-        assert_eq!(shape(&(0..8).map(x86).collect::<String>()), json!([2, 2, 2, 8]));
+    fn topologies_are_counted_as_ansible_does() {
+        assert_eq!(shape(&x86(2, 2, 4), false), json!([2, 2, 2, 8]));
+        assert_eq!(shape(&x86(1, 12, 20), false), json!([1, 12, 2, 24]));
+        assert_eq!(shape(&x86(1, 24, 32), false), json!([1, 24, 1, 24]));
+        assert_eq!(shape(&x86(1, 2, 4), true), json!([4, 4, 1, 4]));
         let arm = |n| format!("processor: {n}\nBogoMIPS: 200.00\nFeatures: fp asimd\n\n");
-        assert_eq!(shape(&(0..3).map(arm).collect::<String>()), json!([3, 1, 1, 3]));
+        assert_eq!(shape(&(0..3).map(arm).collect::<String>(), false), json!([3, 1, 1, 3]));
     }
 }

@@ -56,6 +56,12 @@ fn from_ini(document: &Document) -> Option<Json> {
     names.map(|name| Some((name.clone(), section(name)?))).collect()
 }
 
+/// Puppet's packages put it where the PATH of a login over SSH does not reach.
+pub(super) fn facter(probe: &Probe) -> Json {
+    let program = if probe.host.program("facter").is_some() { "facter" } else { "/opt/puppetlabs/bin/facter" };
+    from_program(probe, program, &["--puppet", "--json"])
+}
+
 /// What Facter or Ohai says, where it is installed.
 pub(super) fn from_program(probe: &Probe, program: &str, arguments: &[&str]) -> Json {
     let output = || probe.output(program, arguments).or_else(|| probe.output(program, arguments.get(1..)?));

@@ -53,6 +53,7 @@ pub(crate) fn services(host: &Host) -> String {
     match first.as_deref() {
         Some("procd") => "openwrt_init",
         Some("runit-init") => "runit",
+        Some("svscan") => "svc",
         Some("openrc-init") => "openrc",
         Some(name) => name,
         None if booted_with_systemd(host) => "systemd",
@@ -62,6 +63,7 @@ pub(crate) fn services(host: &Host) -> String {
             "systemd"
         }
         None if exists("/etc/init.d") => "sysvinit",
+        None if exists("/etc/dinit.d") => "dinit",
         None => "service",
     }
     .to_owned()

@@ -146,7 +146,7 @@ const COLLECTORS: &[Collector] = &[
     further("fibre_channel_wwn", "", "", storage_names::fibre_channel),
     further("iscsi", "", "", storage_names::iscsi),
     further("nvme", "", "", storage_names::nvme),
-    further("facter", "", "", |probe| local::from_program(probe, "facter", &["--puppet", "--json"])),
+    further("facter", "", "", local::facter),
     further("ohai", "", "", |probe| local::from_program(probe, "ohai", &[])),
 ];
 
@@ -181,6 +181,9 @@ impl Module for Setup {
     fn plan<'a>(&'a self, host: &'a Host, _: &mut Plan<'a>) -> Result<()> {
         let collectors = select(&self.gather_subset)?;
         let wants = |name| collectors.iter().any(|collector| collector.name == name);
+        if wants("virtual") && virtualization::is_for_python() {
+            fall_back!("the facts of OpenVZ or oVirt");
+        }
         let probe = Probe {
             host,
             args: self,

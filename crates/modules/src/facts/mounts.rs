@@ -63,7 +63,9 @@ pub(super) fn facts(probe: &Probe) -> Vec<Json> {
         });
         merged([entry, sizes])
     };
-    asked.into_iter().map(finish).collect()
+    // Of several mounts on one directory, only the last can be seen.
+    let by_path: Map = asked.into_iter().map(finish).map(|entry| (entry["mount"].to_string(), entry)).collect();
+    by_path.into_values().collect()
 }
 
 /// Mount points that show only a part of their file system.

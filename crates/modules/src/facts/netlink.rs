@@ -17,7 +17,10 @@ pub(super) struct Address {
     pub scope: u8,
     pub broadcast: Option<IpAddr>,
     pub label: Option<String>,
+    /// For IPv6, temporary.
     pub secondary: bool,
+    pub has_peer: bool,
+    pub has_metric: bool,
 }
 
 pub(super) struct Route {
@@ -86,7 +89,9 @@ pub(super) fn addresses() -> Vec<Address> {
             scope: message.0[3],
             broadcast: message.address(8, 4),
             label: message.attribute(8, 3).map(|label| label.to_text().trim_end_matches('\0').to_owned()),
-            secondary: address.is_ipv4() && message.0[2] & 1 != 0,
+            secondary: message.0[2] & 1 != 0,
+            has_peer: message.address(8, 1).is_some_and(|peer| peer != address),
+            has_metric: message.attribute(8, 9).is_some(),
         })
     };
     ask(GET_ADDRESS, DUMP, &[0; 8]).into_iter().flatten().filter_map(parse).collect()

@@ -1,11 +1,12 @@
 //! Interfaces, addresses and the resolver's settings.
 
+use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use super::netlink::{self, Address};
 use super::sysfs::Directory;
 use super::{Probe, merged};
-use crate::disk::{names, read_trimmed};
+use crate::disk::{read_trimmed, unsorted_names};
 use crate::prelude::*;
 
 /// Ansible calls the route to these addresses the default one. The kernel is only asked which route that is.
@@ -13,10 +14,11 @@ const FAR_IPV4: IpAddr = IpAddr::V4(Ipv4Addr::new(8, 8, 8, 8));
 const FAR_IPV6: IpAddr = IpAddr::V6(Ipv6Addr::new(0x2404, 0x6800, 0x400a, 0x800, 0, 0, 0, 0x1012));
 
 pub(super) fn facts(probe: &Probe) -> Json {
-    let addresses = netlink::addresses();
+    let mut addresses = netlink::addresses();
     let index =
         |name: String| Some((read_trimmed(format!("/sys/class/net/{name}/ifindex"))?.parse::<u32>().ok()?, name));
-    let devices: Vec<(u32, String)> = names("/sys/class/net").into_iter().filter_map(index).collect();
+    let devices: Vec<(u32, String)> = unsorted_names("/sys/class/net").into_iter().filter_map(index).collect();
+    addresses.sort_by_cached_key(|it| (devices.iter().position(|(index, _)| *index == it.interface), it.secondary));
     let (mut interfaces, has_ethtool) = (json!({}), probe.host.program("ethtool").is_some());
     for (index, name) in &devices {
         interfaces[name] = merged([link(name)].into_iter().chain(has_ethtool.then(|| offloads(probe, name))));
@@ -26,7 +28,9 @@ pub(super) fn facts(probe: &Probe) -> Json {
     }
     let default = |destination| default_route(destination, &devices, &addresses, &interfaces).unwrap_or(json!({}));
     let listed = |v4| addresses.iter().map(|a| a.address).filter(move |a| a.is_ipv4() == v4 && !a.is_loopback());
-    let routes = netlink::local_routes();
+    // A VLAN has its parent's link-local address.
+    let (mut routes, mut seen) = (netlink::local_routes(), BTreeSet::new());
+    routes.retain(|route| seen.insert(*route));
     let reachable = |v4, whole| {
         let own = routes.iter().filter(|(address, _)| address.is_ipv4() == v4);
         own.map(|(address, prefix)| if *prefix == whole { address.to_string() } else { format!("{address}/{prefix}") })
@@ -40,19 +44,21 @@ pub(super) fn facts(probe: &Probe) -> Json {
         "locally_reachable_ips": {"ipv4": reachable(true, 32), "ipv6": reachable(false, 128)},
     });
     let interfaces: Map = object(interfaces).into_iter().map(|(name, facts)| (name.replace(':', "_"), facts)).collect();
-    merged([json!({"interfaces": interfaces.keys().collect::<Vec<_>>()}), interfaces.into(), summary])
+    merged([json!({"interfaces": interfaces.keys().collect::<BTreeSet<_>>()}), interfaces.into(), summary])
 }
 
 fn describe(address: &Address) -> Json {
-    let prefix = address.prefix.to_string();
     let IpAddr::V4(own) = address.address else {
         let scopes = [(200, "site"), (253, "link"), (254, "host")];
         let scope = scopes.into_iter().find(|(number, _)| *number == address.scope).map_or("global", |(_, name)| name);
-        return json!({"address": address.address, "prefix": prefix, "scope": scope});
+        return json!({"address": address.address, "prefix": address.prefix.to_string(), "scope": scope});
     };
-    let mask = Ipv4Addr::from(!u32::MAX.checked_shr(address.prefix.into()).unwrap_or(0));
-    let broadcast = address.broadcast.map(|broadcast| broadcast.to_string()).unwrap_or_default();
-    json!({"address": own, "broadcast": broadcast, "netmask": mask, "network": own & mask, "prefix": prefix})
+    // Ansible reads the text of `ip`, where a peer takes the prefix, and a peer or a metric the broadcast's place.
+    let prefix = if address.has_peer { 32 } else { address.prefix };
+    let broadcast = address.broadcast.filter(|_| !address.has_peer && !address.has_metric);
+    let broadcast = broadcast.map(|broadcast| broadcast.to_string()).unwrap_or_default();
+    let mask = Ipv4Addr::from(!u32::MAX.checked_shr(prefix.into()).unwrap_or(0));
+    json!({"address": own, "broadcast": broadcast, "netmask": mask, "network": own & mask, "prefix": prefix.to_string()})
 }
 
 fn push(slot: &mut Json, item: Json) {
@@ -66,6 +72,10 @@ fn add_address(interfaces: &mut Json, device: &str, address: &Address) {
     let label = address.label.as_deref().unwrap_or(device);
     if address.address.is_ipv6() {
         return push(&mut interfaces[device]["ipv6"], describe(address));
+    }
+    // Of several addresses with one label, Ansible keeps the last.
+    if label != device {
+        interfaces[label] = json!({});
     }
     if !address.secondary && interfaces[label].get("ipv4").is_none() {
         interfaces[label]["ipv4"] = describe(address);
@@ -85,20 +95,21 @@ fn default_route(
 ) -> Option<Json> {
     let route = netlink::route_to(destination)?;
     let name = &devices.iter().find(|(index, _)| Some(*index) == route.interface)?.1;
-    let mut facts = json!({"interface": name});
-    if let Some(gateway) = route.gateway {
-        facts["gateway"] = json!(gateway);
-    }
+    let gateway = route.gateway.map(|gateway| json!({"gateway": gateway}));
+    let way = merged(gateway.into_iter().chain([json!({"interface": name})]));
     let Some(address) = addresses.iter().find(|address| Some(address.address) == route.source) else {
-        return Some(facts);
+        return Some(way);
     };
-    let holder = &interfaces[&devices.iter().find(|(index, _)| *index == address.interface)?.1];
-    facts["macaddress"] = holder.get("macaddress").cloned().unwrap_or("00:00:00:00:00:00".into());
-    (facts["mtu"], facts["type"]) = (holder["mtu"].clone(), holder["type"].clone());
+    let holder = &devices.iter().find(|(index, _)| *index == address.interface)?.1;
+    let mut link = json!({
+        "macaddress": read_trimmed(format!("/sys/class/net/{holder}/address")).unwrap_or_default(),
+        "mtu": interfaces[holder]["mtu"],
+        "type": interfaces[holder]["type"],
+    });
     if let Some(label) = &address.label {
-        facts["alias"] = json!(label);
+        link["alias"] = json!(label);
     }
-    Some(merged([facts, describe(address)]))
+    Some(merged([way, describe(address), link]))
 }
 
 fn link(name: &str) -> Json {
@@ -122,6 +133,7 @@ fn link(name: &str) -> Json {
     };
     let flags = read("flags").and_then(|flags| u32::from_str_radix(flags.trim_start_matches("0x"), 16).ok());
     let first_word = |file: &str| Some(Json::from(bond.read_trimmed(file)?.split(' ').next()?));
+    let primary = bond.read_trimmed("primary");
     let values = [
         ("device", Some(name.into())),
         ("macaddress", text("address").filter(|address| address != "00:00:00:00:00:00")),
@@ -129,37 +141,48 @@ fn link(name: &str) -> Json {
         ("active", read("operstate").map(|state| (state != "down").into())),
         ("module", linked("device/driver/module")),
         ("type", Some(kind.into())),
-        ("interfaces", is_bridge.then(|| names(directory.join("brif")).into())),
+        ("interfaces", is_bridge.then(|| unsorted_names(directory.join("brif")).into())),
         ("id", bridge.read_trimmed("bridge_id").map(Json::from)),
         ("stp", bridge.read_trimmed("stp_state").map(|state| (state == "1").into())),
         ("slaves", is_bond.then(|| bond.read_trimmed("slaves").unwrap_or_default().split_whitespace().collect())),
         ("mode", first_word("mode")),
         ("miimon", first_word("miimon")),
         ("lacp_rate", first_word("lacp_rate")),
-        ("primary", bond.read_trimmed("primary").map(Json::from)),
+        ("primary", primary.clone().map(Json::from)),
+        (
+            "all_slaves_active",
+            primary.as_ref().and(bond.read_trimmed("all_slaves_active")).map(|state| (state == "1").into()),
+        ),
         ("perm_macaddress", text("bonding_slave/perm_hwaddr")),
         ("pciid", linked("device")),
         ("speed", number("speed")),
         ("promisc", flags.map(|flags| (flags & 0x100 != 0).into())),
     ];
-    values.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
+    // For a bond with a primary, Ansible gives no more.
+    let values = values.into_iter().take_while(|(key, _)| primary.is_none() || *key != "perm_macaddress");
+    values.filter_map(|(key, value)| Some((key, value?))).collect()
 }
 
 /// As in Ansible, only where `ethtool` is installed.
 fn offloads(probe: &Probe, name: &str) -> Json {
-    let Some(text) = probe.output("ethtool", &["-k", name]) else { return Json::Null };
-    let features = text.lines().filter_map(|line| line.split_once(": "));
-    let features: Json = features.map(|(name, state)| (name.trim().replace('-', "_"), state.trim())).collect();
-    let clocks = probe.output("ethtool", &["-T", name]).unwrap_or_default();
-    let after = |mark| {
-        clocks.split(mark).skip(1).filter_map(|rest| rest.split(')').next()).map(str::to_lowercase).collect::<Json>()
+    let features = |text: String| {
+        let pairs = text.lines().filter_map(|line| line.split_once(": "));
+        json!({"features": pairs.map(|(name, state)| (name.trim().replace('-', "_"), state.trim())).collect::<Json>()})
     };
-    let (stamps, filters) = (after("SOF_TIMESTAMPING_"), after("HWTSTAMP_FILTER_"));
-    let mut facts = json!({"features": features, "timestamping": stamps, "hw_timestamp_filters": filters});
-    if let Some(index) = super::field(&clocks, "PTP Hardware Clock", ':').and_then(|index| index.parse::<u32>().ok()) {
-        facts["phc_index"] = index.into();
-    }
-    facts
+    let clocks = |text: String| {
+        let after = |mark| {
+            text.split(mark).skip(1).filter_map(|rest| rest.split(')').next()).map(str::to_lowercase).collect::<Json>()
+        };
+        let mut facts =
+            json!({"timestamping": after("SOF_TIMESTAMPING_"), "hw_timestamp_filters": after("HWTSTAMP_FILTER_")});
+        if let Some(index) = super::field(&text, "PTP Hardware Clock", ':').and_then(|index| index.parse::<u32>().ok())
+        {
+            facts["phc_index"] = index.into();
+        }
+        facts
+    };
+    let ask = |flag| probe.output("ethtool", &[flag, name]);
+    merged(ask("-k").map(features).into_iter().chain(ask("-T").map(clocks)))
 }
 
 pub(super) fn resolver(_: &Probe) -> Json {

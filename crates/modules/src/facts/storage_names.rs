@@ -1,11 +1,11 @@
 //! The names by which storage networks know the host.
 
 use super::{Probe, field};
-use crate::disk::{names, read_trimmed};
+use crate::disk::{read_trimmed, unsorted_names};
 use crate::prelude::*;
 
 pub(super) fn fibre_channel(_: &Probe) -> Json {
-    let ports = names("/sys/class/fc_host")
+    let ports = unsorted_names("/sys/class/fc_host")
         .into_iter()
         .filter_map(|host| read_trimmed(format!("/sys/class/fc_host/{host}/port_name")));
     json!({"fibre_channel_wwn": ports.map(|port| port.trim_start_matches("0x").to_owned()).collect::<Json>()})

@@ -1,5 +1,7 @@
 //! Whether the host is a container, a virtual machine or a hypervisor.
 
+use std::collections::BTreeSet;
+
 use super::hardware::dmi;
 use super::{Probe, field};
 use crate::disk::read_trimmed;
@@ -29,14 +31,14 @@ fn containers() -> Vec<String> {
         any(&["/docker/", "/docker-"]).then_some("docker"),
         any(&["/lxc/", "/machine.slice/machine-lxc"]).then_some("lxc"),
         any(&["/system.slice/containerd.service"]).then_some("containerd"),
-        declared.map(|name| if ["lxc", "podman"].contains(&name) { name } else { "container" }),
-        (exists("/proc/vz") && !exists("/proc/lve") && !exists("/proc/bc")).then_some("openvz"),
+        declared.map(|name| ["lxc", "podman"].into_iter().find(|kind| name.starts_with(kind)).unwrap_or("container")),
     ];
     let docker = (exists("/.dockerenv") || exists("/.dockerinit")).then(|| "docker".to_owned());
     signs.into_iter().flatten().map(str::to_owned).chain(read_trimmed("/run/systemd/container")).chain(docker).collect()
 }
 
-fn machines() -> Vec<&'static str> {
+fn machines(knows_more_clouds: bool) -> Vec<&'static str> {
+    const MORE_CLOUDS: [&str; 2] = ["CloudStack KVM Hypervisor", "Linode"];
     const SIGNS: [(&str, &str, &str); 16] = [
         ("product_name", "KVM|KVM Server|Bochs|AHV|CloudStack KVM Hypervisor", "kvm"),
         ("sys_vendor", "oVirt", "oVirt"),
@@ -46,14 +48,14 @@ fn machines() -> Vec<&'static str> {
         ("product_name", "OpenStack Compute|OpenStack Nova", "openstack"),
         ("bios_vendor", "Xen", "xen"),
         ("bios_vendor", "innotek GmbH", "virtualbox"),
-        ("bios_vendor", "Amazon EC2|DigitalOcean|Hetzner", "kvm"),
+        ("bios_vendor", "Amazon EC2|DigitalOcean|Hetzner|Linode", "kvm"),
         ("sys_vendor", "QEMU|Amazon EC2|DigitalOcean|Google|Scaleway|Nutanix", "kvm"),
         ("sys_vendor", "KubeVirt", "KubeVirt"),
         ("sys_vendor", "Microsoft Corporation", "VirtualPC"),
         ("sys_vendor", "Parallels Software International Inc.", "parallels"),
         ("sys_vendor", "OpenStack Foundation", "openstack"),
-        ("bios_vendor", "BHYVE", "bhyve"),
-        ("model name", "QEMU Virtual CPU*|Common KVM processor|Common 32-bit KVM processor", "kvm"),
+        ("product_name", "BHYVE", "bhyve"),
+        ("model name", "QEMU Virtual CPU*", "kvm"),
     ];
     let dmi = dmi();
     let read = |source| match source {
@@ -63,7 +65,8 @@ fn machines() -> Vec<&'static str> {
     let fits =
         |value: &str, wanted: &str| wanted.strip_suffix('*').map_or(value == wanted, |start| value.starts_with(start));
     let shown = SIGNS.into_iter().filter(|(source, values, _)| {
-        read(source).is_some_and(|value| values.split('|').any(|wanted| fits(&value, wanted)))
+        let value = read(source).filter(|value| knows_more_clouds || !MORE_CLOUDS.contains(&&**value));
+        value.is_some_and(|value| values.split('|').any(|wanted| fits(&value, wanted)))
     });
     shown.map(|(.., name)| name).collect()
 }
@@ -75,27 +78,37 @@ fn first_processor() -> String {
     start[..length.unwrap_or(0)].to_text()
 }
 
-pub(super) fn facts(_: &Probe) -> Json {
-    let (mut guest, mut host) = (containers(), Vec::new());
-    let contained = !guest.is_empty();
-    if Path::new("/proc/xen").exists() {
-        let controls = read_trimmed("/proc/xen/capabilities").is_some_and(|text| text.contains("control_d"));
-        if controls { &mut host } else { &mut guest }.push("xen".to_owned());
-    }
-    guest.extend(machines().into_iter().map(str::to_owned));
-    guest.extend(contained.then(|| "container".to_owned()));
+/// OpenVZ and oVirt's hosts have rules that have not been compared with Ansible's.
+pub(super) fn is_for_python() -> bool {
+    Path::new("/proc/vz").exists() && !Path::new("/proc/lve").exists() || Path::new("/rhev").is_dir()
+}
+
+pub(super) fn facts(probe: &Probe) -> Json {
+    let (containers, machines) = (containers(), machines(probe.host.rules.knows_more_clouds));
+    let has_xen = Path::new("/proc/xen").exists();
+    let runs_xen = read_trimmed("/proc/xen/capabilities").is_some_and(|text| text.contains("control_d"));
     let modules = read_trimmed("/proc/modules").unwrap_or_default();
     let loaded = |name: &str| modules.lines().any(|line| line.split(' ').next() == Some(name));
-    host.extend((loaded("kvm") || Path::new("/dev/kvm").exists()).then(|| "kvm".to_owned()));
-    host.extend(loaded("vboxdrv").then(|| "virtualbox".to_owned()));
-    let found = guest.first().map(|kind| (kind.clone(), "guest")).or(host.first().map(|kind| (kind.clone(), "host")));
-    let (kind, role) = found.unwrap_or(("NA".into(), "NA"));
-    guest.sort_unstable();
-    guest.dedup();
+    let has_kvm = Path::new("/dev/kvm").exists();
+    let signs = [
+        containers.first().map(|kind| (&**kind, "guest")),
+        has_xen.then_some(("xen", if runs_xen { "host" } else { "guest" })),
+        machines.first().map(|kind| (*kind, "guest")),
+        loaded("kvm").then_some(("kvm", "host")),
+        loaded("vboxdrv").then_some(("virtualbox", "host")),
+        // A cloud whose firmware is not known.
+        loaded("virtio").then_some(("kvm", "guest")),
+        has_kvm.then_some(("kvm", "host")),
+    ];
+    let (kind, role) = signs.into_iter().flatten().next().unwrap_or(("NA", "NA"));
+    let contained = containers.first().map(|_| "container");
+    let guest: BTreeSet<&str> = containers.iter().map(String::as_str).chain(machines).chain(contained).collect();
+    let host =
+        [("xen", runs_xen), ("kvm", has_kvm || loaded("kvm") || loaded("virtio")), ("virtualbox", loaded("vboxdrv"))];
     json!({
         "virtualization_type": kind,
         "virtualization_role": role,
         "virtualization_tech_guest": guest,
-        "virtualization_tech_host": host,
+        "virtualization_tech_host": host.into_iter().filter(|(_, is_on)| *is_on).map(|(name, _)| name).collect::<Json>(),
     })
 }

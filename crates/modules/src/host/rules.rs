@@ -32,6 +32,10 @@ pub(crate) struct Rules {
     pub reports_memberships: bool,
     /// Copying a tree leaves the attributes of an existing directory alone if files go into or below it.
     pub spares_filled_directories: bool,
+    /// `setup` lists each volume group's logical volumes.
+    pub groups_logical_volumes: bool,
+    /// `setup` knows the firmware of CloudStack and Linode.
+    pub knows_more_clouds: bool,
     /// `slurp` starts its errors with a capital.
     pub capitalizes_errors: bool,
     /// The message when a program cannot be started, in place of the reason.
@@ -55,6 +59,8 @@ impl Rules {
             reports_disk_usage: modern,
             file_always_diffs: !modern,
             spares_filled_directories: modern,
+            groups_logical_volumes: modern,
+            knows_more_clouds: modern,
             capitalizes_errors: modern,
             cannot_execute: modern.then_some("Error executing command."),
             append_needs_groups: modern,
