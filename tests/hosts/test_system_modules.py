@@ -132,6 +132,14 @@ class SystemModules(Scenario):
         self.assertEqual(results[0]["ansible_facts"]["ansible_hostname"], "head")
         self.assertEqual(results[1]["stdout_lines"], ["head.example"] * 2)
 
+    def test_systems_with_other_tools_are_left_to_python(self):
+        marks = sh("mkdir -p /etc/conf.d; touch /etc/alpine-release /etc/conf.d/hostname")
+        tasks = [fails("user", name="ada"), fails("group", name="lab"), fails("hostname", name="head")]
+        *results, after = self.converge([marks, *tasks, sh("getent group ada lab || true; hostname")])[1:]
+        for result in results:
+            self.assertIn("Python with ansible-core is needed", result["msg"])
+        self.assertEqual(after["stdout"], "node001")
+
     def test_a_hash_and_a_passphrase_stand_in_no_command_line(self):
         tools = ["/usr/sbin/useradd", "/usr/sbin/usermod", "/usr/sbin/chpasswd", "/usr/bin/ssh-keygen"]
         noting = '#!/bin/sh\necho "$0 $*" >>/tmp/lines\nexec "$0.real" "$@"\n'

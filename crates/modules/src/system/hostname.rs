@@ -1,4 +1,4 @@
-use crate::disk::{Attributes, Encoding, TextFile, WriteOptions};
+use crate::disk::{Attributes, Encoding, TextFile, WriteOptions, read_trimmed};
 use crate::facts::managers::booted_with_systemd;
 use crate::prelude::*;
 
@@ -15,6 +15,12 @@ pub(crate) struct Hostname {
     method: Option<String>,
 }
 
+/// As OpenRC and Red Hat's init scripts do.
+fn keeps_name_elsewhere() -> bool {
+    let network = read_trimmed("/etc/sysconfig/network").unwrap_or_default();
+    Path::new("/etc/conf.d/hostname").exists() || network.lines().any(|line| line.starts_with("HOSTNAME"))
+}
+
 impl Module for Hostname {
     const UNDOABLE: bool = true;
     const SLOT: SlotUse = SlotUse::ToChange;
@@ -24,6 +30,9 @@ impl Module for Hostname {
         let name = &self.name;
         if name.len() > 64 {
             bail!("name cannot be longer than 64 characters on systemd servers, try a shorter name");
+        }
+        if self.method.is_none() && !booted_with_systemd(host) && keeps_name_elsewhere() {
+            fall_back!("a host that keeps its name outside /etc/hostname");
         }
         let file = TextFile::open(host, plan, &host.path("/etc/hostname"), Encoding::Utf8)?;
         let stored = file

@@ -25,6 +25,10 @@ fn account_tool<'a>(host: &'a Host, name: &str) -> Result<Command<'a>> {
     if host.program("useradd").is_none() && host.program("adduser").is_some() {
         return Err(Failure::unsupported("accounts on a host without useradd"));
     }
+    // There Ansible uses BusyBox's, with other defaults, even where both are installed.
+    if Path::new("/etc/alpine-release").exists() {
+        return Err(Failure::unsupported("accounts on Alpine"));
+    }
     host.tool(name)
 }
 
