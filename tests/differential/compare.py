@@ -31,6 +31,8 @@ def differences(cases: dict[str, str], ours: Player, theirs: Player) -> list[str
     rows = list(cases.items())
     tasks = [task(dict(rows[at : at + CASES_IN_A_TASK])) for at in range(0, len(rows), CASES_IN_A_TASK)]
     found, expected = ours.play(tasks), theirs.play(tasks)
+    # A listed difference: for some undefined values, 2.18 gives the template's own text.
+    expected |= {name: FAILS for name, text in rows if "{{ (" in text and expected.get(name) == [text]}
     gave_values = sum(expected.get(name, FAILS) != FAILS for name in cases)
     print(f"{ours.dialect}: Ansible gave a value for {gave_values} of {len(cases)} cases")
     if gave_values < len(cases) / 2:

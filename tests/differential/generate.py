@@ -36,7 +36,7 @@ FORMS = {
     "int": """
         (<int> + <int>); (<int> - <int>); (<int> * <int>); (<int> // <int>); (<int> % <int>); (-<int>); <int> | abs
         <any> | int; <text> | length; <list> | length; <text>.find(<text>); <text>.count(<text>); <text> | wordcount
-        <int> | round(<small>); <list>.count(<any>); <text>.rfind(<text>, <small>); 99 | random(seed=<text>)
+        <int> | round(<small>); <list>.count(<any>); <text>.rfind(<text>, <small>); 99 | random(seed=<text> ~ '')
     """,
     "float": """
         (<float> + <int>); (<float> * <float>); (<int> / <int>); (<float> // <float>); (<float> % <float>)

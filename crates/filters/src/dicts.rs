@@ -3,13 +3,13 @@
 use callsheet_jinja::call::{Builtin, Items, Mapping, Named, Raw, Rest};
 use callsheet_jinja::methods::sort_stably;
 use callsheet_jinja::{Context, Result, access, bail, builtins, operators};
-use callsheet_value::{Dict, Error, List, Shape, Str, Value};
+use callsheet_value::{Dict, Error, Holds, List, Shape, Str, Value};
 
 use crate::lists::{flatten, folded};
 use crate::rules::Rules;
 
 pub(crate) const FILTERS: &[Builtin] = builtins![
-    "combine" => combine(terms, recursive = false, list_merge = "replace", others),
+    "combine" => combine(context, terms, recursive = false, list_merge = "replace", others),
     "dict2items" => to_items(mydict, key_name = "key", value_name = "value"),
     "items2dict" => from_items(mylist, key_name = "key", value_name = "value"),
     "dictsort" => sort(value, case_sensitive = false, by = "key", reverse = false),
@@ -21,12 +21,15 @@ pub(crate) const FILTERS: &[Builtin] = builtins![
 
 const LIST_MERGES: [&str; 6] = ["replace", "keep", "append", "prepend", "append_rp", "prepend_rp"];
 
-fn combine(terms: Rest, recursive: bool, list_merge: Str, others: Named) -> Result<Value> {
+fn combine(context: &dyn Context, terms: Rest, recursive: bool, list_merge: Str, others: Named) -> Result<Value> {
     if !others.0.is_empty() {
         bail!("'recursive' and 'list_merge' are the only valid keyword arguments");
     }
     let dicts = flatten(Items(terms.0.iter().collect()), Some(1.into()), true)?;
     let dicts = dicts.iter().map(access::shallow).collect::<Result<Vec<_>>>()?;
+    if Rules::of(context).combine_checks_all {
+        dicts.iter().try_for_each(require_defined)?;
+    }
     if let [only] = &dicts[..] {
         return Ok(only.clone());
     }
@@ -41,9 +44,25 @@ fn combine(terms: Rest, recursive: bool, list_merge: Str, others: Named) -> Resu
     Ok(result.into())
 }
 
+fn require_defined(value: &Value) -> Result<()> {
+    match value {
+        _ if !value.holds().any(Holds::UNDEFINED) => Ok(()),
+        Value::Undefined(undefined) => Err(undefined.error()),
+        Value::Dict(dict) => dict.values().try_for_each(require_defined),
+        Value::List(items) => items.iter().try_for_each(require_defined),
+        _ => Ok(()),
+    }
+}
+
 pub(crate) fn merge(below: &Dict, above: &Dict, recursive: bool, lists: &str) -> Result<Dict> {
     if !LIST_MERGES.contains(&lists) {
         bail!("'list_merge' must be one of {}", LIST_MERGES.join(", "));
+    }
+    // Ansible compares the two first, which reads each member.
+    for dict in [below, above].into_iter().filter(|&dict| Value::from(dict.clone()).holds().any(Holds::UNDEFINED)) {
+        for member in dict.values().filter(|member| matches!(member, Value::Undefined(_))) {
+            access::truth(member)?;
+        }
     }
     // Equal dictionaries merge to themselves, even where lists are appended.
     let are_equal = || operators::equal(&below.clone().into(), &above.clone().into()).unwrap_or(false);

@@ -15,6 +15,8 @@ pub(crate) struct Rules {
     pub(crate) yaml_keeps_vaults: bool,
     /// `items` gives nothing for an undefined value.
     pub(crate) undefined_has_no_items: bool,
+    /// `combine` refuses an undefined value at any depth, and not only among the members that it merges.
+    pub(crate) combine_checks_all: bool,
     /// `pprint` sorts keys and breaks long lines.
     pub(crate) pprint_wraps: bool,
     pub(crate) json_sorts_keys_as_text: bool,
@@ -40,6 +42,7 @@ impl Rules {
             names_text_subclasses: classic,
             yaml_keeps_vaults: classic,
             undefined_has_no_items: classic,
+            combine_checks_all: classic,
             pprint_wraps: classic,
             strftime_has_fractions: !classic,
             mandatory_gap: if classic { " " } else { "" },

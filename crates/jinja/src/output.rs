@@ -1,6 +1,6 @@
 //! Collects what a template prints. The first output is kept as a value, in case it is the only one.
 
-use callsheet_value::{Form, Holds, Trust, Value, literal};
+use callsheet_value::{Error, ErrorKind, Form, Holds, Trust, Undefined, Value, literal};
 
 use crate::access::{settle, shallow};
 use crate::{Joining, Range, Result};
@@ -13,11 +13,22 @@ pub(crate) struct Output {
     text: String,
     /// After `extends`, a template prints nothing itself.
     pub(crate) muted: bool,
+    /// Whether printing a failed value makes the whole a failed value, which counts only if it is used.
+    pub(crate) failures_wait: bool,
+    failure: Option<Error>,
 }
 
 impl Output {
     pub(crate) fn new(joining: Joining) -> Self {
-        Self { joining, first: None, several: false, text: String::new(), muted: false }
+        Self {
+            joining,
+            first: None,
+            several: false,
+            text: String::new(),
+            muted: false,
+            failures_wait: false,
+            failure: None,
+        }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -33,7 +44,13 @@ impl Output {
             self.text.push_str(text);
             return Ok(());
         }
-        self.push_any(value)
+        match self.push_any(value) {
+            Err(error) if self.failures_wait && error.kind() != ErrorKind::Limit => {
+                self.failure.get_or_insert(error);
+                Ok(())
+            }
+            pushed => pushed,
+        }
     }
 
     fn push_any(&mut self, value: &Value) -> Result<()> {
@@ -71,6 +88,9 @@ impl Output {
     }
 
     pub(crate) fn finish(mut self) -> Result<Value> {
+        if let Some(error) = self.failure {
+            return Ok(Undefined::deferred(error));
+        }
         let text = match (self.joining, self.first.take()) {
             (Joining::Native | Joining::NativeThenLiteral, None) if !self.several => return Ok(Value::None),
             (Joining::Native, Some(lone)) => return Ok(lone),

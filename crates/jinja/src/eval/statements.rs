@@ -69,7 +69,10 @@ impl Run<'_> {
         let mut flow = Flow::Onward;
         match statement {
             Statement::Capture(slot, inner) => {
-                let value = self.collect(|run, out| run.with(template, &[], inner, out).map(|ended| flow = ended))?;
+                let value = self.collect(|run, out| {
+                    out.failures_wait = run.context.rules().failures_wait;
+                    run.with(template, &[], inner, out).map(|ended| flow = ended)
+                })?;
                 self.store(*slot, value);
             }
             Statement::With(assignments, inner) => flow = self.with(template, assignments, inner, out)?,
