@@ -5,6 +5,7 @@ To keep a difference as a test, add its template to a table and run record.py.
 """
 
 import argparse
+import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -32,7 +33,8 @@ def differences(cases: dict[str, str], ours: Player, theirs: Player) -> list[str
     tasks = [task(dict(rows[at : at + CASES_IN_A_TASK])) for at in range(0, len(rows), CASES_IN_A_TASK)]
     found, expected = ours.play(tasks), theirs.play(tasks)
     # A listed difference: for some undefined values, 2.18 gives the template's own text.
-    expected |= {name: FAILS for name, text in rows if "{{ (" in text and expected.get(name) == [text]}
+    if ours.dialect == "classic":
+        expected |= {name: FAILS for name, text in rows if "{{" in text and expected.get(name) == json.dumps([text])}
     gave_values = sum(expected.get(name, FAILS) != FAILS for name in cases)
     print(f"{ours.dialect}: Ansible gave a value for {gave_values} of {len(cases)} cases")
     if gave_values < len(cases) / 2:
