@@ -17,13 +17,13 @@ pub(crate) enum Inclusion {
 /// The first file of that name, or else the first place where it was looked for.
 pub(crate) fn find(name: &str, context: &Context, how: Inclusion) -> PathBuf {
     let name = expand_home(name);
-    let candidates: Vec<_> = directories(context, how).iter().map(|directory| directory.join(&name)).collect();
     // Ansible tidies each path before it looks, so `link/..` is the directory that holds the link.
-    let found = candidates.iter().map(absolute).find(|path| path.exists());
-    found.unwrap_or_else(|| absolute(&candidates[0]))
+    let candidates = || directories(context, how).map(|directory| absolute(directory.join(&name)));
+    candidates().find(|path| path.exists()).or_else(|| candidates().next()).unwrap_or_default()
 }
 
-fn directories(context: &Context, how: Inclusion) -> Vec<PathBuf> {
+/// Made one at a time, since a file that includes itself has as many as it has had turns.
+fn directories(context: &Context, how: Inclusion) -> Box<dyn Iterator<Item = PathBuf> + '_> {
     let base = &context.play.dir;
     // For each include that led here, from the nearest: its directory as written, with those of the nearer ones below.
     let parents = context.include_dirs.iter().rev().scan(PathBuf::new(), |below, directory| {
@@ -31,16 +31,17 @@ fn directories(context: &Context, how: Inclusion) -> Vec<PathBuf> {
         Some(below.clone())
     });
     let Some(role) = &context.role else {
-        let near = |parent: PathBuf| around(base, &parent, looks_like_role(base), base);
-        return parents.flat_map(near).chain([base.clone()]).collect();
+        let is_role = !context.include_dirs.is_empty() && looks_like_role(base);
+        let near = move |parent: PathBuf| around(base, &parent, is_role, base);
+        return Box::new(parents.flat_map(near).chain([base.clone()]));
     };
     let part = Path::new(if context.handlers { "handlers" } else { "tasks" });
     let role = &role.definition.path;
     let (in_role, inner) = (around(role, part, true, base), role.join(part));
-    let beside = parents.flat_map(|parent| around(&inner.join(parent), part, true, base));
+    let beside = parents.flat_map(move |parent| around(&inner.join(parent), part, true, base));
     match how {
-        Inclusion::Include => in_role.into_iter().chain(beside).collect(),
-        Inclusion::Import => beside.chain(in_role).collect(),
+        Inclusion::Include => Box::new(in_role.into_iter().chain(beside)),
+        Inclusion::Import => Box::new(beside.chain(in_role)),
     }
 }
 
