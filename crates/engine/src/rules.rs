@@ -68,6 +68,10 @@ pub(crate) struct Rules {
     pub delegate_precedes_when: bool,
     /// A registered failure has the key `exception`.
     pub failures_have_exception: bool,
+    /// A result has `changed_when_result` and `break_when_result` even where those conditions could be evaluated.
+    pub records_all_verdicts: bool,
+    /// An empty loop's result has `skip_reason`, besides `skipped_reason`.
+    pub empty_loops_have_skip_reason: bool,
     /// A loop's `label` that can't be rendered fails its item, rather than earning a warning. Until 2.21.
     pub bad_labels_fail: bool,
     /// A host goes straight past a role that it has run, rather than waiting at each of its tasks.
@@ -119,6 +123,8 @@ impl Rules {
             hostvars_lists_localhost: classic,
             delegate_precedes_when: !classic,
             failures_have_exception: !classic,
+            records_all_verdicts: !classic,
+            empty_loops_have_skip_reason: !classic,
             bad_labels_fail: classic,
             repeated_roles_are_jumped: !classic,
             fatal_is_not_rendered: classic,

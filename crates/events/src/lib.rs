@@ -259,4 +259,8 @@ impl TaskInfo {
     pub fn is_builtin(&self, name: &str) -> bool {
         self.resolved_action.strip_prefix("ansible.builtin.") == Some(name)
     }
+
+    pub fn gathers_facts(&self) -> bool {
+        self.is_builtin("setup") || self.is_builtin("gather_facts")
+    }
 }

@@ -46,7 +46,6 @@ impl Junit {
 
     fn record(&mut self, outcome: &Outcome) {
         let (options, task) = (&self.options, &outcome.task);
-        let is_setup = task.is_builtin("setup") || task.is_builtin("gather_facts");
         let mut failed = outcome.status.is_bad() && (!outcome.ignored || options.fail_on_ignore)
             || outcome.status == Status::Changed && options.fail_on_change;
         // A task's name may say that it should fail, or that its verdict is to be turned round.
@@ -55,7 +54,7 @@ impl Junit {
         {
             failed = !failed;
         }
-        if is_setup && !options.setup_tasks || !failed && !task.name.starts_with(&options.case_prefix) {
+        if task.gathers_facts() && !options.setup_tasks || !failed && !task.name.starts_with(&options.case_prefix) {
             return;
         }
         let text = |key| outcome.result.get(key).map(Value::to_text);

@@ -1,6 +1,6 @@
 //! A result as Ansible's callbacks print it.
 
-use callsheet_events::Outcome;
+use callsheet_events::{Outcome, Status};
 use callsheet_value::{Dict, Value, json};
 use callsheet_yaml::DumpOptions;
 
@@ -33,6 +33,8 @@ impl Style {
             key if is_message => key == "msg",
             "failed" | "skipped" | "exception" | "warnings" | "deprecations" => false,
             "changed" | "skip_reason" if is_debug => false,
+            // A loop's items have had their own lines.
+            "results" => outcome.status != Status::Skipped,
             "invocation" | "diff" => self.verbosity > 2,
             key => !key.starts_with("_ansible_"),
         });

@@ -79,10 +79,10 @@ impl Text {
         let host = host_label(outcome);
         let item = outcome.label.as_ref().map(|label| format!("(item={label})"));
         let details = || options.style.shown(outcome);
-        // Facts are shown only at high verbosity.
-        let quiet_below = if task.is_builtin("gather_facts") { 3 } else { 1 };
+        // Facts are long, and hold the host's environment.
+        let has_facts = || outcome.status != Status::Skipped && task.gathers_facts();
         let asked = || {
-            if outcome.shown || options.style.verbosity >= quiet_below {
+            if outcome.shown || options.style.verbosity > 0 && !has_facts() {
                 format!(" => {}", details())
             } else {
                 String::new()

@@ -140,7 +140,8 @@ impl Call<'_> {
             match verdict {
                 Ok(holds) => {
                     reply.result.insert(key, holds);
-                    reply.result.extend((key == "failed").then_some((record, holds)));
+                    let is_recorded = key == "failed" || self.engine().rules.records_all_verdicts;
+                    reply.result.extend(is_recorded.then_some((record, holds)));
                     reply.problem.take_if(|_| key == "failed" && !holds);
                 }
                 Err(error) => {

@@ -216,7 +216,11 @@ impl<'a> Looping<'a> {
         self.seen.extend(registered.iter());
         if !self.control.break_when.is_empty() {
             match first_false_condition(&self.target(index, &self.own.scope).scope, &self.control.break_when) {
-                Ok(unmet) => self.broken = unmet.is_none(),
+                Ok(unmet) => {
+                    self.broken = unmet.is_none();
+                    let verdict = ("break_when_result", self.broken);
+                    reply.result.extend(step.engine.rules.records_all_verdicts.then_some(verdict));
+                }
                 Err(error) => {
                     reply.result.extend(dict! { "failed" => true, "break_when_result" => error.message() }.iter());
                     (reply.problem, self.broken) = (Some(error.into_diagnostic()), true);

@@ -157,7 +157,6 @@ fn say_failed(result: &mut Dict, is_loop: bool) {
     if !is_set(result, "skipped") {
         result.remove("skipped");
     }
-    result.extend(result.get("skipped_reason").cloned().map(|reason| ("skip_reason", reason)));
 }
 
 /// Gives a failure, or a loop's failed items, the key that holds a traceback if one was asked for.

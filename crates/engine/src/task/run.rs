@@ -53,28 +53,24 @@ impl Step {
         let own = self.target(host)?;
         self.engine.emit(&Event::HostStarted { task: &self.info, host: &own.name });
         let scope = own.scope.clone();
-        let (ended, looped) = match self
-            .task
-            .looping
-            .as_ref()
-            .map(|control| (control, Items::new(self, control, &scope)))
-        {
-            None => (self.finish(self.prepare(host, own), &scope), None),
-            Some((control, Ok(items))) if !items.values.is_empty() => {
-                let (ended, shown, problems) = Looping::new(self, control, host, own, items).run();
-                let looped = (!ended.reply.aborted).then_some((shown, problems));
-                (ended, looped)
-            }
-            Some((_, items)) => {
-                let reply = match (items, first_false_condition(&scope, &self.task.context.when)) {
-                    (Ok(_), _) => dict! { "changed" => false, "skipped" => true, "skipped_reason" => "No items in the list", "results" => Vec::new() }.into(),
-                    // `when: x is defined` guards `loop: "{{ x }}"`.
-                    (Err(error), Ok(Some(condition))) if error.is_undefined() => self.skipped(condition, &scope),
-                    (Err(error), _) => self.aborted(error),
-                };
-                (self.finish(Prepared::Done(reply), &scope), None)
-            }
-        };
+        let (ended, looped) =
+            match self.task.looping.as_ref().map(|control| (control, Items::new(self, control, &scope))) {
+                None => (self.finish(self.prepare(host, own), &scope), None),
+                Some((control, Ok(items))) if !items.values.is_empty() => {
+                    let (ended, shown, problems) = Looping::new(self, control, host, own, items).run();
+                    let looped = (!ended.reply.aborted).then_some((shown, problems));
+                    (ended, looped)
+                }
+                Some((_, items)) => {
+                    let reply = match (items, first_false_condition(&scope, &self.task.context.when)) {
+                        (Ok(_), _) => self.without_items(),
+                        // `when: x is defined` guards `loop: "{{ x }}"`.
+                        (Err(error), Ok(Some(condition))) if error.is_undefined() => self.skipped(condition, &scope),
+                        (Err(error), _) => self.aborted(error),
+                    };
+                    (self.finish(Prepared::Done(reply), &scope), None)
+                }
+            };
         let report = self.report(host, &scope, ended, looped, began.elapsed());
         self.note_end(host, &report);
         Ok(report)
@@ -210,6 +206,14 @@ impl Step {
             Err(error) if self.engine.rules.delegate_precedes_when || !error.is_undefined() => self.aborted(error),
             _ => skipped(condition).into(),
         }
+    }
+
+    fn without_items(&self) -> Reply {
+        let reason = "No items in the list";
+        let mut result =
+            dict! { "changed" => false, "skipped" => true, "skipped_reason" => reason, "results" => Vec::new() };
+        result.extend(self.engine.rules.empty_loops_have_skip_reason.then_some(("skip_reason", reason)));
+        result.into()
     }
 
     /// A task that fails before it has a call still says where it would have run.

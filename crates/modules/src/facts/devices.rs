@@ -1,5 +1,7 @@
 //! Block devices and LVM.
 
+use std::collections::BTreeSet;
+
 use super::sysfs::Directory;
 use super::{Probe, merged};
 use crate::disk::{names, read_trimmed, unsorted_names};
@@ -25,10 +27,10 @@ fn grouped(pairs: impl Iterator<Item = (String, String)>) -> Map {
 pub(super) fn facts(probe: &Probe) -> Json {
     let members =
         |disk: &String| names(format!("/sys/block/{disk}/slaves")).into_iter().zip(std::iter::repeat(disk.clone()));
-    let masters = grouped(names("/sys/block").iter().flat_map(members));
+    let disks = unsorted_names("/sys/block");
+    let masters = grouped(disks.iter().collect::<BTreeSet<_>>().into_iter().flat_map(members));
     let links = json!({"ids": aliases("id"), "uuids": aliases("uuid"), "labels": aliases("label"), "masters": masters});
     let controllers = probe.output("lspci", &["-D"]).unwrap_or_default();
-    let disks = unsorted_names("/sys/block");
     let devices: Json = disks.iter().map(|name| (name, disk(probe, name, &links, &controllers))).collect();
     json!({"devices": devices, "device_links": links, "lvm": volumes(probe).unwrap_or("N/A".into())})
 }

@@ -1,6 +1,6 @@
 //! Which package manager and which init system the host has.
 
-use super::{Probe, distribution};
+use super::Probe;
 use crate::disk::{read_trimmed, resolve};
 use crate::prelude::*;
 
@@ -19,7 +19,7 @@ const OTHER_PROGRAMS: &str = "/bin/opkg /usr/bin/dnf5 /usr/bin/emerge /usr/bin/p
     /usr/bin/swupd /usr/local/bin/brew /usr/pkg/bin/pkgin /usr/sbin/pkg /usr/sbin/sorcery /usr/sbin/urpmi";
 
 /// Outside the two large families, a host with several managers goes to Python, which knows their precedence.
-pub(crate) fn packages(host: &Host) -> Result<&'static str> {
+pub(crate) fn packages(host: &Host, distribution: &Json) -> Result<&'static str> {
     let exists = |path: &str| Path::new(path).exists();
     let mut found: Vec<_> = PROGRAMS.into_iter().filter(|(path, _)| exists(path)).map(|(_, name)| name).collect();
     found.dedup();
@@ -27,7 +27,7 @@ pub(crate) fn packages(host: &Host) -> Result<&'static str> {
         let query = ["-q", "--whatprovides", "/usr/bin/apt-get"];
         host.tool("/usr/bin/rpm").is_ok_and(|rpm| rpm.args(query).succeed().is_ok())
     };
-    Ok(match distribution::facts(host)?["os_family"].as_str() {
+    Ok(match distribution["os_family"].as_str() {
         Some("Debian") => "apt",
         Some("RedHat") if exists("/run/ostree-booted") => "atomic_container",
         Some("RedHat") => match ["/usr/bin/dnf", "/usr/bin/microdnf"].into_iter().find(|path| exists(path)) {

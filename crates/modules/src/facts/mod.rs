@@ -184,12 +184,14 @@ impl Module for Setup {
         if wants("virtual") && virtualization::is_for_python() {
             fall_back!("the facts of OpenVZ or oVirt");
         }
-        let probe = Probe {
-            host,
-            args: self,
-            distribution: wants("distribution").then(|| distribution::facts(host)).transpose()?,
-            package_manager: wants("pkg_mgr").then(|| managers::packages(host)).transpose()?,
-        };
+        let distribution =
+            (wants("distribution") || wants("pkg_mgr")).then(|| distribution::facts(host)).transpose()?;
+        let package_manager = distribution
+            .as_ref()
+            .filter(|_| wants("pkg_mgr"))
+            .map(|facts| managers::packages(host, facts))
+            .transpose()?;
+        let probe = Probe { host, args: self, distribution, package_manager };
         let mut facts = Map::new();
         for collector in collectors {
             let prefix = if matches!(collector.name, "facter" | "ohai") { collector.name } else { "ansible" };

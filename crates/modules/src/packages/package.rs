@@ -1,5 +1,5 @@
 use crate::args::Forwarded;
-use crate::facts::managers;
+use crate::facts::{distribution, managers};
 use crate::prelude::*;
 
 /// Keeps packages present or absent with the host's own manager. Further options go on to `apt` or `dnf`.
@@ -20,7 +20,8 @@ impl Module for Package {
     const SLOT: SlotUse = SlotUse::ToChange;
 
     fn plan<'a>(&'a self, host: &'a Host, _: &mut Plan<'a>) -> Result<()> {
-        let manager = if self.manager == "auto" { managers::packages(host)? } else { &self.manager };
+        let manager =
+            if self.manager == "auto" { managers::packages(host, &distribution::facts(host)?)? } else { &self.manager };
         if manager == "unknown" {
             bail!("Could not detect a package manager. Try using the \"use\" option.");
         }
