@@ -42,10 +42,12 @@ pub(crate) struct Rules {
     pub debug_takes_any_var: bool,
     /// A retry is reported with the number of the attempt to come, and so with one retry fewer left.
     pub retries_count_ahead: bool,
-    /// When retries run out and `failed_when` excuses the task, its result still says `failed`.
-    pub spent_retries_say_failed: bool,
+    /// A result still says `failed` where `failed_when` excuses spent retries, or a loop with a broken item.
+    pub forgiven_results_say_failed: bool,
     /// An item that cannot be rendered fails the whole task, and later items do not run.
     pub errors_end_loops: bool,
+    /// `failed_when` and `until` have a say in what `copy` and its relatives find wrong on the controller.
+    pub transfer_errors_are_results: bool,
     /// A task's `timeout` must lie between 0 and this.
     pub max_timeout: Option<f64>,
     /// A loop under `no_log` ends with a result of its own.
@@ -110,8 +112,9 @@ impl Rules {
             lookups_iterate_single_values: !classic,
             debug_takes_any_var: classic,
             retries_count_ahead: !classic,
-            spent_retries_say_failed: classic,
+            forgiven_results_say_failed: classic,
             errors_end_loops: classic,
+            transfer_errors_are_results: classic,
             max_timeout: (!classic).then_some(1e8),
             hidden_loops_show_their_sum: classic,
             hidden_label: (!classic).then_some("(censored due to no_log)"),

@@ -114,8 +114,7 @@ fn arguments(action: &str, value: &Value, dialect: Dialect) -> Result<(Dict, Vec
     };
     let mut args = parse_pairs(text, COMMANDS.contains(&action))?;
     let whole_template = |raw: &Value| raw.as_str().is_some_and(has_braces);
-    let takes_dictionary =
-        matches!(action, "set_fact" | "add_host") && args.get("_raw_params").is_some_and(whole_template);
+    let takes_dictionary = action == "add_host" && args.get("_raw_params").is_some_and(whole_template);
     if !takes_dictionary && (COMMANDS.contains(&action) || FREE_FORM.contains(&action) || has_braces(action)) {
         return Ok((args, Vec::new()));
     }

@@ -346,11 +346,27 @@ def execute(
     from ansible.executor.task_executor import TaskExecutor
     from ansible.plugins import loader as plugin_loaders
 
+    # Until the action has returned, a failure is an error that was raised, by it or before it.
+    has_raised = hasattr(TaskExecutor, "_get_action_handler_with_module_context")
+
     class Executor(TaskExecutor):  # type: ignore[misc]
         def _set_connection_options(self, *args: Any, **options: Any) -> Any:
             names = super()._set_connection_options(*args, **options)
             connected(self._connection)
             return names
+
+        def _get_action_handler_with_module_context(self, *args: Any, **options: Any) -> Any:
+            handler, context = super()._get_action_handler_with_module_context(*args, **options)
+            run = handler.run
+
+            def run_and_note(*args: Any, **options: Any) -> Any:
+                nonlocal has_raised
+                result = run(*args, **options)
+                has_raised = False
+                return result
+
+            handler.run = run_and_note
+            return handler, context
 
         def _execute(self, *args: Any, **options: Any) -> Any:
             nonlocal connection
@@ -388,7 +404,7 @@ def execute(
         if hasattr(result, "as_result_dict"):
             # That leaves out an action's own wish to hide its result.
             result = result.as_result_dict() | ({"_ansible_no_log": True} if result.no_log else {})
-        return plain_result(result), connection
+        return plain_result(result) | {"_ansible_aborted": has_raised}, connection
 
 
 @functools.cache

@@ -53,7 +53,9 @@ pub(super) fn add_host(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
 }
 
 pub(super) fn group_by(call: &Call<'_>, args: Args) -> Result<Plan, Error> {
-    let key = args.text("key").ok_or_else(|| Error::new("the 'key' param is required when using group_by"))?;
+    let Some(key) = args.text("key") else {
+        return Ok(call.failed_result(Error::new("the 'key' param is required when using group_by")).into());
+    };
     let dashed = |name: String| if call.engine().rules.group_names_lose_spaces { name.replace(' ', "-") } else { name };
     let group = dashed(key);
     let parents: Vec<_> = match args.get("parents") {

@@ -34,7 +34,7 @@ pub(super) fn include_vars(call: &Call<'_>, args: Args) -> Result<Plan, Error> {
         })
     });
     if let Err(error) = read {
-        let mut reply = Reply::explained(error.clone().at(call.task().span).into_diagnostic());
+        let mut reply = call.failed_result(error.clone());
         reply.result.extend(dict! { "message" => error.message(), "ansible_facts" => Dict::new(), "ansible_included_var_files" => files }.iter());
         return Ok(reply.into());
     }

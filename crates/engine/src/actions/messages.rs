@@ -73,11 +73,12 @@ pub(super) fn assert(call: &Call<'_>, args: Args) -> Result<Plan, Error> {
             _ => that = call.scope.render(&that).ok().filter(|rendered| rendered.as_list().is_some()).unwrap_or(that),
         }
     }
-    let mut reply = Reply::from(match first_false_condition(&call.scope, that.one_or_many())? {
-        None => {
+    let mut reply = Reply::from(match first_false_condition(&call.scope, that.one_or_many()) {
+        Err(error) => return Ok(call.step.aborted(error).into()),
+        Ok(None) => {
             dict! { "changed" => false, "msg" => args.get("success_msg").cloned().unwrap_or_else(|| "All assertions passed".into()) }
         }
-        Some(condition) => dict! {
+        Ok(Some(condition)) => dict! {
             "failed" => true, "evaluated_to" => false, "assertion" => condition.with_trust(Trust::Unsafe),
             "msg" => args.get("fail_msg").or(args.get("msg")).cloned().unwrap_or_else(|| "Assertion failed".into()),
         },

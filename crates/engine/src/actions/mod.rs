@@ -39,13 +39,14 @@ pub fn native(name: &str) -> Option<(&'static str, String)> {
 pub(crate) fn plan(call: &Call<'_>) -> Result<Plan, Error> {
     let (spec, args) = (call.spec, Args(call.args.clone()));
     if call.mode.async_seconds > 0 && !spec.supports_async {
-        return Err(Error::new(format!("This action ({}) does not support async.", call.task().action)));
+        let error = Error::new(format!("This action ({}) does not support async.", call.task().action));
+        return Ok(call.refusal(error).into());
     }
     if let Some(options) = spec.options
         && let Some(key) = call.args.keys().find(|key| !options.split(' ').any(|known| key.as_str() == Some(known)))
     {
         let error = Diagnostic::new(format!("Invalid options for {}: {key}", call.task().action)).at(key.span());
-        return Err(with_option_hint(error, &key.to_text(), options.split(' ')).into());
+        return Ok(call.refusal(with_option_hint(error, &key.to_text(), options.split(' ')).into()).into());
     }
     if matches!(spec.work, Work::Connection(_))
         && let Some(plugin) = call.python_plugin()?

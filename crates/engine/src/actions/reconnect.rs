@@ -63,7 +63,8 @@ pub(super) fn wait_for_connection(call: &Call<'_>, args: Args) -> Result<Reply, 
 pub(super) fn reboot(call: &Call<'_>, args: Args) -> Result<Reply, Error> {
     let endpoint = call.endpoint()?;
     if *endpoint.login == Login::Local {
-        return Err(Error::new("Running reboot with local connection would reboot the control node."));
+        let error = Error::new("Running reboot with local connection would reboot the control node.");
+        return Ok(call.failed_result(error));
     }
     if call.mode.check {
         return Ok(dict! { "changed" => true, "elapsed" => 0, "rebooted" => true }.into());

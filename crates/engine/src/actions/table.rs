@@ -37,6 +37,8 @@ pub(crate) struct ActionSpec {
     pub gathers_facts: bool,
     /// `--stream` shows its output.
     pub streams: bool,
+    /// It looks for files on the controller, to send them.
+    pub sends_files: bool,
 }
 
 const fn action(name: &'static str, work: Work) -> ActionSpec {
@@ -50,7 +52,12 @@ const fn action(name: &'static str, work: Work) -> ActionSpec {
         sets_variables: false,
         gathers_facts: false,
         streams: false,
+        sends_files: false,
     }
+}
+
+const fn sending_files(spec: ActionSpec) -> ActionSpec {
+    ActionSpec { sends_files: true, ..spec }
 }
 
 const fn with_options(name: &'static str, work: Work, options: &'static str) -> ActionSpec {
@@ -65,14 +72,14 @@ const ACTIONS: &[ActionSpec] = {
     const SCRIPT_OPTIONS: &str = "_raw_params cmd creates removes chdir executable decrypt";
     &[
         ActionSpec { runs_once: true, ..action("add_host", Compute(grouping::add_host)) },
-        action("assemble", Module(transfer::assemble)),
+        sending_files(action("assemble", Module(transfer::assemble))),
         ActionSpec {
             unrendered: &["that"],
             ..with_options("assert", Compute(messages::assert), "that fail_msg msg quiet success_msg")
         },
         with_options("async_status", Module(module::async_status), "jid mode"),
         ActionSpec { name: "command", streams: true, ..PLAIN_MODULE },
-        action("copy", Module(transfer::copy)),
+        sending_files(action("copy", Module(transfer::copy))),
         with_options("debug", Compute(messages::debug), "msg var verbosity"),
         with_options("fail", Compute(messages::fail), "msg"),
         action("fetch", Connection(fetch::fetch)),
@@ -94,14 +101,18 @@ const ACTIONS: &[ActionSpec] = {
         ActionSpec { runs_once: true, ..with_options("pause", Wait(messages::pause), "echo minutes prompt seconds") },
         action("raw", Connection(raw::raw)),
         with_options("reboot", Connection(reconnect::reboot), reconnect::REBOOT_OPTIONS),
-        ActionSpec { streams: true, ..with_options("script", Module(transfer::script), SCRIPT_OPTIONS) },
+        ActionSpec {
+            streams: true,
+            sends_files: true,
+            ..with_options("script", Module(transfer::script), SCRIPT_OPTIONS)
+        },
         ActionSpec { sets_variables: true, ..action("set_fact", Compute(variables::set_fact)) },
         with_options("set_stats", Compute(variables::set_stats), "data per_host aggregate"),
         ActionSpec { name: "setup", gathers_facts: true, ..PLAIN_MODULE },
         ActionSpec { streams: true, supports_async: true, ..action("shell", Module(module::shell)) },
-        action("template", Module(template::template)),
-        action("unarchive", Module(transfer::unarchive)),
-        ActionSpec { supports_async: true, ..action("uri", Module(transfer::uri)) },
+        sending_files(action("template", Module(template::template))),
+        sending_files(action("unarchive", Module(transfer::unarchive))),
+        ActionSpec { supports_async: true, sends_files: true, ..action("uri", Module(transfer::uri)) },
         ActionSpec {
             unrendered: &["argument_spec"],
             ..action("validate_argument_spec", Compute(argument_spec::validate))

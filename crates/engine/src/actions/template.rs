@@ -24,6 +24,9 @@ pub(super) fn template(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
     if args.get("state").is_some() {
         return Err(Error::new("'state' cannot be specified on a template"));
     }
+    if args.get("content").is_some() {
+        return Err(Error::new("src and content are mutually exclusive"));
+    }
     let path = source_file(call, "templates", &source.to_text())?;
     let (text, metadata) = engine.files.template(&path, &engine.project.loader)?;
     let options = template_options(&mut args, &path, &call.scope)?;

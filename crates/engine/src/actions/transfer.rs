@@ -77,7 +77,7 @@ pub(super) fn copy(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
         _ => None,
     };
     if let Some(problem) = problem {
-        return Err(Error::new(problem));
+        return Ok(call.failed_result(Error::new(problem)).into());
     }
     if args.flag("remote_src", false)? && content.is_none() {
         return call.module("copy", args.0, Vec::new());

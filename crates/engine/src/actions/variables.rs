@@ -50,9 +50,11 @@ pub(super) fn set_fact(call: &Call<'_>, mut args: Args) -> Result<Plan, Error> {
     Ok(reply.with(Effect::Set { host: call.facts_for, values }).into())
 }
 
-pub(super) fn set_stats(_: &Call<'_>, args: Args) -> Result<Plan, Error> {
+pub(super) fn set_stats(call: &Call<'_>, args: Args) -> Result<Plan, Error> {
     let data = args.0.get("data").map_or(Some(Dict::new()), |data| data.as_dict().cloned());
-    let data = data.ok_or_else(|| Error::new("The 'data' option needs to be a dictionary/hash"))?;
+    let Some(data) = data else {
+        return Ok(call.failed_result(Error::new("The 'data' option needs to be a dictionary/hash")).into());
+    };
     check_names(&data)?;
     let is_on = |name, default| args.get(name).map_or(default, |value| value.as_bool_like() == Some(true));
     let (per_host, aggregate) = (is_on("per_host", false), is_on("aggregate", true));

@@ -10,6 +10,7 @@ use callsheet_inventory::HostId;
 use callsheet_playbook::Task;
 use callsheet_protocol::{Background, Declined, ModuleCall, Offer, Program};
 use callsheet_search::Resolved;
+use callsheet_source::Diagnostic;
 use callsheet_templar::{Error, Scope};
 use callsheet_value::{Dict, List, Str, Value, json};
 
@@ -51,6 +52,7 @@ pub struct Call<'a> {
     /// Facts go to a delegate that is in no inventory, so nobody gets them.
     pub(crate) loses_facts: bool,
     pub(crate) route: OnceLock<Result<Route, Error>>,
+    pub(super) environment: OnceLock<Result<Vec<(String, String)>, Error>>,
     pub(super) operations: Operations,
 }
 
@@ -104,7 +106,16 @@ impl Call<'_> {
         Ok(&self.route()?.connection)
     }
 
+    /// Whether the connection, `become` or `environment` has turned out to be wrong, whatever the action is.
+    pub(super) fn has_broken_keywords(&self) -> bool {
+        self.route.get().is_some_and(Result::is_err) || self.environment.get().is_some_and(Result::is_err)
+    }
+
     pub fn environment(&self) -> Result<Vec<(String, String)>, Error> {
+        self.environment.get_or_init(|| self.render_environment()).clone()
+    }
+
+    fn render_environment(&self) -> Result<Vec<(String, String)>, Error> {
         let mut merged = Dict::new();
         let gathers = self.spec.gathers_facts;
         for level in &self.task().context.environment {
@@ -123,13 +134,13 @@ impl Call<'_> {
                 Err(error) if error.is_undefined() && gathers => {}
                 Ok(Value::None | Value::Omit) => {}
                 Ok(Value::Dict(level)) => merged.extend(level.iter()),
-                Ok(Value::List(levels)) => merged.extend(levels.iter().filter_map(Value::as_dict).flat_map(Dict::iter)),
                 Ok(other) if !other.is_truthy() => {}
-                Ok(other) => {
-                    return Err(
-                        Error::new(format!("environment must be a dictionary, received {other}")).at(level.span())
-                    );
-                }
+                // The value is not shown, since it may hold a secret.
+                Ok(other) => self.engine().warn(
+                    Diagnostic::new(format!("could not parse environment value, skipping: a {}", other.type_name()))
+                        .at(level.span())
+                        .hint("give a dictionary, as in `environment: {NAME: value}`"),
+                ),
                 Err(error) => return Err(error),
             }
         }

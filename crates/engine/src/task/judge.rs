@@ -38,11 +38,30 @@ impl Call<'_> {
     }
 
     pub(super) fn plan(&self) -> Plan {
-        actions::plan(self).unwrap_or_else(|error| self.explained(error).into())
+        actions::plan(self).unwrap_or_else(|error| self.failure(error).into())
     }
 
-    pub(super) fn explained(&self, error: Error) -> Reply {
+    /// What becomes of an error that an action met on the controller.
+    pub(super) fn failure(&self, error: Error) -> Reply {
+        if self.has_broken_keywords() {
+            self.step.aborted(error)
+        } else if self.spec.sends_files && self.engine().rules.transfer_errors_are_results {
+            self.failed_result(error)
+        } else {
+            self.refusal(error)
+        }
+    }
+
+    /// A failure in which `failed_when` and `until` have a say.
+    pub(crate) fn failed_result(&self, error: Error) -> Reply {
         Reply::explained(error.at(self.task().span).into_diagnostic())
+    }
+
+    /// A failure in which they have none. A loop goes on to its next item.
+    pub(crate) fn refusal(&self, error: Error) -> Reply {
+        let mut reply = Reply { aborted: true, ..self.failed_result(error) };
+        reply.result.insert("changed", false);
+        reply
     }
 
     /// Acts and judges, as often as `until` and `retries` ask.
@@ -52,7 +71,7 @@ impl Call<'_> {
         let retries = retries.unwrap_or(if task.until.is_empty() { 0 } else { 3 });
         let mut attempt = 1;
         loop {
-            let mut reply = self.carry_out(plan).unwrap_or_else(|error| self.explained(error));
+            let mut reply = self.carry_out(plan).unwrap_or_else(|error| self.failure(error));
             if retries > 0 && !reply.aborted {
                 reply.result.insert("attempts", attempt);
             }
@@ -81,7 +100,7 @@ impl Call<'_> {
             if attempt > retries {
                 reply.result.insert("attempts", retries);
                 let failure_ignored = !task.failed_when.is_empty() && !reply.is_failed();
-                if !failure_ignored || self.engine().rules.spent_retries_say_failed {
+                if !failure_ignored || self.engine().rules.forgiven_results_say_failed {
                     reply.result.insert("failed", true);
                     reply.failure_ignored = failure_ignored;
                 }
@@ -98,11 +117,11 @@ impl Call<'_> {
     }
 
     pub(super) fn judge(&self, reply: &mut Reply) -> Result<(), Error> {
+        reply.secrets.iter().for_each(|secret| self.engine().project.loader.keyring().withhold(secret));
         if reply.aborted || is_set(&reply.result, "unreachable") {
             reply.aborted = true;
             return Ok(());
         }
-        reply.secrets.iter().for_each(|secret| self.engine().project.loader.keyring().withhold(secret));
         self.pass_on_warnings(&reply.result);
         self.forget_delegates_interpreter(&mut reply.result);
         reply.diffed = self.mode.diff;

@@ -114,15 +114,13 @@ impl<'a> Looping<'a> {
             Prepared::Ready(call, Plan::Module(request)) if self.can_wait(&call, &request) => {
                 self.ahead.push((index, call, *request))
             }
-            Prepared::Done(reply)
-                if reply.aborted && self.step.engine.rules.errors_end_loops && !reply.result.contains("exception") =>
-            {
+            Prepared::Done(reply) if reply.ends_loop => {
                 (self.sum, self.broken) = (self.step.ended(reply, None, &scope), true);
             }
-            prepared => {
-                let ended = self.step.finish(prepared, &scope);
-                self.record(index, ended, scope);
-            }
+            prepared => match self.step.finish(prepared, &scope) {
+                ended if ended.reply.ends_loop => (self.sum, self.broken) = (ended, true),
+                ended => self.record(index, ended, scope),
+            },
         }
     }
 
@@ -172,7 +170,7 @@ impl<'a> Looping<'a> {
                 self.record_skip(index, reply);
             }
             let scope = self.target(*index, &self.own.scope).scope;
-            let reply = reply.unwrap_or_else(|error| call.explained(error));
+            let reply = reply.unwrap_or_else(|error| call.failure(error));
             self.record(*index, self.step.finish_call(call, reply.into(), &scope), scope);
         });
         skipped.for_each(|(index, reply)| self.record_skip(index, reply));
@@ -255,7 +253,6 @@ impl<'a> Looping<'a> {
         self.unreachable_ignored |= ignored && outcome.status == Status::Unreachable;
         self.sum.hidden |= hidden;
         self.sum.reply.failure_ignored |= reply.failure_ignored;
-        self.sum.reply.had_errors |= reply.aborted && reply.problem.is_some();
         self.sum.delegate = delegate;
         self.sum.notify.extend(notify);
         self.statuses.push(outcome.status);
@@ -294,24 +291,23 @@ impl<'a> Looping<'a> {
         let any = |status| self.statuses.contains(&status);
         let skipped = self.statuses.iter().all(|status| *status == Status::Skipped);
         let changed = self.results.iter().filter_map(Value::as_dict).any(|result| is_set(result, "changed"));
+        // Once `failed_when` has judged any item, only its verdicts count, and not the items that ended in an error.
+        let mut verdicts =
+            self.results.iter().filter_map(|result| result.as_dict()?.get("failed_when_result")).peekable();
+        let is_forgiven = verdicts.peek().is_some() && !verdicts.any(Value::is_truthy);
         let mut sum = dict! { "results" => self.results, "skipped" => skipped, "changed" => changed };
         let message = match (any(Status::Failed), skipped) {
             (true, _) => "One or more items failed",
             (_, true) => "All items skipped",
             _ => "All items completed",
         };
-        sum.extend(
-            [("failed", Status::Failed), ("unreachable", Status::Unreachable)]
-                .into_iter()
-                .filter(|(_, status)| any(*status))
-                .map(|(key, _)| (key, true)),
-        );
+        let fails = any(Status::Failed) && !is_forgiven;
+        let says_failed =
+            self.sum.reply.failure_ignored || any(Status::Failed) && self.step.engine.rules.forgiven_results_say_failed;
+        sum.extend((fails || says_failed).then_some(("failed", true)));
+        sum.extend(any(Status::Unreachable).then_some(("unreachable", true)));
         sum.insert("msg", message);
-        if !any(Status::Failed) && self.sum.reply.failure_ignored {
-            sum.insert("failed", true);
-        } else {
-            self.sum.reply.failure_ignored = false;
-        }
+        self.sum.reply.failure_ignored = says_failed && !fails;
         self.sum.reply.result = sum;
         self.sum.ignored &= self.sum.reply.status().is_bad();
         let is_excused = self.unreachable_ignored || self.errors_ignored && self.sum.reply.status() == Status::Failed;

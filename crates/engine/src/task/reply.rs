@@ -35,6 +35,8 @@ pub struct Reply {
     pub(crate) secrets: Vec<String>,
     /// The task never got as far as a result, so `failed_when` and `until` have no say.
     pub aborted: bool,
+    /// This error stands for the whole loop, whose later items do not run.
+    pub(crate) ends_loop: bool,
     /// The connection broke after the task was sent, so it may have run.
     pub is_lost: bool,
     /// Only the status is known, so `changed_when`, `failed_when` and `until` have nothing to go by.
@@ -42,8 +44,6 @@ pub struct Reply {
     pub(crate) effects: Vec<Effect>,
     /// The result says `failed`, and yet the host goes on.
     pub(crate) failure_ignored: bool,
-    /// Of a loop: some item could not be rendered.
-    pub(crate) had_errors: bool,
     /// The action asks for its result to be hidden, as `no_log` would.
     pub(crate) hidden: bool,
     /// Our explanation, beside the result's `msg`.
@@ -158,11 +158,13 @@ impl Reply {
             key.as_str().is_some_and(|key| key.starts_with("_ansible_") || matches!(key, "add_host" | "add_group"))
         };
         let hidden = is_set(&result, "_ansible_no_log");
+        // Our own key, for what Ansible would have raised as an error on the controller.
+        let aborted = is_set(&result, "_ansible_aborted") && is_set(&result, "failed");
         if result.keys().any(is_internal) {
             result.retain(|key, _| !is_internal(key));
         }
         add_lines(&mut result);
-        Self { secrets, hidden, ..result.into() }
+        Self { secrets, hidden, aborted, ..result.into() }
     }
 
     pub fn of_error(error: LinkError, action: &str, timeout_seconds: u64) -> Self {

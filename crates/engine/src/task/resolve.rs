@@ -105,6 +105,7 @@ impl Step {
             loses_facts: moves_facts && facts_for.is_none(),
             facts_for,
             route: OnceLock::new(),
+            environment: OnceLock::new(),
             operations: Default::default(),
         })
     }

@@ -97,8 +97,7 @@ impl Step {
             let stands_alone =
                 hidden && self.engine.rules.hidden_loops_show_their_sum && self.hides(scope).unwrap_or(true);
             outcome.result.extend((!stands_alone).then_some(("results", shown)));
-            // A loop that went on past an error says at its end that it failed.
-            outcome.looped = !stands_alone && (self.engine.rules.errors_end_loops || !reply.had_errors);
+            outcome.looped = !stands_alone;
             problems = of_items;
         }
         if outcome.status == Status::Failed && problems.is_empty() {
@@ -145,11 +144,12 @@ impl Step {
         }
     }
 
-    pub(super) fn aborted(&self, error: Error) -> Reply {
+    pub(crate) fn aborted(&self, error: Error) -> Reply {
         // Ansible has no error of its own for this, and reports Python's.
         let exception =
             (error.kind() == ErrorKind::ZeroDivision).then(|| format!("ZeroDivisionError: {}", error.message()));
         let mut reply = Reply::explained(error.at(self.task.span).into_diagnostic());
+        reply.ends_loop = self.engine.rules.errors_end_loops && exception.is_none();
         reply.result.extend(exception.map(|exception| ("exception", exception)));
         reply.result.extend(self.engine.rules.errors_say_unchanged.then_some(("changed", false)));
         reply.aborted = true;

@@ -128,6 +128,7 @@ impl<'a> Archive<'a> {
         }
         let compared = self.tar(&["--diff"])?.run()?;
         let is_root = rustix::process::geteuid().is_root();
+        // "File type differs" is no reason: unpacking would replace a link that was put in a member's place.
         let signs = [
             (": Uid differs", is_root && attributes.owner.is_none()),
             (": Gid differs", is_root && attributes.group.is_none()),
@@ -136,8 +137,7 @@ impl<'a> Archive<'a> {
             (": Size differs", true),
             (": Contents differ", true),
             (": Symlink differs", true),
-            (": File type differs", true),
-            (": No such file or directory", true),
+            (": Cannot stat: No such file or directory", true),
         ];
         // The top directory that `--strip-components` removes has no name left.
         let lines = compared.stdout.lines().chain(compared.stderr.lines()).filter(|line| !line.contains(": : Warning"));

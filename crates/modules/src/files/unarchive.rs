@@ -56,7 +56,7 @@ impl Module for Unarchive {
             return Ok(());
         }
         if !self.dest.is_dir() {
-            bail!("dest '{}' must be an existing dir", self.dest);
+            bail!("dest '{}' must be an existing dir", self.dest; "_ansible_aborted" => host.rules.missing_dest_aborts);
         }
         if !self.dest.as_str().starts_with('/') {
             let absolute = std::path::absolute(&self.dest).at("find", &self.dest)?.to_text();

@@ -26,6 +26,8 @@ pub(crate) struct Rules {
     pub file_always_diffs: bool,
     /// `assemble` predicts in check mode, instead of being skipped.
     pub assembles_in_check_mode: bool,
+    /// `failed_when` and `until` have no say when `unarchive` finds no `dest`.
+    pub missing_dest_aborts: bool,
     /// `user` fails for `append` without `groups`, instead of warning.
     pub append_needs_groups: bool,
     /// `user` reports the groups that the account is in, not those that the task named.
@@ -66,6 +68,7 @@ impl Rules {
             append_needs_groups: modern,
             reports_memberships: modern,
             assembles_in_check_mode: modern,
+            missing_dest_aborts: modern,
             command_failed: if modern {
                 "The command exited with a non-zero return code."
             } else {
