@@ -10,6 +10,17 @@ fn sysctl_keeps_the_last_of_a_repeated_parameter() {
 }
 
 #[test]
+fn sysctl_and_mount_show_how_their_files_change() {
+    let script = r#"touch conf fstab
+        for task in 'sysctl: {name: c.d, value: 3, sysctl_file: "{{ playbook_dir }}/conf", reload: false}' \
+            'mount: {path: /m, src: s, fstype: nfs, state: present, fstab: "{{ playbook_dir }}/fstab"}'; do
+            echo "[{hosts: localhost, gather_facts: false, tasks: [{$task}]}]" >site.yml
+            cs playbook site.yml --check --diff 2>/dev/null | grep '^+[^+]'
+        done"#;
+    assert_eq!(printed(script), "+c.d=3\n+s /m nfs defaults 0 0\n");
+}
+
+#[test]
 fn a_changed_limit_keeps_its_own_comment_and_no_other() {
     let script = r#"printf 'a soft core 1 # of a\nb soft core 1\n' >conf
         play a, '{pam_limits: {domain: "{{ item }}", limit_type: soft, limit_item: core, value: 2, dest: conf}, loop: [a, b]}'
